@@ -14,45 +14,16 @@ import (
 // [Split.Adjacent]. If the description's own scratch does not fit the device, the program takes one more buffer; see
 // [ir.Kernel.Workspace].
 func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.Kernel)) (*ir.Kernel, error) {
-	t, own := Target{Lanes: 1, Signed: true}, k.Buffers
-	if gpu.Dot {
-		t.Dot = DotQuads
-	}
-	type step func(*ir.Kernel) (*ir.Kernel, error)
-	rewrite := func(rule func(*ir.Kernel, Schedule, Target) ir.Rule, s Schedule) step {
-		return func(k *ir.Kernel) (*ir.Kernel, error) { return ir.Rewrite(k, k.Lanes, rule(k, s, t)) }
-	}
-	if err := cmp.Or(gpu.check(), s.checkGPU(k)); err != nil {
+	if err := cmp.Or(gpu.check(), s.CheckAxes(k), s.checkGPU(k)); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	for _, p := range []struct {
-		name string
-		run  step
-	}{
-		{"legalize", rewrite(legalize, s)},
-		{"dequantize", rewrite(dequantize, s)}, // early, as it makes folds of the integer sums that dot would take
-		{"compensate", rewrite(compensate, s)},
-		{"unroll", rewrite(unroll, s)},
-		{"dot", rewrite(dot, s)},
-		{"pack", rewrite(pack, s)},
-		{"threads", func(k *ir.Kernel) (*ir.Kernel, error) { return threads(k, s, gpu) }}, // every role but the tile
-		{"tile", rewrite(tile, s.tiles())},
-		{"lookup", func(k *ir.Kernel) (*ir.Kernel, error) { // late, as it hides the ranges of the entries
-			if gpu.Lookup {
-				return k, nil
-			}
-			return rewrite(lookup, s)(k)
-		}},
-		{"overflow", func(k *ir.Kernel) (*ir.Kernel, error) { return overflow(k, own, gpu.Scratch) }},
-		{"address", rewrite(address, s)}, // t has one lane, so it makes no shuffles
-	} {
-		var err error
-		if k, err = p.run(k); err != nil {
-			return nil, fmt.Errorf("pass %s: %w", p.name, err)
-		}
-		if trace != nil {
-			trace(p.name, k)
-		}
+	l := lowering{Schedule: s, target: Target{Lanes: 1, Signed: true}, gpu: &gpu, own: k.Buffers}
+	if gpu.Dot {
+		l.target.Dot = DotQuads
+	}
+	k, err := l.run(k, trace)
+	if err != nil {
+		return nil, err
 	}
 	switch _, err := k.Grid(); {
 	case err != nil:
@@ -77,7 +48,7 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			kind = ir.Fold
 		}
 		switch {
-		case split.Lanes < 0 || split.Lanes&(split.Lanes-1) != 0:
+		case split.Lanes&(split.Lanes-1) != 0:
 			return fmt.Errorf("axis %s takes %d lanes, want a power of two", axis, split.Lanes)
 		case split.Streams > 1:
 			return fmt.Errorf("axis %s has streams, which only a CPU has", axis)

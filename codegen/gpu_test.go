@@ -71,10 +71,10 @@ func drawGPUAxes(source *irtest.Source, k *ir.Kernel) splits {
 }
 
 func TestAnyGPUScheduleIsRightOrRefused(t *testing.T) {
-	for i, c := range irtest.Cases() {
-		t.Run(c.Name, func(t *testing.T) {
-			k, source, wanted := irtest.Build(t, c.Describe), irtest.NewSource(i), irtest.Trials(c.Name, testenv.Full(), 1, seeds(1))
-			if c.Kernel() == "MatMul" || !strings.Contains(c.Name, "/") {
+	for i, c := range scheduledAnywhere() {
+		t.Run(c.String(), func(t *testing.T) {
+			k, source, wanted := irtest.Build(t, c.Describe), irtest.NewSource(i), irtest.Trials(c.String(), testenv.Full(), 1, seeds(1))
+			if c.Name == "MatMul" || !strings.Contains(c.String(), "/") {
 				wanted *= 3
 			}
 			for tries := 0; wanted > 0; tries++ {
@@ -88,7 +88,7 @@ func TestAnyGPUScheduleIsRightOrRefused(t *testing.T) {
 					continue
 				}
 				wanted--
-				if err := runThreads(t, k, program, c.Draw(t, source)); err != nil {
+				if err := runThreads(t, k, program, irtest.Draw(t, c, source)); err != nil {
 					t.Fatalf("%v on %+v: %v", s, gpu, err)
 				}
 			}

@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,31 +9,55 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// A pass makes a rule for rewriting one kernel. The builder verifies each result.
+// lowering is what the passes of one variant share.
+type lowering struct {
+	Schedule
+	target Target
+	gpu    *GPU         // nil for a CPU
+	own    []*ir.Buffer // the description's
+}
+
+// A pass is one step from a description to a lane program. The builder verifies each result.
 type pass struct {
 	name string
-	rule func(k *ir.Kernel, s Schedule, t Target) ir.Rule
+	when func(lowering) bool // nil for always
+	run  func(*ir.Kernel, lowering) (*ir.Kernel, error)
 }
+
+func onCPU(l lowering) bool     { return l.gpu == nil }
+func onGPU(l lowering) bool     { return l.gpu != nil }
+func noShuffle(l lowering) bool { return l.gpu != nil && !l.gpu.Lookup }
 
 var passes = []pass{
-	{"legalize", legalize}, // first, as it goes by the description's own ranges
-	{"unroll", unroll},     // early, so that the shifts of packed fields are constants
-	{"dot", dot},           // before tiling, which would multiply its work
-	{"pack", pack},         // turns the bytes that dot gathered into word operations
-	{"tile", tile},         // inner axes first, so that an outer axis's copies end up next to each other
-	{"address", address},   // finds which accesses are uniform and which contiguous
-	{"prefetch", prefetch}, // needs the constant offsets that address split off
+	{"legalize", nil, rewriting(legalize)},       // first, as it goes by the description's own ranges
+	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
+	{"compensate", onGPU, rewriting(compensate)},
+	{"unroll", nil, rewriting(unroll)}, // so that the shifts of packed fields are constants
+	{"dot", nil, rewriting(dot)},       // before tiling, which would multiply its work
+	{"pack", nil, rewriting(pack)},     // turns the bytes that dot gathered into word operations
+	{"threads", onGPU, threads},        // every role but the tile
+	{"tile", onCPU, rewriting(tile)},   // inner axes first, so that an outer axis's copies end up next to each other
+	{"tile", onGPU, rewriting(threadTiles)},
+	{"lookup", noShuffle, rewriting(lookup)}, // late, as it hides the ranges of the entries
+	{"overflow", onGPU, overflow},
+	{"address", nil, rewriting(address)},     // finds which accesses are uniform and which contiguous
+	{"prefetch", onCPU, rewriting(prefetch)}, // needs the constant offsets that address split off
 }
 
-// Lower rewrites a description under a schedule into a lane program for the target.
-// If trace is not nil it is shown the kernel after each pass.
-func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Kernel)) (*ir.Kernel, error) {
-	if err := s.check(k, t); err != nil {
-		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+// rewriting makes a pass of a rule. A GPU's target has one lane, and its program keeps those that [threads] gave it.
+func rewriting(rule func(*ir.Kernel, Schedule, Target) ir.Rule) func(*ir.Kernel, lowering) (*ir.Kernel, error) {
+	return func(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
+		return ir.Rewrite(k, max(k.Lanes, l.target.Lanes), rule(k, l.Schedule, l.target))
 	}
+}
+
+func (l lowering) run(k *ir.Kernel, trace func(pass string, k *ir.Kernel)) (_ *ir.Kernel, err error) {
 	for _, p := range passes {
-		var err error
-		if k, err = ir.Rewrite(k, t.Lanes, p.rule(k, s, t)); err != nil {
+		if p.when != nil && !p.when(l) {
+			continue
+		}
+		k, err = p.run(k, l)
+		if err != nil {
 			return nil, fmt.Errorf("pass %s: %w", p.name, err)
 		}
 		if trace != nil {
@@ -42,8 +67,29 @@ func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Ker
 	return k, nil
 }
 
-// check refuses a schedule that could change a result or that does not fit the target. It lets a schedule name an
-// axis that the kernel lacks, since an axis of extent 1 leaves no loop.
+// Lower rewrites a description under a schedule into a lane program for the target.
+// If trace is not nil it is shown the kernel after each pass.
+func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Kernel)) (*ir.Kernel, error) {
+	if err := cmp.Or(s.CheckAxes(k), s.check(k, t)); err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+	}
+	return lowering{Schedule: s, target: t}.run(k, trace)
+}
+
+// CheckAxes refuses a schedule that names an axis which the description lacks, or splits one by a negative number.
+func (s Schedule) CheckAxes(k *ir.Kernel) error {
+	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
+		if !slices.Contains(k.Axes, axis) {
+			return fmt.Errorf("a schedule names the axis %q, but those that loop are %q", axis, slices.Sorted(slices.Values(k.Axes)))
+		}
+		if split := s.Axes[axis]; min(split.Unroll, split.Streams, split.Tile, split.Lanes) < 0 {
+			return fmt.Errorf("a schedule splits axis %s by a negative number", axis)
+		}
+	}
+	return nil
+}
+
+// check refuses a schedule that could change a result or that does not fit the target.
 func (s Schedule) check(k *ir.Kernel, t Target) error {
 	if t.Lanes < 1 || t.Lanes&(t.Lanes-1) != 0 {
 		return fmt.Errorf("the target has %d lanes, want a power of two", t.Lanes)

@@ -13,6 +13,7 @@ import (
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 )
 
 type splits = map[string]codegen.Split
@@ -148,20 +149,26 @@ func drawTarget(source *irtest.Source, turn int) codegen.Target {
 	return target
 }
 
+// scheduledAnywhere returns the kernels that both kinds of device can run, which any schedule is worth trying on.
+func scheduledAnywhere() []*kernels.Kernel {
+	own := []string{"Tally", "Group", "MatMulChosen", "MatMulGrouped", "AttendBatch", "Unpack", "MatMulUnpacked", "Peak", "Read"}
+	return slices.DeleteFunc(irtest.Kernels(), func(k *kernels.Kernel) bool { return slices.Contains(own, k.Name) })
+}
+
 func TestNoScheduleChangesAKernelsBits(t *testing.T) {
-	for i, c := range irtest.Cases() {
-		t.Run(c.Name, func(t *testing.T) {
+	for i, c := range scheduledAnywhere() {
+		t.Run(c.String(), func(t *testing.T) {
 			t.Parallel()
 			k, trials := irtest.Build(t, c.Describe), 2
-			if c.Kernel() == "MatMul" || c.Kernel() == "Attend" {
+			if c.Name == "MatMul" || c.Name == "Attend" {
 				trials = len(dotTargets)
 			}
-			for trial := range irtest.Trials(c.Name, testenv.Full(), trials, seeds(trials)) {
+			for trial := range irtest.Trials(c.String(), testenv.Full(), trials, seeds(trials)) {
 				source := irtest.NewSource(1000*i + trial)
 				source.Extreme = source.IntN(2) == 0
 				target := drawTarget(source, trial)
 				s := drawSchedule(source, k, target.Lanes)
-				wantSameBits(t, k, s, target, c.Draw(t, source))
+				wantSameBits(t, k, s, target, irtest.Draw(t, c, source))
 			}
 		})
 	}

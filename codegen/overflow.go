@@ -8,7 +8,8 @@ import (
 
 // overflow moves the description's own scratch out to device memory if the kernel has more than the limit. What the
 // schedule added stays, since it is there to be fast.
-func overflow(k *ir.Kernel, own []*ir.Buffer, limit int) (*ir.Kernel, error) {
+func overflow(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
+	own, limit := l.own, l.gpu.Scratch
 	size := (&ir.Kernel{Buffers: own}).ScratchSize()
 	if k.ScratchSize() <= limit || size == 0 {
 		return k, nil

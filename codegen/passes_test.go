@@ -57,7 +57,7 @@ func TestByteProductsOfAnyRange(t *testing.T) {
 func lowerMatMul(t *testing.T, format string, tokens int, dot codegen.Dot, prefetch map[string]int) *ir.Kernel {
 	t.Helper()
 	f, _ := quant.Lookup(format)
-	k := irtest.Build(t, func(b *ir.Builder) { kernels.MatMul(b, f) })
+	k := irtest.IR(t, kernels.MatMul(f))
 	s := codegen.Schedule{Axes: splits{"row": {Lanes: 16}, "token": {Tile: tokens}}, Prefetch: prefetch}
 	return mustLower(t, k, s, codegen.Target{Lanes: 16, Dot: dot})
 }

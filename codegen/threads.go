@@ -14,8 +14,8 @@ import (
 // inner loop. No thread ever leaves early, so each barrier is reached by all.
 //
 // A tile stays behind as a short loop, for the tile pass to jam.
-func threads(k *ir.Kernel, s Schedule, gpu GPU) (*ir.Kernel, error) {
-	offered := *k
+func threads(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
+	offered, s, gpu := *k, l.Schedule, l.gpu
 	t := &team{kernel: &offered, schedule: s, size: s.workgroup(k.Body), nest: nest{used: 1, copies: 1}}
 	if gpu.Subgroup > 1 && gpu.Subgroup <= gpu.Threads {
 		offered.Subgroup, offered.Matrix = gpu.Subgroup, gpu.Matrix
@@ -106,13 +106,13 @@ func (s Schedule) workgroup(body []*ir.Node) int {
 
 const tileSuffix = "_tile"
 
-// tiles is the schedule of the short loops that threads leaves.
-func (s Schedule) tiles() Schedule {
+// threadTiles is [tile] for the short loops that [threads] leaves.
+func threadTiles(k *ir.Kernel, s Schedule, t Target) ir.Rule {
 	tiles := Schedule{Axes: map[string]Split{}}
 	for axis, split := range s.Axes {
 		tiles.Axes[axis+tileSuffix] = Split{Tile: split.Tile}
 	}
-	return tiles
+	return tile(k, tiles, t)
 }
 
 func (t *team) rule(r *ir.Rewriter, n *ir.Node) bool {

@@ -19,7 +19,7 @@ func (k *Kernel) Grid() ([]*Node, error) {
 			return nil, fmt.Errorf("kernel %s: axis %s is a fourth on the grid", k.Name, loop.Loop.Axis)
 		case hasStatement(others):
 			return nil, fmt.Errorf("kernel %s: axis %s is on the grid, but does not enclose every statement", k.Name, loop.Loop.Axis)
-		case !knownToCaller(loop.Args[0]):
+		case !loop.Args[0].KnownToCaller():
 			return nil, fmt.Errorf("kernel %s: axis %s is on the grid, but the parameters do not fix its extent", k.Name, loop.Loop.Axis)
 		}
 		grid, body = append(grid, loop), loop.Loop.Body
@@ -32,9 +32,26 @@ func (k *Kernel) Grid() ([]*Node, error) {
 	return grid, nil
 }
 
-func knownToCaller(n *Node) bool {
+// KnownToCaller reports whether a value follows from the parameters alone.
+func (n *Node) KnownToCaller() bool {
 	return n.Op == OpConst || n.Op == OpParam ||
-		n.Op.isArithmetic() && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !knownToCaller(a) })
+		n.Op.isArithmetic() && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !a.KnownToCaller() })
+}
+
+// In is the value of an integer that is [Node.KnownToCaller], in a call with these parameters.
+func (n *Node) In(params []uint32) int {
+	switch n.Op {
+	case OpConst:
+		return int(n.Imm)
+	case OpParam:
+		return int(int32(params[n.Imm]))
+	}
+	var args [4]uint32
+	for i, a := range n.Args {
+		args[i] = uint32(a.In(params))
+	}
+	v, _ := evaluate(n, &args) // only packed ops can fail, and no extent has those
+	return int(int32(v))
 }
 
 // Workgroups returns the size of the grid in x, y and z for a call with these parameters.
@@ -48,31 +65,12 @@ func (k *Kernel) Workgroups(params []uint32) ([3]int, error) {
 		return size, fmt.Errorf("kernel %s takes %d parameters, not %d", k.Name, len(k.Params), len(params))
 	}
 	for i, n := range grid {
-		extent, err := fromParams(n.Args[0], params)
-		if size[i] = int(int32(extent)); err == nil && size[i] < 1 {
-			err = fmt.Errorf("its extent is %d", size[i])
-		}
-		if err != nil {
-			return size, fmt.Errorf("kernel %s: axis %s: %w", k.Name, n.Loop.Axis, err)
+		size[i] = n.Args[0].In(params)
+		if size[i] < 1 {
+			return size, fmt.Errorf("kernel %s: axis %s: its extent is %d", k.Name, n.Loop.Axis, size[i])
 		}
 	}
 	return size, nil
-}
-
-func fromParams(n *Node, params []uint32) (_ uint32, err error) {
-	switch n.Op {
-	case OpConst:
-		return uint32(n.Imm), nil
-	case OpParam:
-		return params[n.Imm], nil
-	}
-	var args [4]uint32
-	for i, a := range n.Args {
-		if args[i], err = fromParams(a, params); err != nil {
-			return 0, err
-		}
-	}
-	return evaluate(n, &args)
 }
 
 // Workspace declares the caller's next buffer as working memory, of so many bytes for each workgroup. It is for

@@ -77,6 +77,9 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 		b.Failf("axis %s: the extent is not an integer", template.Axis)
 	}
 	b.checkName("axis", template.Axis)
+	if !slices.Contains(b.kernel.Axes, template.Axis) {
+		b.kernel.Axes = append(b.kernel.Axes, template.Axis)
+	}
 	if slices.ContainsFunc(start, func(v Value) bool { return v.Node == nil }) {
 		b.Failf("axis %s: a carried value has no start", template.Axis)
 	}

@@ -16,7 +16,8 @@ type Kernel struct {
 	Name    string
 	Buffers []*Buffer
 	Params  []Param
-	Lanes   int // how many lanes run it in step; 1 for a description
+	Axes    []string // the names of a description's loops, those included that an extent of 1 has removed
+	Lanes   int      // how many lanes run it in step; 1 for a description
 	Body    []*Node
 	Nodes   int // every node's ID is below this
 
@@ -44,6 +45,8 @@ type Buffer struct {
 	Access Access
 	Slot   int // its place among the caller's buffers, or for scratch its byte offset among all scratch
 	Size   int // bytes, for scratch or for each workgroup's part of a workspace
+
+	Layout *Layout // if the description has given it a shape
 }
 
 // Param is a number that the caller passes. An Int is never negative.

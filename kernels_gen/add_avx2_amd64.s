@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// add_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// add_avx2: column: lanes(8)
 TEXT ·add_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX

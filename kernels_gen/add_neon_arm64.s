@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// add_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// add_neon: column: lanes(4)
 TEXT ·add_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]

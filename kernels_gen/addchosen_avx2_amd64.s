@@ -2,55 +2,62 @@
 
 #include "textflag.h"
 
-// addchosen_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// addchosen_avx2: column: lanes(8)
 TEXT ·addchosen_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
-	MOVQ   BX, 288(DI)
-	MOVQ   80(DI), BX
-	MOVQ   72(DI), CX
-	IMUL3Q $+32, CX, DX
-	MOVQ   (DI), SI
-	MOVQ   8(DI), R8
-	MOVQ   R8, 160(DI)
-	MOVQ   88(DI), R8
-	MOVQ   R8, 192(DI)
-	IMUL3Q $+4, CX, CX
-	MOVQ   64(DI), R8
-	MOVQ   R8, 224(DI)
-	MOVQ   $+0, R8
+	MOVQ   BX, 224(DI)
+	MOVQ   96(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   72(DI), DX
+	MOVQ   CX, 320(DI)
+	MOVQ   320(DI), SI
+	IMULQ  DX, SI
+	MOVQ   SI, 320(DI)
+	MOVQ   8(DI), SI
+	MOVQ   (DI), R8
 	MOVQ   R8, 256(DI)
-	MOVQ   224(DI), R8
+	MOVQ   88(DI), R8
+	MOVQ   R8, 288(DI)
+	IMUL3Q $+4, BX, BX
+	MOVQ   64(DI), R8
+	MOVQ   R8, 352(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 384(DI)
+	MOVQ   352(DI), R8
 	CMPQ   R8, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   256(DI), R8
-	IMULQ  BX, R8
-	MOVQ   256(DI), R9
-	MOVQ   192(DI), R10
+	MOVQ   384(DI), R8
+	MOVQ   320(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   224(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   384(DI), R9
+	MOVQ   288(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	CMPQ   BX, $+1
+	CMPQ   DX, $+1
 	JLT    slot2_end
 
 slot2:
-	LEAQ    (R8)(R10*1), R11
-	IMULQ   DX, R11
+	MOVQ    R10, R11
+	IMULQ   CX, R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    288(DI), R12
-	LEAQ    (R12)(R11*1), R11
+	LEAQ    (R8)(R11*1), R11
 	IMUL3Q  $+4, R10, R12
 	LEAQ    (R9)(R12*1), R12
 	MOVLQSX (R12), R12
-	IMULQ   DX, R12
+	IMULQ   CX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (SI)(R12*1), R12
 	MOVQ    $+0, R13
-	CMPQ    CX, $+1
+	CMPQ    BX, $+1
 	JLT     column3_end
 
 column3:
@@ -61,20 +68,20 @@ column3:
 	VADDPS  (R14), Y0, Y0
 	VMOVUPS Y0, (R15)
 	ADDQ    $+1, R13
-	CMPQ    R13, CX
+	CMPQ    R13, BX
 	JLT     column3
 
 column3_end:
 	ADDQ $+1, R10
-	CMPQ R10, BX
+	CMPQ R10, DX
 	JLT  slot2
 
 slot2_end:
-	MOVQ 256(DI), R8
+	MOVQ 384(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R9
+	MOVQ R8, 384(DI)
+	MOVQ 384(DI), R8
+	MOVQ 352(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 

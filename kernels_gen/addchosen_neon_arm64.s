@@ -2,59 +2,64 @@
 
 #include "textflag.h"
 
-// addchosen_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// addchosen_neon: column: lanes(4)
 TEXT ·addchosen_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0x9b047c65 // mul x5, x3, x4
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0xf9400006 // ldr x6, [x0, #0]
-	WORD $0xf9400407 // ldr x7, [x0, #8]
-	WORD $0xf9004807 // str x7, [x0, #144]
-	WORD $0xf9402c07 // ldr x7, [x0, #88]
-	WORD $0xf9005007 // str x7, [x0, #160]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xf9005807 // str x7, [x0, #176]
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xf9405009 // ldr x9, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf9408009 // ldr x9, [x0, #256]
 	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT slot2_end
 
 slot2:
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x9b057d6b // mul x11, x11, x5
+	WORD $0x9b037d4b // mul x11, x10, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xb980018c // ldrsw x12, [x12, #0]
-	WORD $0x9b057d8c // mul x12, x12, x5
+	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c00cc // add x12, x6, x12
+	WORD $0x8b0c00ac // add x12, x5, x12
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT column3_end
 
 column3:
@@ -67,18 +72,17 @@ column3:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x3d8001e0 // str q0, [x15, #0]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT column3
 
 column3_end:
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb03015f // cmp x10, x3
+	WORD $0xeb04015f // cmp x10, x4
 	BLT slot2
 
 slot2_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT row1
 
 row1_end:

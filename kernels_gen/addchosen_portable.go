@@ -10,35 +10,37 @@ import (
 
 // addchosen_portable: loops
 func addchosen_portable(args *abi.Args) {
-	biasesPtr := args.Buffers[0]
-	choicesPtr := args.Buffers[1]
+	choicesPtr := args.Buffers[0]
+	biasesPtr := args.Buffers[1]
 	yPtr := args.Buffers[2]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v3 := v1 * int32(32)
-	v4 := int32(args.Params[2])
-	v5 := int32(args.Params[3])
-	for v8 := int32(0); v8 < v0; v8++ { // row
-		v9 := v8 * v4
-		v10 := v8 * v5
+	v2 := int32(args.Params[3])
+	v3 := int32(args.Params[4])
+	v5 := v3 * int32(32)
+	v6 := v5 * v1
+	for v9 := int32(0); v9 < v0; v9++ { // row
+		v10 := v9 * v6
 		v11 := v10 * int32(4)
-		for v13 := int32(0); v13 < v4; v13++ { // slot
-			v14 := v9 + v13
-			v15 := v14 * v3
-			v16 := v15 * int32(4)
-			v17 := v13 * int32(4)
+		v12 := v9 * v2
+		v13 := v12 * int32(4)
+		for v15 := int32(0); v15 < v1; v15++ { // slot
+			v16 := v15 * v5
+			v17 := v16 * int32(4)
 			v18 := v11 + v17
-			v19 := *(*int32)(unsafe.Add(choicesPtr, int(v18)))
-			v20 := v19 * v3
-			v21 := v20 * int32(4)
-			for v23 := int32(0); v23 < v3; v23++ { // column
-				v24 := v23 * int32(4)
-				v25 := v16 + v24
-				v26 := *(*float32)(unsafe.Add(yPtr, int(v25)))
-				v27 := v21 + v24
-				v28 := *(*float32)(unsafe.Add(biasesPtr, int(v27)))
-				v29 := v26 + v28
-				*(*float32)(unsafe.Add(yPtr, int(v25))) = v29
+			v19 := v15 * int32(4)
+			v20 := v13 + v19
+			v21 := *(*int32)(unsafe.Add(choicesPtr, int(v20)))
+			v22 := v21 * v5
+			v23 := v22 * int32(4)
+			for v25 := int32(0); v25 < v5; v25++ { // column
+				v26 := v25 * int32(4)
+				v27 := v18 + v26
+				v28 := *(*float32)(unsafe.Add(yPtr, int(v27)))
+				v29 := v23 + v26
+				v30 := *(*float32)(unsafe.Add(biasesPtr, int(v29)))
+				v31 := v28 + v30
+				*(*float32)(unsafe.Add(yPtr, int(v27))) = v31
 			}
 		}
 	}

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// angles_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// angles_neon: channel: lanes(4)
 TEXT ·angles_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -11,68 +11,68 @@ TEXT ·angles_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d802802 // str q2, [x0, #160]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d802c02 // str q2, [x0, #176]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803002 // str q2, [x0, #192]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b00001 // movk x1, #32768, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x92800fc1 // movn x1, #126
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d803804 // str q4, [x0, #224]
+	WORD $0x3d804804 // str q4, [x0, #288]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a00fe1 // movk x1, #127, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3d804c04 // str q4, [x0, #304]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a80001 // movk x1, #16384, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a57001 // movk x1, #11136, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a7c101 // movk x1, #15880, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3d805405 // str q5, [x0, #336]
 	WORD $0xd2913b21 // movz x1, #35289
 	WORD $0xf2a7c3a1 // movk x1, #15901, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804805 // str q5, [x0, #288]
+	WORD $0x3d805805 // str q5, [x0, #352]
 	WORD $0xd285d181 // movz x1, #11916
 	WORD $0xf2a7c741 // movk x1, #15930, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3d805c05 // str q5, [x0, #368]
 	WORD $0xd291c721 // movz x1, #36409
 	WORD $0xf2a7cc61 // movk x1, #15971, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3d806005 // str q5, [x0, #384]
 	WORD $0xd28924a1 // movz x1, #18725
 	WORD $0xf2a7d241 // movk x1, #16018, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3d806405 // str q5, [x0, #400]
 	WORD $0xd29999a1 // movz x1, #52429
 	WORD $0xf2a7d981 // movk x1, #16076, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3d806805 // str q5, [x0, #416]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7e541 // movk x1, #16170, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
@@ -130,7 +130,7 @@ TEXT ·angles_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c37 // dup v23.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca7 // mul x7, x5, x1
@@ -150,21 +150,21 @@ token1:
 	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e20d719 // fadd v25.4s, v24.4s, v0.4s
-	WORD $0x3dc0241a // ldr q26, [x0, #144]
+	WORD $0x3dc0341a // ldr q26, [x0, #208]
 	WORD $0x6e3aff39 // fdiv v25.4s, v25.4s, v26.4s
 	WORD $0x4e20d739 // fadd v25.4s, v25.4s, v0.4s
 	WORD $0x4e211f3a // and v26.16b, v25.16b, v1.16b
-	WORD $0x3dc0281b // ldr q27, [x0, #160]
-	WORD $0x3dc02c1c // ldr q28, [x0, #176]
+	WORD $0x3dc0381b // ldr q27, [x0, #224]
+	WORD $0x3dc03c1c // ldr q28, [x0, #240]
 	WORD $0x6ebae77d // fcmgt v29.4s, v27.4s, v26.4s
 	WORD $0x6e7c1f3d // bsl v29.16b, v25.16b, v28.16b
 	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
 	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
-	WORD $0x3dc0301b // ldr q27, [x0, #192]
+	WORD $0x3dc0401b // ldr q27, [x0, #256]
 	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
 	WORD $0x6e7a1c5c // bsl v28.16b, v2.16b, v26.16b
 	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0x3dc0341b // ldr q27, [x0, #208]
+	WORD $0x3dc0441b // ldr q27, [x0, #272]
 	WORD $0x6ebbe73c // fcmgt v28.4s, v25.4s, v27.4s
 	WORD $0x6e7a1c3c // bsl v28.16b, v1.16b, v26.16b
 	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
@@ -173,30 +173,30 @@ token1:
 	WORD $0x6e631f3a // bsl v26.16b, v25.16b, v3.16b
 	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
 	WORD $0x6f29073a // ushr v26.4s, v25.4s, #23
-	WORD $0x3dc0381b // ldr q27, [x0, #224]
+	WORD $0x3dc0481b // ldr q27, [x0, #288]
 	WORD $0x4ebb875a // add v26.4s, v26.4s, v27.4s
 	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
-	WORD $0x3dc03c1b // ldr q27, [x0, #240]
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
 	WORD $0x4e3b1f39 // and v25.16b, v25.16b, v27.16b
 	WORD $0x4ea31f39 // orr v25.16b, v25.16b, v3.16b
 	WORD $0x4ea3d739 // fsub v25.4s, v25.4s, v3.4s
 	WORD $0x4e24d73b // fadd v27.4s, v25.4s, v4.4s
 	WORD $0x6e3bff39 // fdiv v25.4s, v25.4s, v27.4s
 	WORD $0x6e39df3b // fmul v27.4s, v25.4s, v25.4s
-	WORD $0x3dc0401c // ldr q28, [x0, #256]
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
 	WORD $0x6ebce77d // fcmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e7c1f7d // bsl v29.16b, v27.16b, v28.16b
 	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
-	WORD $0x3dc0481c // ldr q28, [x0, #288]
-	WORD $0x3dc0441d // ldr q29, [x0, #272]
-	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
-	WORD $0x3dc04c1d // ldr q29, [x0, #304]
-	WORD $0x4e3bcf9d // fmla v29.4s, v28.4s, v27.4s
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
-	WORD $0x4e3bcfbc // fmla v28.4s, v29.4s, v27.4s
-	WORD $0x3dc0541d // ldr q29, [x0, #336]
-	WORD $0x4e3bcf9d // fmla v29.4s, v28.4s, v27.4s
 	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x3dc0541d // ldr q29, [x0, #336]
+	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x4e3bcf9d // fmla v29.4s, v28.4s, v27.4s
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x4e3bcfbc // fmla v28.4s, v29.4s, v27.4s
+	WORD $0x3dc0641d // ldr q29, [x0, #400]
+	WORD $0x4e3bcf9d // fmla v29.4s, v28.4s, v27.4s
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
 	WORD $0x4e3bcfbc // fmla v28.4s, v29.4s, v27.4s
 	WORD $0x4ea51cbd // orr v29.16b, v5.16b, v5.16b
 	WORD $0x4e3bcf9d // fmla v29.4s, v28.4s, v27.4s
@@ -208,7 +208,7 @@ token1:
 	WORD $0x4e27cf3a // fmla v26.4s, v25.4s, v7.4s
 	WORD $0x6e28df59 // fmul v25.4s, v26.4s, v8.4s
 	WORD $0x9b067d2a // mul x10, x9, x6
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008b // add x11, x4, x10
 	WORD $0x8b0a00ea // add x10, x7, x10

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// argmax_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// argmax_avx512: lane: lanes(16)
 TEXT ·argmax_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX

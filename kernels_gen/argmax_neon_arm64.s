@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// argmax_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// argmax_neon: lane: lanes(4)
 TEXT ·argmax_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -11,7 +11,7 @@ TEXT ·argmax_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
@@ -47,17 +47,17 @@ TEXT ·argmax_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x3d802c0c // str q12, [x0, #176]
+	WORD $0x3d803c0c // str q12, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c2c // dup v12.4s, w1
-	WORD $0x3d80280c // str q12, [x0, #160]
+	WORD $0x3d80380c // str q12, [x0, #224]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010084 // add x4, x4, x1
 	WORD $0x4e040c8c // dup v12.4s, w4
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x4e040c2d // dup v13.4s, w1
-	WORD $0x3d80240d // str q13, [x0, #144]
+	WORD $0x3d80340d // str q13, [x0, #208]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
@@ -87,7 +87,7 @@ chunk2:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x4e040d55 // dup v21.4s, w10
-	WORD $0x3dc03016 // ldr q22, [x0, #192]
+	WORD $0x3dc04016 // ldr q22, [x0, #256]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4ea086b6 // add v22.4s, v21.4s, v0.4s
 	WORD $0x4ea186b7 // add v23.4s, v21.4s, v1.4s
@@ -201,78 +201,78 @@ chunk2_end:
 	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
 	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
 	WORD $0x6e291dbd // eor v29.16b, v13.16b, v9.16b
-	WORD $0x3dc02c1e // ldr q30, [x0, #176]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x4ead37df // cmgt v31.4s, v30.4s, v13.4s
 	WORD $0x6e6d1fbf // bsl v31.16b, v29.16b, v13.16b
 	WORD $0x4ebf1fed // orr v13.16b, v31.16b, v31.16b
-	WORD $0x3dc0281d // ldr q29, [x0, #160]
+	WORD $0x3dc0381d // ldr q29, [x0, #224]
 	WORD $0x4eb537be // cmgt v30.4s, v29.4s, v21.4s
 	WORD $0x6e691dbe // bsl v30.16b, v13.16b, v9.16b
 	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
 	WORD $0x6e291dd5 // eor v21.16b, v14.16b, v9.16b
-	WORD $0x3dc02c1d // ldr q29, [x0, #176]
+	WORD $0x3dc03c1d // ldr q29, [x0, #240]
 	WORD $0x4eae37be // cmgt v30.4s, v29.4s, v14.4s
 	WORD $0x6e6e1ebe // bsl v30.16b, v21.16b, v14.16b
 	WORD $0x4ebe1fce // orr v14.16b, v30.16b, v30.16b
-	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x3dc03815 // ldr q21, [x0, #224]
 	WORD $0x4eb636bd // cmgt v29.4s, v21.4s, v22.4s
 	WORD $0x6e691ddd // bsl v29.16b, v14.16b, v9.16b
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
 	WORD $0x6e291df5 // eor v21.16b, v15.16b, v9.16b
-	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x3dc03c16 // ldr q22, [x0, #240]
 	WORD $0x4eaf36dd // cmgt v29.4s, v22.4s, v15.4s
 	WORD $0x6e6f1ebd // bsl v29.16b, v21.16b, v15.16b
 	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x3dc03815 // ldr q21, [x0, #224]
 	WORD $0x4eb736b6 // cmgt v22.4s, v21.4s, v23.4s
 	WORD $0x6e691df6 // bsl v22.16b, v15.16b, v9.16b
 	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
 	WORD $0x6e291e15 // eor v21.16b, v16.16b, v9.16b
-	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x3dc03c16 // ldr q22, [x0, #240]
 	WORD $0x4eb036d7 // cmgt v23.4s, v22.4s, v16.4s
 	WORD $0x6e701eb7 // bsl v23.16b, v21.16b, v16.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x3dc03815 // ldr q21, [x0, #224]
 	WORD $0x4eb836b6 // cmgt v22.4s, v21.4s, v24.4s
 	WORD $0x6e691e16 // bsl v22.16b, v16.16b, v9.16b
 	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
 	WORD $0x6e291e35 // eor v21.16b, v17.16b, v9.16b
-	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x3dc03c16 // ldr q22, [x0, #240]
 	WORD $0x4eb136d7 // cmgt v23.4s, v22.4s, v17.4s
 	WORD $0x6e711eb7 // bsl v23.16b, v21.16b, v17.16b
 	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x3dc03815 // ldr q21, [x0, #224]
 	WORD $0x4eb936b6 // cmgt v22.4s, v21.4s, v25.4s
 	WORD $0x6e691e36 // bsl v22.16b, v17.16b, v9.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
 	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
 	WORD $0x6e291e51 // eor v17.16b, v18.16b, v9.16b
-	WORD $0x3dc02c15 // ldr q21, [x0, #176]
+	WORD $0x3dc03c15 // ldr q21, [x0, #240]
 	WORD $0x4eb236b6 // cmgt v22.4s, v21.4s, v18.4s
 	WORD $0x6e721e36 // bsl v22.16b, v17.16b, v18.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x3dc03812 // ldr q18, [x0, #224]
 	WORD $0x4eba3655 // cmgt v21.4s, v18.4s, v26.4s
 	WORD $0x6e691e35 // bsl v21.16b, v17.16b, v9.16b
 	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
 	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
 	WORD $0x6e291e71 // eor v17.16b, v19.16b, v9.16b
-	WORD $0x3dc02c12 // ldr q18, [x0, #176]
+	WORD $0x3dc03c12 // ldr q18, [x0, #240]
 	WORD $0x4eb33655 // cmgt v21.4s, v18.4s, v19.4s
 	WORD $0x6e731e35 // bsl v21.16b, v17.16b, v19.16b
 	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
-	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x3dc03812 // ldr q18, [x0, #224]
 	WORD $0x4ebb3653 // cmgt v19.4s, v18.4s, v27.4s
 	WORD $0x6e691e33 // bsl v19.16b, v17.16b, v9.16b
 	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
 	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
 	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
 	WORD $0x6e291e8f // eor v15.16b, v20.16b, v9.16b
-	WORD $0x3dc02c11 // ldr q17, [x0, #176]
+	WORD $0x3dc03c11 // ldr q17, [x0, #240]
 	WORD $0x4eb43632 // cmgt v18.4s, v17.4s, v20.4s
 	WORD $0x6e741df2 // bsl v18.16b, v15.16b, v20.16b
 	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
-	WORD $0x3dc02811 // ldr q17, [x0, #160]
+	WORD $0x3dc03811 // ldr q17, [x0, #224]
 	WORD $0x4ebc3632 // cmgt v18.4s, v17.4s, v28.4s
 	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
 	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
@@ -284,7 +284,7 @@ chunk2_end:
 	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
 	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
 	WORD $0x6e291dae // eor v14.16b, v13.16b, v9.16b
-	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4ead35f0 // cmgt v16.4s, v15.4s, v13.4s
 	WORD $0x6e6d1dd0 // bsl v16.16b, v14.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
@@ -305,7 +305,7 @@ chunk3:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x4e040d56 // dup v22.4s, w10
-	WORD $0x3dc03017 // ldr q23, [x0, #192]
+	WORD $0x3dc04017 // ldr q23, [x0, #256]
 	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
 	WORD $0x4ea086d7 // add v23.4s, v22.4s, v0.4s
 	WORD $0x4ea186d8 // add v24.4s, v22.4s, v1.4s
@@ -397,7 +397,7 @@ chunk3_end:
 	WORD $0x4eaf6dce // smin v14.4s, v14.4s, v15.4s
 	WORD $0x4ea009cf // rev64 v15.4s, v14.4s
 	WORD $0x4eaf6dce // smin v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0240f // ldr q15, [x0, #144]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x6eade570 // fcmgt v16.4s, v11.4s, v13.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// attend_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
+// attend_avx512_32x1p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
 TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -19,58 +19,58 @@ TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 640(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         40(DI), CX
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         72(DI), DX
-	MOVQ         DX, 512(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         512(DI), DX
+	MOVQ         72(DI), DX
+	MOVQ         DX, 576(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         576(DI), DX
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         192(DI), R8
+	MOVQ         256(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         448(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2112, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   640(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -140,16 +140,16 @@ part3_end:
 	VMOVUPS      Z9, (R9)
 	VMOVUPS      Z10, 64(R9)
 	ADDQ         $+1, R8
-	MOVQ         384(DI), R9
+	MOVQ         448(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 512(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 576(DI), SI
 	CMPQ DX, SI
 	JLT  page1
 
@@ -193,20 +193,20 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -218,7 +218,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -250,7 +250,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       512(DI), R8
+	MOVQ       576(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -312,7 +312,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        512(DI), R8
+	MOVQ        576(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -331,7 +331,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       384(DI), DX
+	MOVQ       448(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax5
 
@@ -339,7 +339,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
+// attend_avx512_32x2p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
 TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -356,53 +356,53 @@ TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+1, CX
 	SHRQ         $0x01, CX
 	MOVQ         72(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 704(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         640(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         704(DI), DX
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
 	CMPQ         CX, $+1
@@ -410,7 +410,7 @@ page1:
 
 query2:
 	IMUL3Q $+4224, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -481,7 +481,7 @@ part3_end:
 	VMULPS       Z3, Z11, Z11
 	VMULPS       Z3, Z12, Z12
 	IMUL3Q       $+8, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z13
 	VPCMPGTD     Z5, Z13, K1
@@ -512,11 +512,11 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 640(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 704(DI), SI
 	CMPQ DX, SI
 	JLT  page1
 
@@ -560,20 +560,20 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -585,7 +585,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -617,7 +617,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
+	MOVQ       704(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -679,7 +679,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
+	MOVQ        704(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -698,7 +698,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       256(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax5
 
@@ -706,7 +706,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
+// attend_avx512_32x3p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
 TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -723,67 +723,67 @@ TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+2, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x21, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+6336, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -870,7 +870,7 @@ part3_end:
 	VMULPS       Z3, Z13, Z13
 	VMULPS       Z3, Z14, Z14
 	IMUL3Q       $+12, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z15
 	VPCMPGTD     Z5, Z15, K1
@@ -908,15 +908,15 @@ part3_end:
 	VMOVUPS      Z13, 2176(R9)
 	VMOVUPS      Z14, 2240(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -960,15 +960,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    256(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -1094,7 +1094,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -1102,7 +1102,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
+// attend_avx512_32x4p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
 TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -1119,63 +1119,63 @@ TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         448(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+8448, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -1278,7 +1278,7 @@ part3_end:
 	VMULPS       Z3, Z15, Z15
 	VMULPS       Z3, Z16, Z16
 	IMUL3Q       $+16, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z17
 	VPCMPGTD     Z5, Z17, K1
@@ -1327,15 +1327,15 @@ part3_end:
 	VMOVUPS      Z15, 3264(R9)
 	VMOVUPS      Z16, 3328(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -1379,15 +1379,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -1513,7 +1513,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -1521,7 +1521,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
+// attend_avx512_32x8p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(8); prefetch keys +2048
 TEXT ·attend_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -1538,63 +1538,63 @@ TEXT ·attend_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         448(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+16896, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -1761,7 +1761,7 @@ part3_end:
 	VMULPS       Z3, Z23, Z23
 	VMULPS       Z3, Z24, Z24
 	IMUL3Q       $+32, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z25
 	VPCMPGTD     Z5, Z25, K1
@@ -1862,15 +1862,15 @@ part3_end:
 	VMOVUPS      Z23, 7616(R9)
 	VMOVUPS      Z24, 7680(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -1914,15 +1914,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -2048,7 +2048,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -2056,7 +2056,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// attend_avx512_32x12: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)
 TEXT ·attend_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -2066,78 +2066,78 @@ TEXT ·attend_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Z0
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 320(DI)
+	VMOVUPS      Z1, 384(DI)
 	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 704(DI)
+	VMOVUPS      Z0, 768(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 832(DI)
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 384(DI)
+	VMOVUPS      Z0, 896(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 576(DI)
-	VPBROADCASTD 104(DI), Z0
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 640(DI)
+	VPBROADCASTD 104(DI), Z0
+	MOVQ         40(DI), CX
+	MOVQ         CX, 704(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         32(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 512(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 768(DI)
-	MOVQ         768(DI), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         832(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 768(DI)
-	MOVQ         768(DI), CX
+	MOVQ         DX, 832(DI)
+	MOVQ         832(DI), CX
 	SHRQ         $0x23, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 832(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), DX
+	MOVQ         576(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z2
-	VPADDD       320(DI), Z2, Z3
-	VPADDD       832(DI), Z3, Z4
-	VMOVUPS      Z4, 896(DI)
-	VPADDD       704(DI), Z2, Z2
-	VPADDD       832(DI), Z2, Z4
-	MOVQ         512(DI), DX
+	VPADDD       384(DI), Z2, Z3
+	VPADDD       896(DI), Z3, Z4
+	VMOVUPS      Z4, 960(DI)
+	VPADDD       768(DI), Z2, Z2
+	VPADDD       896(DI), Z2, Z4
+	MOVQ         576(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         512(DI), SI
+	MOVQ         576(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         448(DI), R8
+	MOVQ         512(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         768(DI), R9
+	MOVQ         832(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+25344, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   640(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -2364,7 +2364,7 @@ part3_end:
 	VMULPS       Z0, Z27, Z27
 	VMULPS       Z0, Z28, Z28
 	IMUL3Q       $+48, R8, R9
-	MOVQ         640(DI), R10
+	MOVQ         704(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z2, Z29, K1
@@ -2429,73 +2429,73 @@ part3_end:
 	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z5, Z1, K1, Z5
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z6, Z1, K1, Z6
 	VPBROADCASTD 4(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z7, Z1, K1, Z7
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z8, Z1, K1, Z8
 	VPBROADCASTD 8(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z9, Z1, K1, Z9
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z10, Z1, K1, Z10
 	VPBROADCASTD 12(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z11, Z1, K1, Z11
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z12, Z1, K1, Z12
 	VPBROADCASTD 16(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z13, Z1, K1, Z13
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z14, Z1, K1, Z14
 	VPBROADCASTD 20(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z15, Z1, K1, Z15
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z16, Z1, K1, Z16
 	VPBROADCASTD 24(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z17, Z1, K1, Z17
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z18, Z1, K1, Z18
 	VPBROADCASTD 28(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z19, Z1, K1, Z19
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z20, Z1, K1, Z20
 	VPBROADCASTD 32(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z21, Z1, K1, Z21
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z22, Z1, K1, Z22
 	VPBROADCASTD 36(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z23, Z1, K1, Z23
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z24, Z1, K1, Z24
 	VPBROADCASTD 40(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z25, Z1, K1, Z25
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z26, Z1, K1, Z26
 	VPBROADCASTD 44(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z27, Z1, K1, Z27
-	VMOVUPS      896(DI), Z30
+	VMOVUPS      960(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z28, Z1, K1, Z28
 	IMUL3Q       $+13056, R8, R9
@@ -2525,15 +2525,15 @@ part3_end:
 	VMOVUPS      Z27, 11968(R9)
 	VMOVUPS      Z28, 12032(R9)
 	ADDQ         $+1, R8
-	MOVQ         768(DI), R9
+	MOVQ         832(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 576(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -2577,15 +2577,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z1, Z21
 	VMOVAPS Z1, Z22
@@ -2711,7 +2711,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -2719,7 +2719,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
+// attend_q8_0_avx512_32x1p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
 TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -2736,57 +2736,57 @@ TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+1088, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         192(DI), R8
+	MOVQ         256(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         448(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2112, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -2858,7 +2858,7 @@ part3_end:
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
 	IMUL3Q       $+4, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z11
 	VPCMPGTD     Z5, Z11, K1
@@ -2874,15 +2874,15 @@ part3_end:
 	VMOVUPS      Z9, (R9)
 	VMOVUPS      Z10, 64(R9)
 	ADDQ         $+1, R8
-	MOVQ         384(DI), R9
+	MOVQ         448(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -2926,391 +2926,9 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
-	MOVQ         $+0, DX
-	MOVQ         384(DI), SI
-	CMPQ         SI, $+1
-	JLT          softmax5_end
-
-softmax5:
-	IMUL3Q  $+1088, DX, SI
-	MOVQ    192(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, R8
-	CMPQ    CX, $+1
-	JLT     chunk6_end
-
-chunk6:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS (R9), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R9), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, R8
-	CMPQ    R8, CX
-	JLT     chunk6
-
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, R8
-	CMPQ       CX, $+1
-	JLT        chunk7_end
-
-chunk7:
-	IMUL3Q      $+128, R8, R9
-	LEAQ        (SI)(R9*1), R9
-	VMOVUPS     (R9), Z24
-	VMOVUPS     64(R9), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R9)
-	VMOVUPS     Z25, 64(R9)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, R8
-	CMPQ        R8, CX
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, DX, SI
-	LEAQ       (BX)(SI*1), SI
-	VMOVSS     X21, 2048(SI)
-	VMOVSS     X22, 2052(SI)
-	ADDQ       $+1, DX
-	MOVQ       384(DI), SI
-	CMPQ       DX, SI
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         448(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        BX, DX
-	IMUL3Q       $+1088, DX, DX
-	MOVQ         320(DI), SI
-	LEAQ         (SI)(DX*1), DX
 	MOVQ         448(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         256(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
-	CMPQ         R9, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+4224, R8, R9
-	MOVQ   512(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	MOVQ   $+0, R10
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q     $+1088, R10, R11
-	LEAQ       (DX)(R11*1), R11
-	PREFETCHT0 3072(R11)
-	VCVTPH2PS  1024(R11), Z13
-	VCVTPH2PS  1056(R11), Z14
-	IMUL3Q     $+128, R10, R12
-	LEAQ       (R9)(R12*1), R12
-	MOVQ       $+0, R13
-
-depth4:
-	IMUL3Q       $+128, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z15
-	VCVTDQ2PS    Z15, Z15
-	VPMOVSXBD    16(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VMULPS       Z13, Z15, Z15
-	VMULPS       Z14, Z16, Z16
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z17
-	VFMADD231PS  Z17, Z15, Z9
-	VFMADD231PS  Z17, Z16, Z10
-	VPBROADCASTD 2112(R15), Z17
-	VFMADD231PS  Z17, Z15, Z11
-	VFMADD231PS  Z17, Z16, Z12
-	VPMOVSXBD    32(R14), Z15
-	VCVTDQ2PS    Z15, Z15
-	VPMOVSXBD    48(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VMULPS       Z13, Z15, Z15
-	VMULPS       Z14, Z16, Z16
-	VPBROADCASTD 4(R15), Z17
-	VFMADD231PS  Z17, Z15, Z9
-	VFMADD231PS  Z17, Z16, Z10
-	VPBROADCASTD 2116(R15), Z17
-	VFMADD231PS  Z17, Z15, Z11
-	VFMADD231PS  Z17, Z16, Z12
-	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R14), Z15
-	VCVTDQ2PS    Z15, Z15
-	VPMOVSXBD    80(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VMULPS       Z13, Z15, Z15
-	VMULPS       Z14, Z16, Z16
-	VPBROADCASTD 8(R15), Z17
-	VFMADD231PS  Z17, Z15, Z9
-	VFMADD231PS  Z17, Z16, Z10
-	VPBROADCASTD 2120(R15), Z17
-	VFMADD231PS  Z17, Z15, Z11
-	VFMADD231PS  Z17, Z16, Z12
-	VPMOVSXBD    96(R14), Z15
-	VCVTDQ2PS    Z15, Z15
-	VPMOVSXBD    112(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VMULPS       Z13, Z15, Z15
-	VMULPS       Z14, Z16, Z16
-	VPBROADCASTD 12(R15), Z17
-	VFMADD231PS  Z17, Z15, Z9
-	VFMADD231PS  Z17, Z16, Z10
-	VPBROADCASTD 2124(R15), Z17
-	VFMADD231PS  Z17, Z15, Z11
-	VFMADD231PS  Z17, Z16, Z12
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          depth4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	IMUL3Q       $+8, R8, R9
-	MOVQ         576(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z13
-	VPCMPGTD     Z5, Z13, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z13, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R9), Z14
-	VPCMPGTD     Z5, Z14, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z14, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPCMPGTD     Z6, Z13, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z13, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z14, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z14, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	IMUL3Q       $+2176, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z9, (R9)
-	VMOVUPS      Z10, 64(R9)
-	VMOVUPS      Z11, 1088(R9)
-	VMOVUPS      Z12, 1152(R9)
-	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-
-query2_end:
-	MOVQ 448(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	CMPQ DX, CX
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
-	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
@@ -3442,7 +3060,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       448(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -3450,8 +3068,8 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_avx512_32x2p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
@@ -3467,74 +3085,68 @@ TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	ADDQ         $+2, CX
-	MOVQ         $+2863311531, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
-	IMULQ        CX, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x21, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+1088, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         320(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
-	IMUL3Q $+6336, R8, R9
-	MOVQ   512(DI), R10
+	IMUL3Q $+4224, R8, R9
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
 	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    part3_end
@@ -3543,8 +3155,8 @@ part3:
 	IMUL3Q     $+1088, R10, R11
 	LEAQ       (DX)(R11*1), R11
 	PREFETCHT0 3072(R11)
-	VCVTPH2PS  1024(R11), Z15
-	VCVTPH2PS  1056(R11), Z16
+	VCVTPH2PS  1024(R11), Z13
+	VCVTPH2PS  1056(R11), Z14
 	IMUL3Q     $+128, R10, R12
 	LEAQ       (R9)(R12*1), R12
 	MOVQ       $+0, R13
@@ -3553,69 +3165,57 @@ depth4:
 	IMUL3Q       $+128, R13, R14
 	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPMOVSXBD    16(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VMULPS       Z15, Z17, Z17
-	VMULPS       Z16, Z18, Z18
+	VPMOVSXBD    (R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    16(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
 	IMUL3Q       $+16, R13, R15
 	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z19
-	VFMADD231PS  Z19, Z17, Z9
-	VFMADD231PS  Z19, Z18, Z10
-	VPBROADCASTD 2112(R15), Z19
-	VFMADD231PS  Z19, Z17, Z11
-	VFMADD231PS  Z19, Z18, Z12
-	VPBROADCASTD 4224(R15), Z19
-	VFMADD231PS  Z19, Z17, Z13
-	VFMADD231PS  Z19, Z18, Z14
-	VPMOVSXBD    32(R14), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPMOVSXBD    48(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VMULPS       Z15, Z17, Z17
-	VMULPS       Z16, Z18, Z18
-	VPBROADCASTD 4(R15), Z19
-	VFMADD231PS  Z19, Z17, Z9
-	VFMADD231PS  Z19, Z18, Z10
-	VPBROADCASTD 2116(R15), Z19
-	VFMADD231PS  Z19, Z17, Z11
-	VFMADD231PS  Z19, Z18, Z12
-	VPBROADCASTD 4228(R15), Z19
-	VFMADD231PS  Z19, Z17, Z13
-	VFMADD231PS  Z19, Z18, Z14
+	VPBROADCASTD (R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2112(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	VPMOVSXBD    32(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    48(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 4(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2116(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
 	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R14), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPMOVSXBD    80(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VMULPS       Z15, Z17, Z17
-	VMULPS       Z16, Z18, Z18
-	VPBROADCASTD 8(R15), Z19
-	VFMADD231PS  Z19, Z17, Z9
-	VFMADD231PS  Z19, Z18, Z10
-	VPBROADCASTD 2120(R15), Z19
-	VFMADD231PS  Z19, Z17, Z11
-	VFMADD231PS  Z19, Z18, Z12
-	VPBROADCASTD 4232(R15), Z19
-	VFMADD231PS  Z19, Z17, Z13
-	VFMADD231PS  Z19, Z18, Z14
-	VPMOVSXBD    96(R14), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPMOVSXBD    112(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VMULPS       Z15, Z17, Z17
-	VMULPS       Z16, Z18, Z18
-	VPBROADCASTD 12(R15), Z19
-	VFMADD231PS  Z19, Z17, Z9
-	VFMADD231PS  Z19, Z18, Z10
-	VPBROADCASTD 2124(R15), Z19
-	VFMADD231PS  Z19, Z17, Z11
-	VFMADD231PS  Z19, Z18, Z12
-	VPBROADCASTD 4236(R15), Z19
-	VFMADD231PS  Z19, Z17, Z13
-	VFMADD231PS  Z19, Z18, Z14
+	VPMOVSXBD    64(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    80(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 8(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2120(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	VPMOVSXBD    96(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    112(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 12(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2124(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          depth4
@@ -3628,56 +3228,43 @@ part3_end:
 	VMULPS       Z3, Z10, Z10
 	VMULPS       Z3, Z11, Z11
 	VMULPS       Z3, Z12, Z12
-	VMULPS       Z3, Z13, Z13
-	VMULPS       Z3, Z14, Z14
-	IMUL3Q       $+12, R8, R9
-	MOVQ         576(DI), R10
+	IMUL3Q       $+8, R8, R9
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z15
-	VPCMPGTD     Z5, Z15, K1
+	VPBROADCASTD (R9), Z13
+	VPCMPGTD     Z5, Z13, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z15, K1
+	VPCMPGTD     Z8, Z13, K1
 	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R9), Z16
-	VPCMPGTD     Z5, Z16, K1
+	VPBROADCASTD 4(R9), Z14
+	VPCMPGTD     Z5, Z14, K1
 	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z16, K1
+	VPCMPGTD     Z8, Z14, K1
 	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R9), Z17
-	VPCMPGTD     Z5, Z17, K1
-	VBLENDMPS    Z4, Z13, K1, Z13
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z4, Z14, K1, Z14
-	VPCMPGTD     Z6, Z15, K1
+	VPCMPGTD     Z6, Z13, K1
 	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z15, K1
+	VPCMPGTD     Z7, Z13, K1
 	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z16, K1
+	VPCMPGTD     Z6, Z14, K1
 	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z16, K1
+	VPCMPGTD     Z7, Z14, K1
 	VBLENDMPS    Z12, Z4, K1, Z12
-	VPCMPGTD     Z6, Z17, K1
-	VBLENDMPS    Z13, Z4, K1, Z13
-	VPCMPGTD     Z7, Z17, K1
-	VBLENDMPS    Z14, Z4, K1, Z14
-	IMUL3Q       $+3264, R8, R9
+	IMUL3Q       $+2176, R8, R9
 	LEAQ         (SI)(R9*1), R9
 	VMOVUPS      Z9, (R9)
 	VMOVUPS      Z10, 64(R9)
 	VMOVUPS      Z11, 1088(R9)
 	VMOVUPS      Z12, 1152(R9)
-	VMOVUPS      Z13, 2176(R9)
-	VMOVUPS      Z14, 2240(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -3721,15 +3308,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    384(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -3855,7 +3442,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -3863,7 +3450,420 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
+// attend_q8_0_avx512_32x3p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         (DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         32(DI), CX
+	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), CX
+	SHRQ         $0x21, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	CMPQ         CX, $+1
+	JLT          page1_end
+
+page1:
+	MOVQ         512(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         512(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         512(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         448(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         704(DI), R9
+	CMPQ         R9, $+1
+	JLT          query2_end
+
+query2:
+	IMUL3Q $+6336, R8, R9
+	MOVQ   576(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    part3_end
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z15
+	VCVTPH2PS  1056(R11), Z16
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    16(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2112(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4224(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	VPMOVSXBD    32(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    48(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 4(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2116(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4228(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    80(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 8(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2120(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4232(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	VPMOVSXBD    96(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    112(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 12(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2124(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4236(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+
+part3_end:
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z3, Z14, Z14
+	IMUL3Q       $+12, R8, R9
+	MOVQ         640(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z15
+	VPCMPGTD     Z5, Z15, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z15, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(R9), Z16
+	VPCMPGTD     Z5, Z16, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z16, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPBROADCASTD 8(R9), Z17
+	VPCMPGTD     Z5, Z17, K1
+	VBLENDMPS    Z4, Z13, K1, Z13
+	VPCMPGTD     Z8, Z17, K1
+	VBLENDMPS    Z4, Z14, K1, Z14
+	VPCMPGTD     Z6, Z15, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z15, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPCMPGTD     Z6, Z16, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z16, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	VPCMPGTD     Z6, Z17, K1
+	VBLENDMPS    Z13, Z4, K1, Z13
+	VPCMPGTD     Z7, Z17, K1
+	VBLENDMPS    Z14, Z4, K1, Z14
+	IMUL3Q       $+3264, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	ADDQ         $+1, R8
+	MOVQ         704(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+
+query2_end:
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	CMPQ DX, CX
+	JLT  page1
+
+page1_end:
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	VPXORD       X1, X1, X1
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x0000007f, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x7fc00000, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         24(DI), BX
+	MOVQ         $+0, DX
+	MOVQ         256(DI), SI
+	CMPQ         SI, $+1
+	JLT          softmax5_end
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z21
+	VMOVAPS Z4, Z22
+	MOVQ    $+0, R8
+	CMPQ    CX, $+1
+	JLT     chunk6_end
+
+chunk6:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R9), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
+	JLT     chunk6
+
+chunk6_end:
+	VPANDD     Z0, Z21, Z23
+	VPANDD     Z0, Z22, Z24
+	VPXORD     Z0, Z21, Z25
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z25, Z21, K1, Z21
+	VPCMPGTD   Z23, Z2, K1
+	VBLENDMPS  Z21, Z0, K1, Z21
+	VPXORD     Z0, Z22, Z23
+	VPCMPGTD   Z22, Z1, K1
+	VBLENDMPS  Z23, Z22, K1, Z22
+	VPCMPGTD   Z24, Z2, K1
+	VBLENDMPS  Z22, Z0, K1, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0x4e, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0xb1, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0x4e, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0xb1, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPXORD     Z0, Z21, Z22
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPXORD     X22, X22, X22
+	VPXORD     X23, X23, X23
+	MOVQ       $+0, R8
+	CMPQ       CX, $+1
+	JLT        chunk7_end
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z24
+	VMOVUPS     64(R9), Z25
+	VSUBPS      Z21, Z24, Z24
+	VSUBPS      Z21, Z25, Z25
+	VMAXPS      Z24, Z3, Z26
+	VMAXPS      Z25, Z3, Z27
+	VMINPS      Z26, Z5, Z26
+	VMINPS      Z27, Z5, Z27
+	VMOVAPS     Z7, Z28
+	VFMADD231PS Z6, Z26, Z28
+	VMOVAPS     Z7, Z29
+	VFMADD231PS Z6, Z27, Z29
+	VSUBPS      Z7, Z28, Z30
+	VSUBPS      Z7, Z29, Z31
+	VFMADD231PS Z8, Z30, Z26
+	VFMADD231PS Z9, Z30, Z26
+	VFMADD231PS Z8, Z31, Z27
+	VFMADD231PS Z9, Z31, Z27
+	VMOVAPS     Z11, Z30
+	VFMADD231PS Z26, Z10, Z30
+	VMOVAPS     Z11, Z31
+	VFMADD231PS Z27, Z10, Z31
+	VFMADD213PS Z12, Z26, Z30
+	VFMADD213PS Z12, Z27, Z31
+	VFMADD213PS Z13, Z26, Z30
+	VFMADD213PS Z13, Z27, Z31
+	VFMADD213PS Z14, Z26, Z30
+	VFMADD213PS Z14, Z27, Z31
+	VFMADD213PS Z15, Z26, Z30
+	VFMADD213PS Z15, Z27, Z31
+	VFMADD213PS Z16, Z26, Z30
+	VFMADD213PS Z16, Z26, Z30
+	VFMADD213PS Z16, Z27, Z31
+	VFMADD213PS Z16, Z27, Z31
+	VPADDD      Z17, Z28, Z26
+	VPADDD      Z17, Z29, Z27
+	VPSLLD      $0x17, Z26, Z26
+	VPSLLD      $0x17, Z27, Z27
+	VMULPS      Z26, Z30, Z26
+	VMULPS      Z27, Z31, Z27
+	VCMPPS      $0x11, Z18, Z24, K1
+	VBLENDMPS   Z1, Z26, K1, Z26
+	VCMPPS      $0x11, Z18, Z25, K1
+	VBLENDMPS   Z1, Z27, K1, Z27
+	VPANDD      Z0, Z24, Z24
+	VPCMPGTD    Z24, Z19, K1
+	VBLENDMPS   Z26, Z20, K1, Z24
+	VPANDD      Z0, Z25, Z25
+	VPCMPGTD    Z25, Z19, K1
+	VBLENDMPS   Z27, Z20, K1, Z25
+	VMOVUPS     Z24, (R9)
+	VMOVUPS     Z25, 64(R9)
+	VADDPS      Z24, Z22, Z22
+	VADDPS      Z25, Z23, Z23
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+
+chunk7_end:
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0x4e, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0xb1, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0x4e, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0xb1, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	IMUL3Q     $+2112, DX, SI
+	LEAQ       (BX)(SI*1), SI
+	VMOVSS     X21, 2048(SI)
+	VMOVSS     X22, 2052(SI)
+	ADDQ       $+1, DX
+	MOVQ       256(DI), SI
+	CMPQ       DX, SI
+	JLT        softmax5
+
+softmax5_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x4p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
 TEXT ·attend_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -3880,63 +3880,63 @@ TEXT ·attend_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+1088, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         448(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+8448, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -4056,7 +4056,7 @@ part3_end:
 	VMULPS       Z3, Z15, Z15
 	VMULPS       Z3, Z16, Z16
 	IMUL3Q       $+16, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z17
 	VPCMPGTD     Z5, Z17, K1
@@ -4105,15 +4105,15 @@ part3_end:
 	VMOVUPS      Z15, 3264(R9)
 	VMOVUPS      Z16, 3328(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -4157,15 +4157,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -4291,7 +4291,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -4299,7 +4299,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
+// attend_q8_0_avx512_32x8p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(8); prefetch keys +2048
 TEXT ·attend_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -4316,63 +4316,63 @@ TEXT ·attend_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+1088, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         448(DI), SI
+	MOVQ         512(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         448(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+16896, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -4556,7 +4556,7 @@ part3_end:
 	VMULPS       Z3, Z23, Z23
 	VMULPS       Z3, Z24, Z24
 	IMUL3Q       $+32, R8, R9
-	MOVQ         576(DI), R10
+	MOVQ         640(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z25
 	VPCMPGTD     Z5, Z25, K1
@@ -4657,15 +4657,15 @@ part3_end:
 	VMOVUPS      Z23, 7616(R9)
 	VMOVUPS      Z24, 7680(R9)
 	ADDQ         $+1, R8
-	MOVQ         640(DI), R9
+	MOVQ         704(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
 	CMPQ DX, CX
 	JLT  page1
 
@@ -4709,15 +4709,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -4843,7 +4843,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -4851,7 +4851,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// attend_q8_0_avx512_32x12: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)
 TEXT ·attend_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -4861,76 +4861,76 @@ TEXT ·attend_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Z0
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 320(DI)
+	VMOVUPS      Z1, 384(DI)
 	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 512(DI)
+	VMOVUPS      Z0, 576(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 576(DI)
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 384(DI)
+	VMOVUPS      Z0, 640(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         (DI), CX
-	MOVQ         CX, 704(DI)
-	VPBROADCASTD 104(DI), Z0
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 768(DI)
+	VPBROADCASTD 104(DI), Z0
+	MOVQ         40(DI), CX
+	MOVQ         CX, 832(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         32(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 512(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
 	IMULQ        CX, DX
 	SHRQ         $0x23, DX
 	MOVQ         72(DI), CX
 	MOVQ         $+0, SI
-	MOVQ         SI, 640(DI)
+	MOVQ         SI, 704(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	IMUL3Q       $+32, SI, SI
 	VPBROADCASTD SI, Z2
-	VPADDD       320(DI), Z2, Z3
-	VMOVUPS      Z3, 1024(DI)
-	VMOVUPS      576(DI), Z3
-	VPADDD       1024(DI), Z3, Z3
-	VMOVUPS      Z3, 832(DI)
-	VPADDD       512(DI), Z2, Z2
-	VPADDD       576(DI), Z2, Z3
+	VPADDD       384(DI), Z2, Z3
+	VMOVUPS      Z3, 1088(DI)
+	VMOVUPS      640(DI), Z3
+	VPADDD       1088(DI), Z3, Z3
 	VMOVUPS      Z3, 896(DI)
-	MOVQ         640(DI), SI
+	VPADDD       576(DI), Z2, Z2
+	VPADDD       640(DI), Z2, Z3
+	VMOVUPS      Z3, 960(DI)
+	MOVQ         704(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         448(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVLQSX      (SI), SI
 	IMULQ        BX, SI
 	IMUL3Q       $+1088, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         640(DI), R8
+	MOVQ         704(DI), R8
 	IMUL3Q       $+128, R8, R8
-	MOVQ         448(DI), R9
+	MOVQ         512(DI), R9
 	LEAQ         (R9)(R8*1), R8
-	MOVQ         R8, 960(DI)
+	MOVQ         R8, 1024(DI)
 	MOVQ         $+0, R8
 	CMPQ         DX, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+25344, R8, R9
-	MOVQ   704(DI), R10
+	MOVQ   768(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -5175,166 +5175,166 @@ part3_end:
 	VMULPS       Z0, Z25, Z25
 	VMULPS       Z0, Z26, Z26
 	IMUL3Q       $+48, R8, R9
-	MOVQ         768(DI), R10
+	MOVQ         832(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z3, K1, Z3
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z4, K1, Z4
 	VPBROADCASTD 4(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z5, K1, Z5
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z6, K1, Z6
 	VPBROADCASTD 8(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z7, K1, Z7
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z8, K1, Z8
 	VPBROADCASTD 12(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z9, K1, Z9
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z10, K1, Z10
 	VPBROADCASTD 16(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z11, K1, Z11
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z12, K1, Z12
 	VPBROADCASTD 20(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z13, K1, Z13
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z14, K1, Z14
 	VPBROADCASTD 24(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z15, K1, Z15
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z16, K1, Z16
 	VPBROADCASTD 28(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z17, K1, Z17
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z18, K1, Z18
 	VPBROADCASTD 32(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z19, K1, Z19
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z20, K1, Z20
 	VPBROADCASTD 36(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z21, K1, Z21
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z22, K1, Z22
 	VPBROADCASTD 40(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z23, K1, Z23
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z24, K1, Z24
 	VPBROADCASTD 44(R9), Z27
 	VPCMPGTD     Z2, Z27, K1
 	VBLENDMPS    Z1, Z25, K1, Z25
-	VMOVUPS      896(DI), Z28
+	VMOVUPS      960(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z1, Z26, K1, Z26
 	VPBROADCASTD (R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z3, Z1, K1, Z3
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z4, Z1, K1, Z4
 	VPBROADCASTD 4(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z5, Z1, K1, Z5
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z6, Z1, K1, Z6
 	VPBROADCASTD 8(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z7, Z1, K1, Z7
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z8, Z1, K1, Z8
 	VPBROADCASTD 12(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z9, Z1, K1, Z9
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z10, Z1, K1, Z10
 	VPBROADCASTD 16(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z11, Z1, K1, Z11
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z12, Z1, K1, Z12
 	VPBROADCASTD 20(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z13, Z1, K1, Z13
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z14, Z1, K1, Z14
 	VPBROADCASTD 24(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z15, Z1, K1, Z15
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z16, Z1, K1, Z16
 	VPBROADCASTD 28(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z17, Z1, K1, Z17
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z18, Z1, K1, Z18
 	VPBROADCASTD 32(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z19, Z1, K1, Z19
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z20, Z1, K1, Z20
 	VPBROADCASTD 36(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z21, Z1, K1, Z21
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z22, Z1, K1, Z22
 	VPBROADCASTD 40(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z23, Z1, K1, Z23
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z24, Z1, K1, Z24
 	VPBROADCASTD 44(R9), Z27
-	VMOVUPS      1024(DI), Z28
+	VMOVUPS      1088(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z25, Z1, K1, Z25
-	VMOVUPS      832(DI), Z28
+	VMOVUPS      896(DI), Z28
 	VPCMPGTD     Z28, Z27, K1
 	VBLENDMPS    Z26, Z1, K1, Z26
 	IMUL3Q       $+13056, R8, R9
-	MOVQ         960(DI), R10
+	MOVQ         1024(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VMOVUPS      Z3, (R9)
 	VMOVUPS      Z4, 64(R9)
@@ -5365,10 +5365,10 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 640(DI), SI
+	MOVQ 704(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 640(DI)
-	MOVQ 640(DI), SI
+	MOVQ SI, 704(DI)
+	MOVQ 704(DI), SI
 	CMPQ SI, CX
 	JLT  page1
 
@@ -5412,15 +5412,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z1, Z21
 	VMOVAPS Z1, Z22
@@ -5546,7 +5546,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
+	MOVQ       256(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -5554,7 +5554,7 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
+// attend_q4_0_avx512_32x1p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
 TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -5571,10 +5571,10 @@ TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -5582,55 +5582,55 @@ TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z4
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         32(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
-	MOVQ         640(DI), CX
+	MOVQ         72(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         704(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 768(DI)
 	MOVQ         $+0, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2112, DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -5732,7 +5732,7 @@ part3_end:
 	VMULPS       Z6, Z12, Z12
 	VMULPS       Z6, Z13, Z13
 	IMUL3Q       $+4, DX, SI
-	MOVQ         576(DI), R8
+	MOVQ         640(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VPBROADCASTD (SI), Z14
 	VPCMPGTD     Z8, Z14, K1
@@ -5744,445 +5744,20 @@ part3_end:
 	VPCMPGTD     Z10, Z14, K1
 	VBLENDMPS    Z13, Z7, K1, Z13
 	IMUL3Q       $+1088, DX, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z12, (SI)
-	VMOVUPS      Z13, 64(SI)
-	ADDQ         $+1, DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          query2
-
-query2_end:
-	MOVQ 448(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 640(DI), DX
-	CMPQ CX, DX
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax6_end
-
-softmax6:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    256(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk7_end
-
-chunk7:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk7
-
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
-
-chunk8:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z27, Z31
-	VFMADD213PS Z4, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
-
-chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       384(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax6
-
-softmax6_end:
-	VZEROUPPER
-	RET
-
-// attend_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
-TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z5
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         704(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         448(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z8
-	VPADDD       Z8, Z1, Z9
-	VPADDD       Z2, Z9, Z10
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z2, Z8, Z11
-	MOVQ         448(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         320(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         256(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         448(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         384(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 768(DI)
-	MOVQ         $+0, DX
-	MOVQ         640(DI), SI
-	CMPQ         SI, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+4224, DX, SI
-	MOVQ   512(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q     $+576, R8, R9
-	LEAQ       (CX)(R9*1), R9
-	PREFETCHT0 2560(R9)
-	VCVTPH2PS  512(R9), Z16
-	VCVTPH2PS  544(R9), Z17
-	IMUL3Q     $+128, R8, R10
-	LEAQ       (SI)(R10*1), R10
-	MOVQ       $+0, R11
-
-half4:
-	VPBROADCASTD R11, Z18
-	VCVTDQ2PS    Z18, Z18
-	VFMADD213PS  Z4, Z3, Z18
-	IMUL3Q       $+225, R11, R12
-	ADDQ         $+15, R12
-	VPBROADCASTD R12, Z19
-	IMUL3Q       $+64, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	MOVQ         $+0, R13
-
-depth5:
-	IMUL3Q       $+128, R13, R14
-	LEAQ         (R9)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVZXBD    (R14), Z20
-	VPANDD       Z19, Z20, Z20
-	VPMOVZXBD    16(R14), Z21
-	VPANDD       Z19, Z21, Z21
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  Z5, Z18, Z20
-	VFMADD213PS  Z5, Z18, Z21
-	VMULPS       Z16, Z20, Z20
-	VMULPS       Z17, Z21, Z21
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z22
-	VFMADD231PS  Z22, Z20, Z12
-	VFMADD231PS  Z22, Z21, Z13
-	VPBROADCASTD 2112(R15), Z22
-	VFMADD231PS  Z22, Z20, Z14
-	VFMADD231PS  Z22, Z21, Z15
-	VPMOVZXBD    32(R14), Z20
-	VPANDD       Z19, Z20, Z20
-	VPMOVZXBD    48(R14), Z21
-	VPANDD       Z19, Z21, Z21
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  Z5, Z18, Z20
-	VFMADD213PS  Z5, Z18, Z21
-	VMULPS       Z16, Z20, Z20
-	VMULPS       Z17, Z21, Z21
-	VPBROADCASTD 4(R15), Z22
-	VFMADD231PS  Z22, Z20, Z12
-	VFMADD231PS  Z22, Z21, Z13
-	VPBROADCASTD 2116(R15), Z22
-	VFMADD231PS  Z22, Z20, Z14
-	VFMADD231PS  Z22, Z21, Z15
-	PREFETCHT0   2112(R14)
-	VPMOVZXBD    64(R14), Z20
-	VPANDD       Z19, Z20, Z20
-	VPMOVZXBD    80(R14), Z21
-	VPANDD       Z19, Z21, Z21
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  Z5, Z18, Z20
-	VFMADD213PS  Z5, Z18, Z21
-	VMULPS       Z16, Z20, Z20
-	VMULPS       Z17, Z21, Z21
-	VPBROADCASTD 8(R15), Z22
-	VFMADD231PS  Z22, Z20, Z12
-	VFMADD231PS  Z22, Z21, Z13
-	VPBROADCASTD 2120(R15), Z22
-	VFMADD231PS  Z22, Z20, Z14
-	VFMADD231PS  Z22, Z21, Z15
-	VPMOVZXBD    96(R14), Z20
-	VPANDD       Z19, Z20, Z20
-	VPMOVZXBD    112(R14), Z21
-	VPANDD       Z19, Z21, Z21
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  Z5, Z18, Z20
-	VFMADD213PS  Z5, Z18, Z21
-	VMULPS       Z16, Z20, Z20
-	VMULPS       Z17, Z21, Z21
-	VPBROADCASTD 12(R15), Z22
-	VFMADD231PS  Z22, Z20, Z12
-	VFMADD231PS  Z22, Z21, Z13
-	VPBROADCASTD 2124(R15), Z22
-	VFMADD231PS  Z22, Z20, Z14
-	VFMADD231PS  Z22, Z21, Z15
-	ADDQ         $+1, R13
-	CMPQ         R13, $+4
-	JLT          depth5
-	ADDQ         $+1, R11
-	CMPQ         R11, $+2
-	JLT          half4
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	VMULPS       Z6, Z15, Z15
-	IMUL3Q       $+8, DX, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VPBROADCASTD (SI), Z16
-	VPCMPGTD     Z8, Z16, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z16, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 4(SI), Z17
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPCMPGTD     Z11, Z17, K1
-	VBLENDMPS    Z7, Z15, K1, Z15
-	VPCMPGTD     Z9, Z16, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z10, Z16, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z9, Z17, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	VPCMPGTD     Z10, Z17, K1
-	VBLENDMPS    Z15, Z7, K1, Z15
-	IMUL3Q       $+2176, DX, SI
 	MOVQ         768(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VMOVUPS      Z12, (SI)
 	VMOVUPS      Z13, 64(SI)
-	VMOVUPS      Z14, 1088(SI)
-	VMOVUPS      Z15, 1152(SI)
 	ADDQ         $+1, DX
-	MOVQ         640(DI), SI
+	MOVQ         448(DI), SI
 	CMPQ         DX, SI
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
 	MOVQ 704(DI), DX
 	CMPQ CX, DX
 	JLT  page1
@@ -6225,15 +5800,15 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    384(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
@@ -6363,7 +5938,7 @@ chunk8_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       448(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 
@@ -6371,7 +5946,432 @@ softmax6_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
+// attend_q4_0_avx512_32x2p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         (DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         32(DI), CX
+	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         768(DI), CX
+	CMPQ         CX, $+1
+	JLT          page1_end
+
+page1:
+	MOVQ         512(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z8
+	VPADDD       Z8, Z1, Z9
+	VPADDD       Z2, Z9, Z10
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z2, Z8, Z11
+	MOVQ         512(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         384(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         320(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         512(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         448(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         $+0, DX
+	MOVQ         704(DI), SI
+	CMPQ         SI, $+1
+	JLT          query2_end
+
+query2:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   576(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    part3_end
+
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z16
+	VCVTPH2PS  544(R9), Z17
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z18
+	VCVTDQ2PS    Z18, Z18
+	VFMADD213PS  Z4, Z3, Z18
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z19
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    16(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2112(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	VPMOVZXBD    32(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    48(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 4(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2116(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    80(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 8(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2120(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	VPMOVZXBD    96(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    112(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 12(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2124(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+
+part3_end:
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMULPS       Z6, Z15, Z15
+	IMUL3Q       $+8, DX, SI
+	MOVQ         640(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z16
+	VPCMPGTD     Z8, Z16, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z16, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 4(SI), Z17
+	VPCMPGTD     Z8, Z17, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPCMPGTD     Z11, Z17, K1
+	VBLENDMPS    Z7, Z15, K1, Z15
+	VPCMPGTD     Z9, Z16, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z10, Z16, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z9, Z17, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	VPCMPGTD     Z10, Z17, K1
+	VBLENDMPS    Z15, Z7, K1, Z15
+	IMUL3Q       $+2176, DX, SI
+	MOVQ         832(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 1088(SI)
+	VMOVUPS      Z15, 1152(SI)
+	ADDQ         $+1, DX
+	MOVQ         704(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+
+query2_end:
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 768(DI), DX
+	CMPQ CX, DX
+	JLT  page1
+
+page1_end:
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	VPXORD       X1, X1, X1
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x0000007f, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x7fc00000, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         24(DI), BX
+	MOVQ         $+0, CX
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          softmax6_end
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    448(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
+	MOVQ    $+0, SI
+	MOVQ    768(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk7_end
+
+chunk7:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R8), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, SI
+	MOVQ    768(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk7
+
+chunk7_end:
+	VPANDD     Z0, Z21, Z23
+	VPANDD     Z0, Z22, Z24
+	VPXORD     Z0, Z21, Z25
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z25, Z21, K1, Z21
+	VPCMPGTD   Z23, Z2, K1
+	VBLENDMPS  Z21, Z0, K1, Z21
+	VPXORD     Z0, Z22, Z23
+	VPCMPGTD   Z22, Z1, K1
+	VBLENDMPS  Z23, Z22, K1, Z22
+	VPCMPGTD   Z24, Z2, K1
+	VBLENDMPS  Z22, Z0, K1, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0x4e, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0xb1, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0x4e, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0xb1, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPXORD     Z0, Z21, Z22
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPXORD     X22, X22, X22
+	VPXORD     X23, X23, X23
+	MOVQ       $+0, SI
+	MOVQ       768(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk8_end
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z24
+	VMOVUPS     64(R8), Z25
+	VSUBPS      Z21, Z24, Z24
+	VSUBPS      Z21, Z25, Z25
+	VMAXPS      Z24, Z3, Z26
+	VMAXPS      Z25, Z3, Z27
+	VMINPS      Z26, Z5, Z26
+	VMINPS      Z27, Z5, Z27
+	VMOVAPS     Z8, Z28
+	VFMADD231PS Z6, Z26, Z28
+	VMOVAPS     Z8, Z29
+	VFMADD231PS Z6, Z27, Z29
+	VSUBPS      Z8, Z28, Z30
+	VSUBPS      Z8, Z29, Z31
+	VFMADD231PS Z9, Z30, Z26
+	VFMADD231PS Z10, Z30, Z26
+	VFMADD231PS Z9, Z31, Z27
+	VFMADD231PS Z10, Z31, Z27
+	VMOVAPS     Z12, Z30
+	VFMADD231PS Z26, Z11, Z30
+	VMOVAPS     Z12, Z31
+	VFMADD231PS Z27, Z11, Z31
+	VFMADD213PS Z13, Z26, Z30
+	VFMADD213PS Z13, Z27, Z31
+	VFMADD213PS Z14, Z26, Z30
+	VFMADD213PS Z14, Z27, Z31
+	VFMADD213PS Z15, Z26, Z30
+	VFMADD213PS Z15, Z27, Z31
+	VFMADD213PS Z16, Z26, Z30
+	VFMADD213PS Z16, Z27, Z31
+	VFMADD213PS Z4, Z26, Z30
+	VFMADD213PS Z4, Z26, Z30
+	VFMADD213PS Z4, Z27, Z31
+	VFMADD213PS Z4, Z27, Z31
+	VPADDD      Z17, Z28, Z26
+	VPADDD      Z17, Z29, Z27
+	VPSLLD      $0x17, Z26, Z26
+	VPSLLD      $0x17, Z27, Z27
+	VMULPS      Z26, Z30, Z26
+	VMULPS      Z27, Z31, Z27
+	VCMPPS      $0x11, Z18, Z24, K1
+	VBLENDMPS   Z1, Z26, K1, Z26
+	VCMPPS      $0x11, Z18, Z25, K1
+	VBLENDMPS   Z1, Z27, K1, Z27
+	VPANDD      Z0, Z24, Z24
+	VPCMPGTD    Z24, Z19, K1
+	VBLENDMPS   Z26, Z20, K1, Z24
+	VPANDD      Z0, Z25, Z25
+	VPCMPGTD    Z25, Z19, K1
+	VBLENDMPS   Z27, Z20, K1, Z25
+	VMOVUPS     Z24, (R8)
+	VMOVUPS     Z25, 64(R8)
+	VADDPS      Z24, Z22, Z22
+	VADDPS      Z25, Z23, Z23
+	ADDQ        $+1, SI
+	MOVQ        768(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+
+chunk8_end:
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0x4e, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0xb1, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0x4e, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0xb1, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	IMUL3Q     $+2112, CX, DX
+	LEAQ       (BX)(DX*1), DX
+	VMOVSS     X21, 2048(DX)
+	VMOVSS     X22, 2052(DX)
+	ADDQ       $+1, CX
+	MOVQ       256(DI), DX
+	CMPQ       CX, DX
+	JLT        softmax6
+
+softmax6_end:
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x3p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
 TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -6388,10 +6388,10 @@ TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -6399,65 +6399,65 @@ TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z4
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+2, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), CX
+	MOVQ         DX, 704(DI)
+	MOVQ         704(DI), CX
 	SHRQ         $0x21, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 832(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         768(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         832(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 768(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         SI, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+6336, DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -6591,7 +6591,7 @@ part3_end:
 	VMULPS       Z6, Z16, Z16
 	VMULPS       Z6, Z17, Z17
 	IMUL3Q       $+12, DX, SI
-	MOVQ         576(DI), R8
+	MOVQ         640(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VPBROADCASTD (SI), Z18
 	VPCMPGTD     Z8, Z18, K1
@@ -6621,7 +6621,7 @@ part3_end:
 	VPCMPGTD     Z10, Z20, K1
 	VBLENDMPS    Z17, Z7, K1, Z17
 	IMUL3Q       $+3264, DX, SI
-	MOVQ         704(DI), R8
+	MOVQ         768(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VMOVUPS      Z12, (SI)
 	VMOVUPS      Z13, 64(SI)
@@ -6630,16 +6630,16 @@ part3_end:
 	VMOVUPS      Z16, 2176(SI)
 	VMOVUPS      Z17, 2240(SI)
 	ADDQ         $+1, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         DX, SI
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 768(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 832(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -6681,20 +6681,20 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -6706,7 +6706,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -6738,7 +6738,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       768(DI), R8
+	MOVQ       832(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -6800,7 +6800,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        768(DI), R8
+	MOVQ        832(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -6819,7 +6819,7 @@ chunk8_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       256(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 
@@ -6827,7 +6827,7 @@ softmax6_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
+// attend_q4_0_avx512_32x4p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
 TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -6844,10 +6844,10 @@ TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPADDD       Z0, Z2, Z0
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -6855,61 +6855,61 @@ TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z4
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         $+0, CX
+	MOVQ         16(DI), CX
 	MOVQ         CX, 448(DI)
-	MOVQ         768(DI), CX
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 832(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         832(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 768(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         SI, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+8448, DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -7059,7 +7059,7 @@ part3_end:
 	VMULPS       Z6, Z18, Z18
 	VMULPS       Z6, Z19, Z19
 	IMUL3Q       $+16, DX, SI
-	MOVQ         576(DI), R8
+	MOVQ         640(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VPBROADCASTD (SI), Z20
 	VPCMPGTD     Z8, Z20, K1
@@ -7098,7 +7098,7 @@ part3_end:
 	VPCMPGTD     Z10, Z23, K1
 	VBLENDMPS    Z19, Z7, K1, Z19
 	IMUL3Q       $+4352, DX, SI
-	MOVQ         704(DI), R8
+	MOVQ         768(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VMOVUPS      Z12, (SI)
 	VMOVUPS      Z13, 64(SI)
@@ -7109,16 +7109,16 @@ part3_end:
 	VMOVUPS      Z18, 3264(SI)
 	VMOVUPS      Z19, 3328(SI)
 	ADDQ         $+1, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         DX, SI
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 768(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 832(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -7160,20 +7160,20 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -7185,7 +7185,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -7217,7 +7217,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       768(DI), R8
+	MOVQ       832(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -7279,7 +7279,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        768(DI), R8
+	MOVQ        832(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -7298,7 +7298,7 @@ chunk8_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       256(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 
@@ -7306,7 +7306,7 @@ softmax6_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
+// attend_q4_0_avx512_32x8p2: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(8); prefetch keys +2048
 TEXT ·attend_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -7316,20 +7316,20 @@ TEXT ·attend_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Z0
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 768(DI)
+	VMOVUPS      Z1, 832(DI)
 	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 832(DI)
+	VMOVUPS      Z0, 896(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 960(DI)
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
+	VMOVUPS      Z0, 1024(DI)
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z0
@@ -7337,61 +7337,61 @@ TEXT ·attend_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z1
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         (DI), CX
-	MOVQ         CX, 512(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), CX
+	MOVQ         32(DI), CX
 	MOVQ         CX, 576(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         40(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	ADDQ         $+7, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x03, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
-	MOVQ         $+0, CX
+	MOVQ         16(DI), CX
 	MOVQ         CX, 448(DI)
-	MOVQ         896(DI), CX
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         704(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         960(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         448(DI), CX
+	MOVQ         512(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z5
-	VPADDD       768(DI), Z5, Z6
-	VPADDD       960(DI), Z6, Z7
-	VPADDD       832(DI), Z5, Z5
-	VPADDD       960(DI), Z5, Z8
-	MOVQ         448(DI), CX
+	VPADDD       832(DI), Z5, Z6
+	VPADDD       1024(DI), Z6, Z7
+	VPADDD       896(DI), Z5, Z5
+	VPADDD       1024(DI), Z5, Z8
+	MOVQ         512(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         448(DI), DX
+	MOVQ         512(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 768(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         SI, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+16896, DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -7605,7 +7605,7 @@ part3_end:
 	VMULPS       Z3, Z23, Z23
 	VMULPS       Z3, Z24, Z24
 	IMUL3Q       $+32, DX, SI
-	MOVQ         576(DI), R8
+	MOVQ         640(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VPBROADCASTD (SI), Z25
 	VPCMPGTD     Z5, Z25, K1
@@ -7688,7 +7688,7 @@ part3_end:
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z24, Z4, K1, Z24
 	IMUL3Q       $+8704, DX, SI
-	MOVQ         704(DI), R8
+	MOVQ         768(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VMOVUPS      Z9, (SI)
 	VMOVUPS      Z10, 64(SI)
@@ -7707,16 +7707,16 @@ part3_end:
 	VMOVUPS      Z23, 7616(SI)
 	VMOVUPS      Z24, 7680(SI)
 	ADDQ         $+1, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	CMPQ         DX, SI
 	JLT          query2
 
 query2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 896(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 960(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -7758,20 +7758,20 @@ page1_end:
 	VPBROADCASTD AX, Z19
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z20
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -7783,7 +7783,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -7815,7 +7815,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       896(DI), R8
+	MOVQ       960(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -7877,7 +7877,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        896(DI), R8
+	MOVQ        960(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -7896,7 +7896,7 @@ chunk8_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       256(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 
@@ -7904,7 +7904,7 @@ softmax6_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// attend_q4_0_avx512_32x12: depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)
 TEXT ·attend_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -7914,96 +7914,96 @@ TEXT ·attend_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Z0
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 320(DI)
+	VMOVUPS      Z1, 384(DI)
 	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 384(DI)
+	VMOVUPS      Z0, 448(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 448(DI)
+	VMOVUPS      Z0, 512(DI)
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 1472(DI)
+	VMOVUPS      Z0, 1536(DI)
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 1344(DI)
-	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 576(DI)
+	VMOVUPS      Z0, 1408(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z0
-	MOVQ         (DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 960(DI)
 	VPBROADCASTD 104(DI), Z1
-	VMOVUPS      Z1, 1088(DI)
-	MOVQ         8(DI), CX
-	MOVQ         CX, 1024(DI)
+	VMOVUPS      Z1, 1152(DI)
+	MOVQ         40(DI), CX
+	MOVQ         CX, 1088(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
-	VMOVUPS      Z1, 1280(DI)
-	MOVQ         32(DI), CX
-	MOVQ         CX, 640(DI)
+	VMOVUPS      Z1, 1344(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 704(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 1216(DI)
-	MOVQ         1216(DI), DX
+	MOVQ         DX, 1280(DI)
+	MOVQ         1280(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 1216(DI)
-	MOVQ         1216(DI), CX
+	MOVQ         DX, 1280(DI)
+	MOVQ         1280(DI), CX
 	SHRQ         $0x23, CX
-	MOVQ         CX, 1216(DI)
+	MOVQ         CX, 1280(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 1408(DI)
+	MOVQ         CX, 1472(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         1408(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         1472(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         832(DI), CX
+	MOVQ         896(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z1
-	VPADDD       320(DI), Z1, Z2
-	VMOVUPS      Z2, 768(DI)
-	VMOVUPS      448(DI), Z2
-	VPADDD       768(DI), Z2, Z2
-	VMOVUPS      Z2, 512(DI)
-	VPADDD       384(DI), Z1, Z1
-	VMOVUPS      Z1, 960(DI)
-	VMOVUPS      448(DI), Z1
-	VPADDD       960(DI), Z1, Z1
-	VMOVUPS      Z1, 704(DI)
-	MOVQ         832(DI), CX
+	VPADDD       384(DI), Z1, Z2
+	VMOVUPS      Z2, 832(DI)
+	VMOVUPS      512(DI), Z2
+	VPADDD       832(DI), Z2, Z2
+	VMOVUPS      Z2, 576(DI)
+	VPADDD       448(DI), Z1, Z1
+	VMOVUPS      Z1, 1024(DI)
+	VMOVUPS      512(DI), Z1
+	VPADDD       1024(DI), Z1, Z1
+	VMOVUPS      Z1, 768(DI)
+	MOVQ         896(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         576(DI), DX
+	MOVQ         640(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         832(DI), DX
+	MOVQ         896(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         640(DI), SI
+	MOVQ         704(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 1152(DI)
+	MOVQ         DX, 1216(DI)
 	MOVQ         $+0, DX
-	MOVQ         1216(DI), SI
+	MOVQ         1280(DI), SI
 	CMPQ         SI, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+25344, DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -8045,8 +8045,8 @@ part3:
 half4:
 	VPBROADCASTD R11, Z27
 	VCVTDQ2PS    Z27, Z27
-	VMOVUPS      1344(DI), Z28
-	VFMADD132PS  1472(DI), Z28, Z27
+	VMOVUPS      1408(DI), Z28
+	VFMADD132PS  1536(DI), Z28, Z27
 	IMUL3Q       $+225, R11, R12
 	ADDQ         $+15, R12
 	VPBROADCASTD R12, Z28
@@ -8254,251 +8254,251 @@ depth5:
 	JLT          part3
 
 part3_end:
-	VMULPS       1088(DI), Z1, Z1
-	VMULPS       1088(DI), Z2, Z2
-	VMULPS       1088(DI), Z3, Z3
-	VMULPS       1088(DI), Z4, Z4
-	VMULPS       1088(DI), Z5, Z5
-	VMULPS       1088(DI), Z6, Z6
-	VMULPS       1088(DI), Z7, Z7
-	VMULPS       1088(DI), Z8, Z8
-	VMULPS       1088(DI), Z9, Z9
-	VMULPS       1088(DI), Z10, Z10
-	VMULPS       1088(DI), Z11, Z11
-	VMULPS       1088(DI), Z12, Z12
-	VMULPS       1088(DI), Z13, Z13
-	VMULPS       1088(DI), Z14, Z14
-	VMULPS       1088(DI), Z15, Z15
-	VMULPS       1088(DI), Z16, Z16
-	VMULPS       1088(DI), Z17, Z17
-	VMULPS       1088(DI), Z18, Z18
-	VMULPS       1088(DI), Z19, Z19
-	VMULPS       1088(DI), Z20, Z20
-	VMULPS       1088(DI), Z21, Z21
-	VMULPS       1088(DI), Z22, Z22
-	VMULPS       1088(DI), Z23, Z23
-	VMULPS       1088(DI), Z24, Z24
+	VMULPS       1152(DI), Z1, Z1
+	VMULPS       1152(DI), Z2, Z2
+	VMULPS       1152(DI), Z3, Z3
+	VMULPS       1152(DI), Z4, Z4
+	VMULPS       1152(DI), Z5, Z5
+	VMULPS       1152(DI), Z6, Z6
+	VMULPS       1152(DI), Z7, Z7
+	VMULPS       1152(DI), Z8, Z8
+	VMULPS       1152(DI), Z9, Z9
+	VMULPS       1152(DI), Z10, Z10
+	VMULPS       1152(DI), Z11, Z11
+	VMULPS       1152(DI), Z12, Z12
+	VMULPS       1152(DI), Z13, Z13
+	VMULPS       1152(DI), Z14, Z14
+	VMULPS       1152(DI), Z15, Z15
+	VMULPS       1152(DI), Z16, Z16
+	VMULPS       1152(DI), Z17, Z17
+	VMULPS       1152(DI), Z18, Z18
+	VMULPS       1152(DI), Z19, Z19
+	VMULPS       1152(DI), Z20, Z20
+	VMULPS       1152(DI), Z21, Z21
+	VMULPS       1152(DI), Z22, Z22
+	VMULPS       1152(DI), Z23, Z23
+	VMULPS       1152(DI), Z24, Z24
 	IMUL3Q       $+48, DX, SI
-	MOVQ         1024(DI), R8
+	MOVQ         1088(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VPBROADCASTD (SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z1, K1, Z1
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z2, K1, Z2
 	VPBROADCASTD 4(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z3, K1, Z3
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z4, K1, Z4
 	VPBROADCASTD 8(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z5, K1, Z5
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z6, K1, Z6
 	VPBROADCASTD 12(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z7, K1, Z7
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z8, K1, Z8
 	VPBROADCASTD 16(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z9, K1, Z9
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z10, K1, Z10
 	VPBROADCASTD 20(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z11, K1, Z11
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z12, K1, Z12
 	VPBROADCASTD 24(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z13, K1, Z13
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z14, K1, Z14
 	VPBROADCASTD 28(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z15, K1, Z15
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z16, K1, Z16
 	VPBROADCASTD 32(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z17, K1, Z17
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z18, K1, Z18
 	VPBROADCASTD 36(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z19, K1, Z19
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z20, K1, Z20
 	VPBROADCASTD 40(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z21, K1, Z21
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z22, K1, Z22
 	VPBROADCASTD 44(SI), Z25
-	VMOVUPS      960(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      1024(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z23, K1, Z23
-	VMOVUPS      704(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z27, Z24, K1, Z24
 	VPBROADCASTD (SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z1, Z27, K1, Z1
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z2, Z27, K1, Z2
 	VPBROADCASTD 4(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z3, Z27, K1, Z3
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z4, Z27, K1, Z4
 	VPBROADCASTD 8(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z5, Z27, K1, Z5
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z6, Z27, K1, Z6
 	VPBROADCASTD 12(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z7, Z27, K1, Z7
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z8, Z27, K1, Z8
 	VPBROADCASTD 16(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z9, Z27, K1, Z9
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z10, Z27, K1, Z10
 	VPBROADCASTD 20(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z11, Z27, K1, Z11
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z12, Z27, K1, Z12
 	VPBROADCASTD 24(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z13, Z27, K1, Z13
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z14, Z27, K1, Z14
 	VPBROADCASTD 28(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z15, Z27, K1, Z15
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z16, Z27, K1, Z16
 	VPBROADCASTD 32(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z17, Z27, K1, Z17
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z18, Z27, K1, Z18
 	VPBROADCASTD 36(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z19, Z27, K1, Z19
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z20, Z27, K1, Z20
 	VPBROADCASTD 40(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z21, Z27, K1, Z21
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z22, Z27, K1, Z22
 	VPBROADCASTD 44(SI), Z25
-	VMOVUPS      768(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      832(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z23, Z27, K1, Z23
-	VMOVUPS      512(DI), Z26
-	VMOVUPS      1280(DI), Z27
+	VMOVUPS      576(DI), Z26
+	VMOVUPS      1344(DI), Z27
 	VPCMPGTD     Z26, Z25, K1
 	VBLENDMPS    Z24, Z27, K1, Z24
 	IMUL3Q       $+13056, DX, SI
-	MOVQ         1152(DI), R8
+	MOVQ         1216(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	VMOVUPS      Z1, (SI)
 	VMOVUPS      Z2, 64(SI)
@@ -8525,16 +8525,16 @@ part3_end:
 	VMOVUPS      Z23, 11968(SI)
 	VMOVUPS      Z24, 12032(SI)
 	ADDQ         $+1, DX
-	MOVQ         1216(DI), SI
+	MOVQ         1280(DI), SI
 	CMPQ         DX, SI
 	JLT          query2
 
 query2_end:
-	MOVQ 832(DI), CX
+	MOVQ 896(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 832(DI)
-	MOVQ 832(DI), CX
-	MOVQ 1408(DI), DX
+	MOVQ CX, 896(DI)
+	MOVQ 896(DI), CX
+	MOVQ 1472(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -8576,20 +8576,20 @@ page1_end:
 	VPBROADCASTD AX, Z17
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z18
-	MOVQ         40(DI), BX
+	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1280(DI), Z19
-	VMOVUPS 1280(DI), Z20
+	VMOVUPS 1344(DI), Z19
+	VMOVUPS 1344(DI), Z20
 	MOVQ    $+0, SI
-	MOVQ    1408(DI), R8
+	MOVQ    1472(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -8601,7 +8601,7 @@ chunk7:
 	VMOVUPS 64(R8), Z21
 	VMAXPS  Z20, Z21, Z20
 	ADDQ    $+1, SI
-	MOVQ    1408(DI), R8
+	MOVQ    1472(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -8633,7 +8633,7 @@ chunk7_end:
 	VPXORD     X20, X20, X20
 	VPXORD     X21, X21, X21
 	MOVQ       $+0, SI
-	MOVQ       1408(DI), R8
+	MOVQ       1472(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -8670,10 +8670,10 @@ chunk8:
 	VFMADD213PS Z13, Z25, Z29
 	VFMADD213PS Z14, Z24, Z28
 	VFMADD213PS Z14, Z25, Z29
-	VFMADD213PS 1344(DI), Z24, Z28
-	VFMADD213PS 1344(DI), Z24, Z28
-	VFMADD213PS 1344(DI), Z25, Z29
-	VFMADD213PS 1344(DI), Z25, Z29
+	VFMADD213PS 1408(DI), Z24, Z28
+	VFMADD213PS 1408(DI), Z24, Z28
+	VFMADD213PS 1408(DI), Z25, Z29
+	VFMADD213PS 1408(DI), Z25, Z29
 	VPADDD      Z15, Z26, Z24
 	VPADDD      Z15, Z27, Z25
 	VPSLLD      $0x17, Z24, Z24
@@ -8695,7 +8695,7 @@ chunk8:
 	VADDPS      Z22, Z20, Z20
 	VADDPS      Z23, Z21, Z21
 	ADDQ        $+1, SI
-	MOVQ        1408(DI), R8
+	MOVQ        1472(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -8714,7 +8714,7 @@ chunk8_end:
 	VMOVSS     X19, 2048(DX)
 	VMOVSS     X20, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       192(DI), DX
+	MOVQ       256(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 

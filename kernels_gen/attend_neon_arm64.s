@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// attend_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
+// attend_neon_32x1p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048
 TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -14,22 +14,22 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800281 // movz x1, #20
@@ -38,26 +38,26 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9009805 // str x5, [x0, #304]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf900a805 // str x5, [x0, #336]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
@@ -66,25 +66,25 @@ page1:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x4e040cc6 // dup v6.4s, w6
-	WORD $0x3dc02407 // ldr q7, [x0, #144]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
-	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
 	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
 	WORD $0x4eaa84ea // add v10.4s, v7.4s, v10.4s
 	WORD $0x4ea084eb // add v11.4s, v7.4s, v0.4s
 	WORD $0x4ea184ec // add v12.4s, v7.4s, v1.4s
 	WORD $0x4ea284ed // add v13.4s, v7.4s, v2.4s
 	WORD $0x4ea384ee // add v14.4s, v7.4s, v3.4s
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
-	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eaf84cf // add v15.4s, v6.4s, v15.4s
-	WORD $0x3dc04010 // ldr q16, [x0, #256]
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
 	WORD $0x4eb084d0 // add v16.4s, v6.4s, v16.4s
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
 	WORD $0x4eb184d1 // add v17.4s, v6.4s, v17.4s
 	WORD $0x4ea084d2 // add v18.4s, v6.4s, v0.4s
 	WORD $0x4ea184d3 // add v19.4s, v6.4s, v1.4s
@@ -92,20 +92,20 @@ page1:
 	WORD $0x4ea384d5 // add v21.4s, v6.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9407809 // ldr x9, [x0, #240]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT query2_end
@@ -331,13 +331,13 @@ part3_end:
 	WORD $0x3d80193c // str q28, [x9, #96]
 	WORD $0x3d801d3d // str q29, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT query2
 
 query2_end:
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -349,74 +349,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x3d80d803 // str q3, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -424,7 +424,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
 	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
@@ -435,7 +435,7 @@ softmax5:
 	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk6_end
@@ -477,7 +477,7 @@ chunk6:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk6
 
@@ -485,22 +485,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x3d807010 // str q16, [x0, #448]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x3d806c10 // str q16, [x0, #432]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -508,7 +508,7 @@ chunk6_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -516,8 +516,8 @@ chunk6_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -525,8 +525,8 @@ chunk6_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -534,8 +534,8 @@ chunk6_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -544,8 +544,8 @@ chunk6_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
-	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -554,8 +554,8 @@ chunk6_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
-	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc05c0c // ldr q12, [x0, #368]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -565,8 +565,8 @@ chunk6_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -582,14 +582,6 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808007 // str q7, [x0, #512]
@@ -597,8 +589,16 @@ chunk6_end:
 	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -616,116 +616,116 @@ chunk7:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
-	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x3dc0c014 // ldr q20, [x0, #768]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0b015 // ldr q21, [x0, #704]
+	WORD $0x3dc0c015 // ldr q21, [x0, #768]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0b016 // ldr q22, [x0, #704]
+	WORD $0x3dc0c016 // ldr q22, [x0, #768]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -735,125 +735,125 @@ chunk7:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -887,21 +887,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0e40e // ldr q14, [x0, #912]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0e411 // ldr q17, [x0, #912]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x3dc0e414 // ldr q20, [x0, #912]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -919,91 +919,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641cf1 // bsl v17.16b, v7.16b, v4.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641dd1 // bsl v17.16b, v14.16b, v4.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d11 // bsl v17.16b, v8.16b, v4.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d31 // bsl v17.16b, v9.16b, v4.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d51 // bsl v17.16b, v10.16b, v4.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d71 // bsl v17.16b, v11.16b, v4.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d91 // bsl v17.16b, v12.16b, v4.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641db1 // bsl v17.16b, v13.16b, v4.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -1015,48 +1015,48 @@ chunk7:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d807c0f // str q15, [x0, #496]
 	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -1070,14 +1070,14 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
 softmax5_end:
 	RET
 
-// attend_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
+// attend_neon_32x2p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
 TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -1089,126 +1089,126 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf900b002 // str x2, [x0, #352]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf900d802 // str x2, [x0, #432]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf900c805 // str x5, [x0, #400]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf900c005 // str x5, [x0, #384]
+	WORD $0xf940c005 // ldr x5, [x0, #384]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xf900f006 // str x6, [x0, #480]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900c006 // str x6, [x0, #384]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf900e006 // str x6, [x0, #448]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc02403 // ldr q3, [x0, #144]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3d805804 // str q4, [x0, #352]
 	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3d805c04 // str q4, [x0, #368]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc02804 // ldr q4, [x0, #160]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d808404 // str q4, [x0, #528]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3d808c04 // str q4, [x0, #560]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d809804 // str q4, [x0, #608]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xf940d807 // ldr x7, [x0, #432]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf940e007 // ldr x7, [x0, #448]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1435,19 +1435,19 @@ part3_end:
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc08c18 // ldr q24, [x0, #560]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e681c39 // bsl v25.16b, v1.16b, v8.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc09018 // ldr q24, [x0, #576]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e691c39 // bsl v25.16b, v1.16b, v9.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc09418 // ldr q24, [x0, #592]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6a1c39 // bsl v25.16b, v1.16b, v10.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6b1c39 // bsl v25.16b, v1.16b, v11.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
@@ -1465,19 +1465,19 @@ part3_end:
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc08c18 // ldr q24, [x0, #560]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e701c39 // bsl v25.16b, v1.16b, v16.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc09018 // ldr q24, [x0, #576]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e711c39 // bsl v25.16b, v1.16b, v17.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc09418 // ldr q24, [x0, #592]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e721c39 // bsl v25.16b, v1.16b, v18.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e731c39 // bsl v25.16b, v1.16b, v19.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
@@ -1494,31 +1494,31 @@ part3_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc04818 // ldr q24, [x0, #288]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x3dc05c18 // ldr q24, [x0, #368]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d79 // bsl v25.16b, v11.16b, v1.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
 	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
 	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
 	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
@@ -1527,31 +1527,31 @@ part3_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc04818 // ldr q24, [x0, #288]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x3dc05c18 // ldr q24, [x0, #368]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e79 // bsl v25.16b, v19.16b, v1.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
 	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
 	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
 	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
@@ -1579,11 +1579,11 @@ part3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900c006 // str x6, [x0, #384]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xf900e006 // str x6, [x0, #448]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -1595,74 +1595,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d809c03 // str q3, [x0, #624]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3d80f803 // str q3, [x0, #992]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x3d810003 // str q3, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d810c04 // str q4, [x0, #1072]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d811004 // str q4, [x0, #1088]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d811404 // str q4, [x0, #1104]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x3d811804 // str q4, [x0, #1120]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x3d811c04 // str q4, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811004 // str q4, [x0, #1088]
+	WORD $0x3d812004 // str q4, [x0, #1152]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d812c05 // str q5, [x0, #1200]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -1670,7 +1670,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -1681,7 +1681,7 @@ softmax5:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk6_end
@@ -1723,7 +1723,7 @@ chunk6:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk6
 
@@ -1731,22 +1731,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d80b410 // str q16, [x0, #720]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d80b010 // str q16, [x0, #704]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d80a010 // str q16, [x0, #640]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d80a410 // str q16, [x0, #656]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d80a810 // str q16, [x0, #672]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x3d80ac10 // str q16, [x0, #688]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -1754,7 +1754,7 @@ chunk6_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -1762,8 +1762,8 @@ chunk6_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -1771,8 +1771,8 @@ chunk6_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -1780,8 +1780,8 @@ chunk6_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -1790,8 +1790,8 @@ chunk6_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -1800,8 +1800,8 @@ chunk6_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -1811,8 +1811,8 @@ chunk6_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -1828,14 +1828,6 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c007 // str q7, [x0, #768]
@@ -1843,8 +1835,16 @@ chunk6_end:
 	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -1862,116 +1862,116 @@ chunk7:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x3dc0f408 // ldr q8, [x0, #976]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0f808 // ldr q8, [x0, #992]
+	WORD $0x3dc0f009 // ldr q9, [x0, #960]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0f809 // ldr q9, [x0, #992]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
+	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0e80c // ldr q12, [x0, #928]
-	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x3dc0f80c // ldr q12, [x0, #992]
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0f80d // ldr q13, [x0, #992]
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0f011 // ldr q17, [x0, #960]
+	WORD $0x3dc10011 // ldr q17, [x0, #1024]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x3dc10013 // ldr q19, [x0, #1024]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0f014 // ldr q20, [x0, #960]
+	WORD $0x3dc10014 // ldr q20, [x0, #1024]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc10015 // ldr q21, [x0, #1024]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc10016 // ldr q22, [x0, #1024]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -1981,125 +1981,125 @@ chunk7:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1101c // ldr q28, [x0, #1088]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc11018 // ldr q24, [x0, #1088]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc11019 // ldr q25, [x0, #1088]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -2133,21 +2133,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x3dc12407 // ldr q7, [x0, #1168]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1140e // ldr q14, [x0, #1104]
+	WORD $0x3dc1240e // ldr q14, [x0, #1168]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc1240f // ldr q15, [x0, #1168]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11411 // ldr q17, [x0, #1104]
+	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11412 // ldr q18, [x0, #1104]
+	WORD $0x3dc12412 // ldr q18, [x0, #1168]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x3dc12413 // ldr q19, [x0, #1168]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11414 // ldr q20, [x0, #1104]
+	WORD $0x3dc12414 // ldr q20, [x0, #1168]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -2165,91 +2165,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -2261,48 +2261,48 @@ chunk7:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80ac0f // str q15, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80bc0f // str q15, [x0, #752]
 	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x3dc0c40a // ldr q10, [x0, #784]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -2316,14 +2316,14 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
 softmax5_end:
 	RET
 
-// attend_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+// attend_neon_16x3p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
 TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -2335,36 +2335,36 @@ TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9004805 // str x5, [x0, #144]
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910008a5 // add x5, x5, #2
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
@@ -2372,46 +2372,46 @@ TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc5 // dup v5.4s, w6
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf900a806 // str x6, [x0, #336]
 
 key2:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc7 // dup v7.4s, w6
@@ -2423,15 +2423,15 @@ key2:
 	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
 	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
 	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2712,18 +2712,18 @@ part4_end:
 	BLT query3
 
 query3_end:
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key2
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100df // cmp x6, x1
-	BLT key2
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -2735,74 +2735,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x3d80c402 // str q2, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x3d80d803 // str q3, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80d805 // str q5, [x0, #864]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80dc05 // str q5, [x0, #880]
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -2810,7 +2810,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -2821,7 +2821,7 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -2863,7 +2863,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -2871,22 +2871,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x3d806c10 // str q16, [x0, #432]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x3d807010 // str q16, [x0, #448]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -2894,7 +2894,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -2902,8 +2902,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -2911,8 +2911,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -2920,8 +2920,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0540e // ldr q14, [x0, #336]
-	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -2930,8 +2930,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -2940,8 +2940,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
-	WORD $0x3dc0500c // ldr q12, [x0, #320]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0600c // ldr q12, [x0, #384]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -2951,8 +2951,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -2968,14 +2968,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808407 // str q7, [x0, #528]
@@ -2983,8 +2975,16 @@ chunk7_end:
 	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -3002,116 +3002,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
-	WORD $0x3dc0940d // ldr q13, [x0, #592]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0b412 // ldr q18, [x0, #720]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0b414 // ldr q20, [x0, #720]
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0b415 // ldr q21, [x0, #720]
+	WORD $0x3dc0c415 // ldr q21, [x0, #784]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0b416 // ldr q22, [x0, #720]
+	WORD $0x3dc0c416 // ldr q22, [x0, #784]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -3121,125 +3121,125 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0c41e // ldr q30, [x0, #784]
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c81d // ldr q29, [x0, #800]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -3273,21 +3273,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0d813 // ldr q19, [x0, #864]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0d814 // ldr q20, [x0, #864]
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -3305,91 +3305,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -3401,48 +3401,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80700f // str q15, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -3456,14 +3456,14 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
+// attend_neon_16x4p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048
 TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -3475,110 +3475,110 @@ TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9004805 // str x5, [x0, #144]
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9009806 // str x6, [x0, #304]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf900a806 // str x6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf900b806 // str x6, [x0, #368]
 
 key2:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
 	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
 	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940b807 // ldr x7, [x0, #368]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3927,18 +3927,18 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -3950,74 +3950,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c804 // str q4, [x0, #800]
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -4025,7 +4025,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
 	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
@@ -4036,7 +4036,7 @@ softmax6:
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -4078,7 +4078,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -4086,22 +4086,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d808810 // str q16, [x0, #544]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d808410 // str q16, [x0, #528]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d807c10 // str q16, [x0, #496]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x3d808010 // str q16, [x0, #512]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -4109,7 +4109,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -4117,8 +4117,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -4126,8 +4126,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -4135,8 +4135,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -4145,8 +4145,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -4155,8 +4155,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -4166,8 +4166,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -4183,14 +4183,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809407 // str q7, [x0, #592]
@@ -4198,8 +4190,16 @@ chunk7_end:
 	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -4217,116 +4217,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0c415 // ldr q21, [x0, #784]
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0c416 // ldr q22, [x0, #784]
+	WORD $0x3dc0d416 // ldr q22, [x0, #848]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -4336,125 +4336,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0d81f // ldr q31, [x0, #864]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -4488,21 +4488,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0f810 // ldr q16, [x0, #992]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e811 // ldr q17, [x0, #928]
+	WORD $0x3dc0f811 // ldr q17, [x0, #992]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x3dc0f814 // ldr q20, [x0, #992]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -4520,91 +4520,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -4616,48 +4616,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80800f // str q15, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80900f // str q15, [x0, #576]
 	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -4671,14 +4671,14 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// attend_neon_16x6: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
 TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -4690,39 +4690,39 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9004805 // str x5, [x0, #144]
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910014a5 // add x5, x5, #5
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
@@ -4730,86 +4730,86 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf900d806 // str x6, [x0, #432]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc03003 // ldr q3, [x0, #192]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d803803 // str q3, [x0, #224]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf940c807 // ldr x7, [x0, #400]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c006 // str x6, [x0, #384]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf900e006 // str x6, [x0, #448]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c806 // str x6, [x0, #400]
+	WORD $0xf900e806 // str x6, [x0, #464]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d806 // str x6, [x0, #432]
+	WORD $0xf900f806 // str x6, [x0, #496]
 
 key2:
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc03803 // ldr q3, [x0, #224]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf940e007 // ldr x7, [x0, #448]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940d807 // ldr x7, [x0, #432]
+	WORD $0xf940f807 // ldr x7, [x0, #496]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf940e808 // ldr x8, [x0, #464]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -5096,15 +5096,15 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
 	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
 	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e651c3d // bsl v29.16b, v1.16b, v5.16b
 	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
 	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
@@ -5113,15 +5113,15 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
 	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
 	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e691c3d // bsl v29.16b, v1.16b, v9.16b
 	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
 	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
@@ -5130,15 +5130,15 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
 	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
 	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e6d1c3d // bsl v29.16b, v1.16b, v13.16b
 	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
@@ -5147,15 +5147,15 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
 	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
 	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e711c3d // bsl v29.16b, v1.16b, v17.16b
 	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
 	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
@@ -5164,15 +5164,15 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
 	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
 	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e751c3d // bsl v29.16b, v1.16b, v21.16b
 	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
 	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
@@ -5181,122 +5181,122 @@ part4_end:
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
 	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
 	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x3dc0801c // ldr q28, [x0, #512]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
 	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e791c3d // bsl v29.16b, v1.16b, v25.16b
 	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
 	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
 	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
 	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
 	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
 	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611cdd // bsl v29.16b, v6.16b, v1.16b
 	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
 	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
 	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
 	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d5d // bsl v29.16b, v10.16b, v1.16b
 	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
 	WORD $0x91002121 // add x1, x9, #8
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
 	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
 	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
 	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611ddd // bsl v29.16b, v14.16b, v1.16b
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
 	WORD $0x91003121 // add x1, x9, #12
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
 	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
 	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
 	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e5d // bsl v29.16b, v18.16b, v1.16b
 	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
 	WORD $0x91004121 // add x1, x9, #16
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
 	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
 	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
 	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611edd // bsl v29.16b, v22.16b, v1.16b
 	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
 	WORD $0x91005121 // add x1, x9, #20
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x3dc08c1c // ldr q28, [x0, #560]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
 	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
 	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
 	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
 	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
@@ -5332,18 +5332,18 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d806 // str x6, [x0, #432]
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf900f806 // str x6, [x0, #496]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940d807 // ldr x7, [x0, #432]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -5355,74 +5355,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80f003 // str q3, [x0, #960]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80f403 // str q3, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d810c04 // str q4, [x0, #1072]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d811004 // str q4, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d811404 // str q4, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -5430,7 +5430,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -5441,7 +5441,7 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -5483,7 +5483,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -5491,22 +5491,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d80a810 // str q16, [x0, #672]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d80a410 // str q16, [x0, #656]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d809410 // str q16, [x0, #592]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d809810 // str q16, [x0, #608]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x3d809c10 // str q16, [x0, #624]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d80a010 // str q16, [x0, #640]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x3dc09010 // ldr q16, [x0, #576]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -5514,7 +5514,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -5522,8 +5522,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -5531,8 +5531,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -5540,8 +5540,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -5550,8 +5550,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -5560,8 +5560,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -5571,8 +5571,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -5588,14 +5588,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b407 // str q7, [x0, #720]
@@ -5603,8 +5595,16 @@ chunk7_end:
 	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -5622,116 +5622,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x3dc0d80c // ldr q12, [x0, #864]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
-	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
+	WORD $0x3dc0d40d // ldr q13, [x0, #848]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x3dc0f412 // ldr q18, [x0, #976]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
+	WORD $0x3dc0f413 // ldr q19, [x0, #976]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0e414 // ldr q20, [x0, #912]
+	WORD $0x3dc0f414 // ldr q20, [x0, #976]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0e415 // ldr q21, [x0, #912]
+	WORD $0x3dc0f415 // ldr q21, [x0, #976]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0e416 // ldr q22, [x0, #912]
+	WORD $0x3dc0f416 // ldr q22, [x0, #976]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -5741,125 +5741,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -5893,21 +5893,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x3dc11807 // ldr q7, [x0, #1120]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
+	WORD $0x3dc1180e // ldr q14, [x0, #1120]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10811 // ldr q17, [x0, #1056]
+	WORD $0x3dc11811 // ldr q17, [x0, #1120]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10814 // ldr q20, [x0, #1056]
+	WORD $0x3dc11814 // ldr q20, [x0, #1120]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -5925,91 +5925,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -6021,48 +6021,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80b00f // str q15, [x0, #704]
 	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -6076,14 +6076,14 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_q8_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
+// attend_q8_0_neon_32x1p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048
 TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -6095,123 +6095,123 @@ TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900b002 // str x2, [x0, #352]
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf900d002 // str x2, [x0, #416]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9401005 // ldr x5, [x0, #32]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf900d805 // str x5, [x0, #432]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9012006 // str x6, [x0, #576]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc02403 // ldr q3, [x0, #144]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x3dc02804 // ldr q4, [x0, #160]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
 	WORD $0x3d808404 // str q4, [x0, #528]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d808c04 // str q4, [x0, #560]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf9412007 // ldr x7, [x0, #576]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf940d809 // ldr x9, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT query2_end
@@ -6491,19 +6491,19 @@ part3_end:
 	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
 	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x3dc08810 // ldr q16, [x0, #544]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x3dc08c10 // ldr q16, [x0, #560]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x3dc09410 // ldr q16, [x0, #592]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
@@ -6519,31 +6519,31 @@ part3_end:
 	WORD $0x4ea335f0 // cmgt v16.4s, v15.4s, v3.4s
 	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc05410 // ldr q16, [x0, #336]
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d31 // bsl v17.16b, v9.16b, v1.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d51 // bsl v17.16b, v10.16b, v1.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d71 // bsl v17.16b, v11.16b, v1.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d91 // bsl v17.16b, v12.16b, v1.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611db1 // bsl v17.16b, v13.16b, v1.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611dd1 // bsl v17.16b, v14.16b, v1.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
@@ -6559,15 +6559,15 @@ part3_end:
 	WORD $0x3d80192d // str q13, [x9, #96]
 	WORD $0x3d801d2e // str q14, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf940d809 // ldr x9, [x0, #432]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT query2
 
 query2_end:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9012006 // str x6, [x0, #576]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
 
@@ -6579,74 +6579,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80f403 // str q3, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3d80f803 // str q3, [x0, #992]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d810c04 // str q4, [x0, #1072]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d811004 // str q4, [x0, #1088]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d811404 // str q4, [x0, #1104]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x3d811804 // str q4, [x0, #1120]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x3d811c04 // str q4, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -6654,7 +6654,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -6713,22 +6713,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d80b010 // str q16, [x0, #704]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x3d80ac10 // str q16, [x0, #688]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x3d809c10 // str q16, [x0, #624]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d80a010 // str q16, [x0, #640]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d80a410 // str q16, [x0, #656]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d80a810 // str q16, [x0, #672]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08810 // ldr q16, [x0, #544]
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -6736,7 +6736,7 @@ chunk6_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -6744,8 +6744,8 @@ chunk6_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -6753,8 +6753,8 @@ chunk6_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -6762,8 +6762,8 @@ chunk6_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -6772,8 +6772,8 @@ chunk6_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -6782,8 +6782,8 @@ chunk6_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -6793,8 +6793,8 @@ chunk6_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -6810,14 +6810,6 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80bc07 // str q7, [x0, #752]
@@ -6825,6 +6817,14 @@ chunk6_end:
 	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -6843,116 +6843,116 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0e40b // ldr q11, [x0, #912]
-	WORD $0x3dc0d00c // ldr q12, [x0, #832]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0f40c // ldr q12, [x0, #976]
+	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0e40d // ldr q13, [x0, #912]
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0f40d // ldr q13, [x0, #976]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0f40e // ldr q14, [x0, #976]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
+	WORD $0x3dc0fc11 // ldr q17, [x0, #1008]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
+	WORD $0x3dc0fc14 // ldr q20, [x0, #1008]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0fc15 // ldr q21, [x0, #1008]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0fc16 // ldr q22, [x0, #1008]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -6962,125 +6962,125 @@ chunk7:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
-	WORD $0x3dc0f81e // ldr q30, [x0, #992]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -7114,21 +7114,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11007 // ldr q7, [x0, #1088]
+	WORD $0x3dc12007 // ldr q7, [x0, #1152]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1100e // ldr q14, [x0, #1088]
+	WORD $0x3dc1200e // ldr q14, [x0, #1152]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11011 // ldr q17, [x0, #1088]
+	WORD $0x3dc12011 // ldr q17, [x0, #1152]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11012 // ldr q18, [x0, #1088]
+	WORD $0x3dc12012 // ldr q18, [x0, #1152]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x3dc12013 // ldr q19, [x0, #1152]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11014 // ldr q20, [x0, #1088]
+	WORD $0x3dc12014 // ldr q20, [x0, #1152]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -7146,91 +7146,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -7242,47 +7242,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a80f // str q15, [x0, #672]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80b80f // str q15, [x0, #736]
 	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -7296,14 +7296,14 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
 softmax5_end:
 	RET
 
-// attend_q8_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
+// attend_q8_0_neon_32x2p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
 TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -7315,146 +7315,146 @@ TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900f802 // str x2, [x0, #496]
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9011002 // str x2, [x0, #544]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9011802 // str x2, [x0, #560]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9014803 // str x3, [x0, #656]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9016803 // str x3, [x0, #720]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0xf9401004 // ldr x4, [x0, #32]
-	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf900c804 // str x4, [x0, #400]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9012006 // str x6, [x0, #576]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc0 // dup v0.4s, w6
-	WORD $0x3dc02401 // ldr q1, [x0, #144]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d804c01 // str q1, [x0, #304]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806401 // str q1, [x0, #400]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x3dc02801 // ldr q1, [x0, #160]
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
-	WORD $0x3dc02c01 // ldr q1, [x0, #176]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d807400 // str q0, [x0, #464]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x3dc03801 // ldr q1, [x0, #224]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
 	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
 	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d808c00 // str q0, [x0, #560]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
 	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d809000 // str q0, [x0, #576]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0xf9411807 // ldr x7, [x0, #560]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xf9411007 // ldr x7, [x0, #544]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf9412007 // ldr x7, [x0, #576]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -7464,7 +7464,7 @@ page1:
 query2:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941480a // ldr x10, [x0, #656]
+	WORD $0xf941680a // ldr x10, [x0, #720]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -7494,7 +7494,7 @@ part3:
 	WORD $0xf9860160 // prfm pldl1keep, [x11, #3072]
 	WORD $0xfd420170 // ldr d16, [x11, #1024]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x3d80b810 // str q16, [x0, #736]
 	WORD $0xfd420570 // ldr d16, [x11, #1032]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
 	WORD $0xfd420971 // ldr d17, [x11, #1040]
@@ -7551,7 +7551,7 @@ depth4:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
 	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
@@ -7614,7 +7614,7 @@ depth4:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
 	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
@@ -7676,7 +7676,7 @@ depth4:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
 	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
@@ -7737,7 +7737,7 @@ depth4:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
 	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
@@ -7775,204 +7775,204 @@ depth4:
 	BLT part3
 
 part3_end:
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a811 // ldr q17, [x0, #672]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
 	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
 	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e621e53 // bsl v19.16b, v18.16b, v2.16b
 	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
 	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
 	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
-	WORD $0x3dc08811 // ldr q17, [x0, #544]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e651e53 // bsl v19.16b, v18.16b, v5.16b
 	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
-	WORD $0x3dc08c11 // ldr q17, [x0, #560]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09c11 // ldr q17, [x0, #624]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
 	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a811 // ldr q17, [x0, #672]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e681e53 // bsl v19.16b, v18.16b, v8.16b
 	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6a1e53 // bsl v19.16b, v18.16b, v10.16b
 	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc08811 // ldr q17, [x0, #544]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc08c11 // ldr q17, [x0, #560]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc09c11 // ldr q17, [x0, #624]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
 	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c13 // bsl v19.16b, v0.16b, v18.16b
 	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
 	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
-	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
 	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
-	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
 	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c93 // bsl v19.16b, v4.16b, v18.16b
 	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
-	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cb3 // bsl v19.16b, v5.16b, v18.16b
 	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
-	WORD $0x3dc06411 // ldr q17, [x0, #400]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cd3 // bsl v19.16b, v6.16b, v18.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
 	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d13 // bsl v19.16b, v8.16b, v18.16b
 	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d53 // bsl v19.16b, v10.16b, v18.16b
 	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
-	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc06411 // ldr q17, [x0, #400]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
@@ -8000,10 +8000,10 @@ part3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9012006 // str x6, [x0, #576]
+	WORD $0xf9412006 // ldr x6, [x0, #576]
 	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
 
@@ -8015,73 +8015,73 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810402 // str q2, [x0, #1040]
+	WORD $0x3d811402 // str q2, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810802 // str q2, [x0, #1056]
+	WORD $0x3d811802 // str q2, [x0, #1120]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810c02 // str q2, [x0, #1072]
+	WORD $0x3d811c02 // str q2, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x3d812003 // str q3, [x0, #1152]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811403 // str q3, [x0, #1104]
+	WORD $0x3d812403 // str q3, [x0, #1168]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811803 // str q3, [x0, #1120]
+	WORD $0x3d812803 // str q3, [x0, #1184]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811c03 // str q3, [x0, #1136]
+	WORD $0x3d812c03 // str q3, [x0, #1200]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812003 // str q3, [x0, #1152]
+	WORD $0x3d813003 // str q3, [x0, #1216]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812403 // str q3, [x0, #1168]
+	WORD $0x3d813403 // str q3, [x0, #1232]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812803 // str q3, [x0, #1184]
+	WORD $0x3d813803 // str q3, [x0, #1248]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812c03 // str q3, [x0, #1200]
+	WORD $0x3d813c03 // str q3, [x0, #1264]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d813004 // str q4, [x0, #1216]
+	WORD $0x3d814004 // str q4, [x0, #1280]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d813404 // str q4, [x0, #1232]
+	WORD $0x3d814404 // str q4, [x0, #1296]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -8089,16 +8089,16 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
-	WORD $0x3dc09c0d // ldr q13, [x0, #624]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -8149,20 +8149,20 @@ chunk6_end:
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
 	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
-	WORD $0x3d80c011 // str q17, [x0, #768]
+	WORD $0x3d80d011 // str q17, [x0, #832]
 	WORD $0x4e201d51 // and v17.16b, v10.16b, v0.16b
-	WORD $0x3d80bc11 // str q17, [x0, #752]
+	WORD $0x3d80cc11 // str q17, [x0, #816]
 	WORD $0x4e201d71 // and v17.16b, v11.16b, v0.16b
-	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x3d80c011 // str q17, [x0, #768]
 	WORD $0x4e201d91 // and v17.16b, v12.16b, v0.16b
-	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x3d80c411 // str q17, [x0, #784]
 	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
-	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0x3d80c811 // str q17, [x0, #800]
 	WORD $0x6e201cd1 // eor v17.16b, v6.16b, v0.16b
 	WORD $0x4ea63432 // cmgt v18.4s, v1.4s, v6.4s
 	WORD $0x6e661e32 // bsl v18.16b, v17.16b, v6.16b
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
-	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4eae3632 // cmgt v18.4s, v17.4s, v14.4s
 	WORD $0x6e601cd2 // bsl v18.16b, v6.16b, v0.16b
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
@@ -8170,7 +8170,7 @@ chunk6_end:
 	WORD $0x4ea73431 // cmgt v17.4s, v1.4s, v7.4s
 	WORD $0x6e671dd1 // bsl v17.16b, v14.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4eaf35d1 // cmgt v17.4s, v14.4s, v15.4s
 	WORD $0x6e601cf1 // bsl v17.16b, v7.16b, v0.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
@@ -8178,7 +8178,7 @@ chunk6_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
 	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
@@ -8186,8 +8186,8 @@ chunk6_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -8195,8 +8195,8 @@ chunk6_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -8205,8 +8205,8 @@ chunk6_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -8215,8 +8215,8 @@ chunk6_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -8226,8 +8226,8 @@ chunk6_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -8243,14 +8243,6 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80dc07 // str q7, [x0, #880]
@@ -8258,6 +8250,14 @@ chunk6_end:
 	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -8276,116 +8276,116 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d811007 // str q7, [x0, #1088]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d810c07 // str q7, [x0, #1072]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d810807 // str q7, [x0, #1056]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d810407 // str q7, [x0, #1040]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc10407 // ldr q7, [x0, #1040]
-	WORD $0x3dc10008 // ldr q8, [x0, #1024]
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x3dc11008 // ldr q8, [x0, #1088]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc10408 // ldr q8, [x0, #1040]
-	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x3dc11408 // ldr q8, [x0, #1104]
+	WORD $0x3dc10c09 // ldr q9, [x0, #1072]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc10409 // ldr q9, [x0, #1040]
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x3dc11409 // ldr q9, [x0, #1104]
+	WORD $0x3dc1080a // ldr q10, [x0, #1056]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1040a // ldr q10, [x0, #1040]
-	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x3dc1140a // ldr q10, [x0, #1104]
+	WORD $0x3dc1040b // ldr q11, [x0, #1040]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1040b // ldr q11, [x0, #1040]
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x3dc1140b // ldr q11, [x0, #1104]
+	WORD $0x3dc1000c // ldr q12, [x0, #1024]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1040c // ldr q12, [x0, #1040]
-	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
+	WORD $0x3dc1140c // ldr q12, [x0, #1104]
+	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1040d // ldr q13, [x0, #1040]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc1140d // ldr q13, [x0, #1104]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1040e // ldr q14, [x0, #1040]
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc1140e // ldr q14, [x0, #1104]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
+	WORD $0x3dc11c11 // ldr q17, [x0, #1136]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
+	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
+	WORD $0x3dc11c13 // ldr q19, [x0, #1136]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
+	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc10c15 // ldr q21, [x0, #1072]
+	WORD $0x3dc11c15 // ldr q21, [x0, #1136]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc10c16 // ldr q22, [x0, #1072]
+	WORD $0x3dc11c16 // ldr q22, [x0, #1136]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -8395,125 +8395,125 @@ chunk7:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
-	WORD $0x3dc1181d // ldr q29, [x0, #1120]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1201f // ldr q31, [x0, #1152]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1241e // ldr q30, [x0, #1168]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc1241f // ldr q31, [x0, #1168]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc12417 // ldr q23, [x0, #1168]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1281d // ldr q29, [x0, #1184]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1281e // ldr q30, [x0, #1184]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc12819 // ldr q25, [x0, #1184]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1281a // ldr q26, [x0, #1184]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1281b // ldr q27, [x0, #1184]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12819 // ldr q25, [x0, #1184]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
+	WORD $0x3dc1281b // ldr q27, [x0, #1184]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x3dc1281c // ldr q28, [x0, #1184]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1301c // ldr q28, [x0, #1216]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1301d // ldr q29, [x0, #1216]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1341c // ldr q28, [x0, #1232]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1381d // ldr q29, [x0, #1248]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1381e // ldr q30, [x0, #1248]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc13818 // ldr q24, [x0, #1248]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc13819 // ldr q25, [x0, #1248]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1381a // ldr q26, [x0, #1248]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1381b // ldr q27, [x0, #1248]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc13c1c // ldr q28, [x0, #1264]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc13c1d // ldr q29, [x0, #1264]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc13c1e // ldr q30, [x0, #1264]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc13c1f // ldr q31, [x0, #1264]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc13c1a // ldr q26, [x0, #1264]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -8547,21 +8547,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc13007 // ldr q7, [x0, #1216]
+	WORD $0x3dc14007 // ldr q7, [x0, #1280]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x3dc1400e // ldr q14, [x0, #1280]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x3dc1400f // ldr q15, [x0, #1280]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x3dc14011 // ldr q17, [x0, #1280]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc13012 // ldr q18, [x0, #1216]
+	WORD $0x3dc14012 // ldr q18, [x0, #1280]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x3dc14013 // ldr q19, [x0, #1280]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x3dc14014 // ldr q20, [x0, #1280]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -8579,82 +8579,82 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
@@ -8667,47 +8667,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80c80f // str q15, [x0, #800]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80d80f // str q15, [x0, #864]
 	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -8721,14 +8721,14 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
 softmax5_end:
 	RET
 
-// attend_q8_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+// attend_q8_0_neon_16x3p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
 TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -8740,39 +8740,39 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf900d803 // str x3, [x0, #432]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9401004 // ldr x4, [x0, #32]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000884 // add x4, x4, #2
 	WORD $0xd2955565 // movz x5, #43691
 	WORD $0xf2b55545 // movk x5, #43690, lsl #16
@@ -8780,76 +8780,76 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9009005 // str x5, [x0, #288]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9009805 // str x5, [x0, #304]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf900b005 // str x5, [x0, #352]
 
 key2:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
 	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
 	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -8859,7 +8859,7 @@ key2:
 query3:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf940d80a // ldr x10, [x0, #432]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -9187,18 +9187,18 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009005 // str x5, [x0, #288]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT key2
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -9207,1299 +9207,6 @@ page1_end:
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f405 // str q5, [x0, #976]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
-
-softmax6:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
-
-chunk7_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
-	WORD $0x3dc0640c // ldr q12, [x0, #400]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
-
-chunk8:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
-	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0c816 // ldr q22, [x0, #800]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80840f // str q15, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
-
-softmax6_end:
-	RET
-
-// attend_q8_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
-TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805c00 // str q0, [x0, #368]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf900d803 // str x3, [x0, #432]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9401004 // ldr x4, [x0, #32]
-	WORD $0xf9005004 // str x4, [x0, #160]
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0x91000c84 // add x4, x4, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT page1_end
-
-page1:
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x4e040ca2 // dup v2.4s, w5
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900b005 // str x5, [x0, #352]
-
-key2:
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x4e040ca2 // dup v2.4s, w5
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT query3_end
-
-query3:
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940d80a // ldr x10, [x0, #432]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
-
-part4:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cc // add x12, x6, x11
-	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
-	WORD $0x8b0b00ab // add x11, x5, x11
-	WORD $0xfd420197 // ldr d23, [x12, #1024]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0xfd420598 // ldr d24, [x12, #1032]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xfd420999 // ldr d25, [x12, #1040]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0xfd420d9a // ldr d26, [x12, #1048]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-depth5:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001db // ldr s27, [x14, #0]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4005dc // ldr s28, [x14, #4]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4009dd // ldr s29, [x14, #8]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd400dde // ldr s30, [x14, #12]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd4021db // ldr s27, [x14, #32]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4025dc // ldr s28, [x14, #36]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4029dd // ldr s29, [x14, #40]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd402dde // ldr s30, [x14, #44]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2831881 // movz x1, #6340
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041db // ldr s27, [x14, #64]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4045dc // ldr s28, [x14, #68]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4049dd // ldr s29, [x14, #72]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd404dde // ldr s30, [x14, #76]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2831901 // movz x1, #6344
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd4061db // ldr s27, [x14, #96]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4065dc // ldr s28, [x14, #100]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4069dd // ldr s29, [x14, #104]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd406dde // ldr s30, [x14, #108]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2831981 // movz x1, #6348
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT depth5
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT part4
-
-part4_end:
-	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
-	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
-	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
-	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e681c38 // bsl v24.16b, v1.16b, v8.16b
-	WORD $0x4eb81f08 // orr v8.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e691c38 // bsl v24.16b, v1.16b, v9.16b
-	WORD $0x4eb81f09 // orr v9.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e6a1c38 // bsl v24.16b, v1.16b, v10.16b
-	WORD $0x4eb81f0a // orr v10.16b, v24.16b, v24.16b
-	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e6b1c38 // bsl v24.16b, v1.16b, v11.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e6c1c38 // bsl v24.16b, v1.16b, v12.16b
-	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e6d1c38 // bsl v24.16b, v1.16b, v13.16b
-	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
-	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
-	WORD $0x91002121 // add x1, x9, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e701c38 // bsl v24.16b, v1.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e711c38 // bsl v24.16b, v1.16b, v17.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e721c38 // bsl v24.16b, v1.16b, v18.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
-	WORD $0x91003121 // add x1, x9, #12
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e731c38 // bsl v24.16b, v1.16b, v19.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e741c38 // bsl v24.16b, v1.16b, v20.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e751c38 // bsl v24.16b, v1.16b, v21.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
-	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
-	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
-	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
-	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
-	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
-	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
-	WORD $0x91002121 // add x1, x9, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
-	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
-	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
-	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x91003121 // add x1, x9, #12
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
-	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
-	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800127 // str q7, [x9, #0]
-	WORD $0x3d800528 // str q8, [x9, #16]
-	WORD $0x3d800929 // str q9, [x9, #32]
-	WORD $0x3d800d2a // str q10, [x9, #48]
-	WORD $0x3d81112b // str q11, [x9, #1088]
-	WORD $0x3d81152c // str q12, [x9, #1104]
-	WORD $0x3d81192d // str q13, [x9, #1120]
-	WORD $0x3d811d2e // str q14, [x9, #1136]
-	WORD $0x3d82212f // str q15, [x9, #2176]
-	WORD $0x3d822530 // str q16, [x9, #2192]
-	WORD $0x3d822931 // str q17, [x9, #2208]
-	WORD $0x3d822d32 // str q18, [x9, #2224]
-	WORD $0x3d833133 // str q19, [x9, #3264]
-	WORD $0x3d833534 // str q20, [x9, #3280]
-	WORD $0x3d833935 // str q21, [x9, #3296]
-	WORD $0x3d833d36 // str q22, [x9, #3312]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb04011f // cmp x8, x4
-	BLT query3
-
-query3_end:
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900b005 // str x5, [x0, #352]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT key2
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT page1
-
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
@@ -10568,9 +9275,9 @@ page1_end:
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -10578,18 +9285,18 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -10631,7 +9338,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -10651,7 +9358,7 @@ chunk7_end:
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
 	WORD $0x3d808410 // str q16, [x0, #528]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x3dc07410 // ldr q16, [x0, #464]
@@ -10659,7 +9366,7 @@ chunk7_end:
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0740e // ldr q14, [x0, #464]
@@ -10667,7 +9374,7 @@ chunk7_end:
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc08c0e // ldr q14, [x0, #560]
@@ -10676,7 +9383,7 @@ chunk7_end:
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
 	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc0880e // ldr q14, [x0, #544]
@@ -10685,7 +9392,7 @@ chunk7_end:
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
 	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc0780e // ldr q14, [x0, #480]
@@ -10695,7 +9402,7 @@ chunk7_end:
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
 	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
 	WORD $0x3dc07c0b // ldr q11, [x0, #496]
@@ -10705,7 +9412,7 @@ chunk7_end:
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
 	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
 	WORD $0x3dc0800b // ldr q11, [x0, #512]
@@ -10716,7 +9423,7 @@ chunk7_end:
 	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
 	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
 	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
 	WORD $0x3dc0840a // ldr q10, [x0, #528]
@@ -10732,7 +9439,7 @@ chunk7_end:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -10752,7 +9459,7 @@ chunk7_end:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -11076,42 +9783,42 @@ chunk8:
 	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
 	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
 	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
 	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
 	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
 	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
 	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -11194,7 +9901,7 @@ chunk8:
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -11224,14 +9931,1307 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_q8_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// attend_q8_0_neon_16x4p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf900f803 // str x3, [x0, #496]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x91000c84 // add x4, x4, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
+
+page1:
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca2 // dup v2.4s, w5
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900d005 // str x5, [x0, #416]
+
+key2:
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca2 // dup v2.4s, w5
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807804 // str q4, [x0, #480]
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query3_end
+
+query3:
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940f80a // ldr x10, [x0, #496]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
+
+part4:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cc // add x12, x6, x11
+	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xfd420197 // ldr d23, [x12, #1024]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd420598 // ldr d24, [x12, #1032]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xfd420999 // ldr d25, [x12, #1040]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd420d9a // ldr d26, [x12, #1048]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+
+part4_end:
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e681c38 // bsl v24.16b, v1.16b, v8.16b
+	WORD $0x4eb81f08 // orr v8.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e691c38 // bsl v24.16b, v1.16b, v9.16b
+	WORD $0x4eb81f09 // orr v9.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e6a1c38 // bsl v24.16b, v1.16b, v10.16b
+	WORD $0x4eb81f0a // orr v10.16b, v24.16b, v24.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e6b1c38 // bsl v24.16b, v1.16b, v11.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e6c1c38 // bsl v24.16b, v1.16b, v12.16b
+	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e6d1c38 // bsl v24.16b, v1.16b, v13.16b
+	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
+	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e701c38 // bsl v24.16b, v1.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e711c38 // bsl v24.16b, v1.16b, v17.16b
+	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e721c38 // bsl v24.16b, v1.16b, v18.16b
+	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e731c38 // bsl v24.16b, v1.16b, v19.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e741c38 // bsl v24.16b, v1.16b, v20.16b
+	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e751c38 // bsl v24.16b, v1.16b, v21.16b
+	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
+	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
+	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
+	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
+	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
+	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x3d800528 // str q8, [x9, #16]
+	WORD $0x3d800929 // str q9, [x9, #32]
+	WORD $0x3d800d2a // str q10, [x9, #48]
+	WORD $0x3d81112b // str q11, [x9, #1088]
+	WORD $0x3d81152c // str q12, [x9, #1104]
+	WORD $0x3d81192d // str q13, [x9, #1120]
+	WORD $0x3d811d2e // str q14, [x9, #1136]
+	WORD $0x3d82212f // str q15, [x9, #2176]
+	WORD $0x3d822530 // str q16, [x9, #2192]
+	WORD $0x3d822931 // str q17, [x9, #2208]
+	WORD $0x3d822d32 // str q18, [x9, #2224]
+	WORD $0x3d833133 // str q19, [x9, #3264]
+	WORD $0x3d833534 // str q20, [x9, #3280]
+	WORD $0x3d833935 // str q21, [x9, #3296]
+	WORD $0x3d833d36 // str q22, [x9, #3312]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query3
+
+query3_end:
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900d005 // str x5, [x0, #416]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT key2
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0e815 // ldr q21, [x0, #928]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0e816 // ldr q22, [x0, #928]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80a40f // str q15, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+
+softmax6_end:
+	RET
+
+// attend_q8_0_neon_16x6: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
 TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -11243,42 +11243,42 @@ TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9013803 // str x3, [x0, #624]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0xf9401004 // ldr x4, [x0, #32]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91001484 // add x4, x4, #5
 	WORD $0xd2955565 // movz x5, #43691
 	WORD $0xf2b55545 // movk x5, #43690, lsl #16
@@ -11286,92 +11286,92 @@ TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf900c005 // str x5, [x0, #384]
+	WORD $0xf900e005 // str x5, [x0, #448]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900b005 // str x5, [x0, #352]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xf900d005 // str x5, [x0, #416]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca0 // dup v0.4s, w5
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803c01 // str q1, [x0, #240]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900e805 // str x5, [x0, #464]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf9010805 // str x5, [x0, #528]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf900d805 // str x5, [x0, #432]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900f005 // str x5, [x0, #480]
+	WORD $0xf9011005 // str x5, [x0, #544]
 
 key2:
-	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xf9411005 // ldr x5, [x0, #544]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca0 // dup v0.4s, w5
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805401 // str q1, [x0, #336]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d806401 // str q1, [x0, #400]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
 	WORD $0x3d808000 // str q0, [x0, #512]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d806800 // str q0, [x0, #416]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0xf9410806 // ldr x6, [x0, #528]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940f006 // ldr x6, [x0, #480]
+	WORD $0xf9411006 // ldr x6, [x0, #544]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0xf9410807 // ldr x7, [x0, #528]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xf9411007 // ldr x7, [x0, #544]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -11381,7 +11381,7 @@ key2:
 query3:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941180a // ldr x10, [x0, #560]
+	WORD $0xf941380a // ldr x10, [x0, #624]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -11419,7 +11419,7 @@ part4:
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0xfd420178 // ldr d24, [x11, #1024]
 	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0x3d809018 // str q24, [x0, #576]
+	WORD $0x3d80a018 // str q24, [x0, #640]
 	WORD $0xfd420578 // ldr d24, [x11, #1032]
 	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
 	WORD $0xfd420979 // ldr d25, [x11, #1040]
@@ -11451,7 +11451,7 @@ depth5:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
 	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
 	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
@@ -11514,7 +11514,7 @@ depth5:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
 	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
 	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
@@ -11575,7 +11575,7 @@ depth5:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
 	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
 	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
@@ -11636,7 +11636,7 @@ depth5:
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
 	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
 	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
@@ -11690,316 +11690,316 @@ depth5:
 	BLT part4
 
 part4_end:
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dca5 // fmul v5.4s, v5.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dce7 // fmul v7.4s, v7.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dd29 // fmul v9.4s, v9.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38ddad // fmul v13.4s, v13.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
 	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e611f5b // bsl v27.16b, v26.16b, v1.16b
 	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e621f5b // bsl v27.16b, v26.16b, v2.16b
 	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e631f5b // bsl v27.16b, v26.16b, v3.16b
 	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e641f5b // bsl v27.16b, v26.16b, v4.16b
 	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e651f5b // bsl v27.16b, v26.16b, v5.16b
 	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e661f5b // bsl v27.16b, v26.16b, v6.16b
 	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e671f5b // bsl v27.16b, v26.16b, v7.16b
 	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
 	WORD $0x91002121 // add x1, x9, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e681f5b // bsl v27.16b, v26.16b, v8.16b
 	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e691f5b // bsl v27.16b, v26.16b, v9.16b
 	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6a1f5b // bsl v27.16b, v26.16b, v10.16b
 	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6b1f5b // bsl v27.16b, v26.16b, v11.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
 	WORD $0x91003121 // add x1, x9, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6c1f5b // bsl v27.16b, v26.16b, v12.16b
 	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6d1f5b // bsl v27.16b, v26.16b, v13.16b
 	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6e1f5b // bsl v27.16b, v26.16b, v14.16b
 	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6f1f5b // bsl v27.16b, v26.16b, v15.16b
 	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
 	WORD $0x91004121 // add x1, x9, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e701f5b // bsl v27.16b, v26.16b, v16.16b
 	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e711f5b // bsl v27.16b, v26.16b, v17.16b
 	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e721f5b // bsl v27.16b, v26.16b, v18.16b
 	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e731f5b // bsl v27.16b, v26.16b, v19.16b
 	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
 	WORD $0x91005121 // add x1, x9, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e741f5b // bsl v27.16b, v26.16b, v20.16b
 	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
-	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07819 // ldr q25, [x0, #480]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e751f5b // bsl v27.16b, v26.16b, v21.16b
 	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
-	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e761f5b // bsl v27.16b, v26.16b, v22.16b
 	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
-	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e771f5b // bsl v27.16b, v26.16b, v23.16b
 	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
 	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c1b // bsl v27.16b, v0.16b, v26.16b
 	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c3b // bsl v27.16b, v1.16b, v26.16b
 	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c5b // bsl v27.16b, v2.16b, v26.16b
 	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c7b // bsl v27.16b, v3.16b, v26.16b
 	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c9b // bsl v27.16b, v4.16b, v26.16b
 	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cbb // bsl v27.16b, v5.16b, v26.16b
 	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cdb // bsl v27.16b, v6.16b, v26.16b
 	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cfb // bsl v27.16b, v7.16b, v26.16b
 	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
 	WORD $0x91002121 // add x1, x9, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d1b // bsl v27.16b, v8.16b, v26.16b
 	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d3b // bsl v27.16b, v9.16b, v26.16b
 	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d5b // bsl v27.16b, v10.16b, v26.16b
 	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d7b // bsl v27.16b, v11.16b, v26.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
 	WORD $0x91003121 // add x1, x9, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d9b // bsl v27.16b, v12.16b, v26.16b
 	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1dbb // bsl v27.16b, v13.16b, v26.16b
 	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1ddb // bsl v27.16b, v14.16b, v26.16b
 	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1dfb // bsl v27.16b, v15.16b, v26.16b
 	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
 	WORD $0x91004121 // add x1, x9, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
 	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e3b // bsl v27.16b, v17.16b, v26.16b
 	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e5b // bsl v27.16b, v18.16b, v26.16b
 	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e7b // bsl v27.16b, v19.16b, v26.16b
 	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
 	WORD $0x91005121 // add x1, x9, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e9b // bsl v27.16b, v20.16b, v26.16b
 	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
-	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
 	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
-	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
 	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
-	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1efb // bsl v27.16b, v23.16b, v26.16b
 	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
@@ -12035,18 +12035,18 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xf9411005 // ldr x5, [x0, #544]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900f005 // str x5, [x0, #480]
-	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xf9011005 // str x5, [x0, #544]
+	WORD $0xf9411005 // ldr x5, [x0, #544]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT key2
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900b005 // str x5, [x0, #352]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf900d005 // str x5, [x0, #416]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -12058,73 +12058,73 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0x3d80fc02 // str q2, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0x3d810002 // str q2, [x0, #1024]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f402 // str q2, [x0, #976]
+	WORD $0x3d810402 // str q2, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x3d810803 // str q3, [x0, #1056]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0x3d810c03 // str q3, [x0, #1072]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0x3d811003 // str q3, [x0, #1088]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810403 // str q3, [x0, #1040]
+	WORD $0x3d811403 // str q3, [x0, #1104]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810803 // str q3, [x0, #1056]
+	WORD $0x3d811803 // str q3, [x0, #1120]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810c03 // str q3, [x0, #1072]
+	WORD $0x3d811c03 // str q3, [x0, #1136]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x3d812003 // str q3, [x0, #1152]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811403 // str q3, [x0, #1104]
+	WORD $0x3d812403 // str q3, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811804 // str q4, [x0, #1120]
+	WORD $0x3d812804 // str q4, [x0, #1184]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811c04 // str q4, [x0, #1136]
+	WORD $0x3d812c04 // str q4, [x0, #1200]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -12132,18 +12132,18 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -12185,7 +12185,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -12194,20 +12194,20 @@ chunk7_end:
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
 	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
-	WORD $0x3d80a811 // str q17, [x0, #672]
+	WORD $0x3d80b811 // str q17, [x0, #736]
 	WORD $0x4e201d51 // and v17.16b, v10.16b, v0.16b
-	WORD $0x3d80a411 // str q17, [x0, #656]
+	WORD $0x3d80b411 // str q17, [x0, #720]
 	WORD $0x4e201d71 // and v17.16b, v11.16b, v0.16b
-	WORD $0x3d809811 // str q17, [x0, #608]
+	WORD $0x3d80a811 // str q17, [x0, #672]
 	WORD $0x4e201d91 // and v17.16b, v12.16b, v0.16b
-	WORD $0x3d809c11 // str q17, [x0, #624]
+	WORD $0x3d80ac11 // str q17, [x0, #688]
 	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
-	WORD $0x3d80a011 // str q17, [x0, #640]
+	WORD $0x3d80b011 // str q17, [x0, #704]
 	WORD $0x6e201cd1 // eor v17.16b, v6.16b, v0.16b
 	WORD $0x4ea63432 // cmgt v18.4s, v1.4s, v6.4s
 	WORD $0x6e661e32 // bsl v18.16b, v17.16b, v6.16b
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
 	WORD $0x4eae3632 // cmgt v18.4s, v17.4s, v14.4s
 	WORD $0x6e601cd2 // bsl v18.16b, v6.16b, v0.16b
 	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
@@ -12215,7 +12215,7 @@ chunk7_end:
 	WORD $0x4ea73431 // cmgt v17.4s, v1.4s, v7.4s
 	WORD $0x6e671dd1 // bsl v17.16b, v14.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x4eaf35d1 // cmgt v17.4s, v14.4s, v15.4s
 	WORD $0x6e601cf1 // bsl v17.16b, v7.16b, v0.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
@@ -12223,7 +12223,7 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
 	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
@@ -12231,8 +12231,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -12240,8 +12240,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -12250,8 +12250,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -12260,8 +12260,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -12271,8 +12271,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -12288,14 +12288,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c407 // str q7, [x0, #784]
@@ -12303,8 +12295,16 @@ chunk7_end:
 	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -12322,116 +12322,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
+	WORD $0x3dc0f808 // ldr q8, [x0, #992]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x3dc0fc08 // ldr q8, [x0, #1008]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
-	WORD $0x3dc0d80c // ldr q12, [x0, #864]
+	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x3dc0e80c // ldr q12, [x0, #928]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
-	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0fc0e // ldr q14, [x0, #1008]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0f411 // ldr q17, [x0, #976]
+	WORD $0x3dc10411 // ldr q17, [x0, #1040]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0f412 // ldr q18, [x0, #976]
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0f414 // ldr q20, [x0, #976]
+	WORD $0x3dc10414 // ldr q20, [x0, #1040]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0f415 // ldr q21, [x0, #976]
+	WORD $0x3dc10415 // ldr q21, [x0, #1040]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0f416 // ldr q22, [x0, #976]
+	WORD $0x3dc10416 // ldr q22, [x0, #1040]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -12441,125 +12441,125 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1141c // ldr q28, [x0, #1104]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1141e // ldr q30, [x0, #1104]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc11418 // ldr q24, [x0, #1104]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc11419 // ldr q25, [x0, #1104]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -12593,21 +12593,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11807 // ldr q7, [x0, #1120]
+	WORD $0x3dc12807 // ldr q7, [x0, #1184]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1180e // ldr q14, [x0, #1120]
+	WORD $0x3dc1280e // ldr q14, [x0, #1184]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc1280f // ldr q15, [x0, #1184]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11811 // ldr q17, [x0, #1120]
+	WORD $0x3dc12811 // ldr q17, [x0, #1184]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x3dc12812 // ldr q18, [x0, #1184]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x3dc12813 // ldr q19, [x0, #1184]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11814 // ldr q20, [x0, #1120]
+	WORD $0x3dc12814 // ldr q20, [x0, #1184]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -12625,82 +12625,82 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
@@ -12713,48 +12713,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80b00f // str q15, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80c00f // str q15, [x0, #768]
 	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -12768,14 +12768,14 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_q4_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
+// attend_q4_0_neon_32x1p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048
 TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -12787,38 +12787,38 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900c802 // str x2, [x0, #400]
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf900e802 // str x2, [x0, #464]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -12829,111 +12829,111 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf900f003 // str x3, [x0, #480]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9014003 // str x3, [x0, #640]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9016003 // str x3, [x0, #704]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf9010003 // str x3, [x0, #512]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf9010804 // str x4, [x0, #528]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf9410804 // ldr x4, [x0, #528]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc02406 // ldr q6, [x0, #144]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d809806 // str q6, [x0, #608]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc02c07 // ldr q7, [x0, #176]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc03407 // ldr q7, [x0, #208]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
 	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
 	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc02806 // ldr q6, [x0, #160]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d809c05 // str q5, [x0, #624]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc02c06 // ldr q6, [x0, #176]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc03006 // ldr q6, [x0, #192]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x3dc03806 // ldr q6, [x0, #224]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x3d808c05 // str q5, [x0, #560]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0xf9410804 // ldr x4, [x0, #528]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0xf940e805 // ldr x5, [x0, #464]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xf9410805 // ldr x5, [x0, #528]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -12941,7 +12941,7 @@ page1:
 query2:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0xf9411008 // ldr x8, [x0, #544]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -13323,70 +13323,70 @@ part3_end:
 	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9414008 // ldr x8, [x0, #640]
+	WORD $0xf9416008 // ldr x8, [x0, #704]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x4d40c8ed // ld1r {v13.4s}, [x7]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e651c8f // bsl v15.16b, v4.16b, v5.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e661c8f // bsl v15.16b, v4.16b, v6.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e671c8f // bsl v15.16b, v4.16b, v7.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e681c8f // bsl v15.16b, v4.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e691c8f // bsl v15.16b, v4.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6a1c8f // bsl v15.16b, v4.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6b1c8f // bsl v15.16b, v4.16b, v11.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6c1c8f // bsl v15.16b, v4.16b, v12.16b
 	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641caf // bsl v15.16b, v5.16b, v4.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641ccf // bsl v15.16b, v6.16b, v4.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641cef // bsl v15.16b, v7.16b, v4.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d0f // bsl v15.16b, v8.16b, v4.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d2f // bsl v15.16b, v9.16b, v4.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d4f // bsl v15.16b, v10.16b, v4.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d6f // bsl v15.16b, v11.16b, v4.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d8f // bsl v15.16b, v12.16b, v4.16b
 	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
@@ -13402,15 +13402,15 @@ part3_end:
 	WORD $0x3d8018eb // str q11, [x7, #96]
 	WORD $0x3d801cec // str q12, [x7, #112]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf9410804 // ldr x4, [x0, #528]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900e804 // str x4, [x0, #464]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf9010804 // str x4, [x0, #528]
+	WORD $0xf9410804 // ldr x4, [x0, #528]
 	WORD $0xeb03009f // cmp x4, x3
 	BLT page1
 
@@ -13422,71 +13422,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0x3d811003 // str q3, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810403 // str q3, [x0, #1040]
+	WORD $0x3d811403 // str q3, [x0, #1104]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810803 // str q3, [x0, #1056]
+	WORD $0x3d811803 // str q3, [x0, #1120]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d812c05 // str q5, [x0, #1200]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d813005 // str q5, [x0, #1216]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d813405 // str q5, [x0, #1232]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x3d813805 // str q5, [x0, #1248]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x3d813c05 // str q5, [x0, #1264]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0x3d814005 // str q5, [x0, #1280]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0x3d814405 // str q5, [x0, #1296]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT softmax6_end
@@ -13494,7 +13494,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -13553,22 +13553,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80bc10 // str q16, [x0, #752]
+	WORD $0x3d80cc10 // str q16, [x0, #816]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80b810 // str q16, [x0, #736]
+	WORD $0x3d80c810 // str q16, [x0, #800]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x3d80b810 // str q16, [x0, #736]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d80ac10 // str q16, [x0, #688]
+	WORD $0x3d80bc10 // str q16, [x0, #752]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d80b010 // str q16, [x0, #704]
+	WORD $0x3d80c010 // str q16, [x0, #768]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x3d80c410 // str q16, [x0, #784]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc0a410 // ldr q16, [x0, #656]
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -13576,7 +13576,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -13584,8 +13584,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -13593,8 +13593,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -13602,8 +13602,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -13612,8 +13612,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -13622,8 +13622,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0b40c // ldr q12, [x0, #720]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -13633,8 +13633,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -13650,14 +13650,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d807 // str q7, [x0, #864]
@@ -13665,6 +13657,14 @@ chunk7_end:
 	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -13683,116 +13683,116 @@ chunk8:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d810c07 // str q7, [x0, #1072]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d810807 // str q7, [x0, #1056]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d810407 // str q7, [x0, #1040]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x3dc10007 // ldr q7, [x0, #1024]
-	WORD $0x3dc0fc08 // ldr q8, [x0, #1008]
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3dc11007 // ldr q7, [x0, #1088]
+	WORD $0x3dc10c08 // ldr q8, [x0, #1072]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc10008 // ldr q8, [x0, #1024]
-	WORD $0x3dc0f809 // ldr q9, [x0, #992]
+	WORD $0x3dc11008 // ldr q8, [x0, #1088]
+	WORD $0x3dc10809 // ldr q9, [x0, #1056]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc10009 // ldr q9, [x0, #1024]
-	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x3dc11009 // ldr q9, [x0, #1088]
+	WORD $0x3dc1040a // ldr q10, [x0, #1040]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1000a // ldr q10, [x0, #1024]
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x3dc1100a // ldr q10, [x0, #1088]
+	WORD $0x3dc1000b // ldr q11, [x0, #1024]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1000b // ldr q11, [x0, #1024]
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
+	WORD $0x3dc1100b // ldr q11, [x0, #1088]
+	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1000c // ldr q12, [x0, #1024]
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
+	WORD $0x3dc1100c // ldr q12, [x0, #1088]
+	WORD $0x3dc0f80d // ldr q13, [x0, #992]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1000d // ldr q13, [x0, #1024]
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
+	WORD $0x3dc1100d // ldr q13, [x0, #1088]
+	WORD $0x3dc0f40e // ldr q14, [x0, #976]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1000e // ldr q14, [x0, #1024]
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc1100e // ldr q14, [x0, #1088]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc10811 // ldr q17, [x0, #1056]
+	WORD $0x3dc11811 // ldr q17, [x0, #1120]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc10814 // ldr q20, [x0, #1056]
+	WORD $0x3dc11814 // ldr q20, [x0, #1120]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc10815 // ldr q21, [x0, #1056]
+	WORD $0x3dc11815 // ldr q21, [x0, #1120]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc10816 // ldr q22, [x0, #1056]
+	WORD $0x3dc11816 // ldr q22, [x0, #1120]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -13802,125 +13802,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
-	WORD $0x3dc11419 // ldr q25, [x0, #1104]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
-	WORD $0x3dc1141a // ldr q26, [x0, #1104]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
-	WORD $0x3dc1141c // ldr q28, [x0, #1104]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1181d // ldr q29, [x0, #1120]
-	WORD $0x3dc1141e // ldr q30, [x0, #1104]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc1201f // ldr q31, [x0, #1152]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc12017 // ldr q23, [x0, #1152]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1241d // ldr q29, [x0, #1168]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1241e // ldr q30, [x0, #1168]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1241f // ldr q31, [x0, #1168]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc12417 // ldr q23, [x0, #1168]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1281c // ldr q28, [x0, #1184]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1281d // ldr q29, [x0, #1184]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1281e // ldr q30, [x0, #1184]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc12819 // ldr q25, [x0, #1184]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc1281a // ldr q26, [x0, #1184]
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1281b // ldr q27, [x0, #1184]
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1281c // ldr q28, [x0, #1184]
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1301e // ldr q30, [x0, #1216]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1301c // ldr q28, [x0, #1216]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1341d // ldr q29, [x0, #1232]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1381c // ldr q28, [x0, #1248]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1381d // ldr q29, [x0, #1248]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1381e // ldr q30, [x0, #1248]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc13818 // ldr q24, [x0, #1248]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc13819 // ldr q25, [x0, #1248]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1381a // ldr q26, [x0, #1248]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -13954,21 +13954,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc12c07 // ldr q7, [x0, #1200]
+	WORD $0x3dc13c07 // ldr q7, [x0, #1264]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc12c0e // ldr q14, [x0, #1200]
+	WORD $0x3dc13c0e // ldr q14, [x0, #1264]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc13c0f // ldr q15, [x0, #1264]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc12c11 // ldr q17, [x0, #1200]
+	WORD $0x3dc13c11 // ldr q17, [x0, #1264]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc12c12 // ldr q18, [x0, #1200]
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc12c13 // ldr q19, [x0, #1200]
+	WORD $0x3dc13c13 // ldr q19, [x0, #1264]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc12c14 // ldr q20, [x0, #1200]
+	WORD $0x3dc13c14 // ldr q20, [x0, #1264]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -13986,91 +13986,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -14082,47 +14082,47 @@ chunk8:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80c40f // str q15, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80d40f // str q15, [x0, #848]
 	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -14136,14 +14136,14 @@ chunk8_end:
 	WORD $0xbd0800a6 // str s6, [x5, #2048]
 	WORD $0xbd0804a7 // str s7, [x5, #2052]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_q4_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
+// attend_q4_0_neon_32x2p2: depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
 TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -14155,162 +14155,162 @@ TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf900c002 // str x2, [x0, #384]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9010802 // str x2, [x0, #528]
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9012802 // str x2, [x0, #592]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x3d80c000 // str q0, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x3d80bc00 // str q0, [x0, #752]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9013003 // str x3, [x0, #608]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9015003 // str x3, [x0, #672]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3d80a401 // str q1, [x0, #656]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9015803 // str x3, [x0, #688]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9013003 // str x3, [x0, #608]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xf940d803 // ldr x3, [x0, #432]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9018803 // str x3, [x0, #784]
+	WORD $0xf901a803 // str x3, [x0, #848]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9012804 // str x4, [x0, #592]
+	WORD $0xf9014804 // str x4, [x0, #656]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xf9414804 // ldr x4, [x0, #656]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c81 // dup v1.4s, w4
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3dc02c03 // ldr q3, [x0, #176]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3dc03003 // ldr q3, [x0, #192]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3dc03803 // ldr q3, [x0, #224]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
 	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0xf9414804 // ldr x4, [x0, #656]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9413006 // ldr x6, [x0, #608]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9418807 // ldr x7, [x0, #784]
+	WORD $0xf941a807 // ldr x7, [x0, #848]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -14318,7 +14318,7 @@ page1:
 query2:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9413008 // ldr x8, [x0, #608]
+	WORD $0xf9415008 // ldr x8, [x0, #672]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -14348,16 +14348,16 @@ part3:
 	WORD $0xf9850120 // prfm pldl1keep, [x9, #2560]
 	WORD $0xfd410131 // ldr d17, [x9, #512]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x3d80c411 // str q17, [x0, #784]
 	WORD $0xfd410531 // ldr d17, [x9, #520]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0x3d80c811 // str q17, [x0, #800]
 	WORD $0xfd410931 // ldr d17, [x9, #528]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80bc11 // str q17, [x0, #752]
+	WORD $0x3d80cc11 // str q17, [x0, #816]
 	WORD $0xfd410d31 // ldr d17, [x9, #536]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80c011 // str q17, [x0, #768]
+	WORD $0x3d80d011 // str q17, [x0, #832]
 	WORD $0xfd411131 // ldr d17, [x9, #544]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
 	WORD $0xfd411532 // ldr d18, [x9, #552]
@@ -14374,8 +14374,8 @@ part3:
 half4:
 	WORD $0x4e040d75 // dup v21.4s, w11
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37ceb6 // fmla v22.4s, v21.4s, v23.4s
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017d6c // mul x12, x11, x1
@@ -14447,13 +14447,13 @@ depth5:
 	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
 	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
 	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
@@ -14537,13 +14537,13 @@ depth5:
 	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
 	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
 	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
@@ -14626,13 +14626,13 @@ depth5:
 	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
 	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
 	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
@@ -14714,13 +14714,13 @@ depth5:
 	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
 	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
 	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
@@ -14759,205 +14759,205 @@ depth5:
 	BLT part3
 
 part3_end:
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dc84 // fmul v4.4s, v4.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dcc6 // fmul v6.4s, v6.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dd08 // fmul v8.4s, v8.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9413808 // ldr x8, [x0, #624]
+	WORD $0xf9415808 // ldr x8, [x0, #688]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
 	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x3dc06c12 // ldr q18, [x0, #432]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e621e74 // bsl v20.16b, v19.16b, v2.16b
 	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
-	WORD $0x3dc07012 // ldr q18, [x0, #448]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
 	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e641e74 // bsl v20.16b, v19.16b, v4.16b
 	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e651e74 // bsl v20.16b, v19.16b, v5.16b
 	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e661e74 // bsl v20.16b, v19.16b, v6.16b
 	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e671e74 // bsl v20.16b, v19.16b, v7.16b
 	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e681e74 // bsl v20.16b, v19.16b, v8.16b
 	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
 	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
 	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
-	WORD $0x3dc06c12 // ldr q18, [x0, #432]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6a1e74 // bsl v20.16b, v19.16b, v10.16b
 	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
-	WORD $0x3dc07012 // ldr q18, [x0, #448]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6b1e74 // bsl v20.16b, v19.16b, v11.16b
 	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6c1e74 // bsl v20.16b, v19.16b, v12.16b
 	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6d1e74 // bsl v20.16b, v19.16b, v13.16b
 	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6e1e74 // bsl v20.16b, v19.16b, v14.16b
 	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e6f1e74 // bsl v20.16b, v19.16b, v15.16b
 	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e701e74 // bsl v20.16b, v19.16b, v16.16b
 	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
 	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731c34 // bsl v20.16b, v1.16b, v19.16b
 	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc05812 // ldr q18, [x0, #352]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731c54 // bsl v20.16b, v2.16b, v19.16b
 	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
-	WORD $0x3dc04c12 // ldr q18, [x0, #304]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731c74 // bsl v20.16b, v3.16b, v19.16b
 	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
-	WORD $0x3dc05012 // ldr q18, [x0, #320]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731c94 // bsl v20.16b, v4.16b, v19.16b
 	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
 	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x3dc05812 // ldr q18, [x0, #352]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731cd4 // bsl v20.16b, v6.16b, v19.16b
 	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731cf4 // bsl v20.16b, v7.16b, v19.16b
 	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
-	WORD $0x3dc06812 // ldr q18, [x0, #416]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731d14 // bsl v20.16b, v8.16b, v19.16b
 	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
 	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731d34 // bsl v20.16b, v9.16b, v19.16b
 	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc05812 // ldr q18, [x0, #352]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731d54 // bsl v20.16b, v10.16b, v19.16b
 	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
-	WORD $0x3dc04c12 // ldr q18, [x0, #304]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731d74 // bsl v20.16b, v11.16b, v19.16b
 	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
-	WORD $0x3dc05012 // ldr q18, [x0, #320]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731d94 // bsl v20.16b, v12.16b, v19.16b
 	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731db4 // bsl v20.16b, v13.16b, v19.16b
 	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
-	WORD $0x3dc05812 // ldr q18, [x0, #352]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731dd4 // bsl v20.16b, v14.16b, v19.16b
 	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731df4 // bsl v20.16b, v15.16b, v19.16b
 	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
-	WORD $0x3dc06812 // ldr q18, [x0, #416]
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
 	WORD $0x6e731e14 // bsl v20.16b, v16.16b, v19.16b
 	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
@@ -14981,15 +14981,15 @@ part3_end:
 	WORD $0x3d8128ef // str q15, [x7, #1184]
 	WORD $0x3d812cf0 // str q16, [x7, #1200]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9418807 // ldr x7, [x0, #784]
+	WORD $0xf941a807 // ldr x7, [x0, #848]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xf9414804 // ldr x4, [x0, #656]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9012804 // str x4, [x0, #592]
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xf9014804 // str x4, [x0, #656]
+	WORD $0xf9414804 // ldr x4, [x0, #656]
 	WORD $0xeb03009f // cmp x4, x3
 	BLT page1
 
@@ -15001,57 +15001,57 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80d802 // str q2, [x0, #864]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811c02 // str q2, [x0, #1136]
+	WORD $0x3d812c02 // str q2, [x0, #1200]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812002 // str q2, [x0, #1152]
+	WORD $0x3d813002 // str q2, [x0, #1216]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812402 // str q2, [x0, #1168]
+	WORD $0x3d813402 // str q2, [x0, #1232]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812803 // str q3, [x0, #1184]
+	WORD $0x3d813803 // str q3, [x0, #1248]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812c03 // str q3, [x0, #1200]
+	WORD $0x3d813c03 // str q3, [x0, #1264]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813003 // str q3, [x0, #1216]
+	WORD $0x3d814003 // str q3, [x0, #1280]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813403 // str q3, [x0, #1232]
+	WORD $0x3d814403 // str q3, [x0, #1296]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813803 // str q3, [x0, #1248]
+	WORD $0x3d814803 // str q3, [x0, #1312]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813c03 // str q3, [x0, #1264]
+	WORD $0x3d814c03 // str q3, [x0, #1328]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814003 // str q3, [x0, #1280]
+	WORD $0x3d815003 // str q3, [x0, #1344]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814403 // str q3, [x0, #1296]
+	WORD $0x3d815403 // str q3, [x0, #1360]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814803 // str q3, [x0, #1312]
+	WORD $0x3d815803 // str q3, [x0, #1376]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
@@ -15061,9 +15061,9 @@ page1_end:
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940d805 // ldr x5, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT softmax6_end
@@ -15071,16 +15071,16 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9413006 // ldr x6, [x0, #608]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -15132,18 +15132,18 @@ chunk7_end:
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
 	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
-	WORD $0x3d80d812 // str q18, [x0, #864]
+	WORD $0x3d80e812 // str q18, [x0, #928]
 	WORD $0x4e201d72 // and v18.16b, v11.16b, v0.16b
-	WORD $0x3d80d412 // str q18, [x0, #848]
+	WORD $0x3d80e412 // str q18, [x0, #912]
 	WORD $0x4e201d92 // and v18.16b, v12.16b, v0.16b
-	WORD $0x3d80cc12 // str q18, [x0, #816]
+	WORD $0x3d80dc12 // str q18, [x0, #880]
 	WORD $0x4e201db2 // and v18.16b, v13.16b, v0.16b
-	WORD $0x3d80d012 // str q18, [x0, #832]
+	WORD $0x3d80e012 // str q18, [x0, #896]
 	WORD $0x6e201cd2 // eor v18.16b, v6.16b, v0.16b
 	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
 	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
 	WORD $0x4eae3653 // cmgt v19.4s, v18.4s, v14.4s
 	WORD $0x6e601cd3 // bsl v19.16b, v6.16b, v0.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
@@ -15151,7 +15151,7 @@ chunk7_end:
 	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
 	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
 	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eaf35d2 // cmgt v18.4s, v14.4s, v15.4s
 	WORD $0x6e601cf2 // bsl v18.16b, v7.16b, v0.16b
 	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
@@ -15159,7 +15159,7 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
 	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
@@ -15167,7 +15167,7 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eb135cf // cmgt v15.4s, v14.4s, v17.4s
 	WORD $0x6e601d2f // bsl v15.16b, v9.16b, v0.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
@@ -15175,8 +15175,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -15185,8 +15185,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -15195,8 +15195,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0d80c // ldr q12, [x0, #864]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -15206,8 +15206,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -15223,14 +15223,6 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80f407 // str q7, [x0, #976]
@@ -15238,6 +15230,14 @@ chunk7_end:
 	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d810807 // str q7, [x0, #1056]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -15256,116 +15256,116 @@ chunk8:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d811807 // str q7, [x0, #1120]
+	WORD $0x3d812807 // str q7, [x0, #1184]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d811407 // str q7, [x0, #1104]
+	WORD $0x3d812407 // str q7, [x0, #1168]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d811007 // str q7, [x0, #1088]
+	WORD $0x3d812007 // str q7, [x0, #1152]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d810c07 // str q7, [x0, #1072]
+	WORD $0x3d811c07 // str q7, [x0, #1136]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d810807 // str q7, [x0, #1056]
+	WORD $0x3d811807 // str q7, [x0, #1120]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3d811407 // str q7, [x0, #1104]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d811007 // str q7, [x0, #1088]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
-	WORD $0x3dc11c07 // ldr q7, [x0, #1136]
-	WORD $0x3dc11808 // ldr q8, [x0, #1120]
+	WORD $0x3d810c07 // str q7, [x0, #1072]
+	WORD $0x3dc12c07 // ldr q7, [x0, #1200]
+	WORD $0x3dc12808 // ldr q8, [x0, #1184]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc11c08 // ldr q8, [x0, #1136]
-	WORD $0x3dc11409 // ldr q9, [x0, #1104]
+	WORD $0x3dc12c08 // ldr q8, [x0, #1200]
+	WORD $0x3dc12409 // ldr q9, [x0, #1168]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc11c09 // ldr q9, [x0, #1136]
-	WORD $0x3dc1100a // ldr q10, [x0, #1088]
+	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
+	WORD $0x3dc1200a // ldr q10, [x0, #1152]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc11c0a // ldr q10, [x0, #1136]
-	WORD $0x3dc10c0b // ldr q11, [x0, #1072]
+	WORD $0x3dc12c0a // ldr q10, [x0, #1200]
+	WORD $0x3dc11c0b // ldr q11, [x0, #1136]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc11c0b // ldr q11, [x0, #1136]
-	WORD $0x3dc1080c // ldr q12, [x0, #1056]
+	WORD $0x3dc12c0b // ldr q11, [x0, #1200]
+	WORD $0x3dc1180c // ldr q12, [x0, #1120]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc11c0c // ldr q12, [x0, #1136]
-	WORD $0x3dc1040d // ldr q13, [x0, #1040]
+	WORD $0x3dc12c0c // ldr q12, [x0, #1200]
+	WORD $0x3dc1140d // ldr q13, [x0, #1104]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc11c0d // ldr q13, [x0, #1136]
-	WORD $0x3dc1000e // ldr q14, [x0, #1024]
+	WORD $0x3dc12c0d // ldr q13, [x0, #1200]
+	WORD $0x3dc1100e // ldr q14, [x0, #1088]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc11c0e // ldr q14, [x0, #1136]
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc12c0e // ldr q14, [x0, #1200]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc12411 // ldr q17, [x0, #1168]
+	WORD $0x3dc13411 // ldr q17, [x0, #1232]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc12412 // ldr q18, [x0, #1168]
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc13413 // ldr q19, [x0, #1232]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc12414 // ldr q20, [x0, #1168]
+	WORD $0x3dc13414 // ldr q20, [x0, #1232]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc12415 // ldr q21, [x0, #1168]
+	WORD $0x3dc13415 // ldr q21, [x0, #1232]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc12416 // ldr q22, [x0, #1168]
+	WORD $0x3dc13416 // ldr q22, [x0, #1232]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -15375,173 +15375,173 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
-	WORD $0x3dc13018 // ldr q24, [x0, #1216]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc13418 // ldr q24, [x0, #1232]
-	WORD $0x3dc13019 // ldr q25, [x0, #1216]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc13419 // ldr q25, [x0, #1232]
-	WORD $0x3dc1301a // ldr q26, [x0, #1216]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1341a // ldr q26, [x0, #1232]
-	WORD $0x3dc1301b // ldr q27, [x0, #1216]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1341b // ldr q27, [x0, #1232]
-	WORD $0x3dc1301c // ldr q28, [x0, #1216]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1341c // ldr q28, [x0, #1232]
-	WORD $0x3dc1301d // ldr q29, [x0, #1216]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1341d // ldr q29, [x0, #1232]
-	WORD $0x3dc1301e // ldr q30, [x0, #1216]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1341e // ldr q30, [x0, #1232]
-	WORD $0x3dc1301f // ldr q31, [x0, #1216]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1381f // ldr q31, [x0, #1248]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc13818 // ldr q24, [x0, #1248]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc13819 // ldr q25, [x0, #1248]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1381a // ldr q26, [x0, #1248]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1381b // ldr q27, [x0, #1248]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1381c // ldr q28, [x0, #1248]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1381d // ldr q29, [x0, #1248]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc13c1e // ldr q30, [x0, #1264]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc13c1f // ldr q31, [x0, #1264]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc13c1a // ldr q26, [x0, #1264]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc13c1b // ldr q27, [x0, #1264]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc13c1c // ldr q28, [x0, #1264]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1401d // ldr q29, [x0, #1280]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1401e // ldr q30, [x0, #1280]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1401f // ldr q31, [x0, #1280]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc14017 // ldr q23, [x0, #1280]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc14018 // ldr q24, [x0, #1280]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc14019 // ldr q25, [x0, #1280]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1401a // ldr q26, [x0, #1280]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1401b // ldr q27, [x0, #1280]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1441c // ldr q28, [x0, #1296]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1441d // ldr q29, [x0, #1296]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1441e // ldr q30, [x0, #1296]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1441f // ldr q31, [x0, #1296]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc14417 // ldr q23, [x0, #1296]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc14018 // ldr q24, [x0, #1280]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc14418 // ldr q24, [x0, #1296]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc14019 // ldr q25, [x0, #1280]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc14419 // ldr q25, [x0, #1296]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1401a // ldr q26, [x0, #1280]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc1441a // ldr q26, [x0, #1296]
+	WORD $0x3dc1401b // ldr q27, [x0, #1280]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1441b // ldr q27, [x0, #1296]
+	WORD $0x3dc1401c // ldr q28, [x0, #1280]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1441c // ldr q28, [x0, #1296]
+	WORD $0x3dc1401d // ldr q29, [x0, #1280]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1441d // ldr q29, [x0, #1296]
+	WORD $0x3dc1401e // ldr q30, [x0, #1280]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1441e // ldr q30, [x0, #1296]
+	WORD $0x3dc1401f // ldr q31, [x0, #1280]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1481f // ldr q31, [x0, #1312]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc14818 // ldr q24, [x0, #1312]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc14819 // ldr q25, [x0, #1312]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1481a // ldr q26, [x0, #1312]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1481b // ldr q27, [x0, #1312]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1481c // ldr q28, [x0, #1312]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1481d // ldr q29, [x0, #1312]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc14c1e // ldr q30, [x0, #1328]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc14c1f // ldr q31, [x0, #1328]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc14c17 // ldr q23, [x0, #1328]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc14c18 // ldr q24, [x0, #1328]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc14c19 // ldr q25, [x0, #1328]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc14c1a // ldr q26, [x0, #1328]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc14c1c // ldr q28, [x0, #1328]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1501d // ldr q29, [x0, #1344]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1501e // ldr q30, [x0, #1344]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1501f // ldr q31, [x0, #1344]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc15017 // ldr q23, [x0, #1344]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc15018 // ldr q24, [x0, #1344]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc15019 // ldr q25, [x0, #1344]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1501a // ldr q26, [x0, #1344]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1501b // ldr q27, [x0, #1344]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1541c // ldr q28, [x0, #1360]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1541d // ldr q29, [x0, #1360]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1541e // ldr q30, [x0, #1360]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1541f // ldr q31, [x0, #1360]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc15417 // ldr q23, [x0, #1360]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc15418 // ldr q24, [x0, #1360]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc15419 // ldr q25, [x0, #1360]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1541a // ldr q26, [x0, #1360]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc14807 // ldr q7, [x0, #1312]
+	WORD $0x3dc15807 // ldr q7, [x0, #1376]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1480e // ldr q14, [x0, #1312]
+	WORD $0x3dc1580e // ldr q14, [x0, #1376]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1480f // ldr q15, [x0, #1312]
+	WORD $0x3dc1580f // ldr q15, [x0, #1376]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc14810 // ldr q16, [x0, #1312]
+	WORD $0x3dc15810 // ldr q16, [x0, #1376]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc14811 // ldr q17, [x0, #1312]
+	WORD $0x3dc15811 // ldr q17, [x0, #1376]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc14812 // ldr q18, [x0, #1312]
+	WORD $0x3dc15812 // ldr q18, [x0, #1376]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc14813 // ldr q19, [x0, #1312]
+	WORD $0x3dc15813 // ldr q19, [x0, #1376]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc14814 // ldr q20, [x0, #1312]
+	WORD $0x3dc15814 // ldr q20, [x0, #1376]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -15559,74 +15559,74 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc1280f // ldr q15, [x0, #1184]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc1240f // ldr q15, [x0, #1168]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc1280f // ldr q15, [x0, #1184]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc1240f // ldr q15, [x0, #1168]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
@@ -15639,47 +15639,47 @@ chunk8:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80e00f // str q15, [x0, #896]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d80f00f // str q15, [x0, #960]
 	WORD $0x3dc0f407 // ldr q7, [x0, #976]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x3dc0f807 // ldr q7, [x0, #992]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3dc10007 // ldr q7, [x0, #1024]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d810807 // str q7, [x0, #1056]
+	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
+	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x3dc10008 // ldr q8, [x0, #1024]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x3dc0f409 // ldr q9, [x0, #976]
+	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x3dc10409 // ldr q9, [x0, #1040]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x3dc0f809 // ldr q9, [x0, #992]
+	WORD $0x3dc1080a // ldr q10, [x0, #1056]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
+	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -15693,14 +15693,14 @@ chunk8_end:
 	WORD $0xbd0800a6 // str s6, [x5, #2048]
 	WORD $0xbd0804a7 // str s7, [x5, #2052]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940d805 // ldr x5, [x0, #432]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT softmax6
 
 softmax6_end:
 	RET
 
-// attend_q4_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+// attend_q4_0_neon_16x3p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
 TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -15712,26 +15712,26 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -15742,1328 +15742,25 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf900e803 // str x3, [x0, #464]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9005003 // str x3, [x0, #160]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
 	WORD $0x91000863 // add x3, x3, #2
 	WORD $0xd2955564 // movz x4, #43691
 	WORD $0xf2b55544 // movk x4, #43690, lsl #16
 	WORD $0x9b037c83 // mul x3, x4, x3
 	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900f803 // str x3, [x0, #496]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9407003 // ldr x3, [x0, #224]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT page1_end
-
-page1:
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0x4e040c65 // dup v5.4s, w3
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xb9800063 // ldrsw x3, [x3, #0]
-	WORD $0x9b027c63 // mul x3, x3, x2
-	WORD $0xd2804801 // movz x1, #576
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf900b803 // str x3, [x0, #368]
-
-key2:
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0x4e040c65 // dup v5.4s, w3
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
-	WORD $0xf940b804 // ldr x4, [x0, #368]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940f807 // ldr x7, [x0, #496]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
-	BLT query3_end
-
-query3:
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
-
-part4:
-	WORD $0xd2804801 // movz x1, #576
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0xf9850140 // prfm pldl1keep, [x10, #2560]
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0xfd410155 // ldr d21, [x10, #512]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0xfd410556 // ldr d22, [x10, #520]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0xfd410957 // ldr d23, [x10, #528]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0xfd410d58 // ldr d24, [x10, #536]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xd280000b // movz x11, #0
-
-half5:
-	WORD $0x4e040d79 // dup v25.4s, w11
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e20cf3a // fmla v26.4s, v25.4s, v0.4s
-	WORD $0xd2801c21 // movz x1, #225
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x91003d8c // add x12, x12, #15
-	WORD $0x4e040d99 // dup v25.4s, w12
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xd280000d // movz x13, #0
-
-depth6:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001db // ldr s27, [x14, #0]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
-	WORD $0xbd4005dc // ldr s28, [x14, #4]
-	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
-	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
-	WORD $0xbd4009dd // ldr s29, [x14, #8]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
-	WORD $0xbd400dde // ldr s30, [x14, #12]
-	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
-	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
-	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
-	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
-	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
-	WORD $0xbd4021db // ldr s27, [x14, #32]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
-	WORD $0xbd4025dc // ldr s28, [x14, #36]
-	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
-	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
-	WORD $0xbd4029dd // ldr s29, [x14, #40]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
-	WORD $0xbd402dde // ldr s30, [x14, #44]
-	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
-	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
-	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
-	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
-	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041db // ldr s27, [x14, #64]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
-	WORD $0xbd4045dc // ldr s28, [x14, #68]
-	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
-	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
-	WORD $0xbd4049dd // ldr s29, [x14, #72]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
-	WORD $0xbd404dde // ldr s30, [x14, #76]
-	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
-	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
-	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
-	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
-	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
-	WORD $0xbd4061db // ldr s27, [x14, #96]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
-	WORD $0xbd4065dc // ldr s28, [x14, #100]
-	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
-	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
-	WORD $0xbd4069dd // ldr s29, [x14, #104]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
-	WORD $0xbd406dde // ldr s30, [x14, #108]
-	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
-	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
-	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
-	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
-	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT depth6
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01017f // cmp x11, x1
-	BLT half5
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
-	BLT part4
-
-part4_end:
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
-	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
-	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
-	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
-	WORD $0x6e691c96 // bsl v22.16b, v4.16b, v9.16b
-	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
-	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
-	WORD $0x6e6b1c96 // bsl v22.16b, v4.16b, v11.16b
-	WORD $0x4eb61ecb // orr v11.16b, v22.16b, v22.16b
-	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
-	WORD $0x6e6c1c96 // bsl v22.16b, v4.16b, v12.16b
-	WORD $0x4eb61ecc // orr v12.16b, v22.16b, v22.16b
-	WORD $0x910010e1 // add x1, x7, #4
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
-	WORD $0x6e6d1c96 // bsl v22.16b, v4.16b, v13.16b
-	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
-	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
-	WORD $0x6e6f1c96 // bsl v22.16b, v4.16b, v15.16b
-	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
-	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
-	WORD $0x6e701c96 // bsl v22.16b, v4.16b, v16.16b
-	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
-	WORD $0x910020e1 // add x1, x7, #8
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
-	WORD $0x6e711c96 // bsl v22.16b, v4.16b, v17.16b
-	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
-	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
-	WORD $0x6e731c96 // bsl v22.16b, v4.16b, v19.16b
-	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
-	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
-	WORD $0x6e741c96 // bsl v22.16b, v4.16b, v20.16b
-	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
-	WORD $0x6e641d36 // bsl v22.16b, v9.16b, v4.16b
-	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
-	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc07016 // ldr q22, [x0, #448]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
-	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
-	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
-	WORD $0x910010e1 // add x1, x7, #4
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
-	WORD $0x6e641db6 // bsl v22.16b, v13.16b, v4.16b
-	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
-	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc07016 // ldr q22, [x0, #448]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
-	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
-	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x910020e1 // add x1, x7, #8
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
-	WORD $0x6e641e36 // bsl v22.16b, v17.16b, v4.16b
-	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
-	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc07016 // ldr q22, [x0, #448]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
-	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
-	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3d8000e9 // str q9, [x7, #0]
-	WORD $0x3d8004ea // str q10, [x7, #16]
-	WORD $0x3d8008eb // str q11, [x7, #32]
-	WORD $0x3d800cec // str q12, [x7, #48]
-	WORD $0x3d8110ed // str q13, [x7, #1088]
-	WORD $0x3d8114ee // str q14, [x7, #1104]
-	WORD $0x3d8118ef // str q15, [x7, #1120]
-	WORD $0x3d811cf0 // str q16, [x7, #1136]
-	WORD $0x3d8220f1 // str q17, [x7, #2176]
-	WORD $0x3d8224f2 // str q18, [x7, #2192]
-	WORD $0x3d8228f3 // str q19, [x7, #2208]
-	WORD $0x3d822cf4 // str q20, [x7, #2224]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940f807 // ldr x7, [x0, #496]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT query3
-
-query3_end:
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01007f // cmp x3, x1
-	BLT key2
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT page1
-
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f405 // str q5, [x0, #976]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810405 // str q5, [x0, #1040]
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax7_end
-
-softmax7:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
-
-chunk8:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk9_end
-
-chunk9:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
-	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
-	WORD $0x3dc0c40d // ldr q13, [x0, #784]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0e414 // ldr q20, [x0, #912]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0e415 // ldr q21, [x0, #912]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0e416 // ldr q22, [x0, #912]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10807 // ldr q7, [x0, #1056]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10811 // ldr q17, [x0, #1056]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10814 // ldr q20, [x0, #1056]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk9
-
-chunk9_end:
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax7
-
-softmax7_end:
-	RET
-
-// attend_q4_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
-TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b82001 // movk x1, #49408, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf900e003 // str x3, [x0, #448]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900e803 // str x3, [x0, #464]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9005003 // str x3, [x0, #160]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0x91000c63 // add x3, x3, #3
-	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf9011803 // str x3, [x0, #560]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -17080,28 +15777,28 @@ page1:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x4e040c65 // dup v5.4s, w3
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3d805c05 // str q5, [x0, #368]
 	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800063 // ldrsw x3, [x3, #0]
 	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf900c003 // str x3, [x0, #384]
 	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xd2800003 // movz x3, #0
@@ -17112,36 +15809,26 @@ key2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x4e040c65 // dup v5.4s, w3
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
 	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
@@ -17161,14 +15848,10 @@ key2:
 	BLT query3_end
 
 query3:
-	WORD $0xd2842001 // movz x1, #8448
+	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940e008 // ldr x8, [x0, #448]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
@@ -17260,24 +15943,17 @@ depth6:
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x912101e1 // add x1, x15, #2112
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2831801 // movz x1, #6336
+	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
@@ -17318,24 +15994,17 @@ depth6:
 	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x912111e1 // add x1, x15, #2116
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2831881 // movz x1, #6340
+	WORD $0xd2821081 // movz x1, #4228
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
@@ -17377,24 +16046,17 @@ depth6:
 	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
 	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x912121e1 // add x1, x15, #2120
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2831901 // movz x1, #6344
+	WORD $0xd2821101 // movz x1, #4232
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
@@ -17435,24 +16097,17 @@ depth6:
 	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
 	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
-	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x912131e1 // add x1, x15, #2124
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
-	WORD $0xd2831981 // movz x1, #6348
+	WORD $0xd2821181 // movz x1, #4236
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
@@ -17472,10 +16127,6 @@ depth6:
 	BLT part4
 
 part4_end:
-	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
-	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
@@ -17488,171 +16139,119 @@ part4_end:
 	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
 	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940e808 // ldr x8, [x0, #464]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e691c96 // bsl v22.16b, v4.16b, v9.16b
+	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
 	WORD $0x3dc08816 // ldr q22, [x0, #544]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e651c97 // bsl v23.16b, v4.16b, v5.16b
-	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e661c97 // bsl v23.16b, v4.16b, v6.16b
-	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
-	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e681c97 // bsl v23.16b, v4.16b, v8.16b
-	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
-	WORD $0x910010e1 // add x1, x7, #4
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e691c97 // bsl v23.16b, v4.16b, v9.16b
-	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6b1c97 // bsl v23.16b, v4.16b, v11.16b
-	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6c1c97 // bsl v23.16b, v4.16b, v12.16b
-	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
-	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e6b1c96 // bsl v22.16b, v4.16b, v11.16b
+	WORD $0x4eb61ecb // orr v11.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e6c1c96 // bsl v22.16b, v4.16b, v12.16b
+	WORD $0x4eb61ecc // orr v12.16b, v22.16b, v22.16b
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e6d1c96 // bsl v22.16b, v4.16b, v13.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
 	WORD $0x3dc08816 // ldr q22, [x0, #544]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6d1c97 // bsl v23.16b, v4.16b, v13.16b
-	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e6f1c97 // bsl v23.16b, v4.16b, v15.16b
-	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e701c97 // bsl v23.16b, v4.16b, v16.16b
-	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e6f1c96 // bsl v22.16b, v4.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e701c96 // bsl v22.16b, v4.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x910020e1 // add x1, x7, #8
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e711c96 // bsl v22.16b, v4.16b, v17.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
 	WORD $0x3dc08816 // ldr q22, [x0, #544]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e711c97 // bsl v23.16b, v4.16b, v17.16b
-	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e731c97 // bsl v23.16b, v4.16b, v19.16b
-	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e741c97 // bsl v23.16b, v4.16b, v20.16b
-	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e731c96 // bsl v22.16b, v4.16b, v19.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e741c96 // bsl v22.16b, v4.16b, v20.16b
+	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
 	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641cb7 // bsl v23.16b, v5.16b, v4.16b
-	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
-	WORD $0x3dc05c16 // ldr q22, [x0, #368]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641cd7 // bsl v23.16b, v6.16b, v4.16b
-	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641cf7 // bsl v23.16b, v7.16b, v4.16b
-	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
-	WORD $0x3dc06816 // ldr q22, [x0, #416]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641d17 // bsl v23.16b, v8.16b, v4.16b
-	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
-	WORD $0x910010e1 // add x1, x7, #4
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641d37 // bsl v23.16b, v9.16b, v4.16b
-	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
-	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641d36 // bsl v22.16b, v9.16b, v4.16b
+	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
 	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
 	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
-	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641db7 // bsl v23.16b, v13.16b, v4.16b
-	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
-	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641db6 // bsl v22.16b, v13.16b, v4.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
 	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x910020e1 // add x1, x7, #8
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
-	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
-	WORD $0x6e641e37 // bsl v23.16b, v17.16b, v4.16b
-	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641e36 // bsl v22.16b, v17.16b, v4.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
-	WORD $0xd2822001 // movz x1, #4352
+	WORD $0xd2819801 // movz x1, #3264
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3d8000e5 // str q5, [x7, #0]
-	WORD $0x3d8004e6 // str q6, [x7, #16]
-	WORD $0x3d8008e7 // str q7, [x7, #32]
-	WORD $0x3d800ce8 // str q8, [x7, #48]
-	WORD $0x3d8110e9 // str q9, [x7, #1088]
-	WORD $0x3d8114ea // str q10, [x7, #1104]
-	WORD $0x3d8118eb // str q11, [x7, #1120]
-	WORD $0x3d811cec // str q12, [x7, #1136]
-	WORD $0x3d8220ed // str q13, [x7, #2176]
-	WORD $0x3d8224ee // str q14, [x7, #2192]
-	WORD $0x3d8228ef // str q15, [x7, #2208]
-	WORD $0x3d822cf0 // str q16, [x7, #2224]
-	WORD $0x3d8330f1 // str q17, [x7, #3264]
-	WORD $0x3d8334f2 // str q18, [x7, #3280]
-	WORD $0x3d8338f3 // str q19, [x7, #3296]
-	WORD $0x3d833cf4 // str q20, [x7, #3312]
+	WORD $0x3d8000e9 // str q9, [x7, #0]
+	WORD $0x3d8004ea // str q10, [x7, #16]
+	WORD $0x3d8008eb // str q11, [x7, #32]
+	WORD $0x3d800cec // str q12, [x7, #48]
+	WORD $0x3d8110ed // str q13, [x7, #1088]
+	WORD $0x3d8114ee // str q14, [x7, #1104]
+	WORD $0x3d8118ef // str q15, [x7, #1120]
+	WORD $0x3d811cf0 // str q16, [x7, #1136]
+	WORD $0x3d8220f1 // str q17, [x7, #2176]
+	WORD $0x3d8224f2 // str q18, [x7, #2192]
+	WORD $0x3d8228f3 // str q19, [x7, #2208]
+	WORD $0x3d822cf4 // str q20, [x7, #2224]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9411807 // ldr x7, [x0, #560]
 	WORD $0xeb0700df // cmp x6, x7
@@ -17744,9 +16343,9 @@ page1_end:
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -17754,7 +16353,7 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -18400,14 +16999,1415 @@ chunk9_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 
 softmax7_end:
 	RET
 
-// attend_q4_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// attend_q4_0_neon_16x4p2: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9010003 // str x3, [x0, #512]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9010803 // str x3, [x0, #528]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0x91000c63 // add x3, x3, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
+
+page1:
+	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf900f803 // str x3, [x0, #496]
+
+key2:
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d809406 // str q6, [x0, #592]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d809005 // str q5, [x0, #576]
+	WORD $0xf940f804 // ldr x4, [x0, #496]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9413807 // ldr x7, [x0, #624]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query3_end
+
+query3:
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
+
+part4:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0xf9850140 // prfm pldl1keep, [x10, #2560]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xfd410155 // ldr d21, [x10, #512]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd410556 // ldr d22, [x10, #520]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0xfd410957 // ldr d23, [x10, #528]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd410d58 // ldr d24, [x10, #536]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xd280000b // movz x11, #0
+
+half5:
+	WORD $0x4e040d79 // dup v25.4s, w11
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e20cf3a // fmla v26.4s, v25.4s, v0.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d99 // dup v25.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth6
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half5
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part4
+
+part4_end:
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9410808 // ldr x8, [x0, #528]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e651c97 // bsl v23.16b, v4.16b, v5.16b
+	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e661c97 // bsl v23.16b, v4.16b, v6.16b
+	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
+	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
+	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e681c97 // bsl v23.16b, v4.16b, v8.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e691c97 // bsl v23.16b, v4.16b, v9.16b
+	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6b1c97 // bsl v23.16b, v4.16b, v11.16b
+	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6c1c97 // bsl v23.16b, v4.16b, v12.16b
+	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6d1c97 // bsl v23.16b, v4.16b, v13.16b
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6f1c97 // bsl v23.16b, v4.16b, v15.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e701c97 // bsl v23.16b, v4.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e711c97 // bsl v23.16b, v4.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e731c97 // bsl v23.16b, v4.16b, v19.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e741c97 // bsl v23.16b, v4.16b, v20.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cb7 // bsl v23.16b, v5.16b, v4.16b
+	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cd7 // bsl v23.16b, v6.16b, v4.16b
+	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cf7 // bsl v23.16b, v7.16b, v4.16b
+	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d17 // bsl v23.16b, v8.16b, v4.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d37 // bsl v23.16b, v9.16b, v4.16b
+	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
+	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
+	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641db7 // bsl v23.16b, v13.16b, v4.16b
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e37 // bsl v23.16b, v17.16b, v4.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e6 // str q6, [x7, #16]
+	WORD $0x3d8008e7 // str q7, [x7, #32]
+	WORD $0x3d800ce8 // str q8, [x7, #48]
+	WORD $0x3d8110e9 // str q9, [x7, #1088]
+	WORD $0x3d8114ea // str q10, [x7, #1104]
+	WORD $0x3d8118eb // str q11, [x7, #1120]
+	WORD $0x3d811cec // str q12, [x7, #1136]
+	WORD $0x3d8220ed // str q13, [x7, #2176]
+	WORD $0x3d8224ee // str q14, [x7, #2192]
+	WORD $0x3d8228ef // str q15, [x7, #2208]
+	WORD $0x3d822cf0 // str q16, [x7, #2224]
+	WORD $0x3d8330f1 // str q17, [x7, #3264]
+	WORD $0x3d8334f2 // str q18, [x7, #3280]
+	WORD $0x3d8338f3 // str q19, [x7, #3296]
+	WORD $0x3d833cf4 // str q20, [x7, #3312]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9413807 // ldr x7, [x0, #624]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query3
+
+query3_end:
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf900f803 // str x3, [x0, #496]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01007f // cmp x3, x1
+	BLT key2
+	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810403 // str q3, [x0, #1040]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d80b810 // str q16, [x0, #736]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d80ac10 // str q16, [x0, #688]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d80b010 // str q16, [x0, #704]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
+	WORD $0x3dc0f808 // ldr q8, [x0, #992]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0fc08 // ldr q8, [x0, #1008]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x3dc0e80c // ldr q12, [x0, #928]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0fc0e // ldr q14, [x0, #1008]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc10411 // ldr q17, [x0, #1040]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc10414 // ldr q20, [x0, #1040]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc10415 // ldr q21, [x0, #1040]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc10416 // ldr q22, [x0, #1040]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc12807 // ldr q7, [x0, #1184]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1280e // ldr q14, [x0, #1184]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1280f // ldr q15, [x0, #1184]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc12811 // ldr q17, [x0, #1184]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc12812 // ldr q18, [x0, #1184]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc12813 // ldr q19, [x0, #1184]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc12814 // ldr q20, [x0, #1184]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80c00f // str q15, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+
+chunk9_end:
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+
+softmax7_end:
+	RET
+
+// attend_q4_0_neon_16x6: depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
 TEXT ·attend_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -18419,151 +18419,151 @@ TEXT ·attend_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005002 // str x2, [x0, #160]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9012003 // str x3, [x0, #576]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9014003 // str x3, [x0, #640]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9012803 // str x3, [x0, #592]
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9014803 // str x3, [x0, #656]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
 	WORD $0x91001463 // add x3, x3, #5
 	WORD $0xd2955564 // movz x4, #43691
 	WORD $0xf2b55544 // movk x4, #43690, lsl #16
 	WORD $0x9b037c83 // mul x3, x4, x3
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9015803 // str x3, [x0, #688]
+	WORD $0xf9017803 // str x3, [x0, #752]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xf900f803 // str x3, [x0, #496]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf900c803 // str x3, [x0, #400]
-	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf940e803 // ldr x3, [x0, #464]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x4e040c61 // dup v1.4s, w3
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0xf940e803 // ldr x3, [x0, #464]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800063 // ldrsw x3, [x3, #0]
 	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9010003 // str x3, [x0, #512]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf9012003 // str x3, [x0, #576]
+	WORD $0xf940e803 // ldr x3, [x0, #464]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900d003 // str x3, [x0, #416]
+	WORD $0xf900f003 // str x3, [x0, #480]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf9013803 // str x3, [x0, #624]
 
 key2:
-	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0xf9413803 // ldr x3, [x0, #624]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x4e040c61 // dup v1.4s, w3
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0xf9410004 // ldr x4, [x0, #512]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0xf9412004 // ldr x4, [x0, #576]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9411804 // ldr x4, [x0, #560]
+	WORD $0xf9413804 // ldr x4, [x0, #624]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf9412005 // ldr x5, [x0, #576]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9411805 // ldr x5, [x0, #560]
+	WORD $0xf9413805 // ldr x5, [x0, #624]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9415807 // ldr x7, [x0, #688]
+	WORD $0xf9417807 // ldr x7, [x0, #752]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query3_end
@@ -18571,7 +18571,7 @@ key2:
 query3:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf9414008 // ldr x8, [x0, #640]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -18609,16 +18609,16 @@ part4:
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0xfd410139 // ldr d25, [x9, #512]
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x3d809c19 // str q25, [x0, #624]
+	WORD $0x3d80ac19 // str q25, [x0, #688]
 	WORD $0xfd410539 // ldr d25, [x9, #520]
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x3d80a019 // str q25, [x0, #640]
+	WORD $0x3d80b019 // str q25, [x0, #704]
 	WORD $0xfd410939 // ldr d25, [x9, #528]
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x3d80a419 // str q25, [x0, #656]
+	WORD $0x3d80b419 // str q25, [x0, #720]
 	WORD $0xfd410d39 // ldr d25, [x9, #536]
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x3d80a819 // str q25, [x0, #672]
+	WORD $0x3d80b819 // str q25, [x0, #736]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -18627,8 +18627,8 @@ part4:
 half5:
 	WORD $0x4e040d79 // dup v25.4s, w11
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
-	WORD $0x3dc0981b // ldr q27, [x0, #608]
+	WORD $0x3dc0981a // ldr q26, [x0, #608]
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
 	WORD $0x4e3bcf3a // fmla v26.4s, v25.4s, v27.4s
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017d6c // mul x12, x11, x1
@@ -18671,13 +18671,13 @@ depth6:
 	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
@@ -18749,13 +18749,13 @@ depth6:
 	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
@@ -18825,13 +18825,13 @@ depth6:
 	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
 	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
@@ -18901,13 +18901,13 @@ depth6:
 	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
 	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
 	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
@@ -18962,317 +18962,317 @@ depth6:
 	BLT part4
 
 part4_end:
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dcc6 // fmul v6.4s, v6.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dd08 // fmul v8.4s, v8.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39ddce // fmul v14.4s, v14.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39de10 // fmul v16.4s, v16.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39de52 // fmul v18.4s, v18.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39ded6 // fmul v22.4s, v22.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9412808 // ldr x8, [x0, #592]
+	WORD $0xf9414808 // ldr x8, [x0, #656]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e611f7c // bsl v28.16b, v27.16b, v1.16b
 	WORD $0x4ebc1f81 // orr v1.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e621f7c // bsl v28.16b, v27.16b, v2.16b
 	WORD $0x4ebc1f82 // orr v2.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e631f7c // bsl v28.16b, v27.16b, v3.16b
 	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e641f7c // bsl v28.16b, v27.16b, v4.16b
 	WORD $0x4ebc1f84 // orr v4.16b, v28.16b, v28.16b
 	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e651f7c // bsl v28.16b, v27.16b, v5.16b
 	WORD $0x4ebc1f85 // orr v5.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e661f7c // bsl v28.16b, v27.16b, v6.16b
 	WORD $0x4ebc1f86 // orr v6.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e671f7c // bsl v28.16b, v27.16b, v7.16b
 	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e681f7c // bsl v28.16b, v27.16b, v8.16b
 	WORD $0x4ebc1f88 // orr v8.16b, v28.16b, v28.16b
 	WORD $0x910020e1 // add x1, x7, #8
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e691f7c // bsl v28.16b, v27.16b, v9.16b
 	WORD $0x4ebc1f89 // orr v9.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6a1f7c // bsl v28.16b, v27.16b, v10.16b
 	WORD $0x4ebc1f8a // orr v10.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6b1f7c // bsl v28.16b, v27.16b, v11.16b
 	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6c1f7c // bsl v28.16b, v27.16b, v12.16b
 	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
 	WORD $0x910030e1 // add x1, x7, #12
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6d1f7c // bsl v28.16b, v27.16b, v13.16b
 	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6e1f7c // bsl v28.16b, v27.16b, v14.16b
 	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e6f1f7c // bsl v28.16b, v27.16b, v15.16b
 	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e701f7c // bsl v28.16b, v27.16b, v16.16b
 	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
 	WORD $0x910040e1 // add x1, x7, #16
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e711f7c // bsl v28.16b, v27.16b, v17.16b
 	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e721f7c // bsl v28.16b, v27.16b, v18.16b
 	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e731f7c // bsl v28.16b, v27.16b, v19.16b
 	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e741f7c // bsl v28.16b, v27.16b, v20.16b
 	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
 	WORD $0x910050e1 // add x1, x7, #20
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e751f7c // bsl v28.16b, v27.16b, v21.16b
 	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e761f7c // bsl v28.16b, v27.16b, v22.16b
 	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x3dc0601a // ldr q26, [x0, #384]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e771f7c // bsl v28.16b, v27.16b, v23.16b
 	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e781f7c // bsl v28.16b, v27.16b, v24.16b
 	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
 	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1c3c // bsl v28.16b, v1.16b, v27.16b
 	WORD $0x4ebc1f81 // orr v1.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1c5c // bsl v28.16b, v2.16b, v27.16b
 	WORD $0x4ebc1f82 // orr v2.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1c7c // bsl v28.16b, v3.16b, v27.16b
 	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1c9c // bsl v28.16b, v4.16b, v27.16b
 	WORD $0x4ebc1f84 // orr v4.16b, v28.16b, v28.16b
 	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1cbc // bsl v28.16b, v5.16b, v27.16b
 	WORD $0x4ebc1f85 // orr v5.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1cdc // bsl v28.16b, v6.16b, v27.16b
 	WORD $0x4ebc1f86 // orr v6.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1cfc // bsl v28.16b, v7.16b, v27.16b
 	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1d1c // bsl v28.16b, v8.16b, v27.16b
 	WORD $0x4ebc1f88 // orr v8.16b, v28.16b, v28.16b
 	WORD $0x910020e1 // add x1, x7, #8
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1d3c // bsl v28.16b, v9.16b, v27.16b
 	WORD $0x4ebc1f89 // orr v9.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1d5c // bsl v28.16b, v10.16b, v27.16b
 	WORD $0x4ebc1f8a // orr v10.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1d7c // bsl v28.16b, v11.16b, v27.16b
 	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1d9c // bsl v28.16b, v12.16b, v27.16b
 	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
 	WORD $0x910030e1 // add x1, x7, #12
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1dbc // bsl v28.16b, v13.16b, v27.16b
 	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1ddc // bsl v28.16b, v14.16b, v27.16b
 	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1dfc // bsl v28.16b, v15.16b, v27.16b
 	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1e1c // bsl v28.16b, v16.16b, v27.16b
 	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
 	WORD $0x910040e1 // add x1, x7, #16
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1e3c // bsl v28.16b, v17.16b, v27.16b
 	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1e5c // bsl v28.16b, v18.16b, v27.16b
 	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1e7c // bsl v28.16b, v19.16b, v27.16b
 	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1e9c // bsl v28.16b, v20.16b, v27.16b
 	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
 	WORD $0x910050e1 // add x1, x7, #20
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0741a // ldr q26, [x0, #464]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1ebc // bsl v28.16b, v21.16b, v27.16b
 	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1edc // bsl v28.16b, v22.16b, v27.16b
 	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1efc // bsl v28.16b, v23.16b, v27.16b
 	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x3dc0681a // ldr q26, [x0, #416]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
 	WORD $0x6e7b1f1c // bsl v28.16b, v24.16b, v27.16b
 	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
@@ -19304,23 +19304,23 @@ part4_end:
 	WORD $0x3d8558f7 // str q23, [x7, #5472]
 	WORD $0x3d855cf8 // str q24, [x7, #5488]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9415807 // ldr x7, [x0, #688]
+	WORD $0xf9417807 // ldr x7, [x0, #752]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query3
 
 query3_end:
-	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0xf9413803 // ldr x3, [x0, #624]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9011803 // str x3, [x0, #560]
-	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0xf9413803 // ldr x3, [x0, #624]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01007f // cmp x3, x1
 	BLT key2
-	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf940e803 // ldr x3, [x0, #464]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf900c803 // str x3, [x0, #400]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf940e803 // ldr x3, [x0, #464]
+	WORD $0xf940f804 // ldr x4, [x0, #496]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT page1
 
@@ -19332,57 +19332,57 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810402 // str q2, [x0, #1040]
+	WORD $0x3d811402 // str q2, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810802 // str q2, [x0, #1056]
+	WORD $0x3d811802 // str q2, [x0, #1120]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810c02 // str q2, [x0, #1072]
+	WORD $0x3d811c02 // str q2, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x3d812003 // str q3, [x0, #1152]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811403 // str q3, [x0, #1104]
+	WORD $0x3d812403 // str q3, [x0, #1168]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811803 // str q3, [x0, #1120]
+	WORD $0x3d812803 // str q3, [x0, #1184]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811c03 // str q3, [x0, #1136]
+	WORD $0x3d812c03 // str q3, [x0, #1200]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812003 // str q3, [x0, #1152]
+	WORD $0x3d813003 // str q3, [x0, #1216]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812403 // str q3, [x0, #1168]
+	WORD $0x3d813403 // str q3, [x0, #1232]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812803 // str q3, [x0, #1184]
+	WORD $0x3d813803 // str q3, [x0, #1248]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812c03 // str q3, [x0, #1200]
+	WORD $0x3d813c03 // str q3, [x0, #1264]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813003 // str q3, [x0, #1216]
+	WORD $0x3d814003 // str q3, [x0, #1280]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
@@ -19392,9 +19392,9 @@ page1_end:
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -19402,18 +19402,18 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -19455,7 +19455,7 @@ chunk8:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -19465,18 +19465,18 @@ chunk8_end:
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
 	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
-	WORD $0x3d80c012 // str q18, [x0, #768]
+	WORD $0x3d80d012 // str q18, [x0, #832]
 	WORD $0x4e201d72 // and v18.16b, v11.16b, v0.16b
-	WORD $0x3d80bc12 // str q18, [x0, #752]
+	WORD $0x3d80cc12 // str q18, [x0, #816]
 	WORD $0x4e201d92 // and v18.16b, v12.16b, v0.16b
-	WORD $0x3d80b412 // str q18, [x0, #720]
+	WORD $0x3d80c412 // str q18, [x0, #784]
 	WORD $0x4e201db2 // and v18.16b, v13.16b, v0.16b
-	WORD $0x3d80b812 // str q18, [x0, #736]
+	WORD $0x3d80c812 // str q18, [x0, #800]
 	WORD $0x6e201cd2 // eor v18.16b, v6.16b, v0.16b
 	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
 	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4eae3653 // cmgt v19.4s, v18.4s, v14.4s
 	WORD $0x6e601cd3 // bsl v19.16b, v6.16b, v0.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
@@ -19484,7 +19484,7 @@ chunk8_end:
 	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
 	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
 	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4eaf35d2 // cmgt v18.4s, v14.4s, v15.4s
 	WORD $0x6e601cf2 // bsl v18.16b, v7.16b, v0.16b
 	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
@@ -19492,7 +19492,7 @@ chunk8_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
 	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
@@ -19500,7 +19500,7 @@ chunk8_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4eb135cf // cmgt v15.4s, v14.4s, v17.4s
 	WORD $0x6e601d2f // bsl v15.16b, v9.16b, v0.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
@@ -19508,8 +19508,8 @@ chunk8_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -19518,8 +19518,8 @@ chunk8_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -19528,8 +19528,8 @@ chunk8_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0b00c // ldr q12, [x0, #704]
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -19539,8 +19539,8 @@ chunk8_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -19556,14 +19556,6 @@ chunk8_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80dc07 // str q7, [x0, #880]
@@ -19571,8 +19563,16 @@ chunk8_end:
 	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk9_end
@@ -19590,116 +19590,116 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d811007 // str q7, [x0, #1088]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d810c07 // str q7, [x0, #1072]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d810807 // str q7, [x0, #1056]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d810407 // str q7, [x0, #1040]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc10407 // ldr q7, [x0, #1040]
-	WORD $0x3dc10008 // ldr q8, [x0, #1024]
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x3dc11008 // ldr q8, [x0, #1088]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc10408 // ldr q8, [x0, #1040]
-	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x3dc11408 // ldr q8, [x0, #1104]
+	WORD $0x3dc10c09 // ldr q9, [x0, #1072]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc10409 // ldr q9, [x0, #1040]
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x3dc11409 // ldr q9, [x0, #1104]
+	WORD $0x3dc1080a // ldr q10, [x0, #1056]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1040a // ldr q10, [x0, #1040]
-	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x3dc1140a // ldr q10, [x0, #1104]
+	WORD $0x3dc1040b // ldr q11, [x0, #1040]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1040b // ldr q11, [x0, #1040]
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x3dc1140b // ldr q11, [x0, #1104]
+	WORD $0x3dc1000c // ldr q12, [x0, #1024]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1040c // ldr q12, [x0, #1040]
-	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
+	WORD $0x3dc1140c // ldr q12, [x0, #1104]
+	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1040d // ldr q13, [x0, #1040]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc1140d // ldr q13, [x0, #1104]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1040e // ldr q14, [x0, #1040]
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc1140e // ldr q14, [x0, #1104]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
+	WORD $0x3dc11c11 // ldr q17, [x0, #1136]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
+	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
+	WORD $0x3dc11c13 // ldr q19, [x0, #1136]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
+	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc10c15 // ldr q21, [x0, #1072]
+	WORD $0x3dc11c15 // ldr q21, [x0, #1136]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc10c16 // ldr q22, [x0, #1072]
+	WORD $0x3dc11c16 // ldr q22, [x0, #1136]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -19709,173 +19709,173 @@ chunk9:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
-	WORD $0x3dc1181d // ldr q29, [x0, #1120]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc1201f // ldr q31, [x0, #1152]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1241e // ldr q30, [x0, #1168]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc1241f // ldr q31, [x0, #1168]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc12417 // ldr q23, [x0, #1168]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1281d // ldr q29, [x0, #1184]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1281e // ldr q30, [x0, #1184]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc12819 // ldr q25, [x0, #1184]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1281a // ldr q26, [x0, #1184]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1281b // ldr q27, [x0, #1184]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc12819 // ldr q25, [x0, #1184]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
+	WORD $0x3dc1281b // ldr q27, [x0, #1184]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x3dc1281c // ldr q28, [x0, #1184]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1301c // ldr q28, [x0, #1216]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1301d // ldr q29, [x0, #1216]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1341c // ldr q28, [x0, #1232]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1381d // ldr q29, [x0, #1248]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1381e // ldr q30, [x0, #1248]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc13818 // ldr q24, [x0, #1248]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc13819 // ldr q25, [x0, #1248]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1381a // ldr q26, [x0, #1248]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1381b // ldr q27, [x0, #1248]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc13c1c // ldr q28, [x0, #1264]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc13c1d // ldr q29, [x0, #1264]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc13c1e // ldr q30, [x0, #1264]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc13c1f // ldr q31, [x0, #1264]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc13c1a // ldr q26, [x0, #1264]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x3dc0881b // ldr q27, [x0, #544]
+	WORD $0x3dc0981b // ldr q27, [x0, #608]
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
+	WORD $0x3dc0981c // ldr q28, [x0, #608]
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x3dc0881b // ldr q27, [x0, #544]
+	WORD $0x3dc0981b // ldr q27, [x0, #608]
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc13007 // ldr q7, [x0, #1216]
+	WORD $0x3dc14007 // ldr q7, [x0, #1280]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x3dc1400e // ldr q14, [x0, #1280]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x3dc1400f // ldr q15, [x0, #1280]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc14010 // ldr q16, [x0, #1280]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x3dc14011 // ldr q17, [x0, #1280]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc13012 // ldr q18, [x0, #1216]
+	WORD $0x3dc14012 // ldr q18, [x0, #1280]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x3dc14013 // ldr q19, [x0, #1280]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x3dc14014 // ldr q20, [x0, #1280]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -19893,74 +19893,74 @@ chunk9:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
@@ -19973,48 +19973,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80c80f // str q15, [x0, #800]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80d80f // str q15, [x0, #864]
 	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
 
 chunk9_end:
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -20028,7 +20028,7 @@ chunk9_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 

@@ -8,28 +8,28 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// attend_portable_1x1: depth: unroll(4); offset: unroll(4)
+// attend_portable_1x1: depth: unroll(4)
 func attend_portable_1x1(args *abi.Args) {
-	qPtr := args.Buffers[0]
-	lengthsPtr := args.Buffers[1]
-	tablePtr := args.Buffers[2]
-	keysPtr := args.Buffers[3]
-	weightsPtr := args.Buffers[4]
-	partialPtr := args.Buffers[5]
+	keysPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
+	weightsPtr := args.Buffers[2]
+	partialPtr := args.Buffers[3]
+	qPtr := args.Buffers[4]
+	lengthsPtr := args.Buffers[5]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v4 := int32(args.Params[4])
-	v5 := abi.Float(int32(args.Params[5]))
-	v6 := int32(args.Params[6])
-	v15 := v4 + v6
+	v6 := int32(args.Params[4])
+	v7 := abi.Float(int32(args.Params[5]))
+	v8 := int32(args.Params[6])
+	v15 := v6 + v8
 	for v21 := int32(0); v21 < v1; v21++ { // page
 		v22 := v21 * int32(4)
 		v23 := *(*int32)(unsafe.Add(tablePtr, int(v22)))
 		v24 := v23 * v2
 		v25 := v24 * int32(2048)
 		v26 := v21 * int32(32)
-		v27 := v4 + v26
+		v27 := v6 + v26
 		v28 := v15 + v26
 		v29 := v21 * int32(128)
 		for v31 := int32(0); v31 < int32(32); v31++ { // key
@@ -75,7 +75,7 @@ func attend_portable_1x1(args *abi.Args) {
 				_ = v44
 				v69 := v39 * int32(4)
 				v70 := *(*int32)(unsafe.Add(lengthsPtr, int(v69)))
-				v71 := float32(v44 * v5)
+				v71 := float32(v44 * v7)
 				v72 := abi.If(v35 < v70, float32(-1.7014117e+38), v71)
 				v73 := abi.If(v34 < v70, v72, float32(-1.7014117e+38))
 				v74 := v39 * int32(1088)
@@ -1229,28 +1229,28 @@ func attend_portable_1x1(args *abi.Args) {
 	}
 }
 
-// attend_q8_0_portable_1x1: depth: unroll(4); offset: unroll(4)
+// attend_q8_0_portable_1x1: depth: unroll(4)
 func attend_q8_0_portable_1x1(args *abi.Args) {
-	qPtr := args.Buffers[0]
-	lengthsPtr := args.Buffers[1]
-	tablePtr := args.Buffers[2]
-	keysPtr := args.Buffers[3]
-	weightsPtr := args.Buffers[4]
-	partialPtr := args.Buffers[5]
+	keysPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
+	weightsPtr := args.Buffers[2]
+	partialPtr := args.Buffers[3]
+	qPtr := args.Buffers[4]
+	lengthsPtr := args.Buffers[5]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v4 := int32(args.Params[4])
-	v5 := abi.Float(int32(args.Params[5]))
-	v6 := int32(args.Params[6])
-	v15 := v4 + v6
+	v6 := int32(args.Params[4])
+	v7 := abi.Float(int32(args.Params[5]))
+	v8 := int32(args.Params[6])
+	v15 := v6 + v8
 	for v19 := int32(0); v19 < v1; v19++ { // page
 		v20 := v19 * int32(4)
 		v21 := *(*int32)(unsafe.Add(tablePtr, int(v20)))
 		v22 := v21 * v2
 		v23 := v22 * int32(1088)
 		v24 := v19 * int32(32)
-		v25 := v4 + v24
+		v25 := v6 + v24
 		v26 := v15 + v24
 		v27 := v19 * int32(128)
 		for v29 := int32(0); v29 < int32(32); v29++ { // key
@@ -1307,7 +1307,7 @@ func attend_q8_0_portable_1x1(args *abi.Args) {
 				_ = v43
 				v78 := v38 * int32(4)
 				v79 := *(*int32)(unsafe.Add(lengthsPtr, int(v78)))
-				v80 := float32(v43 * v5)
+				v80 := float32(v43 * v7)
 				v81 := abi.If(v34 < v79, float32(-1.7014117e+38), v80)
 				v82 := abi.If(v33 < v79, v81, float32(-1.7014117e+38))
 				v83 := v38 * int32(1088)
@@ -2461,28 +2461,28 @@ func attend_q8_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// attend_q4_0_portable_1x1: depth: unroll(4); offset: unroll(4)
+// attend_q4_0_portable_1x1: depth: unroll(4)
 func attend_q4_0_portable_1x1(args *abi.Args) {
-	qPtr := args.Buffers[0]
-	lengthsPtr := args.Buffers[1]
-	tablePtr := args.Buffers[2]
-	keysPtr := args.Buffers[3]
-	weightsPtr := args.Buffers[4]
-	partialPtr := args.Buffers[5]
+	keysPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
+	weightsPtr := args.Buffers[2]
+	partialPtr := args.Buffers[3]
+	qPtr := args.Buffers[4]
+	lengthsPtr := args.Buffers[5]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v4 := int32(args.Params[4])
-	v5 := abi.Float(int32(args.Params[5]))
-	v6 := int32(args.Params[6])
-	v22 := v4 + v6
+	v6 := int32(args.Params[4])
+	v7 := abi.Float(int32(args.Params[5]))
+	v8 := int32(args.Params[6])
+	v22 := v6 + v8
 	for v25 := int32(0); v25 < v1; v25++ { // page
 		v26 := v25 * int32(4)
 		v27 := *(*int32)(unsafe.Add(tablePtr, int(v26)))
 		v28 := v27 * v2
 		v29 := v28 * int32(576)
 		v30 := v25 * int32(32)
-		v31 := v4 + v30
+		v31 := v6 + v30
 		v32 := v22 + v30
 		v33 := v25 * int32(128)
 		for v35 := int32(0); v35 < int32(32); v35++ { // key
@@ -2559,7 +2559,7 @@ func attend_q4_0_portable_1x1(args *abi.Args) {
 				_ = v49
 				v102 := v44 * int32(4)
 				v103 := *(*int32)(unsafe.Add(lengthsPtr, int(v102)))
-				v104 := float32(v49 * v5)
+				v104 := float32(v49 * v7)
 				v105 := abi.If(v40 < v103, float32(-1.7014117e+38), v104)
 				v106 := abi.If(v39 < v103, v105, float32(-1.7014117e+38))
 				v107 := v44 * int32(1088)

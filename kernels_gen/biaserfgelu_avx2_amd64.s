@@ -2,16 +2,16 @@
 
 #include "textflag.h"
 
-// biaserfgelu_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// biaserfgelu_avx2: column: lanes(8)
 TEXT ·biaserfgelu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXOR        X0, X0, X0
-	VMOVUPS      Y0, 160(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x3f07dc22, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VADDPS       160(DI), Y0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VADDPS       224(DI), Y0, Y0
+	VMOVUPS      Y0, 256(DI)
 	MOVQ         8(DI), BX
 	MOVQ         88(DI), CX
 	MOVQ         (DI), DX
@@ -19,57 +19,57 @@ TEXT ·biaserfgelu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x3e6d3389, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf3a00e3, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 288(DI)
+	VMOVUPS      Y1, 352(DI)
 	MOVL         $0x3f35f0e3, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 320(DI)
+	VMOVUPS      Y1, 384(DI)
 	MOVL         $0xbe11a98e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 352(DI)
+	VMOVUPS      Y1, 416(DI)
 	MOVL         $0x3e027906, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 384(DI)
+	VMOVUPS      Y1, 448(DI)
 	MOVL         $0x42a00000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 416(DI)
+	VMOVUPS      Y1, 480(DI)
 	MOVL         $0xbf000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 448(DI)
+	VMOVUPS      Y1, 512(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 480(DI)
+	VMOVUPS      Y1, 544(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 512(DI)
+	VMOVUPS      Y1, 576(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 544(DI)
+	VMOVUPS      Y1, 608(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 576(DI)
+	VMOVUPS      Y2, 640(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -120,30 +120,30 @@ column2:
 	VMOVUPS     (R15), Y10
 	LEAQ        (R12)(R14*1), R14
 	VADDPS      (R14), Y10, Y10
-	VPAND       224(DI), Y10, Y11
+	VPAND       288(DI), Y10, Y11
 	VMOVAPS     Y0, Y12
-	VFMADD231PS 256(DI), Y11, Y12
+	VFMADD231PS 320(DI), Y11, Y12
 	VDIVPS      Y12, Y0, Y12
-	VMULPS      192(DI), Y12, Y13
-	VADDPS      288(DI), Y13, Y13
-	VMULPS      Y12, Y13, Y13
-	VADDPS      320(DI), Y13, Y13
-	VMULPS      Y12, Y13, Y13
+	VMULPS      256(DI), Y12, Y13
 	VADDPS      352(DI), Y13, Y13
 	VMULPS      Y12, Y13, Y13
 	VADDPS      384(DI), Y13, Y13
+	VMULPS      Y12, Y13, Y13
+	VADDPS      416(DI), Y13, Y13
+	VMULPS      Y12, Y13, Y13
+	VADDPS      448(DI), Y13, Y13
 	VMULPS      Y12, Y13, Y12
 	VMULPS      Y10, Y10, Y13
-	VMINPS      416(DI), Y13, Y13
-	VMULPS      448(DI), Y13, Y13
-	VMOVUPS     480(DI), Y14
+	VMINPS      480(DI), Y13, Y13
+	VMULPS      512(DI), Y13, Y13
+	VMOVUPS     544(DI), Y14
 	VMAXPS      Y13, Y14, Y13
-	VMOVUPS     512(DI), Y14
+	VMOVUPS     576(DI), Y14
 	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y1, Y14
-	VFMADD231PS 544(DI), Y13, Y14
+	VFMADD231PS 608(DI), Y13, Y14
 	VSUBPS      Y1, Y14, Y15
-	VFMADD231PS 576(DI), Y15, Y13
+	VFMADD231PS 640(DI), Y15, Y13
 	VFMADD231PS Y2, Y15, Y13
 	VMOVAPS     Y4, Y15
 	VFMADD231PS Y13, Y3, Y15
@@ -158,7 +158,7 @@ column2:
 	VMULPS      Y13, Y15, Y13
 	VMULPS      Y12, Y13, Y12
 	VMULPS      Y12, Y11, Y11
-	VMAXPS      160(DI), Y10, Y10
+	VMAXPS      224(DI), Y10, Y10
 	VSUBPS      Y11, Y10, Y10
 	VMOVUPS     Y10, (R15)
 	ADDQ        $+1, R13

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// biaserfgelu_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// biaserfgelu_neon: column: lanes(4)
 TEXT ·biaserfgelu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x6f00e400 // movi v0.2d, #0

@@ -2,99 +2,106 @@
 
 #include "textflag.h"
 
-// blend_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// blend_avx2: column: lanes(8)
 TEXT ·blend_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
-	MOVQ   BX, 160(DI)
+	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 192(DI)
+	MOVQ   BX, 256(DI)
 	MOVQ   24(DI), BX
-	MOVQ   8(DI), CX
-	MOVQ   CX, 224(DI)
 	MOVQ   (DI), CX
-	MOVQ   CX, 352(DI)
-	MOVQ   80(DI), CX
-	MOVQ   72(DI), DX
-	IMUL3Q $+32, DX, SI
+	MOVQ   CX, 288(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   96(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   72(DI), SI
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), R8
+	IMULQ  SI, R8
+	MOVQ   R8, 416(DI)
 	MOVQ   32(DI), R8
-	MOVQ   R8, 256(DI)
-	IMUL3Q $+4, DX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   64(DI), DX
-	MOVQ   DX, 288(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 320(DI)
-	MOVQ   288(DI), DX
-	CMPQ   DX, $+1
+	MOVQ   R8, 352(DI)
+	IMUL3Q $+4, CX, CX
+	MOVQ   CX, 480(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 384(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   320(DI), DX
-	MOVQ   192(DI), R8
-	IMULQ  R8, DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   160(DI), R8
-	ADDQ   DX, R8
-	MOVQ   224(DI), R9
-	LEAQ   (R9)(DX*1), DX
-	MOVQ   320(DI), R9
-	IMULQ  CX, R9
+	MOVQ   448(DI), CX
+	MOVQ   256(DI), R8
+	IMULQ  R8, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   224(DI), R8
+	ADDQ   CX, R8
+	MOVQ   288(DI), R9
+	LEAQ   (R9)(CX*1), CX
+	MOVQ   448(DI), R9
+	MOVQ   416(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
 	MOVQ   320(DI), R10
-	IMULQ  SI, R10
-	IMUL3Q $+4, R10, R10
-	MOVQ   256(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   R10, 416(DI)
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R9, 512(DI)
+	MOVQ   448(DI), R9
+	IMULQ  DX, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   352(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	MOVQ   384(DI), R11
+	MOVQ   480(DI), R11
 	CMPQ   R11, $+1
 	JLT    column2_end
 
 column2:
 	IMUL3Q $+32, R10, R11
-	MOVQ   352(DI), R12
+	MOVQ   512(DI), R12
 	ADDQ   R11, R12
 	VPXOR  X0, X0, X0
 	MOVQ   $+0, R13
-	CMPQ   CX, $+1
+	CMPQ   SI, $+1
 	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
 	LEAQ         (R8)(R14*1), R15
 	VPBROADCASTD (R15), Y1
-	LEAQ         (DX)(R14*1), R14
+	LEAQ         (CX)(R14*1), R14
 	MOVLQSX      (R14), R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (BX)(R14*1), R14
 	VPBROADCASTD (R14), Y2
 	VMULPS       Y2, Y1, Y1
-	LEAQ         (R9)(R13*1), R14
-	IMULQ        SI, R14
+	MOVQ         R13, R14
+	IMULQ        DX, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R12)(R14*1), R14
 	VFMADD231PS  (R14), Y1, Y0
 	ADDQ         $+1, R13
-	CMPQ         R13, CX
+	CMPQ         R13, SI
 	JLT          rank3
 
 rank3_end:
-	MOVQ    416(DI), R12
-	LEAQ    (R12)(R11*1), R11
+	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Y0, (R11)
 	ADDQ    $+1, R10
-	MOVQ    384(DI), R11
+	MOVQ    480(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), R8
-	CMPQ DX, R8
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), R8
+	CMPQ CX, R8
 	JLT  row1
 
 row1_end:

@@ -2,98 +2,105 @@
 
 #include "textflag.h"
 
-// blend_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// blend_avx512: column: lanes(16)
 TEXT ·blend_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
-	MOVQ   BX, 192(DI)
-	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 320(DI)
 	MOVQ   24(DI), BX
-	MOVQ   8(DI), CX
-	MOVQ   CX, 320(DI)
 	MOVQ   (DI), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   80(DI), CX
-	MOVQ   72(DI), DX
-	IMUL3Q $+32, DX, SI
-	MOVQ   32(DI), R8
-	MOVQ   R8, 384(DI)
-	IMUL3Q $+2, DX, DX
+	MOVQ   CX, 384(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 448(DI)
+	MOVQ   96(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   72(DI), SI
 	MOVQ   DX, 640(DI)
-	MOVQ   64(DI), DX
-	MOVQ   DX, 448(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
-	CMPQ   DX, $+1
+	MOVQ   640(DI), R8
+	IMULQ  SI, R8
+	MOVQ   R8, 640(DI)
+	MOVQ   32(DI), R8
+	MOVQ   R8, 512(DI)
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   704(DI), CX
+	MOVQ   320(DI), R8
+	IMULQ  R8, CX
+	IMUL3Q $+4, CX, CX
 	MOVQ   256(DI), R8
-	IMULQ  R8, DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   192(DI), R8
-	ADDQ   DX, R8
-	MOVQ   320(DI), R9
-	LEAQ   (R9)(DX*1), DX
-	MOVQ   512(DI), R9
-	IMULQ  CX, R9
+	ADDQ   CX, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(CX*1), CX
+	MOVQ   704(DI), R9
+	MOVQ   640(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   448(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R9, 832(DI)
+	MOVQ   704(DI), R9
+	IMULQ  DX, R9
+	IMUL3Q $+4, R9, R9
 	MOVQ   512(DI), R10
-	IMULQ  SI, R10
-	IMUL3Q $+4, R10, R10
-	MOVQ   384(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   R10, 704(DI)
+	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   768(DI), R11
 	CMPQ   R11, $+1
 	JLT    column2_end
 
 column2:
 	IMUL3Q $+64, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   832(DI), R12
 	ADDQ   R11, R12
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R13
-	CMPQ   CX, $+1
+	CMPQ   SI, $+1
 	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
 	LEAQ         (R8)(R14*1), R15
-	LEAQ         (DX)(R14*1), R14
+	LEAQ         (CX)(R14*1), R14
 	MOVLQSX      (R14), R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (BX)(R14*1), R14
 	VPBROADCASTD (R14), Z1
 	VMULPS.BCST  (R15), Z1, Z1
-	LEAQ         (R9)(R13*1), R14
-	IMULQ        SI, R14
+	MOVQ         R13, R14
+	IMULQ        DX, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R12)(R14*1), R14
 	VFMADD231PS  (R14), Z1, Z0
 	ADDQ         $+1, R13
-	CMPQ         R13, CX
+	CMPQ         R13, SI
 	JLT          rank3
 
 rank3_end:
-	MOVQ    704(DI), R12
-	LEAQ    (R12)(R11*1), R11
+	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Z0, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    768(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 512(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), R8
-	CMPQ DX, R8
+	MOVQ 704(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 704(DI)
+	MOVQ 704(DI), CX
+	MOVQ 576(DI), R8
+	CMPQ CX, R8
 	JLT  row1
 
 row1_end:

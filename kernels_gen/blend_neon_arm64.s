@@ -2,67 +2,73 @@
 
 #include "textflag.h"
 
-// blend_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// blend_neon: column: lanes(4)
 TEXT ·blend_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9005803 // str x3, [x0, #176]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
 	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0x9b057c86 // mul x6, x4, x5
+	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xf9401006 // ldr x6, [x0, #32]
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9009806 // str x6, [x0, #304]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x9b037d08 // mul x8, x8, x3
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x9b057d29 // mul x9, x9, x5
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940600a // ldr x10, [x0, #192]
+	WORD $0xf940900a // ldr x10, [x0, #288]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940780c // ldr x12, [x0, #240]
-	WORD $0x8b0b018c // add x12, x12, x11
+	WORD $0x8b0b010c // add x12, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT rank3_end
 
 rank3:
@@ -77,30 +83,29 @@ rank3:
 	WORD $0x8b0e004e // add x14, x2, x14
 	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x8b0d010e // add x14, x8, x13
-	WORD $0x9b057dce // mul x14, x14, x5
+	WORD $0x9b047dae // mul x14, x13, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018e // add x14, x12, x14
 	WORD $0x3dc001c2 // ldr q2, [x14, #0]
 	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0501bf // cmp x13, x5
 	BLT rank3
 
 rank3_end:
 	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0x3d800160 // str q0, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb03015f // cmp x10, x3
 	BLT column2
 
 column2_end:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -10,45 +10,47 @@ import (
 
 // blend_portable: loops
 func blend_portable(args *abi.Args) {
-	xPtr := args.Buffers[0]
-	choicesPtr := args.Buffers[1]
+	choicesPtr := args.Buffers[0]
+	xPtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
 	scalesPtr := args.Buffers[3]
 	outPtr := args.Buffers[4]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v3 := v1 * int32(32)
-	v4 := int32(args.Params[2])
-	v5 := int32(args.Params[3])
-	for v9 := int32(0); v9 < v0; v9++ { // row
-		v10 := v9 * v3
-		v11 := v9 * v5
-		v12 := v9 * v4
-		v13 := v11 * int32(4)
-		v14 := v10 * int32(4)
-		for v16 := int32(0); v16 < v3; v16++ { // column
-			v17 := v16 * int32(4)
-			v20 := float32(0)
-			for v19 := int32(0); v19 < v4; v19++ { // rank
-				v22 := v12 + v19
-				v23 := v22 * v3
-				v24 := v23 * int32(4)
-				v25 := v17 + v24
-				v26 := *(*float32)(unsafe.Add(xPtr, int(v25)))
-				v27 := v19 * int32(4)
-				v28 := v13 + v27
-				v29 := *(*float32)(unsafe.Add(weightsPtr, int(v28)))
-				v30 := *(*int32)(unsafe.Add(choicesPtr, int(v28)))
-				v31 := v30 * int32(4)
-				v32 := *(*float32)(unsafe.Add(scalesPtr, int(v31)))
-				v33 := float32(v29 * v32)
-				v34 := abi.FMA(v26, v33, v20)
-				v20 = v34
+	v2 := int32(args.Params[3])
+	v3 := int32(args.Params[4])
+	v5 := v3 * int32(32)
+	v6 := v5 * v1
+	for v10 := int32(0); v10 < v0; v10++ { // row
+		v11 := v10 * v6
+		v12 := v11 * int32(4)
+		v13 := v10 * v2
+		v14 := v13 * int32(4)
+		v15 := v10 * v5
+		v16 := v15 * int32(4)
+		for v18 := int32(0); v18 < v5; v18++ { // column
+			v19 := v18 * int32(4)
+			v20 := v12 + v19
+			v23 := float32(0)
+			for v22 := int32(0); v22 < v1; v22++ { // rank
+				v25 := v22 * v5
+				v26 := v25 * int32(4)
+				v27 := v20 + v26
+				v28 := *(*float32)(unsafe.Add(xPtr, int(v27)))
+				v29 := v22 * int32(4)
+				v30 := v14 + v29
+				v31 := *(*float32)(unsafe.Add(weightsPtr, int(v30)))
+				v32 := *(*int32)(unsafe.Add(choicesPtr, int(v30)))
+				v33 := v32 * int32(4)
+				v34 := *(*float32)(unsafe.Add(scalesPtr, int(v33)))
+				v35 := float32(v31 * v34)
+				v36 := abi.FMA(v28, v35, v23)
+				v23 = v36
 			}
-			v21 := v20
-			_ = v21
-			v35 := v14 + v17
-			*(*float32)(unsafe.Add(outPtr, int(v35))) = v21
+			v24 := v23
+			_ = v24
+			v37 := v16 + v19
+			*(*float32)(unsafe.Add(outPtr, int(v37))) = v24
 		}
 	}
 }

@@ -2,80 +2,84 @@
 
 #include "textflag.h"
 
-// convolve_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// convolve_avx2: channel: lanes(8)
 TEXT ·convolve_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         24(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 416(DI)
-	VPXOR        X0, X0, X0
-	VMOVUPS      Y0, 160(DI)
-	MOVQ         288(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         416(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         288(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         416(DI), CX
-	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
-	MOVQ         80(DI), BX
-	MOVQ         288(DI), CX
-	IMUL3Q       $+12, CX, CX
-	MOVQ         416(DI), DX
-	ADDQ         DX, CX
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	IMUL3Q       $+3, BX, CX
+	MOVQ         CX, 288(DI)
+	IMUL3Q       $+4, BX, CX
+	MOVQ         384(DI), DX
+	LEAQ         (CX)(DX*1), DX
+	MOVQ         DX, 320(DI)
+	IMUL3Q       $+8, BX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         SI, 352(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 576(DI)
+	VPXOR        X0, X0, X0
+	VMOVUPS      Y0, 224(DI)
+	MOVQ         576(DI), SI
+	ADDQ         SI, CX
+	MOVQ         CX, 480(DI)
+	MOVQ         576(DI), CX
+	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 512(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 544(DI)
+	MOVQ         96(DI), CX
+	IMUL3Q       $+12, BX, BX
+	MOVQ         576(DI), DX
+	ADDQ         DX, BX
+	MOVQ         BX, 640(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 480(DI)
+	VMOVUPS      Y0, 608(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 544(DI)
+	VMOVUPS      Y0, 672(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 608(DI)
+	VMOVUPS      Y0, 736(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 672(DI)
+	VMOVUPS      Y0, 800(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 704(DI)
+	VMOVUPS      Y0, 832(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 736(DI)
+	VMOVUPS      Y1, 864(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 800(DI)
+	VMOVUPS      Y1, 928(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 896(DI)
+	VMOVUPS      Y1, 1024(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 928(DI)
+	VMOVUPS      Y1, 1056(DI)
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 960(DI)
+	VMOVUPS      Y1, 1088(DI)
 	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -91,108 +95,98 @@ TEXT ·convolve_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x0000007f, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 224(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         224(DI), CX
-	CMPQ         CX, $+1
+	MOVQ         32(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         BX, 768(DI)
+	MOVQ         64(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 448(DI)
+	MOVQ         416(DI), BX
+	CMPQ         BX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    320(DI), CX
-	IMUL3Q  $+12, CX, CX
-	MOVQ    192(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVLQSX 8(CX), DX
-	IMUL3Q  $+3, DX, DX
-	MOVQ    DX, SI
-	MOVQ    288(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    256(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 768(DI)
-	LEAQ    1(DX), SI
-	MOVQ    288(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    256(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 832(DI)
-	ADDQ    $+2, DX
+	MOVQ    448(DI), BX
+	IMUL3Q  $+12, BX, BX
+	MOVQ    256(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVLQSX 8(BX), DX
 	MOVQ    288(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    256(DI), SI
+	MOVQ    384(DI), SI
+	ADDQ    DX, SI
+	MOVQ    SI, 896(DI)
+	MOVQ    320(DI), SI
+	ADDQ    DX, SI
+	MOVQ    SI, 960(DI)
+	MOVQ    352(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 864(DI)
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), CX
+	MOVQ    DX, 992(DI)
+	MOVLQSX (BX), DX
+	MOVLQSX 4(BX), BX
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    768(DI), R8
 	CMPQ    R8, $+1
 	JLT     channel2_end
 
 channel2:
 	IMUL3Q  $+32, SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    896(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS (R9), Y6
-	MOVQ    832(DI), R10
+	MOVQ    960(DI), R10
 	ADDQ    R8, R10
 	VMOVUPS (R10), Y7
-	MOVQ    864(DI), R11
+	MOVQ    992(DI), R11
 	ADDQ    R8, R11
 	VMOVUPS (R11), Y8
-	MOVQ    416(DI), R12
+	MOVQ    576(DI), R12
 	ADDQ    R8, R12
 	VMOVUPS (R12), Y9
-	MOVQ    352(DI), R12
+	MOVQ    480(DI), R12
 	ADDQ    R8, R12
 	VMOVUPS (R12), Y10
-	MOVQ    384(DI), R12
+	MOVQ    512(DI), R12
 	ADDQ    R8, R12
 	VMOVUPS (R12), Y11
-	MOVQ    448(DI), R12
+	MOVQ    544(DI), R12
 	ADDQ    R8, R12
-	MOVQ    512(DI), R13
+	MOVQ    640(DI), R13
 	ADDQ    R8, R13
 	VMOVUPS (R13), Y12
-	MOVQ    576(DI), R13
+	MOVQ    704(DI), R13
 	LEAQ    (R13)(R8*1), R8
 	MOVQ    $+0, R13
-	CMPQ    CX, $+1
+	CMPQ    BX, $+1
 	JLT     time3_end
 
 time3:
-	VFMADD213PS 160(DI), Y9, Y6
+	VFMADD213PS 224(DI), Y9, Y6
 	VFMADD231PS Y10, Y7, Y6
 	VFMADD231PS Y11, Y8, Y6
 	LEAQ        (DX)(R13*1), R14
-	IMULQ       BX, R14
+	IMULQ       CX, R14
 	IMUL3Q      $+4, R14, R14
 	LEAQ        (R12)(R14*1), R15
 	VFMADD231PS (R15), Y12, Y6
-	VMULPS      480(DI), Y6, Y13
-	VMINPS      544(DI), Y13, Y13
-	VMOVUPS     608(DI), Y14
+	VMULPS      608(DI), Y6, Y13
+	VMINPS      672(DI), Y13, Y13
+	VMOVUPS     736(DI), Y14
 	VMAXPS      Y13, Y14, Y13
-	VMOVUPS     672(DI), Y14
+	VMOVUPS     800(DI), Y14
 	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y0, Y14
-	VFMADD231PS 704(DI), Y13, Y14
+	VFMADD231PS 832(DI), Y13, Y14
 	VSUBPS      Y0, Y14, Y15
-	VFMADD231PS 736(DI), Y15, Y13
-	VFMADD231PS 800(DI), Y15, Y13
-	VMOVUPS     928(DI), Y15
-	VFMADD231PS 896(DI), Y13, Y15
-	VFMADD213PS 960(DI), Y13, Y15
+	VFMADD231PS 864(DI), Y15, Y13
+	VFMADD231PS 928(DI), Y15, Y13
+	VMOVUPS     1056(DI), Y15
+	VFMADD231PS 1024(DI), Y13, Y15
+	VFMADD213PS 1088(DI), Y13, Y15
 	VFMADD213PS Y1, Y13, Y15
 	VFMADD213PS Y2, Y13, Y15
 	VFMADD213PS Y3, Y13, Y15
@@ -210,7 +204,7 @@ time3:
 	VMOVAPS     Y8, Y7
 	VMOVAPS     Y13, Y8
 	ADDQ        $+1, R13
-	CMPQ        R13, CX
+	CMPQ        R13, BX
 	JLT         time3
 
 time3_end:
@@ -218,17 +212,17 @@ time3_end:
 	VMOVUPS Y7, (R10)
 	VMOVUPS Y8, (R11)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    768(DI), R8
 	CMPQ    SI, R8
 	JLT     channel2
 
 channel2_end:
-	MOVQ 320(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 320(DI)
-	MOVQ 320(DI), CX
-	MOVQ 224(DI), DX
-	CMPQ CX, DX
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 416(DI), DX
+	CMPQ BX, DX
 	JLT  run1
 
 run1_end:

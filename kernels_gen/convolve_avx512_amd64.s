@@ -2,36 +2,40 @@
 
 #include "textflag.h"
 
-// convolve_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// convolve_avx512: channel: lanes(16)
 TEXT ·convolve_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 640(DI)
-	VPXORD       X0, X0, X0
-	MOVQ         384(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         CX, BX
 	MOVQ         BX, 512(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         80(DI), BX
-	MOVQ         384(DI), CX
-	IMUL3Q       $+12, CX, CX
-	MOVQ         640(DI), DX
-	ADDQ         DX, CX
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	IMUL3Q       $+3, BX, CX
+	MOVQ         CX, 320(DI)
+	IMUL3Q       $+4, BX, CX
+	MOVQ         512(DI), DX
+	LEAQ         (CX)(DX*1), DX
+	MOVQ         DX, 384(DI)
+	IMUL3Q       $+8, BX, DX
+	MOVQ         512(DI), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         SI, 448(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 896(DI)
+	VPXORD       X0, X0, X0
+	MOVQ         896(DI), SI
+	ADDQ         SI, CX
+	MOVQ         CX, 704(DI)
+	MOVQ         896(DI), CX
+	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 768(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 832(DI)
+	MOVQ         96(DI), CX
+	IMUL3Q       $+12, BX, BX
+	MOVQ         896(DI), DX
+	ADDQ         DX, BX
+	MOVQ         BX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x42200000, AX
@@ -64,83 +68,73 @@ TEXT ·convolve_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z15
 	MOVL         $0x0000007f, AX
 	VPBROADCASTD AX, Z16
-	MOVQ         32(DI), CX
-	MOVQ         CX, 832(DI)
-	MOVQ         72(DI), CX
-	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, 896(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         256(DI), CX
-	CMPQ         CX, $+1
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1024(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+2, BX, BX
+	MOVQ         BX, 1088(DI)
+	MOVQ         64(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 640(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    448(DI), CX
-	IMUL3Q  $+12, CX, CX
-	MOVQ    192(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVLQSX 8(CX), DX
-	IMUL3Q  $+3, DX, DX
-	MOVQ    DX, SI
-	MOVQ    384(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    320(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 960(DI)
-	LEAQ    1(DX), SI
-	MOVQ    384(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    320(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 1024(DI)
-	ADDQ    $+2, DX
-	MOVQ    384(DI), SI
+	MOVQ    640(DI), BX
+	IMUL3Q  $+12, BX, BX
+	MOVQ    256(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVLQSX 8(BX), DX
+	MOVQ    320(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    320(DI), SI
+	MOVQ    512(DI), SI
+	ADDQ    DX, SI
+	MOVQ    SI, 1152(DI)
+	MOVQ    384(DI), SI
+	ADDQ    DX, SI
+	MOVQ    SI, 1216(DI)
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 1088(DI)
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), CX
+	MOVQ    DX, 1280(DI)
+	MOVLQSX (BX), DX
+	MOVLQSX 4(BX), BX
 	MOVQ    $+0, SI
-	MOVQ    896(DI), R8
+	MOVQ    1088(DI), R8
 	CMPQ    R8, $+1
 	JLT     channel2_end
 
 channel2:
 	IMUL3Q  $+64, SI, R8
-	MOVQ    960(DI), R9
+	MOVQ    1152(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS (R9), Z17
-	MOVQ    1024(DI), R10
+	MOVQ    1216(DI), R10
 	ADDQ    R8, R10
 	VMOVUPS (R10), Z18
-	MOVQ    1088(DI), R11
+	MOVQ    1280(DI), R11
 	ADDQ    R8, R11
 	VMOVUPS (R11), Z19
-	MOVQ    640(DI), R12
+	MOVQ    896(DI), R12
 	ADDQ    R8, R12
 	VMOVUPS (R12), Z20
-	MOVQ    512(DI), R12
-	ADDQ    R8, R12
-	VMOVUPS (R12), Z21
-	MOVQ    576(DI), R12
-	ADDQ    R8, R12
-	VMOVUPS (R12), Z22
 	MOVQ    704(DI), R12
 	ADDQ    R8, R12
-	MOVQ    768(DI), R13
+	VMOVUPS (R12), Z21
+	MOVQ    768(DI), R12
+	ADDQ    R8, R12
+	VMOVUPS (R12), Z22
+	MOVQ    832(DI), R12
+	ADDQ    R8, R12
+	MOVQ    960(DI), R13
 	ADDQ    R8, R13
 	VMOVUPS (R13), Z23
-	MOVQ    832(DI), R13
+	MOVQ    1024(DI), R13
 	LEAQ    (R13)(R8*1), R8
 	MOVQ    $+0, R13
-	CMPQ    CX, $+1
+	CMPQ    BX, $+1
 	JLT     time3_end
 
 time3:
@@ -148,7 +142,7 @@ time3:
 	VFMADD231PS Z21, Z18, Z17
 	VFMADD231PS Z22, Z19, Z17
 	LEAQ        (DX)(R13*1), R14
-	IMULQ       BX, R14
+	IMULQ       CX, R14
 	IMUL3Q      $+4, R14, R14
 	LEAQ        (R12)(R14*1), R15
 	VFMADD231PS (R15), Z23, Z17
@@ -181,7 +175,7 @@ time3:
 	VMOVAPS     Z19, Z18
 	VMOVAPS     Z24, Z19
 	ADDQ        $+1, R13
-	CMPQ        R13, CX
+	CMPQ        R13, BX
 	JLT         time3
 
 time3_end:
@@ -189,17 +183,17 @@ time3_end:
 	VMOVUPS Z18, (R10)
 	VMOVUPS Z19, (R11)
 	ADDQ    $+1, SI
-	MOVQ    896(DI), R8
+	MOVQ    1088(DI), R8
 	CMPQ    SI, R8
 	JLT     channel2
 
 channel2_end:
-	MOVQ 448(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 256(DI), DX
-	CMPQ CX, DX
+	MOVQ 640(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 640(DI)
+	MOVQ 640(DI), BX
+	MOVQ 576(DI), DX
+	CMPQ BX, DX
 	JLT  run1
 
 run1_end:

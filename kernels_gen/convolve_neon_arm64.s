@@ -2,38 +2,43 @@
 
 #include "textflag.h"
 
-// convolve_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// convolve_neon: channel: lanes(4)
 TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9406002 // ldr x2, [x0, #192]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9403402 // ldr x2, [x0, #104]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9406002 // ldr x2, [x0, #192]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9007802 // str x2, [x0, #240]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9406003 // ldr x3, [x0, #192]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x9b017c43 // mul x3, x2, x1
 	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0x8b040064 // add x4, x3, x4
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x8b050085 // add x5, x4, x5
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf900c002 // str x2, [x0, #384]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -81,55 +86,43 @@ TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c2e // dup v14.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c2f // dup v15.4s, w1
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf900c802 // str x2, [x0, #400]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9005003 // str x3, [x0, #160]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9405003 // ldr x3, [x0, #160]
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf9402002 // ldr x2, [x0, #64]
+	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT run1_end
 
 run1:
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xb9800864 // ldrsw x4, [x3, #8]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x9b057c85 // mul x5, x4, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0x91000485 // add x5, x4, #1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x91000884 // add x4, x4, #2
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0x9b067c84 // mul x4, x4, x6
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xb9800844 // ldrsw x4, [x2, #8]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0xf900d805 // str x5, [x0, #432]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xb9800066 // ldrsw x6, [x3, #0]
-	WORD $0xb9800463 // ldrsw x3, [x3, #4]
+	WORD $0xb9800046 // ldrsw x6, [x2, #0]
+	WORD $0xb9800442 // ldrsw x2, [x2, #4]
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940d008 // ldr x8, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT channel2_end
@@ -137,32 +130,32 @@ run1:
 channel2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xf940d809 // ldr x9, [x0, #432]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x3dc00130 // ldr q16, [x9, #0]
 	WORD $0x8b0800aa // add x10, x5, x8
 	WORD $0x3dc00151 // ldr q17, [x10, #0]
 	WORD $0x8b08008b // add x11, x4, x8
 	WORD $0x3dc00172 // ldr q18, [x11, #0]
-	WORD $0xf940880c // ldr x12, [x0, #272]
+	WORD $0xf940b80c // ldr x12, [x0, #368]
 	WORD $0x8b08018c // add x12, x12, x8
 	WORD $0x3dc00193 // ldr q19, [x12, #0]
-	WORD $0xf940700c // ldr x12, [x0, #224]
+	WORD $0xf940a00c // ldr x12, [x0, #320]
 	WORD $0x8b08018c // add x12, x12, x8
 	WORD $0x3dc00194 // ldr q20, [x12, #0]
-	WORD $0xf940780c // ldr x12, [x0, #240]
+	WORD $0xf940a80c // ldr x12, [x0, #336]
 	WORD $0x8b08018c // add x12, x12, x8
 	WORD $0x3dc00195 // ldr q21, [x12, #0]
-	WORD $0xf940800c // ldr x12, [x0, #256]
+	WORD $0xf940b00c // ldr x12, [x0, #352]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0xf940900d // ldr x13, [x0, #288]
+	WORD $0xf940c00d // ldr x13, [x0, #384]
 	WORD $0x8b0801ad // add x13, x13, x8
 	WORD $0x3dc001b6 // ldr q22, [x13, #0]
-	WORD $0xf940980d // ldr x13, [x0, #304]
+	WORD $0xf940c80d // ldr x13, [x0, #400]
 	WORD $0x8b0801a8 // add x8, x13, x8
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT time3_end
 
 time3:
@@ -171,7 +164,7 @@ time3:
 	WORD $0x4e34ce37 // fmla v23.4s, v17.4s, v20.4s
 	WORD $0x4e35ce57 // fmla v23.4s, v18.4s, v21.4s
 	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0x9b027dce // mul x14, x14, x2
+	WORD $0x9b037dce // mul x14, x14, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018f // add x15, x12, x14
@@ -218,7 +211,7 @@ time3:
 	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT time3
 
 time3_end:
@@ -226,17 +219,17 @@ time3_end:
 	WORD $0x3d800151 // str q17, [x10, #0]
 	WORD $0x3d800172 // str q18, [x11, #0]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940d008 // ldr x8, [x0, #416]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT channel2
 
 channel2_end:
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xeb04005f // cmp x2, x4
 	BLT run1
 
 run1_end:

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// decay_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// decay_avx512: column: lanes(16)
 TEXT ·decay_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         8(DI), BX
@@ -12,10 +12,10 @@ TEXT ·decay_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z1
 	MOVL         $0x42200000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 192(DI)
+	VMOVUPS      Z2, 256(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 256(DI)
+	VMOVUPS      Z2, 320(DI)
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x42b00000, AX
@@ -48,7 +48,7 @@ TEXT ·decay_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z16
 	MOVL         $0x2b800000, AX
 	VPBROADCASTD AX, Z17
-	VMOVUPS      Z17, 320(DI)
+	VMOVUPS      Z17, 384(DI)
 	MOVL         $0x3e088889, AX
 	VPBROADCASTD AX, Z17
 	MOVL         $0x3e1d89d9, AX
@@ -97,8 +97,8 @@ column2:
 	VMOVUPS     (R15), Z27
 	VMAXPS      Z0, Z27, Z28
 	VPANDD      Z1, Z27, Z27
-	VMINPS      192(DI), Z27, Z29
-	VMULPS      256(DI), Z29, Z29
+	VMINPS      256(DI), Z27, Z29
+	VMULPS      320(DI), Z29, Z29
 	VMAXPS      Z29, Z2, Z29
 	VMINPS      Z29, Z3, Z29
 	VMOVAPS     Z5, Z30
@@ -120,7 +120,7 @@ column2:
 	VADDPS      Z16, Z29, Z30
 	VDIVPS      Z30, Z29, Z29
 	VMULPS      Z29, Z29, Z30
-	VMAXPS      320(DI), Z30, Z30
+	VMAXPS      384(DI), Z30, Z30
 	VMOVAPS     Z18, Z31
 	VFMADD231PS Z17, Z30, Z31
 	VFMADD213PS Z19, Z30, Z31

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// decay_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// decay_neon: column: lanes(4)
 TEXT ·decay_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -14,11 +14,11 @@ TEXT ·decay_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d802402 // str q2, [x0, #144]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d802802 // str q2, [x0, #160]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -66,11 +66,11 @@ TEXT ·decay_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a57001 // movk x1, #11136, lsl #16
 	WORD $0x4e040c31 // dup v17.4s, w1
-	WORD $0x3d802c11 // str q17, [x0, #176]
+	WORD $0x3d803c11 // str q17, [x0, #240]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a7c101 // movk x1, #15880, lsl #16
 	WORD $0x4e040c31 // dup v17.4s, w1
-	WORD $0x3d803011 // str q17, [x0, #192]
+	WORD $0x3d804011 // str q17, [x0, #256]
 	WORD $0xd2913b21 // movz x1, #35289
 	WORD $0xf2a7c3a1 // movk x1, #15901, lsl #16
 	WORD $0x4e040c31 // dup v17.4s, w1
@@ -132,11 +132,11 @@ column2:
 	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
 	WORD $0x4ebb1f7c // orr v28.16b, v27.16b, v27.16b
 	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x3dc0241b // ldr q27, [x0, #144]
+	WORD $0x3dc0341b // ldr q27, [x0, #208]
 	WORD $0x6ebae77d // fcmgt v29.4s, v27.4s, v26.4s
 	WORD $0x6e7b1f5d // bsl v29.16b, v26.16b, v27.16b
 	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
-	WORD $0x3dc0281d // ldr q29, [x0, #160]
+	WORD $0x3dc0381d // ldr q29, [x0, #224]
 	WORD $0x6e3ddf7b // fmul v27.4s, v27.4s, v29.4s
 	WORD $0x6ebbe45d // fcmgt v29.4s, v2.4s, v27.4s
 	WORD $0x6e7b1c5d // bsl v29.16b, v2.16b, v27.16b
@@ -169,12 +169,12 @@ column2:
 	WORD $0x4e30d77d // fadd v29.4s, v27.4s, v16.4s
 	WORD $0x6e3dff7b // fdiv v27.4s, v27.4s, v29.4s
 	WORD $0x6e3bdf7d // fmul v29.4s, v27.4s, v27.4s
-	WORD $0x3dc02c1e // ldr q30, [x0, #176]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x6ebee7bf // fcmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e7e1fbf // bsl v31.16b, v29.16b, v30.16b
 	WORD $0x4ebf1ffd // orr v29.16b, v31.16b, v31.16b
 	WORD $0x4eb11e3e // orr v30.16b, v17.16b, v17.16b
-	WORD $0x3dc0301f // ldr q31, [x0, #192]
+	WORD $0x3dc0401f // ldr q31, [x0, #256]
 	WORD $0x4e3fcfbe // fmla v30.4s, v29.4s, v31.4s
 	WORD $0x4eb21e5f // orr v31.16b, v18.16b, v18.16b
 	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s

@@ -6,106 +6,115 @@
 TEXT ·delta_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         48(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         120(DI), BX
 	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 736(DI)
-	MOVQ         736(DI), BX
-	IMUL3Q       $+32, BX, BX
-	MOVQ         BX, 768(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         136(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         896(DI), BX
+	IMUL3Q       $+1024, BX, BX
+	MOVQ         BX, 864(DI)
+	MOVQ         864(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         512(DI), BX
+	MOVQ         896(DI), CX
+	IMULQ        CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 352(DI)
-	MOVQ         96(DI), BX
-	MOVQ         BX, 928(DI)
-	MOVQ         736(DI), BX
+	MOVQ         896(DI), BX
+	IMUL3Q       $+32, BX, BX
+	MOVQ         BX, 800(DI)
+	MOVQ         112(DI), BX
+	MOVQ         BX, 1056(DI)
+	MOVQ         896(DI), BX
 	IMUL3Q       $+8, BX, BX
-	MOVQ         384(DI), CX
+	MOVQ         320(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
 	MOVQ         DX, 480(DI)
-	MOVQ         112(DI), DX
-	MOVQ         DX, 960(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 1088(DI)
 	MOVQ         24(DI), DX
-	MOVQ         DX, 512(DI)
-	MOVQ         104(DI), DX
-	MOVQ         DX, 992(DI)
+	MOVQ         DX, 608(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 1120(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 544(DI)
+	MOVQ         CX, 640(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 384(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 288(DI)
+	VMOVUPS      Y0, 416(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 320(DI)
+	VMOVUPS      Y0, 448(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1088(DI)
+	VMOVUPS      Y0, 1216(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1120(DI)
+	VMOVUPS      Y0, 1248(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1568(DI)
+	VMOVUPS      Y0, 1696(DI)
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1152(DI)
+	VMOVUPS      Y0, 1280(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1184(DI)
+	VMOVUPS      Y0, 1312(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1312(DI)
+	VMOVUPS      Y0, 1440(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1344(DI)
+	VMOVUPS      Y0, 1472(DI)
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1376(DI)
+	VMOVUPS      Y0, 1504(DI)
 	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1408(DI)
+	VMOVUPS      Y0, 1536(DI)
 	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1440(DI)
+	VMOVUPS      Y0, 1568(DI)
 	MOVL         $0x3f000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1472(DI)
+	VMOVUPS      Y0, 1600(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1632(DI)
+	VMOVUPS      Y0, 1760(DI)
 	MOVL         $0x0000007f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1504(DI)
+	VMOVUPS      Y0, 1632(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1536(DI)
+	VMOVUPS      Y0, 1664(DI)
 	MOVL         $0x7f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -113,111 +122,111 @@ TEXT ·delta_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 672(DI)
 	MOVQ         56(DI), CX
-	MOVQ         CX, 608(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 704(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 736(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 544(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         416(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         544(DI), CX
 	CMPQ         CX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    448(DI), CX
+	MOVQ    576(DI), CX
 	IMUL3Q  $+12, CX, CX
-	MOVQ    192(DI), DX
+	MOVQ    256(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX 8(CX), DX
-	MOVQ    224(DI), SI
+	MOVQ    288(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    160(DI), SI
+	MOVQ    224(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 672(DI)
+	MOVQ    DX, 768(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 1024(DI)
+	MOVQ    DX, 1152(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 1600(DI)
+	MOVQ    CX, 1728(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 704(DI)
-	MOVQ    640(DI), CX
+	MOVQ    CX, 832(DI)
+	MOVQ    736(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   384(DI), CX
-	MOVQ   704(DI), DX
+	MOVQ   320(DI), CX
+	MOVQ   832(DI), DX
 	ADDQ   DX, CX
-	MOVQ   768(DI), DX
-	IMULQ  DX, CX
 	MOVQ   CX, DX
-	MOVQ   768(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   672(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 800(DI)
-	MOVQ   704(DI), DX
 	MOVQ   768(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 928(DI)
+	MOVQ   832(DI), DX
+	MOVQ   800(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   352(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 1056(DI)
-	MOVQ   704(DI), SI
+	MOVQ   SI, 1184(DI)
+	MOVQ   832(DI), SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   480(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 1216(DI)
+	MOVQ   R8, 1344(DI)
+	MOVQ   800(DI), R8
+	IMULQ  R8, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   512(DI), R8
+	MOVQ   608(DI), R8
 	ADDQ   CX, R8
-	MOVQ   R8, 832(DI)
-	MOVQ   544(DI), R8
+	MOVQ   R8, 960(DI)
+	MOVQ   640(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 1248(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 1376(DI)
+	MOVQ   672(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1280(DI)
-	MOVQ   608(DI), DX
+	MOVQ   DX, 1408(DI)
+	MOVQ   704(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 864(DI)
+	MOVQ   CX, 992(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   736(DI), CX
+	MOVQ   CX, 1024(DI)
+	MOVQ   896(DI), CX
 	CMPQ   CX, $+1
 	JLT    column3_end
 
 column3:
-	MOVQ   896(DI), CX
-	MOVQ   768(DI), DX
+	MOVQ   1024(DI), CX
+	MOVQ   864(DI), DX
 	IMULQ  DX, CX
-	IMUL3Q $+128, CX, CX
-	MOVQ   800(DI), DX
+	IMUL3Q $+4, CX, CX
+	MOVQ   928(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   896(DI), DX
+	MOVQ   1024(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   832(DI), SI
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   864(DI), R8
+	MOVQ   992(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   1600(DI), R9
+	MOVQ   1728(DI), R9
 	CMPQ   R9, $+1
 	JLT    time4_end
 
 time4:
-	MOVQ   1024(DI), R9
+	MOVQ   1152(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   928(DI), R11
+	MOVQ   1056(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   1056(DI), R11
+	MOVQ   1184(DI), R11
 	ADDQ   R10, R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -258,17 +267,17 @@ depth5:
 
 depth5_end:
 	MOVQ         R9, R12
-	MOVQ         960(DI), R13
+	MOVQ         1088(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
-	MOVQ         1216(DI), R13
+	MOVQ         1344(DI), R13
 	ADDQ         R12, R13
 	VPBROADCASTD (R13), Y6
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y6, Y3, Y3
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
-	MOVQ         992(DI), R14
+	MOVQ         1120(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -280,38 +289,38 @@ depth5_end:
 	VSUBPS       Y4, Y6, Y4
 	VMOVUPS      96(R14), Y6
 	VSUBPS       Y5, Y6, Y5
-	MOVQ         1248(DI), R14
+	MOVQ         1376(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VPBROADCASTD (R12), Y6
-	VMULPS       256(DI), Y6, Y6
-	VMINPS       288(DI), Y6, Y6
-	VMOVUPS      320(DI), Y7
+	VMULPS       384(DI), Y6, Y6
+	VMINPS       416(DI), Y6, Y6
+	VMOVUPS      448(DI), Y7
 	VMAXPS       Y6, Y7, Y6
-	VMOVUPS      1088(DI), Y7
+	VMOVUPS      1216(DI), Y7
 	VMINPS       Y6, Y7, Y6
-	VMOVUPS      1568(DI), Y7
-	VFMADD231PS  1120(DI), Y6, Y7
-	VSUBPS       1568(DI), Y7, Y8
-	VFMADD231PS  1152(DI), Y8, Y6
-	VFMADD231PS  1184(DI), Y8, Y6
-	VMOVUPS      1344(DI), Y8
-	VFMADD231PS  1312(DI), Y6, Y8
-	VFMADD213PS  1376(DI), Y6, Y8
-	VFMADD213PS  1408(DI), Y6, Y8
-	VFMADD213PS  1440(DI), Y6, Y8
-	VFMADD213PS  1472(DI), Y6, Y8
-	VFMADD213PS  1632(DI), Y6, Y8
-	VFMADD213PS  1632(DI), Y6, Y8
-	VPADDD       1504(DI), Y7, Y6
+	VMOVUPS      1696(DI), Y7
+	VFMADD231PS  1248(DI), Y6, Y7
+	VSUBPS       1696(DI), Y7, Y8
+	VFMADD231PS  1280(DI), Y8, Y6
+	VFMADD231PS  1312(DI), Y8, Y6
+	VMOVUPS      1472(DI), Y8
+	VFMADD231PS  1440(DI), Y6, Y8
+	VFMADD213PS  1504(DI), Y6, Y8
+	VFMADD213PS  1536(DI), Y6, Y8
+	VFMADD213PS  1568(DI), Y6, Y8
+	VFMADD213PS  1600(DI), Y6, Y8
+	VFMADD213PS  1760(DI), Y6, Y8
+	VFMADD213PS  1760(DI), Y6, Y8
+	VPADDD       1632(DI), Y7, Y6
 	VPSLLD       $0x17, Y6, Y6
 	VMULPS       Y6, Y8, Y6
-	VADDPS       1632(DI), Y6, Y6
+	VADDPS       1760(DI), Y6, Y6
 	VDIVPS       Y6, Y2, Y2
 	VDIVPS       Y6, Y3, Y3
 	VDIVPS       Y6, Y4, Y4
 	VDIVPS       Y6, Y5, Y5
 	VPBROADCASTD (R12), Y6
-	VPAND        1536(DI), Y6, Y6
+	VPAND        1664(DI), Y6, Y6
 	VPCMPGTD     Y6, Y0, Y7
 	VBLENDVPS    Y7, Y2, Y1, Y2
 	VPCMPGTD     Y6, Y0, Y7
@@ -321,7 +330,7 @@ depth5_end:
 	VPCMPGTD     Y6, Y0, Y7
 	VBLENDVPS    Y7, Y5, Y1, Y5
 	VPBROADCASTD (R13), Y6
-	MOVQ         1280(DI), R12
+	MOVQ         1408(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXOR        X7, X7, X7
 	VPXOR        X8, X8, X8
@@ -436,34 +445,34 @@ depth6_end:
 	VMOVUPS Y9, 64(R9)
 	VMOVUPS Y10, 96(R9)
 	ADDQ    $+1, R8
-	MOVQ    1600(DI), R9
+	MOVQ    1728(DI), R9
 	CMPQ    R8, R9
 	JLT     time4
 
 time4_end:
-	MOVQ 896(DI), CX
+	MOVQ 1024(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 896(DI)
-	MOVQ 896(DI), CX
-	MOVQ 736(DI), DX
+	MOVQ CX, 1024(DI)
+	MOVQ 1024(DI), CX
+	MOVQ 896(DI), DX
 	CMPQ CX, DX
 	JLT  column3
 
 column3_end:
-	MOVQ 704(DI), CX
+	MOVQ 832(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 704(DI)
-	MOVQ 704(DI), CX
-	MOVQ 640(DI), DX
+	MOVQ CX, 832(DI)
+	MOVQ 832(DI), CX
+	MOVQ 736(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 448(DI), CX
+	MOVQ 576(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 416(DI), DX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 544(DI), DX
 	CMPQ CX, DX
 	JLT  run1
 

@@ -6,38 +6,47 @@
 TEXT ·delta_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         48(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
-	MOVQ         120(DI), BX
+	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 448(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
-	IMUL3Q       $+32, BX, BX
-	MOVQ         BX, 1216(DI)
-	MOVQ         16(DI), BX
+	MOVQ         136(DI), BX
 	MOVQ         BX, 384(DI)
 	MOVQ         96(DI), BX
-	MOVQ         BX, 1536(DI)
-	MOVQ         1152(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 1408(DI)
+	MOVQ         1408(DI), BX
+	IMUL3Q       $+1024, BX, BX
+	MOVQ         BX, 1344(DI)
+	MOVQ         1344(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         576(DI), BX
+	MOVQ         1408(DI), CX
+	IMULQ        CX, BX
+	MOVQ         BX, 576(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         1408(DI), BX
+	IMUL3Q       $+32, BX, BX
+	MOVQ         BX, 1216(DI)
+	MOVQ         112(DI), BX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1408(DI), BX
 	IMUL3Q       $+8, BX, BX
 	MOVQ         448(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
 	MOVQ         DX, 640(DI)
-	MOVQ         112(DI), DX
-	MOVQ         DX, 1600(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 1792(DI)
 	MOVQ         24(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         104(DI), DX
-	MOVQ         DX, 1664(DI)
+	MOVQ         DX, 832(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 1856(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 896(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x42200000, AX
@@ -77,111 +86,111 @@ TEXT ·delta_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z18
 	MOVQ         8(DI), CX
-	MOVQ         CX, 832(DI)
-	MOVQ         56(DI), CX
-	MOVQ         CX, 896(DI)
-	MOVQ         72(DI), CX
 	MOVQ         CX, 960(DI)
+	MOVQ         56(DI), CX
+	MOVQ         CX, 1024(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 1088(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 704(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         704(DI), CX
 	CMPQ         CX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    576(DI), CX
+	MOVQ    768(DI), CX
 	IMUL3Q  $+12, CX, CX
-	MOVQ    256(DI), DX
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX 8(CX), DX
-	MOVQ    320(DI), SI
+	MOVQ    384(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 1024(DI)
+	MOVQ    DX, 1152(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 1728(DI)
+	MOVQ    DX, 1920(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 1856(DI)
+	MOVQ    CX, 2112(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 1088(DI)
-	MOVQ    960(DI), CX
+	MOVQ    CX, 1280(DI)
+	MOVQ    1088(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
 	MOVQ   448(DI), CX
-	MOVQ   1088(DI), DX
+	MOVQ   1280(DI), DX
 	ADDQ   DX, CX
-	MOVQ   1216(DI), DX
-	IMULQ  DX, CX
 	MOVQ   CX, DX
-	MOVQ   1216(DI), SI
+	MOVQ   576(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   1152(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1280(DI)
-	MOVQ   1088(DI), DX
+	MOVQ   DX, 1472(DI)
+	MOVQ   1280(DI), DX
 	MOVQ   1216(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   512(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 1792(DI)
-	MOVQ   1088(DI), SI
+	MOVQ   SI, 1984(DI)
+	MOVQ   1280(DI), SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   640(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 1920(DI)
+	MOVQ   R8, 2048(DI)
+	MOVQ   1216(DI), R8
+	IMULQ  R8, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   704(DI), R8
+	MOVQ   832(DI), R8
 	ADDQ   CX, R8
-	MOVQ   R8, 1344(DI)
-	MOVQ   768(DI), R8
+	MOVQ   R8, 1536(DI)
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 1984(DI)
-	MOVQ   832(DI), SI
+	MOVQ   SI, 2176(DI)
+	MOVQ   960(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 2048(DI)
-	MOVQ   896(DI), DX
+	MOVQ   DX, 2240(DI)
+	MOVQ   1024(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1408(DI)
+	MOVQ   CX, 1600(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 1472(DI)
-	MOVQ   1152(DI), CX
+	MOVQ   CX, 1664(DI)
+	MOVQ   1408(DI), CX
 	CMPQ   CX, $+1
 	JLT    column3_end
 
 column3:
-	MOVQ   1472(DI), CX
-	MOVQ   1216(DI), DX
+	MOVQ   1664(DI), CX
+	MOVQ   1344(DI), DX
 	IMULQ  DX, CX
-	IMUL3Q $+128, CX, CX
-	MOVQ   1280(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+4, CX, CX
 	MOVQ   1472(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   1664(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   1344(DI), SI
+	MOVQ   1536(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1408(DI), R8
+	MOVQ   1600(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   1856(DI), R9
+	MOVQ   2112(DI), R9
 	CMPQ   R9, $+1
 	JLT    time4_end
 
 time4:
-	MOVQ   1728(DI), R9
+	MOVQ   1920(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   1536(DI), R11
+	MOVQ   1728(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   1792(DI), R11
+	MOVQ   1984(DI), R11
 	ADDQ   R10, R11
 	VPXORD X19, X19, X19
 	VPXORD X20, X20, X20
@@ -212,15 +221,15 @@ depth5:
 
 depth5_end:
 	MOVQ         R9, R12
-	MOVQ         1600(DI), R13
+	MOVQ         1792(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
-	MOVQ         1920(DI), R13
+	MOVQ         2048(DI), R13
 	ADDQ         R12, R13
 	VPBROADCASTD (R13), Z21
 	VMULPS       Z21, Z19, Z19
 	VMULPS       Z21, Z20, Z20
-	MOVQ         1664(DI), R14
+	MOVQ         1856(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -228,7 +237,7 @@ depth5_end:
 	VSUBPS       Z19, Z21, Z19
 	VMOVUPS      64(R14), Z21
 	VSUBPS       Z20, Z21, Z20
-	MOVQ         1984(DI), R14
+	MOVQ         2176(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VMULPS.BCST  (R12), Z0, Z21
 	VMINPS       Z1, Z21, Z21
@@ -260,7 +269,7 @@ depth5_end:
 	VPCMPGTD     Z21, Z17, K1
 	VBLENDMPS    Z20, Z18, K1, Z20
 	VPBROADCASTD (R13), Z21
-	MOVQ         2048(DI), R12
+	MOVQ         2240(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXORD       X22, X22, X22
 	VPXORD       X23, X23, X23
@@ -331,34 +340,34 @@ depth6_end:
 	VMOVUPS Z22, (R9)
 	VMOVUPS Z23, 64(R9)
 	ADDQ    $+1, R8
-	MOVQ    1856(DI), R9
+	MOVQ    2112(DI), R9
 	CMPQ    R8, R9
 	JLT     time4
 
 time4_end:
-	MOVQ 1472(DI), CX
+	MOVQ 1664(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1472(DI)
-	MOVQ 1472(DI), CX
-	MOVQ 1152(DI), DX
+	MOVQ CX, 1664(DI)
+	MOVQ 1664(DI), CX
+	MOVQ 1408(DI), DX
 	CMPQ CX, DX
 	JLT  column3
 
 column3_end:
-	MOVQ 1088(DI), CX
+	MOVQ 1280(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1088(DI)
-	MOVQ 1088(DI), CX
-	MOVQ 960(DI), DX
+	MOVQ CX, 1280(DI)
+	MOVQ 1280(DI), CX
+	MOVQ 1088(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), CX
+	MOVQ 768(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 512(DI), DX
+	MOVQ CX, 768(DI)
+	MOVQ 768(DI), CX
+	MOVQ 704(DI), DX
 	CMPQ CX, DX
 	JLT  run1
 

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// gate_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// gate_avx2: column: lanes(8)
 TEXT ·gate_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         8(DI), BX
@@ -12,34 +12,34 @@ TEXT ·gate_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 160(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 288(DI)
+	VMOVUPS      Y0, 352(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 320(DI)
+	VMOVUPS      Y1, 384(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 352(DI)
+	VMOVUPS      Y1, 416(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -98,18 +98,18 @@ column2:
 	LEAQ        (R11)(R14*1), R15
 	VMOVUPS     (R15), Y12
 	LEAQ        (R12)(R14*1), R14
-	VMOVUPS     160(DI), Y13
+	VMOVUPS     224(DI), Y13
 	VMULPS      (R14), Y13, Y13
-	VMINPS      192(DI), Y13, Y13
-	VMOVUPS     224(DI), Y14
+	VMINPS      256(DI), Y13, Y13
+	VMOVUPS     288(DI), Y14
 	VMAXPS      Y13, Y14, Y13
-	VMOVUPS     256(DI), Y14
+	VMOVUPS     320(DI), Y14
 	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y0, Y14
-	VFMADD231PS 288(DI), Y13, Y14
+	VFMADD231PS 352(DI), Y13, Y14
 	VSUBPS      Y0, Y14, Y15
-	VFMADD231PS 320(DI), Y15, Y13
-	VFMADD231PS 352(DI), Y15, Y13
+	VFMADD231PS 384(DI), Y15, Y13
+	VFMADD231PS 416(DI), Y15, Y13
 	VMOVAPS     Y2, Y15
 	VFMADD231PS Y13, Y1, Y15
 	VFMADD213PS Y3, Y13, Y15

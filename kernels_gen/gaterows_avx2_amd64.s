@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// gaterows_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// gaterows_avx2: column: lanes(8)
 TEXT ·gaterows_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
@@ -10,34 +10,34 @@ TEXT ·gaterows_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 160(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 288(DI)
+	VMOVUPS      Y0, 352(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 320(DI)
+	VMOVUPS      Y1, 384(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 352(DI)
+	VMOVUPS      Y1, 416(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -86,17 +86,17 @@ row1:
 	IMUL3Q       $+4, R11, R11
 	LEAQ         (BX)(R11*1), R11
 	VPBROADCASTD (R11), Y12
-	VMULPS       160(DI), Y12, Y12
-	VMINPS       192(DI), Y12, Y12
-	VMOVUPS      224(DI), Y13
+	VMULPS       224(DI), Y12, Y12
+	VMINPS       256(DI), Y12, Y12
+	VMOVUPS      288(DI), Y13
 	VMAXPS       Y12, Y13, Y12
-	VMOVUPS      256(DI), Y13
+	VMOVUPS      320(DI), Y13
 	VMINPS       Y12, Y13, Y12
 	VMOVAPS      Y0, Y13
-	VFMADD231PS  288(DI), Y12, Y13
+	VFMADD231PS  352(DI), Y12, Y13
 	VSUBPS       Y0, Y13, Y14
-	VFMADD231PS  320(DI), Y14, Y12
-	VFMADD231PS  352(DI), Y14, Y12
+	VFMADD231PS  384(DI), Y14, Y12
+	VFMADD231PS  416(DI), Y14, Y12
 	VMOVAPS      Y2, Y14
 	VFMADD231PS  Y12, Y1, Y14
 	VFMADD213PS  Y3, Y12, Y14

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// gaterows_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// gaterows_neon: column: lanes(4)
 TEXT ·gaterows_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]

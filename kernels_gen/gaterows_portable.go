@@ -14,13 +14,13 @@ func gaterows_portable(args *abi.Args) {
 	yPtr := args.Buffers[1]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
-	v5 := v1 * int32(32)
+	v3 := v1 * int32(32)
+	v4 := int32(args.Params[2])
+	v5 := int32(args.Params[3])
 	for v28 := int32(0); v28 < v0; v28++ { // row
-		v29 := v28 * v3
+		v29 := v28 * v5
 		v30 := v29 * int32(4)
-		v31 := v28 * v2
+		v31 := v28 * v4
 		v32 := v31 * int32(4)
 		v33 := *(*float32)(unsafe.Add(xPtr, int(v32)))
 		v34 := float32(v33 * float32(-1))
@@ -46,7 +46,7 @@ func gaterows_portable(args *abi.Args) {
 		v54 := v53 + float32(1)
 		v55 := abi.Bits(v33)
 		v56 := v55 & int32(2147483647)
-		for v58 := int32(0); v58 < v5; v58++ { // column
+		for v58 := int32(0); v58 < v3; v58++ { // column
 			v59 := v58 * int32(4)
 			v60 := v30 + v59
 			v61 := *(*float32)(unsafe.Add(yPtr, int(v60)))

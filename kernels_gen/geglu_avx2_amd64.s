@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// geglu_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// geglu_avx2: column: lanes(8)
 TEXT ·geglu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         8(DI), BX
@@ -10,27 +10,27 @@ TEXT ·geglu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3d922279, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 160(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x3fcc422a, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 288(DI)
+	VMOVUPS      Y0, 352(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 320(DI)
+	VMOVUPS      Y0, 384(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -94,14 +94,14 @@ column2:
 	LEAQ        (R11)(R14*1), R15
 	VMOVUPS     (R15), Y12
 	VMULPS      Y12, Y12, Y13
-	VMOVUPS     192(DI), Y14
-	VFMADD132PS 160(DI), Y14, Y13
+	VMOVUPS     256(DI), Y14
+	VFMADD132PS 224(DI), Y14, Y13
 	VMULPS      Y12, Y13, Y13
-	VMULPS      224(DI), Y13, Y13
-	VMINPS      256(DI), Y13, Y13
-	VMOVUPS     288(DI), Y14
+	VMULPS      288(DI), Y13, Y13
+	VMINPS      320(DI), Y13, Y13
+	VMOVUPS     352(DI), Y14
 	VMAXPS      Y13, Y14, Y13
-	VMOVUPS     320(DI), Y14
+	VMOVUPS     384(DI), Y14
 	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y1, Y14
 	VFMADD231PS Y0, Y13, Y14

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// layernorm_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// layernorm_avx2: column: lanes(8); lane: lanes(8)
 TEXT ·layernorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         72(DI), BX
@@ -11,9 +11,9 @@ TEXT ·layernorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X0, Y0
 	VCVTDQ2PS    Y0, Y0
 	MOVQ         (DI), CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         80(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	VPBROADCASTD 96(DI), Y1
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X2
@@ -38,10 +38,10 @@ TEXT ·layernorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	MOVQ   R10, R11
-	MOVQ   192(DI), R12
+	MOVQ   256(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+4, R11, R11
-	MOVQ   160(DI), R12
+	MOVQ   224(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7

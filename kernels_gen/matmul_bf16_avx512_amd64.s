@@ -2,74 +2,74 @@
 
 #include "textflag.h"
 
-// matmul_bf16_avx512_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_bf16_avx512_32x1p2: column: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_bf16_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 832(DI)
+	MOVQ   BX, 896(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   384(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   448(DI), BX
 	SHRQ   $0x05, BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 448(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 512(DI)
+	MOVQ   BX, 576(DI)
 	MOVQ   72(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 256(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   88(DI), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   DX, CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
-	MOVQ   832(DI), DX
+	MOVQ   512(DI), CX
+	MOVQ   896(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 704(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 768(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 832(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), SI
+	MOVQ   832(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R8
-	MOVQ   832(DI), R9
+	MOVQ   896(DI), R9
 	CMPQ   R9, $+1
 	JLT    block3_end
 
@@ -125,34 +125,34 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         832(DI), R9
+	MOVQ         896(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    832(DI), SI
+	MOVQ    640(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z0, (R8)
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z1, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 768(DI)
-	MOVQ    768(DI), SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
 	CMPQ    SI, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -160,40 +160,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_16x1p2: column: unroll(4); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_bf16_avx512_16x1p2: column: unroll(4); row: lanes(16); prefetch w +2048
 TEXT ·matmul_bf16_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 192(DI)
+	MOVQ BX, 256(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 448(DI)
+	MOVQ CX, 512(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 256(DI)
+	MOVQ DX, 320(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 512(DI)
+	MOVQ DX, 576(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	SHRQ $0x04, DX
-	MOVQ DX, 320(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 384(DI)
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
+	SHRQ $0x04, DX
+	MOVQ DX, 384(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	CMPQ   CX, $+1
@@ -201,7 +201,7 @@ row1:
 
 token2:
 	IMUL3Q $+128, R8, R9
-	MOVQ   448(DI), R10
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R10
@@ -245,7 +245,7 @@ column4:
 
 block3_end:
 	MOVQ    R8, R9
-	MOVQ    512(DI), R10
+	MOVQ    576(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
@@ -255,11 +255,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -267,40 +267,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_bf16_avx512_16x1: column: unroll(4); row: lanes(16)
 TEXT ·matmul_bf16_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 192(DI)
+	MOVQ BX, 256(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 448(DI)
+	MOVQ CX, 512(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 256(DI)
+	MOVQ DX, 320(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 512(DI)
+	MOVQ DX, 576(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	SHRQ $0x04, DX
-	MOVQ DX, 320(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 384(DI)
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
+	SHRQ $0x04, DX
+	MOVQ DX, 384(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	CMPQ   CX, $+1
@@ -308,7 +308,7 @@ row1:
 
 token2:
 	IMUL3Q $+128, R8, R9
-	MOVQ   448(DI), R10
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R10
@@ -350,7 +350,7 @@ column4:
 
 block3_end:
 	MOVQ    R8, R9
-	MOVQ    512(DI), R10
+	MOVQ    576(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
@@ -360,11 +360,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -372,139 +372,139 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_bf16_avx512_64x1p1: column: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_bf16_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 640(DI)
+	MOVQ   BX, 704(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 1216(DI)
+	MOVQ   BX, 1280(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+63, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   576(DI), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   640(DI), BX
 	SHRQ   $0x06, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   576(DI), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   640(DI), BX
 	IMUL3Q $+2, BX, BX
-	MOVQ   BX, 192(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+3, BX, BX
 	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   CX, BX
+	MOVQ   640(DI), BX
+	IMUL3Q $+3, BX, BX
 	MOVQ   BX, 320(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+128, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   8(DI), BX
+	MOVQ   BX, 768(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 1344(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   640(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   576(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 384(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+192, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   640(DI), BX
+	IMUL3Q $+128, BX, BX
+	MOVQ   576(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   640(DI), BX
+	IMUL3Q $+192, BX, BX
+	MOVQ   576(DI), CX
+	ADDQ   CX, BX
+	MOVQ   BX, 512(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 832(DI)
-	MOVQ   576(DI), BX
+	MOVQ   BX, 896(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1280(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1472(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1536(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1280(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1024, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1600(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1280(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1344(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+128, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	CMPQ   CX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, BX, CX
-	MOVQ   1344(DI), DX
+	MOVQ   1408(DI), DX
 	ADDQ   CX, DX
-	MOVQ   1408(DI), SI
+	MOVQ   1472(DI), SI
 	ADDQ   CX, SI
-	MOVQ   1472(DI), R8
+	MOVQ   1536(DI), R8
 	ADDQ   CX, R8
-	MOVQ   1536(DI), R9
+	MOVQ   1600(DI), R9
 	LEAQ   (R9)(CX*1), CX
 	MOVQ   BX, R9
-	MOVQ   1280(DI), R10
+	MOVQ   1344(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+128, R9, R9
-	MOVQ   1600(DI), R10
+	MOVQ   1664(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
 
@@ -580,41 +580,41 @@ column4:
 	CMPQ         R10, $+8
 	JLT          column4
 	ADDQ         $+1, BX
-	MOVQ         1216(DI), CX
+	MOVQ         1280(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z0, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z1, (CX)
+	VMOVUPS Z0, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
+	VMOVUPS Z1, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z3, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1280(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1344(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -622,74 +622,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_bf16_avx512_32x2p2: column: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_bf16_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   384(DI), CX
-	SHRQ   $0x05, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   8(DI), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   72(DI), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   16(DI), CX
-	MOVQ   CX, 256(DI)
-	MOVQ   88(DI), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   384(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 192(DI)
-	MOVQ   896(DI), CX
-	ADDQ   $+1, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   576(DI), CX
-	SHRQ   $0x01, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
+	MOVQ   448(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   16(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   88(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 256(DI)
+	MOVQ   960(DI), CX
+	ADDQ   $+1, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x01, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+256, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -704,7 +704,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -768,42 +768,42 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z0, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z1, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -811,74 +811,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_bf16_avx512_32x4p2: column: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_bf16_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   384(DI), CX
-	SHRQ   $0x05, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   8(DI), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   72(DI), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   16(DI), CX
-	MOVQ   CX, 256(DI)
-	MOVQ   88(DI), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   384(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 192(DI)
-	MOVQ   896(DI), CX
-	ADDQ   $+3, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   576(DI), CX
-	SHRQ   $0x02, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
+	MOVQ   448(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   16(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   88(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 256(DI)
+	MOVQ   960(DI), CX
+	ADDQ   $+3, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x02, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+512, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -897,7 +897,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -985,62 +985,62 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z0, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z1, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z4, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z6, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z7, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1048,78 +1048,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_bf16_avx512_32x6p2: column: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_bf16_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 448(DI)
+	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 448(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 512(DI)
+	MOVQ   CX, 576(DI)
 	MOVQ   72(DI), CX
-	MOVQ   CX, 896(DI)
+	MOVQ   CX, 960(DI)
 	MOVQ   16(DI), CX
-	MOVQ   CX, 256(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   88(DI), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 768(DI)
+	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   DX, CX
-	MOVQ   CX, 192(DI)
-	MOVQ   896(DI), CX
+	MOVQ   CX, 256(DI)
+	MOVQ   960(DI), CX
 	ADDQ   $+5, CX
 	MOVQ   $+2863311531, DX
-	MOVQ   DX, 576(DI)
-	MOVQ   576(DI), DX
+	MOVQ   DX, 640(DI)
+	MOVQ   640(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 576(DI)
-	MOVQ   576(DI), CX
+	MOVQ   DX, 640(DI)
+	MOVQ   640(DI), CX
 	SHRQ   $0x22, CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 640(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+768, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1142,7 +1142,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1254,82 +1254,82 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+6, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z0, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z1, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z4, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z6, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z7, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z8, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z9, (R8)
 	ADDQ    $+5, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z10, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z11, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1337,74 +1337,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_bf16_avx512_32x8p2: column: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_bf16_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   384(DI), CX
-	SHRQ   $0x05, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   8(DI), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   72(DI), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   16(DI), CX
-	MOVQ   CX, 256(DI)
-	MOVQ   88(DI), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   384(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 192(DI)
-	MOVQ   704(DI), CX
-	ADDQ   $+7, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   576(DI), CX
-	SHRQ   $0x03, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
+	MOVQ   448(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 768(DI)
+	MOVQ   16(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   88(DI), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 256(DI)
+	MOVQ   768(DI), CX
+	ADDQ   $+7, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x03, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+1024, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+1024, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+1024, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1428,12 +1428,12 @@ token2:
 
 block3:
 	IMUL3Q $+1024, R8, R9
-	MOVQ   832(DI), R10
+	MOVQ   896(DI), R10
 	ADDQ   R9, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   704(DI), R12
+	MOVQ   768(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1569,10 +1569,10 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1580,7 +1580,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z1, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1588,7 +1588,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1596,7 +1596,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1604,7 +1604,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z7, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1612,7 +1612,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z9, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1620,7 +1620,7 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z11, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
@@ -1628,27 +1628,27 @@ block3_end:
 	LEAQ    (CX)(R8*1), R8
 	VMOVUPS Z13, (R8)
 	ADDQ    $+7, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), R8
 	VMOVUPS Z14, (R8)
 	LEAQ    (CX)(SI*1), SI
 	VMOVUPS Z15, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -2,76 +2,76 @@
 
 #include "textflag.h"
 
-// matmul_f16_avx2_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_f16_avx2_32x1p1: column: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_f16_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 224(DI)
+	MOVQ   BX, 288(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 480(DI)
+	MOVQ   BX, 544(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   256(DI), BX
-	SHRQ   $0x05, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   320(DI), BX
+	SHRQ   $0x05, BX
+	MOVQ   BX, 320(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 384(DI)
 	MOVQ   72(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   88(DI), CX
-	MOVQ   CX, 352(DI)
-	MOVQ   256(DI), CX
+	MOVQ   CX, 416(DI)
+	MOVQ   320(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
+	MOVQ   256(DI), DX
 	ADDQ   DX, CX
-	MOVQ   CX, 160(DI)
+	MOVQ   CX, 224(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   256(DI), CX
+	MOVQ   CX, 352(DI)
+	MOVQ   320(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   480(DI), DX
+	MOVQ   352(DI), CX
+	MOVQ   544(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   256(DI), DX
-	MOVQ   288(DI), SI
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
 	ADDQ   SI, DX
-	MOVQ   480(DI), SI
+	MOVQ   544(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 384(DI)
-	MOVQ   160(DI), R8
+	MOVQ   R8, 448(DI)
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
+	MOVQ   SI, 480(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
+	MOVQ   SI, 512(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
-	MOVQ   480(DI), R9
+	MOVQ   544(DI), R9
 	CMPQ   R9, $+1
 	JLT    block3_end
 
@@ -135,36 +135,36 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         480(DI), R9
+	MOVQ         544(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), SI
-	MOVQ    352(DI), R8
+	MOVQ    512(DI), SI
+	MOVQ    416(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
-	MOVQ    416(DI), R8
+	MOVQ    480(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y2, (SI)
 	VMOVUPS Y3, 32(SI)
-	MOVQ    448(DI), SI
+	MOVQ    512(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 448(DI)
-	MOVQ    448(DI), SI
+	MOVQ    SI, 512(DI)
+	MOVQ    512(DI), SI
 	CMPQ    SI, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -172,76 +172,76 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_f16_avx2_32x1p2: column: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_f16_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 224(DI)
+	MOVQ   BX, 288(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 480(DI)
+	MOVQ   BX, 544(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   256(DI), BX
-	SHRQ   $0x05, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   320(DI), BX
+	SHRQ   $0x05, BX
+	MOVQ   BX, 320(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 384(DI)
 	MOVQ   72(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   88(DI), CX
-	MOVQ   CX, 352(DI)
-	MOVQ   256(DI), CX
+	MOVQ   CX, 416(DI)
+	MOVQ   320(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
+	MOVQ   256(DI), DX
 	ADDQ   DX, CX
-	MOVQ   CX, 160(DI)
+	MOVQ   CX, 224(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   256(DI), CX
+	MOVQ   CX, 352(DI)
+	MOVQ   320(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   480(DI), DX
+	MOVQ   352(DI), CX
+	MOVQ   544(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   256(DI), DX
-	MOVQ   288(DI), SI
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
 	ADDQ   SI, DX
-	MOVQ   480(DI), SI
+	MOVQ   544(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 384(DI)
-	MOVQ   160(DI), R8
+	MOVQ   R8, 448(DI)
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
+	MOVQ   SI, 480(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
+	MOVQ   SI, 512(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
-	MOVQ   480(DI), R9
+	MOVQ   544(DI), R9
 	CMPQ   R9, $+1
 	JLT    block3_end
 
@@ -305,36 +305,36 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         480(DI), R9
+	MOVQ         544(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), SI
-	MOVQ    352(DI), R8
+	MOVQ    512(DI), SI
+	MOVQ    416(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
-	MOVQ    416(DI), R8
+	MOVQ    480(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y2, (SI)
 	VMOVUPS Y3, 32(SI)
-	MOVQ    448(DI), SI
+	MOVQ    512(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 448(DI)
-	MOVQ    448(DI), SI
+	MOVQ    SI, 512(DI)
+	MOVQ    512(DI), SI
 	CMPQ    SI, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -342,40 +342,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_f16_avx2_16x1p2: column: unroll(4); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_f16_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 288(DI)
+	MOVQ CX, 352(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 192(DI)
+	MOVQ DX, 256(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 224(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
 	SHRQ $0x04, DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 256(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ 288(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	CMPQ   CX, $+1
@@ -383,7 +383,7 @@ row1:
 
 token2:
 	IMUL3Q $+128, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -436,7 +436,7 @@ column4:
 
 block3_end:
 	MOVQ    R8, R9
-	MOVQ    320(DI), R10
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
@@ -447,11 +447,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -459,81 +459,81 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_f16_avx2_64x1: column: unroll(4); row: tile(8) lanes(8)
 TEXT ·matmul_f16_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 224(DI)
-	MOVQ 80(DI), BX
-	MOVQ BX, 512(DI)
-	MOVQ 8(DI), BX
 	MOVQ BX, 288(DI)
+	MOVQ 80(DI), BX
+	MOVQ BX, 576(DI)
+	MOVQ 8(DI), BX
+	MOVQ BX, 352(DI)
 	MOVQ 72(DI), BX
-	MOVQ BX, 448(DI)
+	MOVQ BX, 512(DI)
 	MOVQ 16(DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
+	MOVQ BX, 384(DI)
 	MOVQ 64(DI), BX
 	ADDQ $+63, BX
-	MOVQ BX, 192(DI)
-	MOVQ 192(DI), BX
-	SHRQ $0x06, BX
-	MOVQ BX, 192(DI)
-	MOVQ $+0, BX
 	MOVQ BX, 256(DI)
-	MOVQ 192(DI), BX
+	MOVQ 256(DI), BX
+	SHRQ $0x06, BX
+	MOVQ BX, 256(DI)
+	MOVQ $+0, BX
+	MOVQ BX, 320(DI)
+	MOVQ 256(DI), BX
 	CMPQ BX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   512(DI), DX
+	MOVQ   576(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
-	LEAQ   1(BX), CX
-	MOVQ   512(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1024, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 480(DI)
-	LEAQ   2(BX), CX
-	MOVQ   512(DI), DX
+	LEAQ   1(BX), CX
+	MOVQ   576(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
+	LEAQ   2(BX), CX
+	MOVQ   576(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+1024, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
 	ADDQ   $+3, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   512(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   384(DI), BX
+	MOVQ   448(DI), BX
 	IMUL3Q $+128, BX, BX
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 608(DI)
+	MOVQ   BX, 672(DI)
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -543,25 +543,25 @@ token2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	CMPQ   CX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, BX, CX
-	MOVQ   416(DI), DX
+	MOVQ   480(DI), DX
 	ADDQ   CX, DX
 	MOVQ   BX, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   608(DI), R8
+	MOVQ   672(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   480(DI), R8
+	MOVQ   544(DI), R8
 	ADDQ   CX, R8
-	MOVQ   544(DI), R9
+	MOVQ   608(DI), R9
 	ADDQ   CX, R9
-	MOVQ   576(DI), R10
+	MOVQ   640(DI), R10
 	LEAQ   (R10)(CX*1), CX
 	MOVQ   $+0, R10
 
@@ -645,16 +645,16 @@ column4:
 	CMPQ         R10, $+8
 	JLT          column4
 	ADDQ         $+1, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
@@ -664,20 +664,20 @@ block3_end:
 	VMOVUPS Y5, 160(BX)
 	VMOVUPS Y6, 192(BX)
 	VMOVUPS Y7, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    448(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    512(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -685,54 +685,54 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_f16_avx2_16x2p2: column: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_f16_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 288(DI)
+	MOVQ CX, 352(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 192(DI)
+	MOVQ DX, 256(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 352(DI)
+	MOVQ DX, 416(DI)
 	LEAQ 1(CX), DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 224(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
 	SHRQ $0x04, DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 256(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ 288(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+256, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -800,30 +800,30 @@ column4:
 block3_end:
 	IMUL3Q  $+2, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	ADDQ    $+1, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -831,58 +831,58 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_f16_avx2_16x3p2: column: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_f16_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 160(DI)
+	MOVQ  BX, 224(DI)
 	MOVQ  80(DI), BX
 	MOVQ  8(DI), CX
-	MOVQ  CX, 288(DI)
+	MOVQ  CX, 352(DI)
 	MOVQ  72(DI), CX
 	MOVQ  16(DI), DX
-	MOVQ  DX, 192(DI)
+	MOVQ  DX, 256(DI)
 	MOVQ  88(DI), DX
-	MOVQ  DX, 352(DI)
+	MOVQ  DX, 416(DI)
 	LEAQ  2(CX), DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 320(DI)
-	MOVQ  320(DI), SI
+	MOVQ  SI, 384(DI)
+	MOVQ  384(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 320(DI)
-	MOVQ  320(DI), DX
+	MOVQ  SI, 384(DI)
+	MOVQ  384(DI), DX
 	SHRQ  $0x21, DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+15, DX
-	MOVQ  DX, 224(DI)
-	MOVQ  224(DI), DX
+	MOVQ  DX, 288(DI)
+	MOVQ  288(DI), DX
 	SHRQ  $0x04, DX
-	MOVQ  DX, 224(DI)
+	MOVQ  DX, 288(DI)
 	MOVQ  $+0, DX
-	MOVQ  DX, 256(DI)
-	MOVQ  224(DI), DX
+	MOVQ  DX, 320(DI)
+	MOVQ  288(DI), DX
 	CMPQ  DX, $+1
 	JLT   row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+384, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -964,37 +964,37 @@ column4:
 block3_end:
 	IMUL3Q  $+3, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y2, (R10)
 	VMOVUPS Y3, 32(R10)
 	ADDQ    $+2, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
 	VMOVUPS Y4, (R9)
 	VMOVUPS Y5, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1002,54 +1002,54 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_f16_avx2_16x4p2: column: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_f16_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 288(DI)
+	MOVQ CX, 352(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 192(DI)
+	MOVQ DX, 256(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 352(DI)
+	MOVQ DX, 416(DI)
 	LEAQ 3(CX), DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
 	SHRQ $0x02, DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 224(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
 	SHRQ $0x04, DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 256(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ 288(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+512, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1145,44 +1145,44 @@ column4:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y2, (R10)
 	VMOVUPS Y3, 32(R10)
 	LEAQ    2(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y5, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1190,54 +1190,54 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_f16_avx2_16x4: column: unroll(4); row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_f16_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 288(DI)
+	MOVQ CX, 352(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 192(DI)
+	MOVQ DX, 256(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 352(DI)
+	MOVQ DX, 416(DI)
 	LEAQ 3(CX), DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
 	SHRQ $0x02, DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+15, DX
-	MOVQ DX, 224(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
 	SHRQ $0x04, DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 256(DI)
-	MOVQ 224(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ 288(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+512, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1331,44 +1331,44 @@ column4:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y2, (R10)
 	VMOVUPS Y3, 32(R10)
 	LEAQ    2(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y5, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1376,58 +1376,58 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_f16_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_f16_avx2_16x5: column: unroll(4); row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_f16_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 160(DI)
+	MOVQ  BX, 224(DI)
 	MOVQ  80(DI), BX
 	MOVQ  8(DI), CX
-	MOVQ  CX, 288(DI)
+	MOVQ  CX, 352(DI)
 	MOVQ  72(DI), CX
 	MOVQ  16(DI), DX
-	MOVQ  DX, 192(DI)
+	MOVQ  DX, 256(DI)
 	MOVQ  88(DI), DX
-	MOVQ  DX, 352(DI)
+	MOVQ  DX, 416(DI)
 	LEAQ  4(CX), DX
 	MOVQ  $+3435973837, SI
-	MOVQ  SI, 320(DI)
-	MOVQ  320(DI), SI
+	MOVQ  SI, 384(DI)
+	MOVQ  384(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 320(DI)
-	MOVQ  320(DI), DX
+	MOVQ  SI, 384(DI)
+	MOVQ  384(DI), DX
 	SHRQ  $0x22, DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+15, DX
-	MOVQ  DX, 224(DI)
-	MOVQ  224(DI), DX
+	MOVQ  DX, 288(DI)
+	MOVQ  288(DI), DX
 	SHRQ  $0x04, DX
-	MOVQ  DX, 224(DI)
+	MOVQ  DX, 288(DI)
 	MOVQ  $+0, DX
-	MOVQ  DX, 256(DI)
-	MOVQ  224(DI), DX
+	MOVQ  DX, 320(DI)
+	MOVQ  288(DI), DX
 	CMPQ  DX, $+1
 	JLT   row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+640, R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1535,51 +1535,51 @@ column4:
 block3_end:
 	IMUL3Q  $+5, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y2, (R10)
 	VMOVUPS Y3, 32(R10)
 	LEAQ    2(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y5, 32(R10)
 	LEAQ    3(R9), R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y6, (R10)
 	VMOVUPS Y7, 32(R10)
 	ADDQ    $+4, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
 	VMOVUPS Y8, (R9)
 	VMOVUPS Y9, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

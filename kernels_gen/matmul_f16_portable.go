@@ -16,7 +16,7 @@ func matmul_f16_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	for v12 := int32(0); v12 < v0; v12++ { // row
 		v13 := int32(uint32(v12) / uint32(int32(16)))
 		v14 := v13 * v2
@@ -60,7 +60,7 @@ func matmul_f16_portable_1x1(args *abi.Args) {
 			}
 			v26 := v25
 			_ = v26
-			v52 := v21 * v3
+			v52 := v21 * v5
 			v53 := v52 * int32(4)
 			v54 := v19 + v53
 			*(*float32)(unsafe.Add(outPtr, int(v54))) = v26
@@ -76,7 +76,7 @@ func matmul_f16_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	v13 := v1 + int32(3)
 	v14 := int32(uint32(v13) / uint32(int32(4)))
 	for v17 := int32(0); v17 < v0; v17++ { // row
@@ -150,10 +150,10 @@ func matmul_f16_portable_1x4(args *abi.Args) {
 			}
 			v38, v39, v40, v41 := v34, v35, v36, v37
 			_, _, _, _ = v38, v39, v40, v41
-			v97 := v27 * v3
-			v98 := v28 * v3
-			v99 := v29 * v3
-			v100 := v30 * v3
+			v97 := v27 * v5
+			v98 := v28 * v5
+			v99 := v29 * v5
+			v100 := v30 * v5
 			v101 := v97 * int32(4)
 			v102 := v98 * int32(4)
 			v103 := v99 * int32(4)

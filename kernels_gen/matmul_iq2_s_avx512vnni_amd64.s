@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq2_s_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq2_s_avx512vnni_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq2_s_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -25,77 +25,77 @@ TEXT ·matmul_iq2_s_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 1088(DI)
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -296,35 +296,35 @@ group4:
 	VMULPS       Z3, Z6, Z6
 	VFMADD231PS  Z6, Z7, Z5
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z4, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z5, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -332,11 +332,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq2_s_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_iq2_s_avx512vnni_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_iq2_s_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
@@ -348,46 +348,46 @@ TEXT ·matmul_iq2_s_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R8
@@ -491,26 +491,26 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z4, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -518,19 +518,19 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq2_s_avx512vnni_32x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq2_s_avx512vnni_32x4p2: group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq2_s_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 1152(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -541,67 +541,67 @@ TEXT ·matmul_iq2_s_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1088(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1152(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1152(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 1088(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 832(DI)
-	MOVQ   576(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 896(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), BX
+	MOVQ   896(DI), BX
 	IMUL3Q $+1296, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -612,18 +612,18 @@ token2:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	MOVQ   $+0, CX
-	MOVQ   1088(DI), DX
+	MOVQ   1152(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   1088(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -953,67 +953,67 @@ group4:
 	VFMADD231PS  Z12, Z17, Z9
 	VFMADD231PS  Z12, Z19, Z11
 	ADDQ         $+1, CX
-	MOVQ         1088(DI), DX
+	MOVQ         1152(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	IMUL3Q  $+4, BX, BX
 	MOVQ    BX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z4, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z5, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z6, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z7, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z8, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z9, (CX)
 	ADDQ    $+3, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z10, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z11, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 896(DI)
+	MOVQ    896(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_iq2_s_portable_1x1: column: unroll(4); group: unroll(2)
+// matmul_iq2_s_portable_1x1: group: unroll(2)
 func matmul_iq2_s_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_iq2_s_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	for v20 := int32(0); v20 < v0; v20++ { // row
 		v21 := int32(uint32(v20) / uint32(int32(16)))
 		v22 := v21 * v2
@@ -377,7 +377,7 @@ func matmul_iq2_s_portable_1x1(args *abi.Args) {
 			}
 			v37 := v36
 			_ = v37
-			v377 := v32 * v3
+			v377 := v32 * v5
 			v378 := v377 * int32(4)
 			v379 := v30 + v378
 			*(*float32)(unsafe.Add(outPtr, int(v379))) = v37
@@ -385,7 +385,7 @@ func matmul_iq2_s_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_iq2_s_portable_1x4: column: unroll(4); group: unroll(2); token: tile(4)
+// matmul_iq2_s_portable_1x4: group: unroll(2); token: tile(4)
 func matmul_iq2_s_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -393,7 +393,7 @@ func matmul_iq2_s_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	v19 := v1 + int32(3)
 	v20 := int32(uint32(v19) / uint32(int32(4)))
 	for v23 := int32(0); v23 < v0; v23++ { // row
@@ -1063,10 +1063,10 @@ func matmul_iq2_s_portable_1x4(args *abi.Args) {
 			}
 			v47, v48, v49, v50 := v43, v44, v45, v46
 			_, _, _, _ = v47, v48, v49, v50
-			v699 := v36 * v3
-			v700 := v37 * v3
-			v701 := v38 * v3
-			v702 := v39 * v3
+			v699 := v36 * v5
+			v700 := v37 * v5
+			v701 := v38 * v5
+			v702 := v39 * v5
 			v703 := v699 * int32(4)
 			v704 := v700 * int32(4)
 			v705 := v701 * int32(4)

@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq2_xs_avx512_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq2_xs_avx512_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq2_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -25,79 +25,79 @@ TEXT ·matmul_iq2_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 1088(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -328,35 +328,35 @@ group4:
 	VMULPS       Z4, Z7, Z7
 	VFMADD231PS  Z7, Z8, Z6
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z5, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -364,11 +364,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq2_xs_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_iq2_xs_avx512_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_iq2_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
@@ -380,48 +380,48 @@ TEXT ·matmul_iq2_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
@@ -555,26 +555,26 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -582,19 +582,19 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq2_xs_avx512_32x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq2_xs_avx512_32x4p2: group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq2_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -605,74 +605,76 @@ TEXT ·matmul_iq2_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
-	VMOVUPS      Z4, 1088(DI)
+	VMOVUPS      Z4, 1152(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1472(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1472(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 1088(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 832(DI)
-	MOVQ   576(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 896(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	IMUL3Q  $+1296, BX, BX
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
+	VPXORD  X7, X7, X7
+	VMOVUPS Z7, 1472(DI)
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 1408(DI)
 	VPXORD  X7, X7, X7
@@ -681,21 +683,19 @@ token2:
 	VMOVUPS Z7, 1280(DI)
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 1216(DI)
-	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1152(DI)
 	MOVQ    $+0, CX
-	MOVQ    1472(DI), DX
+	MOVQ    1536(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   1088(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -1133,89 +1133,89 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	VCVTPH2PS    (SI), Z15
-	VMULPS       1088(DI), Z15, Z15
+	VMULPS       1152(DI), Z15, Z15
 	VFMADD231PS  Z15, Z7, Z4
 	VFMADD231PS  Z15, Z9, Z6
-	VFMADD213PS  1344(DI), Z15, Z11
-	VMOVUPS      Z11, 1344(DI)
-	VFMADD213PS  1216(DI), Z15, Z13
-	VMOVUPS      Z13, 1216(DI)
+	VFMADD213PS  1408(DI), Z15, Z11
+	VMOVUPS      Z11, 1408(DI)
+	VFMADD213PS  1280(DI), Z15, Z13
+	VMOVUPS      Z13, 1280(DI)
 	VCVTPH2PS    (DX), Z7
-	VMULPS       1088(DI), Z7, Z7
+	VMULPS       1152(DI), Z7, Z7
 	VFMADD231PS  Z7, Z8, Z5
-	VFMADD213PS  1408(DI), Z7, Z10
-	VMOVUPS      Z10, 1408(DI)
-	VFMADD213PS  1280(DI), Z7, Z12
-	VMOVUPS      Z12, 1280(DI)
-	VFMADD213PS  1152(DI), Z7, Z14
-	VMOVUPS      Z14, 1152(DI)
+	VFMADD213PS  1472(DI), Z7, Z10
+	VMOVUPS      Z10, 1472(DI)
+	VFMADD213PS  1344(DI), Z7, Z12
+	VMOVUPS      Z12, 1344(DI)
+	VFMADD213PS  1216(DI), Z7, Z14
+	VMOVUPS      Z14, 1216(DI)
 	ADDQ         $+1, CX
-	MOVQ         1472(DI), DX
+	MOVQ         1536(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	IMUL3Q  $+4, BX, BX
 	MOVQ    BX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z4, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z5, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z6, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1408(DI), Z4
+	VMOVUPS 1472(DI), Z4
 	VMOVUPS Z4, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1344(DI), Z4
-	VMOVUPS Z4, (DX)
 	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1408(DI), Z4
+	VMOVUPS Z4, (DX)
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1280(DI), Z4
+	VMOVUPS 1344(DI), Z4
 	VMOVUPS Z4, (CX)
 	ADDQ    $+3, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 1216(DI), Z4
-	VMOVUPS Z4, (CX)
 	MOVQ    768(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 1280(DI), Z4
+	VMOVUPS Z4, (CX)
+	MOVQ    832(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 1152(DI), Z4
+	VMOVUPS 1216(DI), Z4
 	VMOVUPS Z4, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 896(DI)
+	MOVQ    896(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 

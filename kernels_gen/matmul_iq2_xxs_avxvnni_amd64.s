@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_iq2_xxs_avxvnni_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_iq2_xxs_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_iq2_xxs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -26,88 +26,88 @@ TEXT ·matmul_iq2_xxs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VINSERTI128  $0x01, X2, Y2, Y2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 672(DI)
+	VMOVUPS      Y3, 736(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 608(DI)
-	MOVQ   256(DI), DX
 	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 672(DI)
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 704(DI)
+	MOVQ   352(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   256(DI), SI
+	ADDQ   DX, SI
+	MOVQ   SI, 448(DI)
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   288(DI), DX
-	IMUL3Q $+64, DX, DX
-	MOVQ   192(DI), SI
-	ADDQ   DX, SI
-	MOVQ   SI, 384(DI)
-	MOVQ   160(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 480(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 448(DI)
+	MOVQ   DX, 512(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), DX
+	MOVQ    512(DI), DX
 	IMUL3Q  $+292, DX, DX
-	MOVQ    320(DI), SI
+	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1696, SI, R8
-	MOVQ    608(DI), R9
+	MOVQ    672(DI), R9
 	ADDQ    R8, R9
-	MOVQ    640(DI), R10
+	MOVQ    704(DI), R10
 	LEAQ    (R10)(R8*1), R8
 	MOVQ    SI, R10
 	IMULQ   CX, R10
 	IMUL3Q  $+292, R10, R10
 	LEAQ    (DX)(R10*1), R10
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 736(DI)
-	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 768(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 832(DI)
 	VPXOR   X3, X3, X3
 	MOVQ    $+0, R11
 
@@ -412,16 +412,16 @@ group4:
 	PREFETCHT0   1056(R12)
 	VPMOVSXBD    32(R13), Y8
 	VCVTDQ2PS    Y8, Y8
-	VFMADD213PS  704(DI), Y8, Y7
-	VMOVUPS      Y7, 704(DI)
+	VFMADD213PS  768(DI), Y8, Y7
+	VMOVUPS      Y7, 768(DI)
 	VPMOVSXBD    40(R13), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  736(DI), Y7, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD213PS  800(DI), Y7, Y4
+	VMOVUPS      Y4, 800(DI)
 	VPMOVSXBD    32(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y5
-	VMOVUPS      Y5, 768(DI)
+	VFMADD213PS  832(DI), Y4, Y5
+	VMOVUPS      Y5, 832(DI)
 	VPMOVSXBD    40(R12), Y4
 	VCVTDQ2PS    Y4, Y4
 	VFMADD231PS  Y4, Y6, Y3
@@ -429,62 +429,62 @@ group4:
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Y4
-	VMULPS       704(DI), Y4, Y5
-	VMULPS       736(DI), Y4, Y6
-	VMULPS       768(DI), Y4, Y7
+	VMULPS       768(DI), Y4, Y5
+	VMULPS       800(DI), Y4, Y6
+	VMULPS       832(DI), Y4, Y7
 	VMULPS       Y4, Y3, Y3
 	PREFETCHT0   1024(R9)
 	PREFETCHT0   1024(R8)
 	VCVTPH2PS    (R9), Y4
-	VMULPS       672(DI), Y4, Y4
-	VFMADD213PS  544(DI), Y4, Y5
-	VMOVUPS      Y5, 544(DI)
+	VMULPS       736(DI), Y4, Y4
+	VFMADD213PS  608(DI), Y4, Y5
+	VMOVUPS      Y5, 608(DI)
 	VCVTPH2PS    16(R9), Y4
-	VMULPS       672(DI), Y4, Y4
-	VFMADD213PS  576(DI), Y4, Y6
-	VMOVUPS      Y6, 576(DI)
+	VMULPS       736(DI), Y4, Y4
+	VFMADD213PS  640(DI), Y4, Y6
+	VMOVUPS      Y6, 640(DI)
 	VCVTPH2PS    (R8), Y4
-	VMULPS       672(DI), Y4, Y4
-	VFMADD213PS  480(DI), Y4, Y7
-	VMOVUPS      Y7, 480(DI)
+	VMULPS       736(DI), Y4, Y4
+	VFMADD213PS  544(DI), Y4, Y7
+	VMOVUPS      Y7, 544(DI)
 	VCVTPH2PS    16(R8), Y4
-	VMULPS       672(DI), Y4, Y4
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMULPS       736(DI), Y4, Y4
+	VFMADD213PS  576(DI), Y4, Y3
+	VMOVUPS      Y3, 576(DI)
 	ADDQ         $+1, SI
 	CMPQ         SI, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), DX
-	MOVQ    352(DI), SI
+	MOVQ    512(DI), DX
+	MOVQ    416(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 544(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, (SI)
-	VMOVUPS 576(DI), Y3
+	VMOVUPS 640(DI), Y3
 	VMOVUPS Y3, 32(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (DX)
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(DX)
-	MOVQ    448(DI), DX
+	MOVQ    512(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 448(DI)
-	MOVQ    448(DI), DX
+	MOVQ    DX, 512(DI)
+	MOVQ    512(DI), DX
 	CMPQ    DX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -492,11 +492,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq2_xxs_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_iq2_xxs_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq2_xxs_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -510,69 +510,69 @@ TEXT ·matmul_iq2_xxs_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VINSERTI128  $0x01, X2, Y2, Y2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 480(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 672(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         512(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	LEAQ    (R9)(R8*1), R8
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 640(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 736(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 672(DI)
+	VMOVUPS Y3, 608(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
+	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
+	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -585,20 +585,20 @@ block3:
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (R8)(R11*1), R11
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 896(DI)
+	VMOVUPS Y3, 960(DI)
 	VPXOR   X3, X3, X3
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 896(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 928(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 832(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 864(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 800(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
+	VMOVUPS Y4, 768(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -844,59 +844,59 @@ group4:
 	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  896(DI), Y12, Y5
-	VMOVUPS      Y5, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y9
-	VMOVUPS      Y9, 768(DI)
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
+	VFMADD213PS  960(DI), Y12, Y5
+	VMOVUPS      Y5, 960(DI)
+	VFMADD213PS  896(DI), Y12, Y7
+	VMOVUPS      Y7, 896(DI)
+	VFMADD213PS  832(DI), Y12, Y9
+	VMOVUPS      Y9, 832(DI)
+	VFMADD213PS  800(DI), Y12, Y11
+	VMOVUPS      Y11, 800(DI)
 	VPMOVSXBD    40(R13), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  864(DI), Y5, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y5, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  928(DI), Y5, Y8
+	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  864(DI), Y5, Y10
+	VMOVUPS      Y10, 864(DI)
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y4
-	VMULPS       896(DI), Y4, Y5
+	VMULPS       960(DI), Y4, Y5
 	VMULPS       Y4, Y3, Y3
 	VPBROADCASTD 548(R11), Y4
-	VMULPS       832(DI), Y4, Y6
-	VMULPS       864(DI), Y4, Y4
+	VMULPS       896(DI), Y4, Y6
+	VMULPS       928(DI), Y4, Y4
 	VPBROADCASTD 840(R11), Y7
-	VMULPS       768(DI), Y7, Y8
-	VMULPS       800(DI), Y7, Y7
+	VMULPS       832(DI), Y7, Y8
+	VMULPS       864(DI), Y7, Y7
 	VPBROADCASTD 1132(R11), Y9
-	VMULPS       736(DI), Y9, Y10
-	VMULPS       704(DI), Y9, Y9
+	VMULPS       800(DI), Y9, Y10
+	VMULPS       768(DI), Y9, Y9
 	PREFETCHT0   2048(R10)
 	VCVTPH2PS    (R10), Y11
-	VMULPS       288(DI), Y11, Y11
-	VFMADD213PS  576(DI), Y11, Y5
-	VMOVUPS      Y5, 576(DI)
-	VFMADD213PS  512(DI), Y11, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  384(DI), Y11, Y8
-	VMOVUPS      Y8, 384(DI)
-	VFMADD213PS  320(DI), Y11, Y10
-	VMOVUPS      Y10, 320(DI)
+	VMULPS       352(DI), Y11, Y11
+	VFMADD213PS  640(DI), Y11, Y5
+	VMOVUPS      Y5, 640(DI)
+	VFMADD213PS  576(DI), Y11, Y6
+	VMOVUPS      Y6, 576(DI)
+	VFMADD213PS  448(DI), Y11, Y8
+	VMOVUPS      Y8, 448(DI)
+	VFMADD213PS  384(DI), Y11, Y10
+	VMOVUPS      Y10, 384(DI)
 	VCVTPH2PS    16(R10), Y5
-	VMULPS       288(DI), Y5, Y5
-	VFMADD213PS  672(DI), Y5, Y3
-	VMOVUPS      Y3, 672(DI)
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	VFMADD213PS  480(DI), Y5, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  352(DI), Y5, Y9
-	VMOVUPS      Y9, 352(DI)
+	VMULPS       352(DI), Y5, Y5
+	VFMADD213PS  736(DI), Y5, Y3
+	VMOVUPS      Y3, 736(DI)
+	VFMADD213PS  608(DI), Y5, Y4
+	VMOVUPS      Y4, 608(DI)
+	VFMADD213PS  544(DI), Y5, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  416(DI), Y5, Y9
+	VMOVUPS      Y9, 416(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
@@ -904,56 +904,56 @@ group4:
 block3_end:
 	IMUL3Q  $+4, SI, R8
 	MOVQ    R8, R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    640(DI), R10
+	MOVQ    704(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 736(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    672(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    704(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, (R9)
-	VMOVUPS 672(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, 32(R9)
-	LEAQ    1(R8), R9
-	MOVQ    608(DI), R10
+	LEAQ    2(R8), R9
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    640(DI), R10
+	MOVQ    704(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R9)
 	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R9)
-	LEAQ    2(R8), R9
-	MOVQ    608(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    640(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, (R9)
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, 32(R9)
 	ADDQ    $+3, R8
-	MOVQ    608(DI), R9
+	MOVQ    672(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, (R8)
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

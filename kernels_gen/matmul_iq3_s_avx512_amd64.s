@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq3_s_avx512_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq3_s_avx512_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq3_s_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x09170b150d130f11, AX
@@ -23,69 +23,69 @@ TEXT ·matmul_iq3_s_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
+	MOVQ   512(DI), CX
+	MOVQ   960(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
-	MOVQ   896(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
-	MOVQ   896(DI), DX
+	MOVQ   960(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   $+0, DX
 	MOVQ   DX, 768(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 832(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMUL3Q $+292, DX, DX
-	MOVQ   512(DI), SI
+	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	CMPQ   R8, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   832(DI), R9
+	MOVQ   896(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
@@ -231,34 +231,34 @@ group4:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
-	MOVQ         896(DI), R8
+	MOVQ         960(DI), R8
 	CMPQ         SI, R8
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    832(DI), DX
+	MOVQ    640(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z3, (SI)
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z4, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 768(DI)
-	MOVQ    768(DI), DX
+	MOVQ    DX, 832(DI)
+	MOVQ    832(DI), DX
 	CMPQ    DX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -266,11 +266,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq3_s_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_iq3_s_avx512_16x1: row: lanes(16)
 TEXT ·matmul_iq3_s_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -280,44 +280,44 @@ TEXT ·matmul_iq3_s_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
@@ -409,10 +409,10 @@ group4:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	ADDQ    $+1, SI
@@ -420,11 +420,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -432,18 +432,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq3_s_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq3_s_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq3_s_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x09170b150d130f11, AX
@@ -452,66 +452,68 @@ TEXT ·matmul_iq3_s_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
-	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
-	MOVQ   576(DI), DX
+	MOVQ   $+0, DX
+	MOVQ   DX, 896(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	IMUL3Q  $+1168, DX, DX
-	MOVQ    512(DI), SI
+	MOVQ    576(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1472(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1408(DI)
 	VPXORD  X4, X4, X4
@@ -524,19 +526,17 @@ token2:
 	VMOVUPS Z4, 1152(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1024(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -828,29 +828,29 @@ group4:
 	VFMADD231PS  Z13, Z4, Z3
 	VMULPS       Z12, Z5, Z4
 	VCVTPH2PS    (R8), Z5
-	VFMADD213PS  1408(DI), Z5, Z4
-	VMOVUPS      Z4, 1408(DI)
+	VFMADD213PS  1472(DI), Z5, Z4
+	VMOVUPS      Z4, 1472(DI)
 	VPBROADCASTD 548(R10), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1344(DI), Z13, Z6
-	VMOVUPS      Z6, 1344(DI)
+	VFMADD213PS  1408(DI), Z13, Z6
+	VMOVUPS      Z6, 1408(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1280(DI), Z5, Z4
-	VMOVUPS      Z4, 1280(DI)
+	VFMADD213PS  1344(DI), Z5, Z4
+	VMOVUPS      Z4, 1344(DI)
 	VPBROADCASTD 840(R10), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1216(DI), Z13, Z6
-	VMOVUPS      Z6, 1216(DI)
+	VFMADD213PS  1280(DI), Z13, Z6
+	VMOVUPS      Z6, 1280(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1152(DI), Z5, Z4
-	VMOVUPS      Z4, 1152(DI)
+	VFMADD213PS  1216(DI), Z5, Z4
+	VMOVUPS      Z4, 1216(DI)
 	VPBROADCASTD 1132(R10), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1088(DI), Z13, Z6
-	VMOVUPS      Z6, 1088(DI)
+	VFMADD213PS  1152(DI), Z13, Z6
+	VMOVUPS      Z6, 1152(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1024(DI), Z5, Z4
-	VMOVUPS      Z4, 1024(DI)
+	VFMADD213PS  1088(DI), Z5, Z4
+	VMOVUPS      Z4, 1088(DI)
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
@@ -858,69 +858,69 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    DX, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z3, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 1472(DI), Z3
 	VMOVUPS Z3, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1344(DI), Z3
-	VMOVUPS Z3, (R8)
 	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (R8)
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1216(DI), Z3
-	VMOVUPS Z3, (R8)
 	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (R8)
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (SI)
 	ADDQ    $+3, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1088(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 896(DI)
+	MOVQ    896(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

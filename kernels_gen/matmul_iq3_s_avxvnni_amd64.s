@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_iq3_s_avxvnni_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_iq3_s_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_iq3_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,72 +23,72 @@ TEXT ·matmul_iq3_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 480(DI)
-	MOVQ   256(DI), DX
 	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 544(DI)
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 576(DI)
+	MOVQ   352(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   256(DI), SI
+	ADDQ   DX, SI
+	MOVQ   SI, 448(DI)
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 512(DI)
-	MOVQ   288(DI), DX
-	IMUL3Q $+64, DX, DX
-	MOVQ   192(DI), SI
-	ADDQ   DX, SI
-	MOVQ   SI, 384(DI)
-	MOVQ   160(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 480(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 448(DI)
+	MOVQ   DX, 512(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), DX
+	MOVQ    512(DI), DX
 	IMUL3Q  $+292, DX, DX
-	MOVQ    320(DI), SI
+	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 608(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
+	VMOVUPS Y3, 640(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   480(DI), R9
+	MOVQ   544(DI), R9
 	ADDQ   R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   SI, R10
 	IMULQ  CX, R10
@@ -283,19 +283,19 @@ group4:
 	VPBROADCASTD 256(R10), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R9), Y8
-	VFMADD213PS  608(DI), Y8, Y3
-	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  672(DI), Y8, Y3
+	VMOVUPS      Y3, 672(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R9), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (R8), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(R8), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
 	PREFETCHT0   1024(R9)
 	PREFETCHT0   1024(R8)
 	ADDQ         $+1, SI
@@ -303,34 +303,34 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), DX
-	MOVQ    352(DI), SI
+	MOVQ    512(DI), DX
+	MOVQ    416(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 608(DI), Y3
+	VMOVUPS 672(DI), Y3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y2, 32(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (DX)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(DX)
-	MOVQ    448(DI), DX
+	MOVQ    512(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 448(DI)
-	MOVQ    448(DI), DX
+	MOVQ    DX, 512(DI)
+	MOVQ    512(DI), DX
 	CMPQ    DX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -338,11 +338,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq3_s_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_iq3_s_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq3_s_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -353,65 +353,65 @@ TEXT ·matmul_iq3_s_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
+	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
-	MOVQ   384(DI), R8
+	MOVQ   448(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
+	VMOVUPS Y2, 352(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -427,15 +427,15 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 864(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 832(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 800(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 768(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 736(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 704(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -616,52 +616,52 @@ group4:
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y6, Y2
 	VFMADD231PS  Y13, Y8, Y4
-	VFMADD213PS  768(DI), Y13, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y13, Y12
-	VMOVUPS      Y12, 704(DI)
+	VFMADD213PS  832(DI), Y13, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y13, Y12
+	VMOVUPS      Y12, 768(DI)
 	VPMOVSXBD    40(R13), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y7, Y3
-	VFMADD213PS  800(DI), Y6, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y6, Y11
-	VMOVUPS      Y11, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y5
-	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  864(DI), Y6, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y6, Y11
+	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  736(DI), Y6, Y5
+	VMOVUPS      Y5, 736(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y5
 	VMULPS       Y5, Y2, Y2
 	VCVTPH2PS    (R10), Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y5, Y3, Y2
 	VCVTPH2PS    16(R10), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	VPBROADCASTD 548(R11), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  512(DI), Y6, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       800(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  576(DI), Y6, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       864(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 840(R11), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y6, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
+	VMULPS       832(DI), Y2, Y4
+	VFMADD213PS  480(DI), Y6, Y4
+	VMOVUPS      Y4, 480(DI)
+	VMULPS       800(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
 	VPBROADCASTD 1132(R11), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  288(DI), Y6, Y4
-	VMOVUPS      Y4, 288(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMULPS       768(DI), Y2, Y4
+	VFMADD213PS  352(DI), Y6, Y4
+	VMOVUPS      Y4, 352(DI)
+	VMULPS       736(DI), Y2, Y2
+	VFMADD213PS  384(DI), Y3, Y2
+	VMOVUPS      Y2, 384(DI)
 	PREFETCHT0   2048(R10)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
@@ -670,56 +670,56 @@ group4:
 block3_end:
 	IMUL3Q  $+4, SI, R8
 	MOVQ    R8, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    608(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (R9)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R9)
-	LEAQ    1(R8), R9
-	MOVQ    480(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	LEAQ    2(R8), R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+3, R8
-	MOVQ    480(DI), R9
+	MOVQ    544(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

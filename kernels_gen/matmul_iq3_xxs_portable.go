@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_iq3_xxs_portable_1x1: column: unroll(4)
+// matmul_iq3_xxs_portable_1x1: loops
 func matmul_iq3_xxs_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_iq3_xxs_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v17 := int32(0); v17 < v0; v17++ { // row
 		v18 := int32(uint32(v17) / uint32(int32(16)))
 		v19 := v18 * v2
@@ -271,7 +271,7 @@ func matmul_iq3_xxs_portable_1x1(args *abi.Args) {
 			}
 			v34 := v33
 			_ = v34
-			v268 := v29 * v3
+			v268 := v29 * v6
 			v269 := v268 * int32(4)
 			v270 := v27 + v269
 			*(*float32)(unsafe.Add(outPtr, int(v270))) = v34
@@ -279,7 +279,7 @@ func matmul_iq3_xxs_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_iq3_xxs_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_iq3_xxs_portable_1x4: token: tile(4)
 func matmul_iq3_xxs_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -287,7 +287,7 @@ func matmul_iq3_xxs_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v18 := v1 + int32(3)
 	v19 := int32(uint32(v18) / uint32(int32(4)))
 	for v22 := int32(0); v22 < v0; v22++ { // row
@@ -848,10 +848,10 @@ func matmul_iq3_xxs_portable_1x4(args *abi.Args) {
 			}
 			v46, v47, v48, v49 := v42, v43, v44, v45
 			_, _, _, _ = v46, v47, v48, v49
-			v589 := v35 * v3
-			v590 := v36 * v3
-			v591 := v37 * v3
-			v592 := v38 * v3
+			v589 := v35 * v6
+			v590 := v36 * v6
+			v591 := v37 * v6
+			v592 := v38 * v6
 			v593 := v589 * int32(4)
 			v594 := v590 * int32(4)
 			v595 := v591 * int32(4)

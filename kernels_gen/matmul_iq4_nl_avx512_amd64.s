@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_iq4_nl_avx512_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq4_nl_avx512_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq4_nl_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -22,7 +22,7 @@ TEXT ·matmul_iq4_nl_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
@@ -34,38 +34,38 @@ TEXT ·matmul_iq4_nl_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -73,7 +73,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -255,7 +255,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    576(DI), R12
+	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -267,11 +267,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -279,11 +279,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_nl_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_iq4_nl_avx512_16x1: row: lanes(16)
 TEXT ·matmul_iq4_nl_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -304,16 +304,16 @@ TEXT ·matmul_iq4_nl_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -321,10 +321,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -439,7 +439,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -447,18 +447,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_nl_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq4_nl_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_nl_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -467,7 +467,7 @@ TEXT ·matmul_iq4_nl_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
@@ -479,53 +479,55 @@ TEXT ·matmul_iq4_nl_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R10, R11
-	MOVQ    512(DI), R12
+	MOVQ    576(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1216(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1152(DI)
 	VPXORD  X5, X5, X5
@@ -540,8 +542,6 @@ token2:
 	VMOVUPS Z5, 832(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 768(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 704(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -553,9 +553,9 @@ block3:
 	LEAQ         (SI)(R13*1), R13
 	PREFETCHT0   2112(R13)
 	VPANDD       32(R14), Z0, Z5
-	VMOVUPS      Z5, 1216(DI)
+	VMOVUPS      Z5, 1280(DI)
 	VPANDD       32(R13), Z0, Z5
-	VPSHUFB      1216(DI), Z1, Z6
+	VPSHUFB      1280(DI), Z1, Z6
 	VPSHUFB      Z5, Z1, Z7
 	MOVQ         R12, R15
 	IMULQ        CX, R15
@@ -777,18 +777,18 @@ block3:
 	VPBROADCASTD 76(R15), Z28
 	VPADDD       Z11, Z28, Z11
 	VPADDD       Z10, Z28, Z10
-	VMOVUPS      Z10, 1472(DI)
+	VMOVUPS      Z10, 1536(DI)
 	VPBROADCASTD 116(R15), Z10
 	VPADDD       Z13, Z10, Z13
-	VMOVUPS      Z13, 1536(DI)
+	VMOVUPS      Z13, 1600(DI)
 	VPADDD       Z12, Z10, Z10
-	VMOVUPS      Z10, 1344(DI)
+	VMOVUPS      Z10, 1408(DI)
 	VPBROADCASTD 156(R15), Z10
 	VPADDD       Z6, Z10, Z6
-	VMOVUPS      Z6, 1408(DI)
+	VMOVUPS      Z6, 1472(DI)
 	VPADDD       Z7, Z10, Z6
-	VMOVUPS      Z6, 1280(DI)
-	VPSHUFB      1216(DI), Z3, Z6
+	VMOVUPS      Z6, 1344(DI)
+	VPSHUFB      1280(DI), Z3, Z6
 	VPSHUFB      Z5, Z3, Z5
 	VPBROADCASTD (R15), Z7
 	VPMADDUBSW   Z7, Z6, Z10
@@ -963,15 +963,15 @@ block3:
 	VPMADDWD     Z4, Z13, Z8
 	VPADDD       Z8, Z11, Z8
 	VPMADDWD     Z4, Z12, Z10
-	VPADDD       1472(DI), Z10, Z10
+	VPADDD       1536(DI), Z10, Z10
 	VPMADDWD     Z4, Z17, Z11
-	VPADDD       1536(DI), Z11, Z11
+	VPADDD       1600(DI), Z11, Z11
 	VPMADDWD     Z4, Z16, Z12
-	VPADDD       1344(DI), Z12, Z12
+	VPADDD       1408(DI), Z12, Z12
 	VPMADDWD     Z4, Z6, Z6
-	VPADDD       1408(DI), Z6, Z6
+	VPADDD       1472(DI), Z6, Z6
 	VPMADDWD     Z4, Z5, Z5
-	VPADDD       1280(DI), Z5, Z5
+	VPADDD       1344(DI), Z5, Z5
 	VCVTDQ2PS    Z9, Z9
 	VCVTDQ2PS    Z7, Z7
 	VCVTDQ2PS    Z8, Z8
@@ -983,33 +983,33 @@ block3:
 	VPBROADCASTD 32(R15), Z13
 	VMULPS       Z13, Z9, Z9
 	VCVTPH2PS    (R14), Z14
-	VFMADD213PS  1152(DI), Z14, Z9
-	VMOVUPS      Z9, 1152(DI)
+	VFMADD213PS  1216(DI), Z14, Z9
+	VMOVUPS      Z9, 1216(DI)
 	VMULPS       Z13, Z7, Z7
 	VCVTPH2PS    (R13), Z9
-	VFMADD213PS  1088(DI), Z9, Z7
-	VMOVUPS      Z7, 1088(DI)
+	VFMADD213PS  1152(DI), Z9, Z7
+	VMOVUPS      Z7, 1152(DI)
 	VPBROADCASTD 72(R15), Z7
 	VMULPS       Z7, Z8, Z8
-	VFMADD213PS  1024(DI), Z14, Z8
-	VMOVUPS      Z8, 1024(DI)
+	VFMADD213PS  1088(DI), Z14, Z8
+	VMOVUPS      Z8, 1088(DI)
 	VMULPS       Z7, Z10, Z7
-	VFMADD213PS  960(DI), Z9, Z7
-	VMOVUPS      Z7, 960(DI)
+	VFMADD213PS  1024(DI), Z9, Z7
+	VMOVUPS      Z7, 1024(DI)
 	VPBROADCASTD 112(R15), Z7
 	VMULPS       Z7, Z11, Z8
-	VFMADD213PS  896(DI), Z14, Z8
-	VMOVUPS      Z8, 896(DI)
+	VFMADD213PS  960(DI), Z14, Z8
+	VMOVUPS      Z8, 960(DI)
 	VMULPS       Z7, Z12, Z7
-	VFMADD213PS  832(DI), Z9, Z7
-	VMOVUPS      Z7, 832(DI)
+	VFMADD213PS  896(DI), Z9, Z7
+	VMOVUPS      Z7, 896(DI)
 	VPBROADCASTD 152(R15), Z7
 	VMULPS       Z7, Z6, Z6
-	VFMADD213PS  768(DI), Z14, Z6
-	VMOVUPS      Z6, 768(DI)
+	VFMADD213PS  832(DI), Z14, Z6
+	VMOVUPS      Z6, 832(DI)
 	VMULPS       Z7, Z5, Z5
-	VFMADD213PS  704(DI), Z9, Z5
-	VMOVUPS      Z5, 704(DI)
+	VFMADD213PS  768(DI), Z9, Z5
+	VMOVUPS      Z5, 768(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -1019,56 +1019,56 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
-	VMOVUPS 1152(DI), Z5
+	VMOVUPS 1216(DI), Z5
 	VMOVUPS Z5, (R13)
 	LEAQ    (R8)(R12*1), R12
-	VMOVUPS 1088(DI), Z5
+	VMOVUPS 1152(DI), Z5
 	VMOVUPS Z5, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
-	VMOVUPS 1024(DI), Z5
+	VMOVUPS 1088(DI), Z5
 	VMOVUPS Z5, (R13)
 	LEAQ    (R8)(R12*1), R12
-	VMOVUPS 960(DI), Z5
+	VMOVUPS 1024(DI), Z5
 	VMOVUPS Z5, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
-	VMOVUPS 896(DI), Z5
+	VMOVUPS 960(DI), Z5
 	VMOVUPS Z5, (R13)
 	LEAQ    (R8)(R12*1), R12
-	VMOVUPS 832(DI), Z5
+	VMOVUPS 896(DI), Z5
 	VMOVUPS Z5, (R12)
 	ADDQ    $+3, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 768(DI), Z5
+	VMOVUPS 832(DI), Z5
 	VMOVUPS Z5, (R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 704(DI), Z5
+	VMOVUPS 768(DI), Z5
 	VMOVUPS Z5, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

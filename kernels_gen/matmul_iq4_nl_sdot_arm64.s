@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_iq4_nl_sdot_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_iq4_nl_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_iq4_nl_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -38,7 +38,7 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
@@ -284,11 +284,11 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_iq4_nl_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_iq4_nl_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_nl_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -306,7 +306,7 @@ TEXT ·matmul_iq4_nl_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -324,11 +324,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -348,20 +348,20 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d803c0a // str q10, [x0, #240]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d80440a // str q10, [x0, #272]
+	WORD $0x3d80540a // str q10, [x0, #336]
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d802c0b // str q11, [x0, #176]
+	WORD $0x3d803c0b // str q11, [x0, #240]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80300b // str q11, [x0, #192]
+	WORD $0x3d80400b // str q11, [x0, #256]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80340b // str q11, [x0, #208]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80380b // str q11, [x0, #224]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -745,37 +745,37 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2eded2 // fmul v18.4s, v22.4s, v14.4s
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d803c13 // str q19, [x0, #240]
+	WORD $0x3d804c13 // str q19, [x0, #304]
 	WORD $0x6e2edef2 // fmul v18.4s, v23.4s, v14.4s
-	WORD $0x3dc04013 // ldr q19, [x0, #256]
+	WORD $0x3dc05013 // ldr q19, [x0, #320]
 	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
-	WORD $0x3d804013 // str q19, [x0, #256]
+	WORD $0x3d805013 // str q19, [x0, #320]
 	WORD $0x6e2edf12 // fmul v18.4s, v24.4s, v14.4s
-	WORD $0x3dc04413 // ldr q19, [x0, #272]
+	WORD $0x3dc05413 // ldr q19, [x0, #336]
 	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x3d804413 // str q19, [x0, #272]
+	WORD $0x3d805413 // str q19, [x0, #336]
 	WORD $0x6e2edf2e // fmul v14.4s, v25.4s, v14.4s
 	WORD $0x4e31cdca // fmla v10.4s, v14.4s, v17.4s
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2edf52 // fmul v18.4s, v26.4s, v14.4s
-	WORD $0x3dc02c13 // ldr q19, [x0, #176]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d802c13 // str q19, [x0, #176]
+	WORD $0x3d803c13 // str q19, [x0, #240]
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
-	WORD $0x3dc03012 // ldr q18, [x0, #192]
+	WORD $0x3dc04012 // ldr q18, [x0, #256]
 	WORD $0x4e2fcd72 // fmla v18.4s, v11.4s, v15.4s
-	WORD $0x3d803012 // str q18, [x0, #192]
+	WORD $0x3d804012 // str q18, [x0, #256]
 	WORD $0x6e2edd8b // fmul v11.4s, v12.4s, v14.4s
-	WORD $0x3dc0340c // ldr q12, [x0, #208]
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
 	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
-	WORD $0x3d80340c // str q12, [x0, #208]
+	WORD $0x3d80440c // str q12, [x0, #272]
 	WORD $0x6e2eddab // fmul v11.4s, v13.4s, v14.4s
-	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80380c // str q12, [x0, #224]
+	WORD $0x3d80480c // str q12, [x0, #288]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -806,11 +806,11 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
 	WORD $0x3d800daa // str q10, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
@@ -818,13 +818,13 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

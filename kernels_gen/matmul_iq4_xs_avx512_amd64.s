@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq4_xs_avx512_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq4_xs_avx512_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -23,9 +23,9 @@ TEXT ·matmul_iq4_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 1088(DI)
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
 	MOVQ         $0x0f0d0c0b0a090808, AX
@@ -36,71 +36,71 @@ TEXT ·matmul_iq4_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+292, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -448,35 +448,35 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z5, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -484,11 +484,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_iq4_xs_avx512_16x1p2: group: unroll(2); row: lanes(16); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -498,7 +498,7 @@ TEXT ·matmul_iq4_xs_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
@@ -510,41 +510,41 @@ TEXT ·matmul_iq4_xs_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
@@ -747,26 +747,26 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -774,11 +774,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_iq4_xs_avx512_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_iq4_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -788,7 +788,7 @@ TEXT ·matmul_iq4_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
@@ -800,41 +800,41 @@ TEXT ·matmul_iq4_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
@@ -1027,26 +1027,26 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1054,25 +1054,25 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_iq4_xs_avx512_64x1p1: group: unroll(2); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -1081,9 +1081,9 @@ TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
 	MOVQ         $0x0f0d0c0b0a090808, AX
@@ -1094,107 +1094,104 @@ TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   1216(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1856(DI)
 	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
@@ -1202,15 +1199,18 @@ block3:
 	ADDQ   BX, CX
 	MOVQ   CX, 1984(DI)
 	MOVQ   1408(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, CX
+	MOVQ   CX, 2048(DI)
 	MOVQ   1472(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1856(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   1600(DI), CX
+	MOVQ   1664(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
+	MOVQ   BX, 1792(DI)
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
@@ -1219,16 +1219,16 @@ block3:
 
 group4:
 	IMUL3Q       $+512, BX, CX
-	MOVQ         1856(DI), DX
+	MOVQ         1920(DI), DX
 	ADDQ         CX, DX
 	PREFETCHT0   1184(DX)
-	MOVQ         1920(DI), SI
+	MOVQ         1984(DI), SI
 	ADDQ         CX, SI
 	PREFETCHT0   1184(SI)
-	MOVQ         1984(DI), R8
+	MOVQ         2048(DI), R8
 	ADDQ         CX, R8
 	PREFETCHT0   1184(R8)
-	MOVQ         1792(DI), R9
+	MOVQ         1856(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	PREFETCHT0   1184(CX)
 	VPANDD       160(DX), Z0, Z13
@@ -1240,7 +1240,7 @@ group4:
 	VPSHUFB      Z15, Z1, Z19
 	VPSHUFB      Z16, Z1, Z20
 	IMUL3Q       $+64, BX, R9
-	MOVQ         1728(DI), R10
+	MOVQ         1792(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z21
 	VPMADDUBSW   Z21, Z17, Z17
@@ -1495,7 +1495,7 @@ group4:
 	VPMADDWD     Z3, Z19, Z19
 	VPMADDWD     Z3, Z20, Z20
 	IMUL3Q       $+8, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Z25
 	VPADDD       Z17, Z25, Z17
@@ -1528,16 +1528,16 @@ group4:
 	VCVTDQ2PS    Z15, Z15
 	VCVTDQ2PS    Z16, Z16
 	IMUL3Q       $+32, BX, R11
-	MOVQ         1856(DI), R12
+	MOVQ         1920(DI), R12
 	ADDQ         R11, R12
 	PREFETCHT0   1056(R12)
-	MOVQ         1920(DI), R13
+	MOVQ         1984(DI), R13
 	ADDQ         R11, R13
 	PREFETCHT0   1056(R13)
-	MOVQ         1984(DI), R14
+	MOVQ         2048(DI), R14
 	ADDQ         R11, R14
 	PREFETCHT0   1056(R14)
-	MOVQ         1792(DI), R15
+	MOVQ         1856(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	PREFETCHT0   1056(R11)
 	VPMOVSXBD    32(R12), Z17
@@ -1861,71 +1861,71 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VPBROADCASTD 256(BX), Z13
 	VMULPS       Z13, Z9, Z9
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z14
 	VFMADD231PS  Z14, Z9, Z5
 	VMULPS       Z13, Z10, Z9
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z10
 	VFMADD231PS  Z10, Z9, Z6
 	VMULPS       Z13, Z11, Z9
-	MOVQ         1984(DI), BX
+	MOVQ         2048(DI), BX
 	VCVTPH2PS    (BX), Z10
 	VFMADD231PS  Z10, Z9, Z7
 	VMULPS       Z13, Z12, Z9
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z10
 	VFMADD231PS  Z10, Z9, Z8
-	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1984(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
+	MOVQ         2048(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1664(DI), BX
+	MOVQ         1856(DI), BX
+	PREFETCHT0   1024(BX)
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z6, (CX)
+	VMOVUPS Z5, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z7, (CX)
+	VMOVUPS Z6, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z7, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z8, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1933,18 +1933,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_iq4_xs_avx512_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -1953,9 +1953,9 @@ TEXT ·matmul_iq4_xs_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
 	MOVQ         $0x0f0d0c0b0a090808, AX
@@ -1966,57 +1966,57 @@ TEXT ·matmul_iq4_xs_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -2031,7 +2031,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2316,42 +2316,42 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z5, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z7, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z8, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2359,18 +2359,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq4_xs_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -2379,9 +2379,9 @@ TEXT ·matmul_iq4_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         $0x0706050403020100, AX
@@ -2392,58 +2392,60 @@ TEXT ·matmul_iq4_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+1168, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1472(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1408(DI)
 	VPXORD  X5, X5, X5
@@ -2458,8 +2460,6 @@ token2:
 	VMOVUPS Z5, 1088(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1024(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 960(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2469,10 +2469,12 @@ block3:
 	LEAQ    (CX)(R9*1), R10
 	LEAQ    (DX)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    896(DI), R12
+	MOVQ    960(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1984(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1920(DI)
 	VPXORD  X5, X5, X5
@@ -2487,8 +2489,6 @@ block3:
 	VMOVUPS Z5, 1600(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1536(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1472(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -2498,9 +2498,9 @@ group4:
 	LEAQ         (R9)(R13*1), R13
 	PREFETCHT0   2208(R13)
 	VPANDD       160(R14), Z0, Z5
-	VMOVUPS      Z5, 1984(DI)
+	VMOVUPS      Z5, 2048(DI)
 	VPANDD       160(R13), Z0, Z5
-	VPSHUFB      1984(DI), Z1, Z6
+	VPSHUFB      2048(DI), Z1, Z6
 	VPSHUFB      Z5, Z1, Z7
 	IMUL3Q       $+32, R12, R15
 	LEAQ         (R11)(R15*1), R15
@@ -2722,18 +2722,18 @@ group4:
 	VPBROADCASTD 552(R13), Z28
 	VPADDD       Z11, Z28, Z11
 	VPADDD       Z10, Z28, Z10
-	VMOVUPS      Z10, 2240(DI)
+	VMOVUPS      Z10, 2304(DI)
 	VPBROADCASTD 844(R13), Z10
 	VPADDD       Z13, Z10, Z13
-	VMOVUPS      Z13, 2304(DI)
+	VMOVUPS      Z13, 2368(DI)
 	VPADDD       Z12, Z10, Z10
-	VMOVUPS      Z10, 2112(DI)
+	VMOVUPS      Z10, 2176(DI)
 	VPBROADCASTD 1136(R13), Z10
 	VPADDD       Z6, Z10, Z6
-	VMOVUPS      Z6, 2176(DI)
+	VMOVUPS      Z6, 2240(DI)
 	VPADDD       Z7, Z10, Z6
-	VMOVUPS      Z6, 2048(DI)
-	VPSHUFB      1984(DI), Z3, Z6
+	VMOVUPS      Z6, 2112(DI)
+	VPSHUFB      2048(DI), Z3, Z6
 	VPSHUFB      Z5, Z3, Z5
 	VPBROADCASTD (R15), Z7
 	VPMADDUBSW   Z7, Z6, Z10
@@ -2908,15 +2908,15 @@ group4:
 	VPMADDWD     Z4, Z13, Z8
 	VPADDD       Z8, Z11, Z8
 	VPMADDWD     Z4, Z12, Z10
-	VPADDD       2240(DI), Z10, Z10
+	VPADDD       2304(DI), Z10, Z10
 	VPMADDWD     Z4, Z17, Z11
-	VPADDD       2304(DI), Z11, Z11
+	VPADDD       2368(DI), Z11, Z11
 	VPMADDWD     Z4, Z16, Z12
-	VPADDD       2112(DI), Z12, Z12
+	VPADDD       2176(DI), Z12, Z12
 	VPMADDWD     Z4, Z6, Z6
-	VPADDD       2176(DI), Z6, Z6
+	VPADDD       2240(DI), Z6, Z6
 	VPMADDWD     Z4, Z5, Z5
-	VPADDD       2048(DI), Z5, Z5
+	VPADDD       2112(DI), Z5, Z5
 	VCVTDQ2PS    Z9, Z9
 	VCVTDQ2PS    Z7, Z7
 	VCVTDQ2PS    Z8, Z8
@@ -2932,57 +2932,57 @@ group4:
 	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R14), Z13
 	VCVTDQ2PS    Z13, Z13
-	VFMADD213PS  1920(DI), Z13, Z9
-	VMOVUPS      Z9, 1920(DI)
-	VFMADD213PS  1792(DI), Z13, Z8
-	VMOVUPS      Z8, 1792(DI)
-	VFMADD213PS  1664(DI), Z13, Z11
-	VMOVUPS      Z11, 1664(DI)
-	VFMADD213PS  1536(DI), Z13, Z6
-	VMOVUPS      Z6, 1536(DI)
+	VFMADD213PS  1984(DI), Z13, Z9
+	VMOVUPS      Z9, 1984(DI)
+	VFMADD213PS  1856(DI), Z13, Z8
+	VMOVUPS      Z8, 1856(DI)
+	VFMADD213PS  1728(DI), Z13, Z11
+	VMOVUPS      Z11, 1728(DI)
+	VFMADD213PS  1600(DI), Z13, Z6
+	VMOVUPS      Z6, 1600(DI)
 	VPMOVSXBD    32(R13), Z6
 	VCVTDQ2PS    Z6, Z6
-	VFMADD213PS  1856(DI), Z6, Z7
-	VMOVUPS      Z7, 1856(DI)
-	VFMADD213PS  1728(DI), Z6, Z10
-	VMOVUPS      Z10, 1728(DI)
-	VFMADD213PS  1600(DI), Z6, Z12
-	VMOVUPS      Z12, 1600(DI)
-	VFMADD213PS  1472(DI), Z6, Z5
-	VMOVUPS      Z5, 1472(DI)
+	VFMADD213PS  1920(DI), Z6, Z7
+	VMOVUPS      Z7, 1920(DI)
+	VFMADD213PS  1792(DI), Z6, Z10
+	VMOVUPS      Z10, 1792(DI)
+	VFMADD213PS  1664(DI), Z6, Z12
+	VMOVUPS      Z12, 1664(DI)
+	VFMADD213PS  1536(DI), Z6, Z5
+	VMOVUPS      Z5, 1536(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z5
-	VMULPS       1920(DI), Z5, Z6
+	VMULPS       1984(DI), Z5, Z6
 	VCVTPH2PS    (R10), Z7
-	VFMADD213PS  1408(DI), Z7, Z6
-	VMOVUPS      Z6, 1408(DI)
-	VMULPS       1856(DI), Z5, Z5
+	VFMADD213PS  1472(DI), Z7, Z6
+	VMOVUPS      Z6, 1472(DI)
+	VMULPS       1920(DI), Z5, Z5
 	VCVTPH2PS    (R9), Z6
-	VFMADD213PS  1344(DI), Z6, Z5
-	VMOVUPS      Z5, 1344(DI)
+	VFMADD213PS  1408(DI), Z6, Z5
+	VMOVUPS      Z5, 1408(DI)
 	VPBROADCASTD 548(R11), Z5
-	VMULPS       1792(DI), Z5, Z8
-	VFMADD213PS  1280(DI), Z7, Z8
-	VMOVUPS      Z8, 1280(DI)
-	VMULPS       1728(DI), Z5, Z5
-	VFMADD213PS  1216(DI), Z6, Z5
-	VMOVUPS      Z5, 1216(DI)
+	VMULPS       1856(DI), Z5, Z8
+	VFMADD213PS  1344(DI), Z7, Z8
+	VMOVUPS      Z8, 1344(DI)
+	VMULPS       1792(DI), Z5, Z5
+	VFMADD213PS  1280(DI), Z6, Z5
+	VMOVUPS      Z5, 1280(DI)
 	VPBROADCASTD 840(R11), Z5
-	VMULPS       1664(DI), Z5, Z8
-	VFMADD213PS  1152(DI), Z7, Z8
-	VMOVUPS      Z8, 1152(DI)
-	VMULPS       1600(DI), Z5, Z5
-	VFMADD213PS  1088(DI), Z6, Z5
-	VMOVUPS      Z5, 1088(DI)
+	VMULPS       1728(DI), Z5, Z8
+	VFMADD213PS  1216(DI), Z7, Z8
+	VMOVUPS      Z8, 1216(DI)
+	VMULPS       1664(DI), Z5, Z5
+	VFMADD213PS  1152(DI), Z6, Z5
+	VMOVUPS      Z5, 1152(DI)
 	VPBROADCASTD 1132(R11), Z5
-	VMULPS       1536(DI), Z5, Z8
-	VFMADD213PS  1024(DI), Z7, Z8
-	VMOVUPS      Z8, 1024(DI)
-	VMULPS       1472(DI), Z5, Z5
-	VFMADD213PS  960(DI), Z6, Z5
-	VMOVUPS      Z5, 960(DI)
+	VMULPS       1600(DI), Z5, Z8
+	VFMADD213PS  1088(DI), Z7, Z8
+	VMOVUPS      Z8, 1088(DI)
+	VMULPS       1536(DI), Z5, Z5
+	VFMADD213PS  1024(DI), Z6, Z5
+	VMOVUPS      Z5, 1024(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
@@ -2990,70 +2990,70 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1408(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1472(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1344(DI), Z5
+	VMOVUPS 1408(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1280(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1344(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1216(DI), Z5
+	VMOVUPS 1280(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1152(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1216(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1088(DI), Z5
+	VMOVUPS 1152(DI), Z5
 	VMOVUPS Z5, (R8)
 	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1024(DI), Z5
-	VMOVUPS Z5, (R8)
 	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1088(DI), Z5
+	VMOVUPS Z5, (R8)
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 960(DI), Z5
+	VMOVUPS 1024(DI), Z5
 	VMOVUPS Z5, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -3061,18 +3061,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_iq4_xs_avx512_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -3081,9 +3081,9 @@ TEXT ·matmul_iq4_xs_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 1024(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         $0x0706050403020100, AX
@@ -3094,62 +3094,64 @@ TEXT ·matmul_iq4_xs_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         960(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         1024(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+1752, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1728(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1664(DI)
 	VPXORD  X5, X5, X5
@@ -3171,9 +3173,7 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1088(DI)
 	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1024(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 896(DI)
+	VMOVUPS Z5, 960(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3183,10 +3183,12 @@ block3:
 	LEAQ    (CX)(R9*1), R10
 	LEAQ    (DX)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    960(DI), R12
+	MOVQ    1024(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 2496(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 2432(DI)
 	VPXORD  X5, X5, X5
@@ -3209,8 +3211,6 @@ block3:
 	VMOVUPS Z5, 1856(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1792(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1728(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3220,11 +3220,11 @@ group4:
 	LEAQ         (R9)(R13*1), R13
 	PREFETCHT0   2208(R13)
 	VPANDD       160(R14), Z0, Z5
-	VMOVUPS      Z5, 2496(DI)
-	VPANDD       160(R13), Z0, Z5
 	VMOVUPS      Z5, 2560(DI)
-	VPSHUFB      2496(DI), Z1, Z5
-	VPSHUFB      2560(DI), Z1, Z6
+	VPANDD       160(R13), Z0, Z5
+	VMOVUPS      Z5, 2624(DI)
+	VPSHUFB      2560(DI), Z1, Z5
+	VPSHUFB      2624(DI), Z1, Z6
 	IMUL3Q       $+32, R12, R15
 	LEAQ         (R11)(R15*1), R15
 	VPBROADCASTD (R15), Z7
@@ -3250,11 +3250,11 @@ group4:
 	VMOVUPS      160(R13), Z18
 	VPSRLD       $0x04, Z18, Z18
 	VPANDD       Z0, Z17, Z17
-	VMOVUPS      Z17, 2624(DI)
-	VPANDD       Z0, Z18, Z17
 	VMOVUPS      Z17, 2688(DI)
-	VPSHUFB      2624(DI), Z1, Z17
-	VPSHUFB      2688(DI), Z1, Z18
+	VPANDD       Z0, Z18, Z17
+	VMOVUPS      Z17, 2752(DI)
+	VPSHUFB      2688(DI), Z1, Z17
+	VPSHUFB      2752(DI), Z1, Z18
 	VPBROADCASTD 4(R15), Z19
 	VPMADDUBSW   Z19, Z17, Z20
 	VPADDW       Z20, Z8, Z8
@@ -3288,9 +3288,9 @@ group4:
 	PREFETCHT0   2272(R14)
 	PREFETCHT0   2272(R13)
 	VPANDD       224(R14), Z0, Z17
-	VMOVUPS      Z17, 2752(DI)
+	VMOVUPS      Z17, 2816(DI)
 	VPANDD       224(R13), Z0, Z17
-	VPSHUFB      2752(DI), Z1, Z18
+	VPSHUFB      2816(DI), Z1, Z18
 	VPSHUFB      Z17, Z1, Z19
 	VPBROADCASTD 8(R15), Z20
 	VPMADDUBSW   Z20, Z18, Z21
@@ -3524,36 +3524,36 @@ group4:
 	LEAQ         (R11)(R13*1), R13
 	VPBROADCASTD 260(R13), Z28
 	VPADDD       Z8, Z28, Z8
-	VMOVUPS      Z8, 3520(DI)
+	VMOVUPS      Z8, 3584(DI)
 	VPADDD       Z7, Z28, Z7
-	VMOVUPS      Z7, 3456(DI)
+	VMOVUPS      Z7, 3520(DI)
 	VPBROADCASTD 552(R13), Z7
 	VPADDD       Z10, Z7, Z8
-	VMOVUPS      Z8, 3392(DI)
+	VMOVUPS      Z8, 3456(DI)
 	VPADDD       Z9, Z7, Z7
-	VMOVUPS      Z7, 3328(DI)
+	VMOVUPS      Z7, 3392(DI)
 	VPBROADCASTD 844(R13), Z7
 	VPADDD       Z12, Z7, Z8
-	VMOVUPS      Z8, 3264(DI)
+	VMOVUPS      Z8, 3328(DI)
 	VPADDD       Z11, Z7, Z7
-	VMOVUPS      Z7, 3200(DI)
+	VMOVUPS      Z7, 3264(DI)
 	VPBROADCASTD 1136(R13), Z7
 	VPADDD       Z14, Z7, Z8
-	VMOVUPS      Z8, 3136(DI)
+	VMOVUPS      Z8, 3200(DI)
 	VPADDD       Z13, Z7, Z7
-	VMOVUPS      Z7, 3072(DI)
+	VMOVUPS      Z7, 3136(DI)
 	VPBROADCASTD 1428(R13), Z7
 	VPADDD       Z16, Z7, Z8
-	VMOVUPS      Z8, 3008(DI)
+	VMOVUPS      Z8, 3072(DI)
 	VPADDD       Z15, Z7, Z7
-	VMOVUPS      Z7, 2880(DI)
+	VMOVUPS      Z7, 2944(DI)
 	VPBROADCASTD 1720(R13), Z7
 	VPADDD       Z5, Z7, Z5
-	VMOVUPS      Z5, 2944(DI)
+	VMOVUPS      Z5, 3008(DI)
 	VPADDD       Z6, Z7, Z5
-	VMOVUPS      Z5, 2816(DI)
-	VPSHUFB      2496(DI), Z3, Z5
-	VPSHUFB      2560(DI), Z3, Z6
+	VMOVUPS      Z5, 2880(DI)
+	VPSHUFB      2560(DI), Z3, Z5
+	VPSHUFB      2624(DI), Z3, Z6
 	VPBROADCASTD (R15), Z7
 	VPMADDUBSW   Z7, Z5, Z8
 	VPMADDUBSW   Z7, Z6, Z7
@@ -3572,8 +3572,8 @@ group4:
 	VPBROADCASTD 1460(R15), Z28
 	VPMADDUBSW   Z28, Z5, Z5
 	VPMADDUBSW   Z28, Z6, Z6
-	VPSHUFB      2624(DI), Z3, Z28
-	VPSHUFB      2688(DI), Z3, Z29
+	VPSHUFB      2688(DI), Z3, Z28
+	VPSHUFB      2752(DI), Z3, Z29
 	VPBROADCASTD 4(R15), Z30
 	VPMADDUBSW   Z30, Z28, Z31
 	VPADDW       Z31, Z8, Z8
@@ -3604,7 +3604,7 @@ group4:
 	VPADDW       Z28, Z5, Z5
 	VPMADDUBSW   Z30, Z29, Z28
 	VPADDW       Z28, Z6, Z6
-	VPSHUFB      2752(DI), Z3, Z28
+	VPSHUFB      2816(DI), Z3, Z28
 	VPSHUFB      Z17, Z3, Z17
 	VPBROADCASTD 8(R15), Z29
 	VPMADDUBSW   Z29, Z28, Z30
@@ -3797,29 +3797,29 @@ group4:
 	VPMADDUBSW   Z19, Z18, Z17
 	VPADDW       Z17, Z6, Z6
 	VPMADDWD     Z4, Z8, Z8
-	VPADDD       3520(DI), Z8, Z8
+	VPADDD       3584(DI), Z8, Z8
 	VPMADDWD     Z4, Z7, Z7
-	VPADDD       3456(DI), Z7, Z7
+	VPADDD       3520(DI), Z7, Z7
 	VPMADDWD     Z4, Z10, Z10
-	VPADDD       3392(DI), Z10, Z10
+	VPADDD       3456(DI), Z10, Z10
 	VPMADDWD     Z4, Z9, Z9
-	VPADDD       3328(DI), Z9, Z9
+	VPADDD       3392(DI), Z9, Z9
 	VPMADDWD     Z4, Z12, Z12
-	VPADDD       3264(DI), Z12, Z12
+	VPADDD       3328(DI), Z12, Z12
 	VPMADDWD     Z4, Z11, Z11
-	VPADDD       3200(DI), Z11, Z11
+	VPADDD       3264(DI), Z11, Z11
 	VPMADDWD     Z4, Z14, Z14
-	VPADDD       3136(DI), Z14, Z14
+	VPADDD       3200(DI), Z14, Z14
 	VPMADDWD     Z4, Z13, Z13
-	VPADDD       3072(DI), Z13, Z13
+	VPADDD       3136(DI), Z13, Z13
 	VPMADDWD     Z4, Z16, Z16
-	VPADDD       3008(DI), Z16, Z16
+	VPADDD       3072(DI), Z16, Z16
 	VPMADDWD     Z4, Z15, Z15
-	VPADDD       2880(DI), Z15, Z15
+	VPADDD       2944(DI), Z15, Z15
 	VPMADDWD     Z4, Z5, Z5
-	VPADDD       2944(DI), Z5, Z5
+	VPADDD       3008(DI), Z5, Z5
 	VPMADDWD     Z4, Z6, Z6
-	VPADDD       2816(DI), Z6, Z6
+	VPADDD       2880(DI), Z6, Z6
 	VCVTDQ2PS    Z8, Z8
 	VCVTDQ2PS    Z7, Z7
 	VCVTDQ2PS    Z10, Z10
@@ -3839,79 +3839,79 @@ group4:
 	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R14), Z17
 	VCVTDQ2PS    Z17, Z17
-	VFMADD213PS  2432(DI), Z17, Z8
-	VMOVUPS      Z8, 2432(DI)
-	VFMADD213PS  2304(DI), Z17, Z10
-	VMOVUPS      Z10, 2304(DI)
-	VFMADD213PS  2176(DI), Z17, Z12
-	VMOVUPS      Z12, 2176(DI)
-	VFMADD213PS  2048(DI), Z17, Z14
-	VMOVUPS      Z14, 2048(DI)
-	VFMADD213PS  1920(DI), Z17, Z16
-	VMOVUPS      Z16, 1920(DI)
-	VFMADD213PS  1792(DI), Z17, Z5
-	VMOVUPS      Z5, 1792(DI)
+	VFMADD213PS  2496(DI), Z17, Z8
+	VMOVUPS      Z8, 2496(DI)
+	VFMADD213PS  2368(DI), Z17, Z10
+	VMOVUPS      Z10, 2368(DI)
+	VFMADD213PS  2240(DI), Z17, Z12
+	VMOVUPS      Z12, 2240(DI)
+	VFMADD213PS  2112(DI), Z17, Z14
+	VMOVUPS      Z14, 2112(DI)
+	VFMADD213PS  1984(DI), Z17, Z16
+	VMOVUPS      Z16, 1984(DI)
+	VFMADD213PS  1856(DI), Z17, Z5
+	VMOVUPS      Z5, 1856(DI)
 	VPMOVSXBD    32(R13), Z5
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  2368(DI), Z5, Z7
-	VMOVUPS      Z7, 2368(DI)
-	VFMADD213PS  2240(DI), Z5, Z9
-	VMOVUPS      Z9, 2240(DI)
-	VFMADD213PS  2112(DI), Z5, Z11
-	VMOVUPS      Z11, 2112(DI)
-	VFMADD213PS  1984(DI), Z5, Z13
-	VMOVUPS      Z13, 1984(DI)
-	VFMADD213PS  1856(DI), Z5, Z15
-	VMOVUPS      Z15, 1856(DI)
-	VFMADD213PS  1728(DI), Z5, Z6
-	VMOVUPS      Z6, 1728(DI)
+	VFMADD213PS  2432(DI), Z5, Z7
+	VMOVUPS      Z7, 2432(DI)
+	VFMADD213PS  2304(DI), Z5, Z9
+	VMOVUPS      Z9, 2304(DI)
+	VFMADD213PS  2176(DI), Z5, Z11
+	VMOVUPS      Z11, 2176(DI)
+	VFMADD213PS  2048(DI), Z5, Z13
+	VMOVUPS      Z13, 2048(DI)
+	VFMADD213PS  1920(DI), Z5, Z15
+	VMOVUPS      Z15, 1920(DI)
+	VFMADD213PS  1792(DI), Z5, Z6
+	VMOVUPS      Z6, 1792(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z5
-	VMULPS       2432(DI), Z5, Z6
+	VMULPS       2496(DI), Z5, Z6
 	VCVTPH2PS    (R10), Z7
-	VFMADD213PS  1664(DI), Z7, Z6
-	VMOVUPS      Z6, 1664(DI)
-	VMULPS       2368(DI), Z5, Z5
+	VFMADD213PS  1728(DI), Z7, Z6
+	VMOVUPS      Z6, 1728(DI)
+	VMULPS       2432(DI), Z5, Z5
 	VCVTPH2PS    (R9), Z6
-	VFMADD213PS  1600(DI), Z6, Z5
-	VMOVUPS      Z5, 1600(DI)
+	VFMADD213PS  1664(DI), Z6, Z5
+	VMOVUPS      Z5, 1664(DI)
 	VPBROADCASTD 548(R11), Z5
-	VMULPS       2304(DI), Z5, Z8
-	VFMADD213PS  1536(DI), Z7, Z8
-	VMOVUPS      Z8, 1536(DI)
-	VMULPS       2240(DI), Z5, Z5
-	VFMADD213PS  1472(DI), Z6, Z5
-	VMOVUPS      Z5, 1472(DI)
+	VMULPS       2368(DI), Z5, Z8
+	VFMADD213PS  1600(DI), Z7, Z8
+	VMOVUPS      Z8, 1600(DI)
+	VMULPS       2304(DI), Z5, Z5
+	VFMADD213PS  1536(DI), Z6, Z5
+	VMOVUPS      Z5, 1536(DI)
 	VPBROADCASTD 840(R11), Z5
-	VMULPS       2176(DI), Z5, Z8
-	VFMADD213PS  1408(DI), Z7, Z8
-	VMOVUPS      Z8, 1408(DI)
-	VMULPS       2112(DI), Z5, Z5
-	VFMADD213PS  1344(DI), Z6, Z5
-	VMOVUPS      Z5, 1344(DI)
+	VMULPS       2240(DI), Z5, Z8
+	VFMADD213PS  1472(DI), Z7, Z8
+	VMOVUPS      Z8, 1472(DI)
+	VMULPS       2176(DI), Z5, Z5
+	VFMADD213PS  1408(DI), Z6, Z5
+	VMOVUPS      Z5, 1408(DI)
 	VPBROADCASTD 1132(R11), Z5
-	VMULPS       2048(DI), Z5, Z8
-	VFMADD213PS  1280(DI), Z7, Z8
-	VMOVUPS      Z8, 1280(DI)
-	VMULPS       1984(DI), Z5, Z5
-	VFMADD213PS  1216(DI), Z6, Z5
-	VMOVUPS      Z5, 1216(DI)
+	VMULPS       2112(DI), Z5, Z8
+	VFMADD213PS  1344(DI), Z7, Z8
+	VMOVUPS      Z8, 1344(DI)
+	VMULPS       2048(DI), Z5, Z5
+	VFMADD213PS  1280(DI), Z6, Z5
+	VMOVUPS      Z5, 1280(DI)
 	VPBROADCASTD 1424(R11), Z5
-	VMULPS       1920(DI), Z5, Z8
-	VFMADD213PS  1152(DI), Z7, Z8
-	VMOVUPS      Z8, 1152(DI)
-	VMULPS       1856(DI), Z5, Z5
-	VFMADD213PS  1088(DI), Z6, Z5
-	VMOVUPS      Z5, 1088(DI)
+	VMULPS       1984(DI), Z5, Z8
+	VFMADD213PS  1216(DI), Z7, Z8
+	VMOVUPS      Z8, 1216(DI)
+	VMULPS       1920(DI), Z5, Z5
+	VFMADD213PS  1152(DI), Z6, Z5
+	VMOVUPS      Z5, 1152(DI)
 	VPBROADCASTD 1716(R11), Z5
-	VMULPS       1792(DI), Z5, Z8
-	VFMADD213PS  1024(DI), Z7, Z8
-	VMOVUPS      Z8, 1024(DI)
-	VMULPS       1728(DI), Z5, Z5
-	VFMADD213PS  896(DI), Z6, Z5
-	VMOVUPS      Z5, 896(DI)
+	VMULPS       1856(DI), Z5, Z8
+	VFMADD213PS  1088(DI), Z7, Z8
+	VMOVUPS      Z8, 1088(DI)
+	VMULPS       1792(DI), Z5, Z5
+	VFMADD213PS  960(DI), Z6, Z5
+	VMOVUPS      Z5, 960(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
@@ -3919,94 +3919,94 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+6, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1664(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1728(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1600(DI), Z5
+	VMOVUPS 1664(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1536(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1600(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1472(DI), Z5
+	VMOVUPS 1536(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1408(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1472(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1344(DI), Z5
+	VMOVUPS 1408(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1280(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1344(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1216(DI), Z5
+	VMOVUPS 1280(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1152(DI), Z5
-	VMOVUPS Z5, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1216(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1088(DI), Z5
+	VMOVUPS 1152(DI), Z5
 	VMOVUPS Z5, (R8)
 	ADDQ    $+5, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1024(DI), Z5
-	VMOVUPS Z5, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1088(DI), Z5
+	VMOVUPS Z5, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 896(DI), Z5
+	VMOVUPS 960(DI), Z5
 	VMOVUPS Z5, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -4014,18 +4014,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_iq4_xs_avx512_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -4034,9 +4034,9 @@ TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 1024(DI)
+	MOVQ         CX, 1088(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         $0x0706050403020100, AX
@@ -4047,58 +4047,60 @@ TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 1088(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 1152(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         1024(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         1088(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1152(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1216(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1472(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1536(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+2336, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1984(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1920(DI)
 	VPXORD  X5, X5, X5
@@ -4112,7 +4114,7 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1600(DI)
 	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1536(DI)
+	VMOVUPS Z5, 1472(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1408(DI)
 	VPXORD  X5, X5, X5
@@ -4120,7 +4122,7 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1280(DI)
 	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1216(DI)
+	VMOVUPS Z5, 1024(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 960(DI)
 	VPXORD  X5, X5, X5
@@ -4129,23 +4131,23 @@ token2:
 	VMOVUPS Z5, 832(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 768(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 704(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R8, R9
-	MOVQ    1152(DI), R10
+	MOVQ    1216(DI), R10
 	ADDQ    R9, R10
-	MOVQ    1472(DI), R11
+	MOVQ    1536(DI), R11
 	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    1024(DI), R12
+	MOVQ    1088(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 3008(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 2944(DI)
 	VPXORD  X5, X5, X5
@@ -4176,8 +4178,6 @@ block3:
 	VMOVUPS Z5, 2112(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 2048(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1984(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -4187,11 +4187,11 @@ group4:
 	LEAQ         (R9)(R13*1), R13
 	PREFETCHT0   2208(R13)
 	VPANDD       160(R14), Z0, Z5
-	VMOVUPS      Z5, 3072(DI)
+	VMOVUPS      Z5, 3136(DI)
 	VPANDD       160(R13), Z0, Z5
-	VMOVUPS      Z5, 3008(DI)
-	VPSHUFB      3072(DI), Z1, Z5
-	VPSHUFB      3008(DI), Z1, Z6
+	VMOVUPS      Z5, 3072(DI)
+	VPSHUFB      3136(DI), Z1, Z5
+	VPSHUFB      3072(DI), Z1, Z6
 	IMUL3Q       $+32, R12, R15
 	LEAQ         (R11)(R15*1), R15
 	VPBROADCASTD (R15), Z7
@@ -4223,11 +4223,11 @@ group4:
 	VMOVUPS      160(R13), Z22
 	VPSRLD       $0x04, Z22, Z22
 	VPANDD       Z0, Z21, Z21
-	VMOVUPS      Z21, 3200(DI)
+	VMOVUPS      Z21, 3264(DI)
 	VPANDD       Z0, Z22, Z21
-	VMOVUPS      Z21, 3136(DI)
-	VPSHUFB      3200(DI), Z1, Z21
-	VPSHUFB      3136(DI), Z1, Z22
+	VMOVUPS      Z21, 3200(DI)
+	VPSHUFB      3264(DI), Z1, Z21
+	VPSHUFB      3200(DI), Z1, Z22
 	VPBROADCASTD 4(R15), Z23
 	VPMADDUBSW   Z23, Z21, Z24
 	VPADDW       Z24, Z8, Z8
@@ -4271,11 +4271,11 @@ group4:
 	PREFETCHT0   2272(R14)
 	PREFETCHT0   2272(R13)
 	VPANDD       224(R14), Z0, Z21
-	VMOVUPS      Z21, 3264(DI)
-	VPANDD       224(R13), Z0, Z21
 	VMOVUPS      Z21, 3328(DI)
-	VPSHUFB      3264(DI), Z1, Z21
-	VPSHUFB      3328(DI), Z1, Z22
+	VPANDD       224(R13), Z0, Z21
+	VMOVUPS      Z21, 3392(DI)
+	VPSHUFB      3328(DI), Z1, Z21
+	VPSHUFB      3392(DI), Z1, Z22
 	VPBROADCASTD 8(R15), Z23
 	VPMADDUBSW   Z23, Z21, Z24
 	VPADDW       Z24, Z8, Z8
@@ -4321,11 +4321,11 @@ group4:
 	VMOVUPS      224(R13), Z22
 	VPSRLD       $0x04, Z22, Z22
 	VPANDD       Z0, Z21, Z21
-	VMOVUPS      Z21, 3392(DI)
-	VPANDD       Z0, Z22, Z21
 	VMOVUPS      Z21, 3456(DI)
-	VPSHUFB      3392(DI), Z1, Z21
-	VPSHUFB      3456(DI), Z1, Z22
+	VPANDD       Z0, Z22, Z21
+	VMOVUPS      Z21, 3520(DI)
+	VPSHUFB      3456(DI), Z1, Z21
+	VPSHUFB      3520(DI), Z1, Z22
 	VPBROADCASTD 12(R15), Z23
 	VPMADDUBSW   Z23, Z21, Z24
 	VPADDW       Z24, Z8, Z8
@@ -4369,9 +4369,9 @@ group4:
 	PREFETCHT0   2336(R14)
 	PREFETCHT0   2336(R13)
 	VPANDD       288(R14), Z0, Z21
-	VMOVUPS      Z21, 3520(DI)
+	VMOVUPS      Z21, 3584(DI)
 	VPANDD       288(R13), Z0, Z21
-	VPSHUFB      3520(DI), Z1, Z22
+	VPSHUFB      3584(DI), Z1, Z22
 	VPSHUFB      Z21, Z1, Z23
 	VPBROADCASTD 16(R15), Z24
 	VPMADDUBSW   Z24, Z22, Z25
@@ -4575,46 +4575,46 @@ group4:
 	LEAQ         (R11)(R13*1), R13
 	VPBROADCASTD 260(R13), Z28
 	VPADDD       Z8, Z28, Z8
-	VMOVUPS      Z8, 4544(DI)
+	VMOVUPS      Z8, 4608(DI)
 	VPADDD       Z7, Z28, Z7
-	VMOVUPS      Z7, 4480(DI)
+	VMOVUPS      Z7, 4544(DI)
 	VPBROADCASTD 552(R13), Z7
 	VPADDD       Z10, Z7, Z8
-	VMOVUPS      Z8, 4416(DI)
+	VMOVUPS      Z8, 4480(DI)
 	VPADDD       Z9, Z7, Z7
-	VMOVUPS      Z7, 4352(DI)
+	VMOVUPS      Z7, 4416(DI)
 	VPBROADCASTD 844(R13), Z7
 	VPADDD       Z12, Z7, Z8
-	VMOVUPS      Z8, 4288(DI)
+	VMOVUPS      Z8, 4352(DI)
 	VPADDD       Z11, Z7, Z7
-	VMOVUPS      Z7, 4160(DI)
+	VMOVUPS      Z7, 4224(DI)
 	VPBROADCASTD 1136(R13), Z7
 	VPADDD       Z14, Z7, Z8
-	VMOVUPS      Z8, 4224(DI)
+	VMOVUPS      Z8, 4288(DI)
 	VPADDD       Z13, Z7, Z7
-	VMOVUPS      Z7, 4032(DI)
+	VMOVUPS      Z7, 4096(DI)
 	VPBROADCASTD 1428(R13), Z7
 	VPADDD       Z16, Z7, Z8
-	VMOVUPS      Z8, 4096(DI)
+	VMOVUPS      Z8, 4160(DI)
 	VPADDD       Z15, Z7, Z7
-	VMOVUPS      Z7, 3904(DI)
+	VMOVUPS      Z7, 3968(DI)
 	VPBROADCASTD 1720(R13), Z7
 	VPADDD       Z18, Z7, Z8
-	VMOVUPS      Z8, 3968(DI)
+	VMOVUPS      Z8, 4032(DI)
 	VPADDD       Z17, Z7, Z7
-	VMOVUPS      Z7, 3776(DI)
+	VMOVUPS      Z7, 3840(DI)
 	VPBROADCASTD 2012(R13), Z7
 	VPADDD       Z20, Z7, Z8
-	VMOVUPS      Z8, 3840(DI)
+	VMOVUPS      Z8, 3904(DI)
 	VPADDD       Z19, Z7, Z7
-	VMOVUPS      Z7, 3712(DI)
+	VMOVUPS      Z7, 3776(DI)
 	VPBROADCASTD 2304(R13), Z7
 	VPADDD       Z5, Z7, Z5
-	VMOVUPS      Z5, 3648(DI)
+	VMOVUPS      Z5, 3712(DI)
 	VPADDD       Z6, Z7, Z5
-	VMOVUPS      Z5, 3584(DI)
-	VPSHUFB      3072(DI), Z3, Z5
-	VPSHUFB      3008(DI), Z3, Z6
+	VMOVUPS      Z5, 3648(DI)
+	VPSHUFB      3136(DI), Z3, Z5
+	VPSHUFB      3072(DI), Z3, Z6
 	VPBROADCASTD (R15), Z7
 	VPMADDUBSW   Z7, Z5, Z8
 	VPMADDUBSW   Z7, Z6, Z7
@@ -4639,8 +4639,8 @@ group4:
 	VPBROADCASTD 2044(R15), Z28
 	VPMADDUBSW   Z28, Z5, Z5
 	VPMADDUBSW   Z28, Z6, Z6
-	VPSHUFB      3200(DI), Z3, Z28
-	VPSHUFB      3136(DI), Z3, Z29
+	VPSHUFB      3264(DI), Z3, Z28
+	VPSHUFB      3200(DI), Z3, Z29
 	VPBROADCASTD 4(R15), Z30
 	VPMADDUBSW   Z30, Z28, Z31
 	VPADDW       Z31, Z8, Z8
@@ -4681,8 +4681,8 @@ group4:
 	VPADDW       Z28, Z5, Z5
 	VPMADDUBSW   Z30, Z29, Z28
 	VPADDW       Z28, Z6, Z6
-	VPSHUFB      3264(DI), Z3, Z28
-	VPSHUFB      3328(DI), Z3, Z29
+	VPSHUFB      3328(DI), Z3, Z28
+	VPSHUFB      3392(DI), Z3, Z29
 	VPBROADCASTD 8(R15), Z30
 	VPMADDUBSW   Z30, Z28, Z31
 	VPADDW       Z31, Z8, Z8
@@ -4723,8 +4723,8 @@ group4:
 	VPADDW       Z28, Z5, Z5
 	VPMADDUBSW   Z30, Z29, Z28
 	VPADDW       Z28, Z6, Z6
-	VPSHUFB      3392(DI), Z3, Z28
-	VPSHUFB      3456(DI), Z3, Z29
+	VPSHUFB      3456(DI), Z3, Z28
+	VPSHUFB      3520(DI), Z3, Z29
 	VPBROADCASTD 12(R15), Z30
 	VPMADDUBSW   Z30, Z28, Z31
 	VPADDW       Z31, Z8, Z8
@@ -4765,7 +4765,7 @@ group4:
 	VPADDW       Z28, Z5, Z5
 	VPMADDUBSW   Z30, Z29, Z28
 	VPADDW       Z28, Z6, Z6
-	VPSHUFB      3520(DI), Z3, Z28
+	VPSHUFB      3584(DI), Z3, Z28
 	VPSHUFB      Z21, Z3, Z21
 	VPBROADCASTD 16(R15), Z29
 	VPMADDUBSW   Z29, Z28, Z30
@@ -4934,37 +4934,37 @@ group4:
 	VPMADDUBSW   Z23, Z22, Z21
 	VPADDW       Z21, Z6, Z6
 	VPMADDWD     Z4, Z8, Z8
-	VPADDD       4544(DI), Z8, Z8
+	VPADDD       4608(DI), Z8, Z8
 	VPMADDWD     Z4, Z7, Z7
-	VPADDD       4480(DI), Z7, Z7
+	VPADDD       4544(DI), Z7, Z7
 	VPMADDWD     Z4, Z10, Z10
-	VPADDD       4416(DI), Z10, Z10
+	VPADDD       4480(DI), Z10, Z10
 	VPMADDWD     Z4, Z9, Z9
-	VPADDD       4352(DI), Z9, Z9
+	VPADDD       4416(DI), Z9, Z9
 	VPMADDWD     Z4, Z12, Z12
-	VPADDD       4288(DI), Z12, Z12
+	VPADDD       4352(DI), Z12, Z12
 	VPMADDWD     Z4, Z11, Z11
-	VPADDD       4160(DI), Z11, Z11
+	VPADDD       4224(DI), Z11, Z11
 	VPMADDWD     Z4, Z14, Z14
-	VPADDD       4224(DI), Z14, Z14
+	VPADDD       4288(DI), Z14, Z14
 	VPMADDWD     Z4, Z13, Z13
-	VPADDD       4032(DI), Z13, Z13
+	VPADDD       4096(DI), Z13, Z13
 	VPMADDWD     Z4, Z16, Z16
-	VPADDD       4096(DI), Z16, Z16
+	VPADDD       4160(DI), Z16, Z16
 	VPMADDWD     Z4, Z15, Z15
-	VPADDD       3904(DI), Z15, Z15
+	VPADDD       3968(DI), Z15, Z15
 	VPMADDWD     Z4, Z18, Z18
-	VPADDD       3968(DI), Z18, Z18
+	VPADDD       4032(DI), Z18, Z18
 	VPMADDWD     Z4, Z17, Z17
-	VPADDD       3776(DI), Z17, Z17
+	VPADDD       3840(DI), Z17, Z17
 	VPMADDWD     Z4, Z20, Z20
-	VPADDD       3840(DI), Z20, Z20
+	VPADDD       3904(DI), Z20, Z20
 	VPMADDWD     Z4, Z19, Z19
-	VPADDD       3712(DI), Z19, Z19
+	VPADDD       3776(DI), Z19, Z19
 	VPMADDWD     Z4, Z5, Z5
-	VPADDD       3648(DI), Z5, Z5
+	VPADDD       3712(DI), Z5, Z5
 	VPMADDWD     Z4, Z6, Z6
-	VPADDD       3584(DI), Z6, Z6
+	VPADDD       3648(DI), Z6, Z6
 	VCVTDQ2PS    Z8, Z8
 	VCVTDQ2PS    Z7, Z7
 	VCVTDQ2PS    Z10, Z10
@@ -4988,101 +4988,101 @@ group4:
 	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R14), Z21
 	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  2944(DI), Z21, Z8
-	VMOVUPS      Z8, 2944(DI)
-	VFMADD213PS  2816(DI), Z21, Z10
-	VMOVUPS      Z10, 2816(DI)
-	VFMADD213PS  2688(DI), Z21, Z12
-	VMOVUPS      Z12, 2688(DI)
-	VFMADD213PS  2560(DI), Z21, Z14
-	VMOVUPS      Z14, 2560(DI)
-	VFMADD213PS  2432(DI), Z21, Z16
-	VMOVUPS      Z16, 2432(DI)
-	VFMADD213PS  2304(DI), Z21, Z18
-	VMOVUPS      Z18, 2304(DI)
-	VFMADD213PS  2176(DI), Z21, Z20
-	VMOVUPS      Z20, 2176(DI)
-	VFMADD213PS  2048(DI), Z21, Z5
-	VMOVUPS      Z5, 2048(DI)
+	VFMADD213PS  3008(DI), Z21, Z8
+	VMOVUPS      Z8, 3008(DI)
+	VFMADD213PS  2880(DI), Z21, Z10
+	VMOVUPS      Z10, 2880(DI)
+	VFMADD213PS  2752(DI), Z21, Z12
+	VMOVUPS      Z12, 2752(DI)
+	VFMADD213PS  2624(DI), Z21, Z14
+	VMOVUPS      Z14, 2624(DI)
+	VFMADD213PS  2496(DI), Z21, Z16
+	VMOVUPS      Z16, 2496(DI)
+	VFMADD213PS  2368(DI), Z21, Z18
+	VMOVUPS      Z18, 2368(DI)
+	VFMADD213PS  2240(DI), Z21, Z20
+	VMOVUPS      Z20, 2240(DI)
+	VFMADD213PS  2112(DI), Z21, Z5
+	VMOVUPS      Z5, 2112(DI)
 	VPMOVSXBD    32(R13), Z5
 	VCVTDQ2PS    Z5, Z5
-	VFMADD213PS  2880(DI), Z5, Z7
-	VMOVUPS      Z7, 2880(DI)
-	VFMADD213PS  2752(DI), Z5, Z9
-	VMOVUPS      Z9, 2752(DI)
-	VFMADD213PS  2624(DI), Z5, Z11
-	VMOVUPS      Z11, 2624(DI)
-	VFMADD213PS  2496(DI), Z5, Z13
-	VMOVUPS      Z13, 2496(DI)
-	VFMADD213PS  2368(DI), Z5, Z15
-	VMOVUPS      Z15, 2368(DI)
-	VFMADD213PS  2240(DI), Z5, Z17
-	VMOVUPS      Z17, 2240(DI)
-	VFMADD213PS  2112(DI), Z5, Z19
-	VMOVUPS      Z19, 2112(DI)
-	VFMADD213PS  1984(DI), Z5, Z6
-	VMOVUPS      Z6, 1984(DI)
+	VFMADD213PS  2944(DI), Z5, Z7
+	VMOVUPS      Z7, 2944(DI)
+	VFMADD213PS  2816(DI), Z5, Z9
+	VMOVUPS      Z9, 2816(DI)
+	VFMADD213PS  2688(DI), Z5, Z11
+	VMOVUPS      Z11, 2688(DI)
+	VFMADD213PS  2560(DI), Z5, Z13
+	VMOVUPS      Z13, 2560(DI)
+	VFMADD213PS  2432(DI), Z5, Z15
+	VMOVUPS      Z15, 2432(DI)
+	VFMADD213PS  2304(DI), Z5, Z17
+	VMOVUPS      Z17, 2304(DI)
+	VFMADD213PS  2176(DI), Z5, Z19
+	VMOVUPS      Z19, 2176(DI)
+	VFMADD213PS  2048(DI), Z5, Z6
+	VMOVUPS      Z6, 2048(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z5
-	VMULPS       2944(DI), Z5, Z6
+	VMULPS       3008(DI), Z5, Z6
 	VCVTPH2PS    (R10), Z7
-	VFMADD213PS  1920(DI), Z7, Z6
-	VMOVUPS      Z6, 1920(DI)
-	VMULPS       2880(DI), Z5, Z5
+	VFMADD213PS  1984(DI), Z7, Z6
+	VMOVUPS      Z6, 1984(DI)
+	VMULPS       2944(DI), Z5, Z5
 	VCVTPH2PS    (R9), Z6
-	VFMADD213PS  1856(DI), Z6, Z5
-	VMOVUPS      Z5, 1856(DI)
+	VFMADD213PS  1920(DI), Z6, Z5
+	VMOVUPS      Z5, 1920(DI)
 	VPBROADCASTD 548(R11), Z5
-	VMULPS       2816(DI), Z5, Z8
-	VFMADD213PS  1792(DI), Z7, Z8
-	VMOVUPS      Z8, 1792(DI)
-	VMULPS       2752(DI), Z5, Z5
-	VFMADD213PS  1728(DI), Z6, Z5
-	VMOVUPS      Z5, 1728(DI)
+	VMULPS       2880(DI), Z5, Z8
+	VFMADD213PS  1856(DI), Z7, Z8
+	VMOVUPS      Z8, 1856(DI)
+	VMULPS       2816(DI), Z5, Z5
+	VFMADD213PS  1792(DI), Z6, Z5
+	VMOVUPS      Z5, 1792(DI)
 	VPBROADCASTD 840(R11), Z5
-	VMULPS       2688(DI), Z5, Z8
-	VFMADD213PS  1664(DI), Z7, Z8
-	VMOVUPS      Z8, 1664(DI)
-	VMULPS       2624(DI), Z5, Z5
-	VFMADD213PS  1600(DI), Z6, Z5
-	VMOVUPS      Z5, 1600(DI)
+	VMULPS       2752(DI), Z5, Z8
+	VFMADD213PS  1728(DI), Z7, Z8
+	VMOVUPS      Z8, 1728(DI)
+	VMULPS       2688(DI), Z5, Z5
+	VFMADD213PS  1664(DI), Z6, Z5
+	VMOVUPS      Z5, 1664(DI)
 	VPBROADCASTD 1132(R11), Z5
-	VMULPS       2560(DI), Z5, Z8
-	VFMADD213PS  1536(DI), Z7, Z8
-	VMOVUPS      Z8, 1536(DI)
-	VMULPS       2496(DI), Z5, Z5
-	VFMADD213PS  1408(DI), Z6, Z5
-	VMOVUPS      Z5, 1408(DI)
+	VMULPS       2624(DI), Z5, Z8
+	VFMADD213PS  1600(DI), Z7, Z8
+	VMOVUPS      Z8, 1600(DI)
+	VMULPS       2560(DI), Z5, Z5
+	VFMADD213PS  1472(DI), Z6, Z5
+	VMOVUPS      Z5, 1472(DI)
 	VPBROADCASTD 1424(R11), Z5
-	VMULPS       2432(DI), Z5, Z8
-	VFMADD213PS  1344(DI), Z7, Z8
-	VMOVUPS      Z8, 1344(DI)
-	VMULPS       2368(DI), Z5, Z5
-	VFMADD213PS  1280(DI), Z6, Z5
-	VMOVUPS      Z5, 1280(DI)
+	VMULPS       2496(DI), Z5, Z8
+	VFMADD213PS  1408(DI), Z7, Z8
+	VMOVUPS      Z8, 1408(DI)
+	VMULPS       2432(DI), Z5, Z5
+	VFMADD213PS  1344(DI), Z6, Z5
+	VMOVUPS      Z5, 1344(DI)
 	VPBROADCASTD 1716(R11), Z5
-	VMULPS       2304(DI), Z5, Z8
-	VFMADD213PS  1216(DI), Z7, Z8
-	VMOVUPS      Z8, 1216(DI)
-	VMULPS       2240(DI), Z5, Z5
-	VFMADD213PS  960(DI), Z6, Z5
-	VMOVUPS      Z5, 960(DI)
+	VMULPS       2368(DI), Z5, Z8
+	VFMADD213PS  1280(DI), Z7, Z8
+	VMOVUPS      Z8, 1280(DI)
+	VMULPS       2304(DI), Z5, Z5
+	VFMADD213PS  1024(DI), Z6, Z5
+	VMOVUPS      Z5, 1024(DI)
 	VPBROADCASTD 2008(R11), Z5
-	VMULPS       2176(DI), Z5, Z8
-	VFMADD213PS  896(DI), Z7, Z8
-	VMOVUPS      Z8, 896(DI)
-	VMULPS       2112(DI), Z5, Z5
-	VFMADD213PS  832(DI), Z6, Z5
-	VMOVUPS      Z5, 832(DI)
+	VMULPS       2240(DI), Z5, Z8
+	VFMADD213PS  960(DI), Z7, Z8
+	VMOVUPS      Z8, 960(DI)
+	VMULPS       2176(DI), Z5, Z5
+	VFMADD213PS  896(DI), Z6, Z5
+	VMOVUPS      Z5, 896(DI)
 	VPBROADCASTD 2300(R11), Z5
-	VMULPS       2048(DI), Z5, Z8
-	VFMADD213PS  768(DI), Z7, Z8
-	VMOVUPS      Z8, 768(DI)
-	VMULPS       1984(DI), Z5, Z5
-	VFMADD213PS  704(DI), Z6, Z5
-	VMOVUPS      Z5, 704(DI)
+	VMULPS       2112(DI), Z5, Z8
+	VFMADD213PS  832(DI), Z7, Z8
+	VMOVUPS      Z8, 832(DI)
+	VMULPS       2048(DI), Z5, Z5
+	VFMADD213PS  768(DI), Z6, Z5
+	VMOVUPS      Z5, 768(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
@@ -5090,102 +5090,102 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1920(DI), Z5
+	VMOVUPS 1984(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1856(DI), Z5
+	VMOVUPS 1920(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1792(DI), Z5
+	VMOVUPS 1856(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1728(DI), Z5
+	VMOVUPS 1792(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1664(DI), Z5
+	VMOVUPS 1728(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1600(DI), Z5
+	VMOVUPS 1664(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1536(DI), Z5
+	VMOVUPS 1600(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1408(DI), Z5
+	VMOVUPS 1472(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1344(DI), Z5
+	VMOVUPS 1408(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1280(DI), Z5
+	VMOVUPS 1344(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1216(DI), Z5
+	VMOVUPS 1280(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 960(DI), Z5
+	VMOVUPS 1024(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    1088(DI), R9
+	MOVQ    1152(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 896(DI), Z5
+	VMOVUPS 960(DI), Z5
 	VMOVUPS Z5, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 832(DI), Z5
+	VMOVUPS 896(DI), Z5
 	VMOVUPS Z5, (R8)
 	ADDQ    $+7, SI
-	MOVQ    1088(DI), R8
+	MOVQ    1152(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), R8
-	VMOVUPS 768(DI), Z5
+	VMOVUPS 832(DI), Z5
 	VMOVUPS Z5, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 704(DI), Z5
+	VMOVUPS 768(DI), Z5
 	VMOVUPS Z5, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq4_xs_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -23,75 +23,75 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 1088(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+292, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -305,35 +305,35 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z2, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z3, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -341,11 +341,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_16x1p2: group: unroll(2); row: lanes(16); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -355,44 +355,44 @@ TEXT ·matmul_iq4_xs_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -513,26 +513,26 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -540,11 +540,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_iq4_xs_avx512vnni_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_iq4_xs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -554,44 +554,44 @@ TEXT ·matmul_iq4_xs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -702,26 +702,26 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -729,25 +729,25 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_iq4_xs_avx512vnni_64x1p1: group: unroll(2); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -756,111 +756,108 @@ TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 1536(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   1216(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1856(DI)
 	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
@@ -868,15 +865,18 @@ block3:
 	ADDQ   BX, CX
 	MOVQ   CX, 1984(DI)
 	MOVQ   1408(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, CX
+	MOVQ   CX, 2048(DI)
 	MOVQ   1472(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1856(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   1600(DI), CX
+	MOVQ   1664(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
+	MOVQ   BX, 1792(DI)
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
@@ -885,16 +885,16 @@ block3:
 
 group4:
 	IMUL3Q       $+512, BX, CX
-	MOVQ         1856(DI), DX
+	MOVQ         1920(DI), DX
 	ADDQ         CX, DX
 	PREFETCHT0   1184(DX)
-	MOVQ         1920(DI), SI
+	MOVQ         1984(DI), SI
 	ADDQ         CX, SI
 	PREFETCHT0   1184(SI)
-	MOVQ         1984(DI), R8
+	MOVQ         2048(DI), R8
 	ADDQ         CX, R8
 	PREFETCHT0   1184(R8)
-	MOVQ         1792(DI), R9
+	MOVQ         1856(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	PREFETCHT0   1184(CX)
 	VPANDD       160(DX), Z0, Z10
@@ -906,11 +906,11 @@ group4:
 	VPSHUFB      Z12, Z1, Z12
 	VPSHUFB      Z13, Z1, Z13
 	IMUL3Q       $+64, BX, R9
-	MOVQ         1728(DI), R10
+	MOVQ         1792(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z14
 	IMUL3Q       $+8, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Z15
 	VPDPBUSD     Z14, Z10, Z15
@@ -1060,16 +1060,16 @@ group4:
 	VCVTDQ2PS    Z11, Z11
 	VCVTDQ2PS    Z12, Z12
 	IMUL3Q       $+32, BX, R11
-	MOVQ         1856(DI), R12
+	MOVQ         1920(DI), R12
 	ADDQ         R11, R12
 	PREFETCHT0   1056(R12)
-	MOVQ         1920(DI), R13
+	MOVQ         1984(DI), R13
 	ADDQ         R11, R13
 	PREFETCHT0   1056(R13)
-	MOVQ         1984(DI), R14
+	MOVQ         2048(DI), R14
 	ADDQ         R11, R14
 	PREFETCHT0   1056(R14)
-	MOVQ         1792(DI), R15
+	MOVQ         1856(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	PREFETCHT0   1056(R11)
 	VPMOVSXBD    32(R12), Z14
@@ -1259,71 +1259,71 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VPBROADCASTD 256(BX), Z10
 	VMULPS       Z10, Z6, Z6
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z11
 	VFMADD231PS  Z11, Z6, Z2
 	VMULPS       Z10, Z7, Z6
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z3
 	VMULPS       Z10, Z8, Z6
-	MOVQ         1984(DI), BX
+	MOVQ         2048(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z4
 	VMULPS       Z10, Z9, Z6
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z5
-	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1984(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
+	MOVQ         2048(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1664(DI), BX
+	MOVQ         1856(DI), BX
+	PREFETCHT0   1024(BX)
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z2, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z5, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1331,18 +1331,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1351,62 +1351,62 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
-	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
-	MOVQ   576(DI), DX
+	MOVQ   $+0, DX
+	MOVQ   DX, 896(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMUL3Q $+584, DX, DX
-	MOVQ   512(DI), SI
+	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1418,11 +1418,11 @@ token2:
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -1587,42 +1587,42 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	IMUL3Q  $+2, DX, DX
 	MOVQ    DX, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z4, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z5, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 896(DI)
+	MOVQ    896(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1630,18 +1630,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1650,62 +1650,62 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
-	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
-	MOVQ   576(DI), DX
+	MOVQ   $+0, DX
+	MOVQ   DX, 896(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMUL3Q $+1168, DX, DX
-	MOVQ   512(DI), SI
+	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1721,11 +1721,11 @@ token2:
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -1964,62 +1964,62 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    DX, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z4, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z6, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z7, (SI)
 	ADDQ    $+3, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z8, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z9, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 896(DI)
+	MOVQ    896(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2027,18 +2027,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -2047,70 +2047,72 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 768(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 832(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 896(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   576(DI), DX
+	MOVQ   DX, 704(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMUL3Q  $+1752, DX, DX
-	MOVQ    512(DI), SI
+	MOVQ    576(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1600(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1536(DI)
 	VPXORD  X5, X5, X5
@@ -2127,19 +2129,17 @@ token2:
 	VMOVUPS Z5, 1152(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1088(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1024(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -2424,36 +2424,36 @@ group4:
 	VMULPS       Z5, Z7, Z7
 	VFMADD231PS  Z18, Z7, Z4
 	VMULPS       Z5, Z8, Z5
-	VFMADD213PS  1536(DI), Z6, Z5
-	VMOVUPS      Z5, 1536(DI)
+	VFMADD213PS  1600(DI), Z6, Z5
+	VMOVUPS      Z5, 1600(DI)
 	VPBROADCASTD 840(R10), Z5
 	VMULPS       Z5, Z9, Z7
-	VFMADD213PS  1472(DI), Z18, Z7
-	VMOVUPS      Z7, 1472(DI)
+	VFMADD213PS  1536(DI), Z18, Z7
+	VMOVUPS      Z7, 1536(DI)
 	VMULPS       Z5, Z10, Z5
-	VFMADD213PS  1408(DI), Z6, Z5
-	VMOVUPS      Z5, 1408(DI)
+	VFMADD213PS  1472(DI), Z6, Z5
+	VMOVUPS      Z5, 1472(DI)
 	VPBROADCASTD 1132(R10), Z5
 	VMULPS       Z5, Z11, Z7
-	VFMADD213PS  1344(DI), Z18, Z7
-	VMOVUPS      Z7, 1344(DI)
+	VFMADD213PS  1408(DI), Z18, Z7
+	VMOVUPS      Z7, 1408(DI)
 	VMULPS       Z5, Z12, Z5
-	VFMADD213PS  1280(DI), Z6, Z5
-	VMOVUPS      Z5, 1280(DI)
+	VFMADD213PS  1344(DI), Z6, Z5
+	VMOVUPS      Z5, 1344(DI)
 	VPBROADCASTD 1424(R10), Z5
 	VMULPS       Z5, Z13, Z7
-	VFMADD213PS  1216(DI), Z18, Z7
-	VMOVUPS      Z7, 1216(DI)
+	VFMADD213PS  1280(DI), Z18, Z7
+	VMOVUPS      Z7, 1280(DI)
 	VMULPS       Z5, Z14, Z5
-	VFMADD213PS  1152(DI), Z6, Z5
-	VMOVUPS      Z5, 1152(DI)
+	VFMADD213PS  1216(DI), Z6, Z5
+	VMOVUPS      Z5, 1216(DI)
 	VPBROADCASTD 1716(R10), Z5
 	VMULPS       Z5, Z15, Z7
-	VFMADD213PS  1088(DI), Z18, Z7
-	VMOVUPS      Z7, 1088(DI)
+	VFMADD213PS  1152(DI), Z18, Z7
+	VMOVUPS      Z7, 1152(DI)
 	VMULPS       Z5, Z16, Z5
-	VFMADD213PS  1024(DI), Z6, Z5
-	VMOVUPS      Z5, 1024(DI)
+	VFMADD213PS  1088(DI), Z6, Z5
+	VMOVUPS      Z5, 1088(DI)
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
@@ -2461,91 +2461,91 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMUL3Q  $+6, DX, DX
 	MOVQ    DX, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z4, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 1600(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1472(DI), Z2
-	VMOVUPS Z2, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1408(DI), Z2
+	VMOVUPS 1472(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    3(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1344(DI), Z2
-	VMOVUPS Z2, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1280(DI), Z2
+	VMOVUPS 1344(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    4(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1216(DI), Z2
-	VMOVUPS Z2, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (SI)
 	ADDQ    $+5, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1088(DI), Z2
-	VMOVUPS Z2, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (DX)
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 640(DI)
-	MOVQ    640(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 704(DI)
+	MOVQ    704(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2553,18 +2553,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avx512vnni_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_iq4_xs_avx512vnni_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_iq4_xs_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -2573,63 +2573,65 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 832(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
 	MOVQ         CX, 896(DI)
-	MOVQ         384(DI), CX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         832(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         896(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1152(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1216(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 1280(DI)
-	MOVQ   192(DI), DX
+	MOVQ   DX, 1344(DI)
+	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   $+0, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   576(DI), DX
+	MOVQ   DX, 704(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMUL3Q  $+2336, DX, DX
-	MOVQ    512(DI), SI
+	MOVQ    576(DI), SI
 	LEAQ    (SI)(DX*1), DX
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 2048(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1984(DI)
 	VPXORD  X2, X2, X2
@@ -2651,29 +2653,27 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1408(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1344(DI)
+	VMOVUPS Z2, 1280(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1216(DI)
+	VMOVUPS Z2, 1152(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1088(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1024(DI)
+	VMOVUPS Z2, 832(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 768(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 704(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, SI, R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	ADDQ    R8, R9
-	MOVQ    1152(DI), R10
+	MOVQ    1216(DI), R10
 	LEAQ    (R10)(R8*1), R8
 	MOVQ    SI, R10
-	MOVQ    832(DI), R11
+	MOVQ    896(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+292, R10, R10
 	LEAQ    (DX)(R10*1), R10
@@ -2689,6 +2689,8 @@ block3:
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
+	VMOVUPS Z13, 2368(DI)
+	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2304(DI)
 	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2240(DI)
@@ -2696,8 +2698,6 @@ block3:
 	VMOVUPS Z13, 2176(DI)
 	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2112(DI)
-	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2048(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -3001,10 +3001,10 @@ group4:
 	VFMADD231PS  Z29, Z20, Z8
 	VFMADD231PS  Z29, Z22, Z10
 	VFMADD231PS  Z29, Z24, Z12
-	VFMADD213PS  2240(DI), Z29, Z26
-	VMOVUPS      Z26, 2240(DI)
-	VFMADD213PS  2112(DI), Z29, Z28
-	VMOVUPS      Z28, 2112(DI)
+	VFMADD213PS  2304(DI), Z29, Z26
+	VMOVUPS      Z26, 2304(DI)
+	VFMADD213PS  2176(DI), Z29, Z28
+	VMOVUPS      Z28, 2176(DI)
 	VPMOVSXBD    32(R12), Z14
 	VCVTDQ2PS    Z14, Z14
 	VFMADD231PS  Z14, Z15, Z3
@@ -3012,73 +3012,73 @@ group4:
 	VFMADD231PS  Z14, Z19, Z7
 	VFMADD231PS  Z14, Z21, Z9
 	VFMADD231PS  Z14, Z23, Z11
-	VFMADD213PS  2304(DI), Z14, Z25
-	VMOVUPS      Z25, 2304(DI)
-	VFMADD213PS  2176(DI), Z14, Z27
-	VMOVUPS      Z27, 2176(DI)
-	VFMADD213PS  2048(DI), Z14, Z13
-	VMOVUPS      Z13, 2048(DI)
+	VFMADD213PS  2368(DI), Z14, Z25
+	VMOVUPS      Z25, 2368(DI)
+	VFMADD213PS  2240(DI), Z14, Z27
+	VMOVUPS      Z27, 2240(DI)
+	VFMADD213PS  2112(DI), Z14, Z13
+	VMOVUPS      Z13, 2112(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Z13
 	VMULPS       Z13, Z2, Z2
 	VCVTPH2PS    (R9), Z14
-	VFMADD213PS  1984(DI), Z14, Z2
-	VMOVUPS      Z2, 1984(DI)
+	VFMADD213PS  2048(DI), Z14, Z2
+	VMOVUPS      Z2, 2048(DI)
 	VMULPS       Z13, Z3, Z2
 	VCVTPH2PS    (R8), Z3
-	VFMADD213PS  1920(DI), Z3, Z2
-	VMOVUPS      Z2, 1920(DI)
+	VFMADD213PS  1984(DI), Z3, Z2
+	VMOVUPS      Z2, 1984(DI)
 	VPBROADCASTD 548(R10), Z2
 	VMULPS       Z2, Z4, Z4
-	VFMADD213PS  1856(DI), Z14, Z4
-	VMOVUPS      Z4, 1856(DI)
+	VFMADD213PS  1920(DI), Z14, Z4
+	VMOVUPS      Z4, 1920(DI)
 	VMULPS       Z2, Z5, Z2
-	VFMADD213PS  1792(DI), Z3, Z2
-	VMOVUPS      Z2, 1792(DI)
+	VFMADD213PS  1856(DI), Z3, Z2
+	VMOVUPS      Z2, 1856(DI)
 	VPBROADCASTD 840(R10), Z2
 	VMULPS       Z2, Z6, Z4
-	VFMADD213PS  1728(DI), Z14, Z4
-	VMOVUPS      Z4, 1728(DI)
+	VFMADD213PS  1792(DI), Z14, Z4
+	VMOVUPS      Z4, 1792(DI)
 	VMULPS       Z2, Z7, Z2
-	VFMADD213PS  1664(DI), Z3, Z2
-	VMOVUPS      Z2, 1664(DI)
+	VFMADD213PS  1728(DI), Z3, Z2
+	VMOVUPS      Z2, 1728(DI)
 	VPBROADCASTD 1132(R10), Z2
 	VMULPS       Z2, Z8, Z4
-	VFMADD213PS  1600(DI), Z14, Z4
-	VMOVUPS      Z4, 1600(DI)
+	VFMADD213PS  1664(DI), Z14, Z4
+	VMOVUPS      Z4, 1664(DI)
 	VMULPS       Z2, Z9, Z2
-	VFMADD213PS  1536(DI), Z3, Z2
-	VMOVUPS      Z2, 1536(DI)
+	VFMADD213PS  1600(DI), Z3, Z2
+	VMOVUPS      Z2, 1600(DI)
 	VPBROADCASTD 1424(R10), Z2
 	VMULPS       Z2, Z10, Z4
-	VFMADD213PS  1472(DI), Z14, Z4
-	VMOVUPS      Z4, 1472(DI)
+	VFMADD213PS  1536(DI), Z14, Z4
+	VMOVUPS      Z4, 1536(DI)
 	VMULPS       Z2, Z11, Z2
-	VFMADD213PS  1408(DI), Z3, Z2
-	VMOVUPS      Z2, 1408(DI)
+	VFMADD213PS  1472(DI), Z3, Z2
+	VMOVUPS      Z2, 1472(DI)
 	VPBROADCASTD 1716(R10), Z2
 	VMULPS       Z2, Z12, Z4
-	VFMADD213PS  1344(DI), Z14, Z4
-	VMOVUPS      Z4, 1344(DI)
-	VMULPS       2304(DI), Z2, Z2
-	VFMADD213PS  1216(DI), Z3, Z2
-	VMOVUPS      Z2, 1216(DI)
+	VFMADD213PS  1408(DI), Z14, Z4
+	VMOVUPS      Z4, 1408(DI)
+	VMULPS       2368(DI), Z2, Z2
+	VFMADD213PS  1280(DI), Z3, Z2
+	VMOVUPS      Z2, 1280(DI)
 	VPBROADCASTD 2008(R10), Z2
-	VMULPS       2240(DI), Z2, Z4
-	VFMADD213PS  1088(DI), Z14, Z4
-	VMOVUPS      Z4, 1088(DI)
-	VMULPS       2176(DI), Z2, Z2
-	VFMADD213PS  1024(DI), Z3, Z2
-	VMOVUPS      Z2, 1024(DI)
+	VMULPS       2304(DI), Z2, Z4
+	VFMADD213PS  1152(DI), Z14, Z4
+	VMOVUPS      Z4, 1152(DI)
+	VMULPS       2240(DI), Z2, Z2
+	VFMADD213PS  1088(DI), Z3, Z2
+	VMOVUPS      Z2, 1088(DI)
 	VPBROADCASTD 2300(R10), Z2
-	VMULPS       2112(DI), Z2, Z4
-	VFMADD213PS  768(DI), Z14, Z4
-	VMOVUPS      Z4, 768(DI)
-	VMULPS       2048(DI), Z2, Z2
-	VFMADD213PS  704(DI), Z3, Z2
-	VMOVUPS      Z2, 704(DI)
+	VMULPS       2176(DI), Z2, Z4
+	VFMADD213PS  832(DI), Z14, Z4
+	VMOVUPS      Z4, 832(DI)
+	VMULPS       2112(DI), Z2, Z2
+	VFMADD213PS  768(DI), Z3, Z2
+	VMOVUPS      Z2, 768(DI)
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
@@ -3086,110 +3086,110 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMUL3Q  $+8, DX, DX
 	MOVQ    DX, SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1984(DI), Z2
+	VMOVUPS 2048(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1920(DI), Z2
+	VMOVUPS 1984(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1856(DI), Z2
+	VMOVUPS 1920(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1792(DI), Z2
+	VMOVUPS 1856(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1728(DI), Z2
+	VMOVUPS 1792(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1664(DI), Z2
+	VMOVUPS 1728(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    3(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 1664(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 1600(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    4(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1472(DI), Z2
+	VMOVUPS 1536(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1408(DI), Z2
+	VMOVUPS 1472(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    5(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1344(DI), Z2
+	VMOVUPS 1408(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 1280(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    6(DX), SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (SI)
 	ADDQ    $+7, DX
-	MOVQ    896(DI), SI
+	MOVQ    960(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1280(DI), SI
+	MOVQ    1344(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 832(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    (CX)(DX*1), DX
-	VMOVUPS 704(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (DX)
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 640(DI)
-	MOVQ    640(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 704(DI)
+	MOVQ    704(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_iq4_xs_avxvnni_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_iq4_xs_avxvnni_32x1p1: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_iq4_xs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -24,80 +24,80 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         320(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         192(DI), CX
+	MOVQ         256(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), BX
-	MOVQ   640(DI), CX
+	MOVQ   352(DI), BX
+	MOVQ   704(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 544(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
+	ADDQ   CX, BX
+	MOVQ   704(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 448(DI)
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 480(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   640(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   288(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   192(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   672(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   736(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    320(DI), CX
+	MOVQ    384(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 608(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
+	VMOVUPS Y3, 640(DI)
 	MOVQ    $+0, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   480(DI), SI
+	MOVQ   544(DI), SI
 	ADDQ   DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   672(DI), R9
+	MOVQ   736(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+292, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -454,56 +454,56 @@ group4:
 	VPBROADCASTD 256(R8), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (SI), Y8
-	VFMADD213PS  608(DI), Y8, Y3
-	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  672(DI), Y8, Y3
+	VMOVUPS      Y3, 672(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(SI), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (DX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(DX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
+	MOVQ         704(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    352(DI), CX
+	MOVQ    512(DI), BX
+	MOVQ    416(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    384(DI), CX
+	MOVQ    448(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS 608(DI), Y3
+	VMOVUPS 672(DI), Y3
 	VMOVUPS Y3, (CX)
 	VMOVUPS Y2, 32(CX)
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 512(DI)
+	MOVQ    512(DI), BX
+	MOVQ    736(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), BX
+	MOVQ 352(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 288(DI)
-	MOVQ 288(DI), BX
-	MOVQ 256(DI), CX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -511,19 +511,19 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_iq4_xs_avxvnni_32x1p2: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_iq4_xs_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -533,80 +533,80 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         320(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         192(DI), CX
+	MOVQ         256(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), BX
-	MOVQ   640(DI), CX
+	MOVQ   352(DI), BX
+	MOVQ   704(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 544(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
+	ADDQ   CX, BX
+	MOVQ   704(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 448(DI)
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 480(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   640(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   288(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   192(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   672(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   736(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    320(DI), CX
+	MOVQ    384(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 608(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
+	VMOVUPS Y3, 640(DI)
 	MOVQ    $+0, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   480(DI), SI
+	MOVQ   544(DI), SI
 	ADDQ   DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   672(DI), R9
+	MOVQ   736(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+292, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -963,56 +963,56 @@ group4:
 	VPBROADCASTD 256(R8), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (SI), Y8
-	VFMADD213PS  608(DI), Y8, Y3
-	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  672(DI), Y8, Y3
+	VMOVUPS      Y3, 672(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(SI), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (DX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(DX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
+	MOVQ         704(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    352(DI), CX
+	MOVQ    512(DI), BX
+	MOVQ    416(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    384(DI), CX
+	MOVQ    448(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS 608(DI), Y3
+	VMOVUPS 672(DI), Y3
 	VMOVUPS Y3, (CX)
 	VMOVUPS Y2, 32(CX)
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 512(DI)
+	MOVQ    512(DI), BX
+	MOVQ    736(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), BX
+	MOVQ 352(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 288(DI)
-	MOVQ 288(DI), BX
-	MOVQ 256(DI), CX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1020,11 +1020,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_iq4_xs_avxvnni_16x1p2: group: unroll(2); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_iq4_xs_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1035,44 +1035,44 @@ TEXT ·matmul_iq4_xs_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   352(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -1289,27 +1289,27 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), SI
-	MOVQ    320(DI), R8
+	MOVQ    448(DI), SI
+	MOVQ    384(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y2, (SI)
 	VMOVUPS Y3, 32(SI)
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 384(DI)
-	MOVQ    384(DI), SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1317,13 +1317,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_64x1: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
+// matmul_iq4_xs_avxvnni_64x1: group: unroll(2); row: tile(8) lanes(8)
 TEXT ·matmul_iq4_xs_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 832(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1333,117 +1333,121 @@ TEXT ·matmul_iq4_xs_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         192(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         192(DI), BX
+	MOVQ         256(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         256(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   1(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 512(DI)
+	MOVQ   CX, 576(DI)
 	LEAQ   2(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
+	MOVQ   CX, 608(DI)
 	ADDQ   $+3, BX
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   672(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   736(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    288(DI), CX
+	MOVQ    352(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 928(DI)
+	MOVQ    BX, 992(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
+	VMOVUPS Y2, 768(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 800(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
+	VMOVUPS Y2, 864(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 896(DI)
 	MOVQ    $+0, BX
-	MOVQ    BX, 992(DI)
-	MOVQ    768(DI), BX
+	MOVQ    BX, 1056(DI)
+	MOVQ    832(DI), BX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	MOVQ    992(DI), BX
+	MOVQ    1056(DI), BX
 	IMUL3Q  $+2208, BX, BX
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	ADDQ    BX, CX
-	MOVQ    CX, 1536(DI)
-	MOVQ    512(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1376(DI)
-	MOVQ    544(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1344(DI)
+	MOVQ    CX, 1600(DI)
 	MOVQ    576(DI), CX
+	ADDQ    BX, CX
+	MOVQ    CX, 1440(DI)
+	MOVQ    608(DI), CX
+	ADDQ    BX, CX
+	MOVQ    CX, 1408(DI)
+	MOVQ    640(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1312(DI)
-	MOVQ    992(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 1376(DI)
+	MOVQ    1056(DI), BX
+	MOVQ    736(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    928(DI), CX
+	MOVQ    992(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1280(DI)
+	MOVQ    BX, 1344(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1216(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1184(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1152(DI)
 	VPXOR   X2, X2, X2
@@ -1451,32 +1455,28 @@ block3:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1088(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1024(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 960(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
+	VMOVUPS Y2, 928(DI)
 	MOVQ    $+0, BX
 
 group4:
 	IMUL3Q       $+512, BX, CX
-	MOVQ         1536(DI), DX
+	MOVQ         1600(DI), DX
 	ADDQ         CX, DX
 	VPAND        160(DX), Y0, Y2
 	VPAND        192(DX), Y0, Y3
-	MOVQ         1376(DI), SI
+	MOVQ         1440(DI), SI
 	ADDQ         CX, SI
 	VPAND        160(SI), Y0, Y4
 	VPAND        192(SI), Y0, Y5
-	MOVQ         1344(DI), R8
+	MOVQ         1408(DI), R8
 	ADDQ         CX, R8
 	VPAND        160(R8), Y0, Y6
 	VPAND        192(R8), Y0, Y7
-	MOVQ         1312(DI), R9
+	MOVQ         1376(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	VPAND        160(CX), Y0, Y8
 	VPAND        192(CX), Y0, Y9
@@ -1489,32 +1489,32 @@ group4:
 	VPSHUFB      Y8, Y1, Y8
 	VPSHUFB      Y9, Y1, Y9
 	IMUL3Q       $+64, BX, R9
-	MOVQ         1280(DI), R10
+	MOVQ         1344(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Y10
 	IMUL3Q       $+8, BX, R10
-	MOVQ         1280(DI), R11
+	MOVQ         1344(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Y11
-	VMOVUPS      Y11, 1184(DI)
-	VMOVUPS      1184(DI), Y11
+	VMOVUPS      Y11, 1248(DI)
+	VMOVUPS      1248(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1184(DI)
+	VMOVUPS      Y11, 1248(DI)
 	VPBROADCASTD 260(R10), Y2
-	VMOVUPS      Y2, 1216(DI)
-	VMOVUPS      1216(DI), Y2
+	VMOVUPS      Y2, 1280(DI)
+	VMOVUPS      1280(DI), Y2
 	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1216(DI)
+	VMOVUPS      Y2, 1280(DI)
 	VPBROADCASTD 260(R10), Y2
-	VMOVUPS      Y2, 1248(DI)
-	VMOVUPS      1248(DI), Y2
+	VMOVUPS      Y2, 1312(DI)
+	VMOVUPS      1312(DI), Y2
 	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1248(DI)
+	VMOVUPS      Y2, 1312(DI)
 	VPBROADCASTD 260(R10), Y2
-	VMOVUPS      Y2, 1504(DI)
-	VMOVUPS      1504(DI), Y2
+	VMOVUPS      Y2, 1568(DI)
+	VMOVUPS      1568(DI), Y2
 	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1504(DI)
+	VMOVUPS      Y2, 1568(DI)
 	VPBROADCASTD 260(R10), Y2
 	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VPBROADCASTD 260(R10), Y3
@@ -1549,21 +1549,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 4(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1582,21 +1582,21 @@ group4:
 	VPAND        256(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 8(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1631,21 +1631,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 12(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1664,21 +1664,21 @@ group4:
 	VPAND        320(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 16(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1713,21 +1713,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 20(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1746,21 +1746,21 @@ group4:
 	VPAND        384(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 24(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1795,21 +1795,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 28(R9), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1818,59 +1818,59 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPSHUFB      Y13, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      1184(DI), Y6
+	VMOVUPS      1248(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1248(DI), Y8
+	VMOVUPS      1312(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1504(DI), Y9
+	VMOVUPS      1568(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	IMUL3Q       $+32, BX, R11
-	MOVQ         1536(DI), R12
+	MOVQ         1600(DI), R12
 	ADDQ         R11, R12
 	VPMOVSXBD    32(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y6
-	VMOVUPS      Y6, 1152(DI)
+	VFMADD213PS  1216(DI), Y10, Y6
+	VMOVUPS      Y6, 1216(DI)
 	VPMOVSXBD    40(R12), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1120(DI), Y6, Y7
-	VMOVUPS      Y7, 1120(DI)
-	MOVQ         1376(DI), R13
+	VFMADD213PS  1184(DI), Y6, Y7
+	VMOVUPS      Y7, 1184(DI)
+	MOVQ         1440(DI), R13
 	ADDQ         R11, R13
 	VPMOVSXBD    32(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1088(DI), Y6, Y8
-	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  1152(DI), Y6, Y8
+	VMOVUPS      Y8, 1152(DI)
 	VPMOVSXBD    40(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1056(DI), Y6, Y9
-	VMOVUPS      Y9, 1056(DI)
-	MOVQ         1344(DI), R14
+	VFMADD213PS  1120(DI), Y6, Y9
+	VMOVUPS      Y9, 1120(DI)
+	MOVQ         1408(DI), R14
 	ADDQ         R11, R14
 	VPMOVSXBD    32(R14), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1024(DI), Y6, Y2
-	VMOVUPS      Y2, 1024(DI)
+	VFMADD213PS  1088(DI), Y6, Y2
+	VMOVUPS      Y2, 1088(DI)
 	VPMOVSXBD    40(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y3
-	VMOVUPS      Y3, 960(DI)
-	MOVQ         1312(DI), R15
+	VFMADD213PS  1024(DI), Y2, Y3
+	VMOVUPS      Y3, 1024(DI)
+	MOVQ         1376(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	VPMOVSXBD    32(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y4
-	VMOVUPS      Y4, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y4
+	VMOVUPS      Y4, 960(DI)
 	VPMOVSXBD    40(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  864(DI), Y2, Y5
-	VMOVUPS      Y5, 864(DI)
+	VFMADD213PS  928(DI), Y2, Y5
+	VMOVUPS      Y5, 928(DI)
 	VPAND        416(DX), Y0, Y2
 	VPAND        448(DX), Y0, Y3
 	VPAND        416(SI), Y0, Y4
@@ -1889,25 +1889,25 @@ group4:
 	VPSHUFB      Y9, Y1, Y9
 	VPBROADCASTD 32(R9), Y10
 	VPBROADCASTD 264(R10), Y11
-	VMOVUPS      Y11, 1408(DI)
-	VMOVUPS      1408(DI), Y11
+	VMOVUPS      Y11, 1472(DI)
+	VMOVUPS      1472(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1408(DI)
+	VMOVUPS      Y11, 1472(DI)
 	VPBROADCASTD 264(R10), Y2
-	VMOVUPS      Y2, 1440(DI)
-	VMOVUPS      1440(DI), Y2
+	VMOVUPS      Y2, 1504(DI)
+	VMOVUPS      1504(DI), Y2
 	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1440(DI)
+	VMOVUPS      Y2, 1504(DI)
 	VPBROADCASTD 264(R10), Y2
-	VMOVUPS      Y2, 1472(DI)
-	VMOVUPS      1472(DI), Y2
+	VMOVUPS      Y2, 1536(DI)
+	VMOVUPS      1536(DI), Y2
 	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1472(DI)
+	VMOVUPS      Y2, 1536(DI)
 	VPBROADCASTD 264(R10), Y2
-	VMOVUPS      Y2, 1568(DI)
-	VMOVUPS      1568(DI), Y2
+	VMOVUPS      Y2, 1632(DI)
+	VMOVUPS      1632(DI), Y2
 	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1568(DI)
+	VMOVUPS      Y2, 1632(DI)
 	VPBROADCASTD 264(R10), Y2
 	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VPBROADCASTD 264(R10), Y3
@@ -1942,21 +1942,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 36(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1975,21 +1975,21 @@ group4:
 	VPAND        512(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 40(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2024,21 +2024,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 44(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2057,21 +2057,21 @@ group4:
 	VPAND        576(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 48(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2106,21 +2106,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 52(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2139,21 +2139,21 @@ group4:
 	VPAND        640(CX), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 56(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2188,21 +2188,21 @@ group4:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 60(R9), Y14
-	VMOVUPS      1408(DI), Y15
+	VMOVUPS      1472(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1408(DI)
+	VMOVUPS      Y15, 1472(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1568(DI), Y7
+	VMOVUPS      1632(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -2211,13 +2211,13 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPSHUFB      Y13, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      1408(DI), Y6
+	VMOVUPS      1472(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1472(DI), Y8
+	VMOVUPS      1536(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1568(DI), Y9
+	VMOVUPS      1632(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
@@ -2225,126 +2225,126 @@ group4:
 	VCVTDQ2PS    Y5, Y5
 	VPMOVSXBD    48(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y6
-	VMOVUPS      Y6, 1152(DI)
+	VFMADD213PS  1216(DI), Y10, Y6
+	VMOVUPS      Y6, 1216(DI)
 	VPMOVSXBD    56(R12), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1120(DI), Y6, Y7
-	VMOVUPS      Y7, 1120(DI)
+	VFMADD213PS  1184(DI), Y6, Y7
+	VMOVUPS      Y7, 1184(DI)
 	VPMOVSXBD    48(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1088(DI), Y6, Y8
-	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  1152(DI), Y6, Y8
+	VMOVUPS      Y8, 1152(DI)
 	VPMOVSXBD    56(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1056(DI), Y6, Y9
-	VMOVUPS      Y9, 1056(DI)
+	VFMADD213PS  1120(DI), Y6, Y9
+	VMOVUPS      Y9, 1120(DI)
 	VPMOVSXBD    48(R14), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1024(DI), Y6, Y2
-	VMOVUPS      Y2, 1024(DI)
+	VFMADD213PS  1088(DI), Y6, Y2
+	VMOVUPS      Y2, 1088(DI)
 	VPMOVSXBD    56(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y3
-	VMOVUPS      Y3, 960(DI)
+	VFMADD213PS  1024(DI), Y2, Y3
+	VMOVUPS      Y3, 1024(DI)
 	VPMOVSXBD    48(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y4
-	VMOVUPS      Y4, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y4
+	VMOVUPS      Y4, 960(DI)
 	VPMOVSXBD    56(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  864(DI), Y2, Y5
-	VMOVUPS      Y5, 864(DI)
+	VFMADD213PS  928(DI), Y2, Y5
+	VMOVUPS      Y5, 928(DI)
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1280(DI), BX
-	VPBROADCASTD 256(BX), Y2
-	VMULPS       1152(DI), Y2, Y3
-	MOVQ         1536(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       1120(DI), Y2, Y3
-	MOVQ         1536(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMULPS       1088(DI), Y2, Y3
-	MOVQ         1376(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  608(DI), Y4, Y3
-	VMOVUPS      Y3, 608(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         1376(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VMULPS       1024(DI), Y2, Y3
 	MOVQ         1344(DI), BX
+	VPBROADCASTD 256(BX), Y2
+	VMULPS       1216(DI), Y2, Y3
+	MOVQ         1600(DI), BX
 	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       1184(DI), Y2, Y3
+	MOVQ         1600(DI), BX
+	VCVTPH2PS    16(BX), Y4
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
+	VMULPS       1152(DI), Y2, Y3
+	MOVQ         1440(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  672(DI), Y4, Y3
+	VMOVUPS      Y3, 672(DI)
+	VMULPS       1120(DI), Y2, Y3
+	MOVQ         1440(DI), BX
+	VCVTPH2PS    16(BX), Y4
 	VFMADD213PS  704(DI), Y4, Y3
 	VMOVUPS      Y3, 704(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         1344(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMULPS       896(DI), Y2, Y3
-	MOVQ         1312(DI), BX
+	VMULPS       1088(DI), Y2, Y3
+	MOVQ         1408(DI), BX
 	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  768(DI), Y4, Y3
+	VMOVUPS      Y3, 768(DI)
+	VMULPS       1024(DI), Y2, Y3
+	MOVQ         1408(DI), BX
+	VCVTPH2PS    16(BX), Y4
 	VFMADD213PS  800(DI), Y4, Y3
 	VMOVUPS      Y3, 800(DI)
-	VMULPS       864(DI), Y2, Y2
-	MOVQ         1312(DI), BX
+	VMULPS       960(DI), Y2, Y3
+	MOVQ         1376(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  864(DI), Y4, Y3
+	VMOVUPS      Y3, 864(DI)
+	VMULPS       928(DI), Y2, Y2
+	MOVQ         1376(DI), BX
 	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  832(DI), Y3, Y2
-	VMOVUPS      Y2, 832(DI)
-	MOVQ         992(DI), BX
+	VFMADD213PS  896(DI), Y3, Y2
+	VMOVUPS      Y2, 896(DI)
+	MOVQ         1056(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 992(DI)
-	MOVQ         992(DI), BX
-	MOVQ         768(DI), CX
+	MOVQ         BX, 1056(DI)
+	MOVQ         1056(DI), BX
+	MOVQ         832(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, 64(BX)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 96(BX)
 	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 768(DI), Y2
 	VMOVUPS Y2, 128(BX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 160(BX)
 	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 864(DI), Y2
 	VMOVUPS Y2, 192(BX)
-	VMOVUPS 832(DI), Y2
+	VMOVUPS 896(DI), Y2
 	VMOVUPS Y2, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    736(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2352,11 +2352,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_iq4_xs_avxvnni_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_iq4_xs_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2367,56 +2367,56 @@ TEXT ·matmul_iq4_xs_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, SI, R8
-	MOVQ    288(DI), R9
+	MOVQ    352(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
+	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
+	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2566,18 +2566,18 @@ group4:
 	VPBROADCASTD 256(R11), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R10), Y8
-	VFMADD213PS  480(DI), Y8, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y8, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R10), Y4
 	VFMADD231PS  Y4, Y3, Y2
 	VPBROADCASTD 548(R11), Y3
 	VMULPS       Y3, Y5, Y5
-	VFMADD213PS  416(DI), Y8, Y5
-	VMOVUPS      Y5, 416(DI)
+	VFMADD213PS  480(DI), Y8, Y5
+	VMOVUPS      Y5, 480(DI)
 	VMULPS       Y3, Y6, Y3
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
 	PREFETCHT0   2048(R10)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
@@ -2586,35 +2586,35 @@ group4:
 block3_end:
 	IMUL3Q  $+2, SI, R8
 	MOVQ    R8, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    384(DI), R10
+	MOVQ    448(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (R9)
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    320(DI), R8
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2622,11 +2622,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_iq4_xs_avxvnni_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_iq4_xs_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2637,65 +2637,65 @@ TEXT ·matmul_iq4_xs_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         2(CX), DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
+	MOVQ   SI, 480(DI)
 	MOVQ   $+0, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, SI, R8
-	MOVQ    288(DI), R9
+	MOVQ    352(DI), R9
 	LEAQ    (R9)(R8*1), R8
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2713,7 +2713,7 @@ block3:
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
 	VPXOR   X7, X7, X7
-	VMOVUPS Y7, 608(DI)
+	VMOVUPS Y7, 672(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -2871,34 +2871,34 @@ group4:
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y9, Y3
 	VFMADD231PS  Y8, Y11, Y5
-	VFMADD213PS  608(DI), Y8, Y7
-	VMOVUPS      Y7, 608(DI)
+	VFMADD213PS  672(DI), Y8, Y7
+	VMOVUPS      Y7, 672(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y7
 	VMULPS       Y7, Y2, Y2
 	VCVTPH2PS    (R10), Y8
-	VFMADD213PS  544(DI), Y8, Y2
-	VMOVUPS      Y2, 544(DI)
+	VFMADD213PS  608(DI), Y8, Y2
+	VMOVUPS      Y2, 608(DI)
 	VMULPS       Y7, Y3, Y2
 	VCVTPH2PS    16(R10), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 548(R11), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  480(DI), Y8, Y4
-	VMOVUPS      Y4, 480(DI)
+	VFMADD213PS  544(DI), Y8, Y4
+	VMOVUPS      Y4, 544(DI)
 	VMULPS       Y2, Y5, Y2
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
 	VPBROADCASTD 840(R11), Y2
 	VMULPS       Y2, Y6, Y4
-	VFMADD213PS  384(DI), Y8, Y4
-	VMOVUPS      Y4, 384(DI)
-	VMULPS       608(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
+	VFMADD213PS  448(DI), Y8, Y4
+	VMOVUPS      Y4, 448(DI)
+	VMULPS       672(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
 	PREFETCHT0   2048(R10)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
@@ -2907,46 +2907,46 @@ group4:
 block3_end:
 	IMUL3Q  $+3, SI, R8
 	MOVQ    R8, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
+	MOVQ    480(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
 	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    480(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R9)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R9)
-	LEAQ    1(R8), R9
-	MOVQ    352(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    416(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	ADDQ    $+2, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, (R8)
 	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    320(DI), R8
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2954,11 +2954,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_iq4_xs_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_xs_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2969,65 +2969,65 @@ TEXT ·matmul_iq4_xs_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
+	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
-	MOVQ   384(DI), R8
+	MOVQ   448(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
+	VMOVUPS Y2, 352(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3043,15 +3043,15 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 864(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 832(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 800(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 768(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 736(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 704(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3232,52 +3232,52 @@ group4:
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y6, Y2
 	VFMADD231PS  Y13, Y8, Y4
-	VFMADD213PS  768(DI), Y13, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y13, Y12
-	VMOVUPS      Y12, 704(DI)
+	VFMADD213PS  832(DI), Y13, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y13, Y12
+	VMOVUPS      Y12, 768(DI)
 	VPMOVSXBD    40(R13), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y7, Y3
-	VFMADD213PS  800(DI), Y6, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y6, Y11
-	VMOVUPS      Y11, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y5
-	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  864(DI), Y6, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y6, Y11
+	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  736(DI), Y6, Y5
+	VMOVUPS      Y5, 736(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y5
 	VMULPS       Y5, Y2, Y2
 	VCVTPH2PS    (R10), Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y5, Y3, Y2
 	VCVTPH2PS    16(R10), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	VPBROADCASTD 548(R11), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  512(DI), Y6, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       800(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  576(DI), Y6, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       864(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 840(R11), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y6, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
+	VMULPS       832(DI), Y2, Y4
+	VFMADD213PS  480(DI), Y6, Y4
+	VMOVUPS      Y4, 480(DI)
+	VMULPS       800(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
 	VPBROADCASTD 1132(R11), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  288(DI), Y6, Y4
-	VMOVUPS      Y4, 288(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMULPS       768(DI), Y2, Y4
+	VFMADD213PS  352(DI), Y6, Y4
+	VMOVUPS      Y4, 352(DI)
+	VMULPS       736(DI), Y2, Y2
+	VFMADD213PS  384(DI), Y3, Y2
+	VMOVUPS      Y2, 384(DI)
 	PREFETCHT0   2048(R10)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
@@ -3286,56 +3286,56 @@ group4:
 block3_end:
 	IMUL3Q  $+4, SI, R8
 	MOVQ    R8, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    608(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (R9)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R9)
-	LEAQ    1(R8), R9
-	MOVQ    480(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	LEAQ    2(R8), R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+3, R8
-	MOVQ    480(DI), R9
+	MOVQ    544(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3343,11 +3343,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_iq4_xs_avxvnni_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_iq4_xs_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3358,65 +3358,65 @@ TEXT ·matmul_iq4_xs_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
+	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
-	MOVQ   384(DI), R8
+	MOVQ   448(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
+	VMOVUPS Y2, 352(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3432,15 +3432,15 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 864(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 832(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 800(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 768(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 736(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 704(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3616,52 +3616,52 @@ group4:
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y6, Y2
 	VFMADD231PS  Y13, Y8, Y4
-	VFMADD213PS  768(DI), Y13, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y13, Y12
-	VMOVUPS      Y12, 704(DI)
+	VFMADD213PS  832(DI), Y13, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y13, Y12
+	VMOVUPS      Y12, 768(DI)
 	VPMOVSXBD    40(R13), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y7, Y3
-	VFMADD213PS  800(DI), Y6, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y6, Y11
-	VMOVUPS      Y11, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y5
-	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  864(DI), Y6, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y6, Y11
+	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  736(DI), Y6, Y5
+	VMOVUPS      Y5, 736(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y5
 	VMULPS       Y5, Y2, Y2
 	VCVTPH2PS    (R10), Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y5, Y3, Y2
 	VCVTPH2PS    16(R10), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	VPBROADCASTD 548(R11), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  512(DI), Y6, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       800(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  576(DI), Y6, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       864(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 840(R11), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y6, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
+	VMULPS       832(DI), Y2, Y4
+	VFMADD213PS  480(DI), Y6, Y4
+	VMOVUPS      Y4, 480(DI)
+	VMULPS       800(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
 	VPBROADCASTD 1132(R11), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  288(DI), Y6, Y4
-	VMOVUPS      Y4, 288(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMULPS       768(DI), Y2, Y4
+	VFMADD213PS  352(DI), Y6, Y4
+	VMOVUPS      Y4, 352(DI)
+	VMULPS       736(DI), Y2, Y2
+	VFMADD213PS  384(DI), Y3, Y2
+	VMOVUPS      Y2, 384(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
@@ -3669,56 +3669,56 @@ group4:
 block3_end:
 	IMUL3Q  $+4, SI, R8
 	MOVQ    R8, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    608(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (R9)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R9)
-	LEAQ    1(R8), R9
-	MOVQ    480(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	LEAQ    2(R8), R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+3, R8
-	MOVQ    480(DI), R9
+	MOVQ    544(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3726,11 +3726,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_iq4_xs_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_iq4_xs_avxvnni_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_iq4_xs_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3741,61 +3741,65 @@ TEXT ·matmul_iq4_xs_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 544(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 672(DI)
 	LEAQ         4(CX), DX
 	MOVQ         $+3435973837, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), SI
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), DX
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 672(DI)
+	MOVQ   SI, 736(DI)
 	MOVQ   $+0, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, SI, R8
-	MOVQ    480(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
+	VMOVUPS Y2, 768(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 480(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
@@ -3804,10 +3808,6 @@ token2:
 	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3820,6 +3820,10 @@ block3:
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (R8)(R11*1), R11
 	VPXOR   X2, X2, X2
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1056(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1024(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 992(DI)
 	VPXOR   X3, X3, X3
@@ -3834,10 +3838,6 @@ block3:
 	VMOVUPS Y3, 832(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 800(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 768(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 736(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -4040,66 +4040,66 @@ group4:
 	VPMOVSXBD    32(R13), Y13
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y4, Y2
-	VFMADD213PS  960(DI), Y13, Y6
-	VMOVUPS      Y6, 960(DI)
-	VFMADD213PS  896(DI), Y13, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y13, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y13, Y12
-	VMOVUPS      Y12, 768(DI)
+	VFMADD213PS  1024(DI), Y13, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  960(DI), Y13, Y8
+	VMOVUPS      Y8, 960(DI)
+	VFMADD213PS  896(DI), Y13, Y10
+	VMOVUPS      Y10, 896(DI)
+	VFMADD213PS  832(DI), Y13, Y12
+	VMOVUPS      Y12, 832(DI)
 	VPMOVSXBD    40(R13), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  992(DI), Y4, Y5
-	VMOVUPS      Y5, 992(DI)
-	VFMADD213PS  928(DI), Y4, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y4, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y4, Y11
-	VMOVUPS      Y11, 800(DI)
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
+	VFMADD213PS  1056(DI), Y4, Y5
+	VMOVUPS      Y5, 1056(DI)
+	VFMADD213PS  992(DI), Y4, Y7
+	VMOVUPS      Y7, 992(DI)
+	VFMADD213PS  928(DI), Y4, Y9
+	VMOVUPS      Y9, 928(DI)
+	VFMADD213PS  864(DI), Y4, Y11
+	VMOVUPS      Y11, 864(DI)
+	VFMADD213PS  800(DI), Y4, Y3
+	VMOVUPS      Y3, 800(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Y3
 	VMULPS       Y3, Y2, Y2
 	VCVTPH2PS    (R10), Y4
-	VFMADD213PS  640(DI), Y4, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       992(DI), Y3, Y2
-	VCVTPH2PS    16(R10), Y3
-	VFMADD213PS  704(DI), Y3, Y2
+	VFMADD213PS  704(DI), Y4, Y2
 	VMOVUPS      Y2, 704(DI)
+	VMULPS       1056(DI), Y3, Y2
+	VCVTPH2PS    16(R10), Y3
+	VFMADD213PS  768(DI), Y3, Y2
+	VMOVUPS      Y2, 768(DI)
 	VPBROADCASTD 548(R11), Y2
-	VMULPS       960(DI), Y2, Y5
-	VFMADD213PS  544(DI), Y4, Y5
-	VMOVUPS      Y5, 544(DI)
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VMULPS       1024(DI), Y2, Y5
+	VFMADD213PS  608(DI), Y4, Y5
+	VMOVUPS      Y5, 608(DI)
+	VMULPS       992(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 840(R11), Y2
+	VMULPS       960(DI), Y2, Y5
+	VFMADD213PS  480(DI), Y4, Y5
+	VMOVUPS      Y5, 480(DI)
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
+	VPBROADCASTD 1132(R11), Y2
 	VMULPS       896(DI), Y2, Y5
 	VFMADD213PS  416(DI), Y4, Y5
 	VMOVUPS      Y5, 416(DI)
 	VMULPS       864(DI), Y2, Y2
 	VFMADD213PS  448(DI), Y3, Y2
 	VMOVUPS      Y2, 448(DI)
-	VPBROADCASTD 1132(R11), Y2
+	VPBROADCASTD 1424(R11), Y2
 	VMULPS       832(DI), Y2, Y5
 	VFMADD213PS  352(DI), Y4, Y5
 	VMOVUPS      Y5, 352(DI)
 	VMULPS       800(DI), Y2, Y2
 	VFMADD213PS  384(DI), Y3, Y2
 	VMOVUPS      Y2, 384(DI)
-	VPBROADCASTD 1424(R11), Y2
-	VMULPS       768(DI), Y2, Y5
-	VFMADD213PS  288(DI), Y4, Y5
-	VMOVUPS      Y5, 288(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
@@ -4107,66 +4107,66 @@ group4:
 block3_end:
 	IMUL3Q  $+5, SI, R8
 	MOVQ    R8, R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    672(DI), R10
+	MOVQ    736(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, (R9)
 	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 768(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	LEAQ    1(R8), R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    672(DI), R10
+	MOVQ    736(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	LEAQ    2(R8), R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
+	MOVQ    736(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    3(R8), R9
 	MOVQ    672(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    736(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R9)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R9)
-	LEAQ    3(R8), R9
-	MOVQ    608(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    672(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	ADDQ    $+4, R8
-	MOVQ    608(DI), R9
+	MOVQ    672(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
+	MOVQ    736(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

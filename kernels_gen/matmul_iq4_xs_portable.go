@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_iq4_xs_portable_1x1: column: unroll(4)
+// matmul_iq4_xs_portable_1x1: loops
 func matmul_iq4_xs_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_iq4_xs_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v16 := int32(0); v16 < v0; v16++ { // row
 		v17 := int32(uint32(v16) / uint32(int32(16)))
 		v18 := v17 * v2
@@ -270,7 +270,7 @@ func matmul_iq4_xs_portable_1x1(args *abi.Args) {
 			}
 			v33 := v32
 			_ = v33
-			v266 := v28 * v3
+			v266 := v28 * v6
 			v267 := v266 * int32(4)
 			v268 := v26 + v267
 			*(*float32)(unsafe.Add(outPtr, int(v268))) = v33
@@ -278,7 +278,7 @@ func matmul_iq4_xs_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_iq4_xs_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_iq4_xs_portable_1x4: token: tile(4)
 func matmul_iq4_xs_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -286,7 +286,7 @@ func matmul_iq4_xs_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v17 := v1 + int32(3)
 	v18 := int32(uint32(v17) / uint32(int32(4)))
 	for v21 := int32(0); v21 < v0; v21++ { // row
@@ -846,10 +846,10 @@ func matmul_iq4_xs_portable_1x4(args *abi.Args) {
 			}
 			v45, v46, v47, v48 := v41, v42, v43, v44
 			_, _, _, _ = v45, v46, v47, v48
-			v587 := v34 * v3
-			v588 := v35 * v3
-			v589 := v36 * v3
-			v590 := v37 * v3
+			v587 := v34 * v6
+			v588 := v35 * v6
+			v589 := v36 * v6
+			v590 := v37 * v6
 			v591 := v587 * int32(4)
 			v592 := v588 * int32(4)
 			v593 := v589 * int32(4)

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_iq4_xs_sdot_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_iq4_xs_sdot_16x1p2: group: unroll(2); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_iq4_xs_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -22,34 +22,34 @@ TEXT ·matmul_iq4_xs_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -59,7 +59,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -519,28 +519,28 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_iq4_xs_sdot_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_iq4_xs_sdot_32x1p1: group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_iq4_xs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -555,72 +555,72 @@ TEXT ·matmul_iq4_xs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf900d004 // str x4, [x0, #416]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900c805 // str x5, [x0, #400]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -630,7 +630,7 @@ token2:
 block3:
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf940d008 // ldr x8, [x0, #416]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0x9b037cc9 // mul x9, x6, x3
@@ -1421,21 +1421,21 @@ group4:
 	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
 	WORD $0xfd4000e8 // ldr d8, [x7, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d804809 // str q9, [x0, #288]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
 	WORD $0xfd4004e8 // ldr d8, [x7, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x3d805c09 // str q9, [x0, #368]
 	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
 	WORD $0xfd4008e8 // ldr d8, [x7, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x3d806009 // str q9, [x0, #384]
 	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
 	WORD $0xfd400ce8 // ldr d8, [x7, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -1447,50 +1447,50 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x8b0500c6 // add x6, x6, x5
 	WORD $0x3d8000c2 // str q2, [x6, #0]
 	WORD $0x3d8004c3 // str q3, [x6, #16]
 	WORD $0x3d8008c4 // str q4, [x6, #32]
 	WORD $0x3d800cc5 // str q5, [x6, #48]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8008a2 // str q2, [x5, #32]
 	WORD $0x3d800ca6 // str q6, [x5, #48]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_iq4_xs_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_iq4_xs_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1506,10 +1506,10 @@ TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1518,25 +1518,25 @@ TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1546,7 +1546,7 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940880a // ldr x10, [x0, #272]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1903,22 +1903,22 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_iq4_xs_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_iq4_xs_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1934,10 +1934,10 @@ TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf900b803 // str x3, [x0, #368]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1946,25 +1946,25 @@ TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1974,8 +1974,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940980a // ldr x10, [x0, #304]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1985,29 +1993,21 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d802c02 // str q2, [x0, #176]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2031,19 +2031,19 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80900b // str q11, [x0, #576]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d808c0b // str q11, [x0, #560]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d807c0b // str q11, [x0, #496]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -2403,45 +2403,45 @@ group4:
 	WORD $0x4e3bcdc2 // fmla v2.4s, v14.4s, v27.4s
 	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
 	WORD $0x4e3bceca // fmla v10.4s, v22.4s, v27.4s
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
-	WORD $0x3d80840e // str q14, [x0, #528]
+	WORD $0x3d80940e // str q14, [x0, #592]
 	WORD $0xbd4025ce // ldr s14, [x14, #36]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e2ecde3 // fmla v3.4s, v15.4s, v14.4s
 	WORD $0x4e2ece67 // fmla v7.4s, v19.4s, v14.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e2eceef // fmla v15.4s, v23.4s, v14.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3d80a00f // str q15, [x0, #640]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80800f // str q15, [x0, #512]
+	WORD $0x3d80900f // str q15, [x0, #576]
 	WORD $0xbd4029cb // ldr s11, [x14, #40]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce04 // fmla v4.4s, v16.4s, v11.4s
 	WORD $0x4e2bce88 // fmla v8.4s, v20.4s, v11.4s
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4e2bcf0e // fmla v14.4s, v24.4s, v11.4s
-	WORD $0x3d808c0e // str q14, [x0, #560]
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3d809c0e // str q14, [x0, #624]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
-	WORD $0x3d807c0e // str q14, [x0, #496]
+	WORD $0x3d808c0e // str q14, [x0, #560]
 	WORD $0xbd402dcb // ldr s11, [x14, #44]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce25 // fmla v5.4s, v17.4s, v11.4s
 	WORD $0x4e2bcea9 // fmla v9.4s, v21.4s, v11.4s
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x4e2bcf2c // fmla v12.4s, v25.4s, v11.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x3d80980c // str q12, [x0, #608]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
-	WORD $0x3d80780c // str q12, [x0, #480]
+	WORD $0x3d80880c // str q12, [x0, #544]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -2451,88 +2451,88 @@ group4:
 	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
 	WORD $0xfd40016c // ldr d12, [x11, #0]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x4e2ccc4d // fmla v13.4s, v2.4s, v12.4s
-	WORD $0x3d80680d // str q13, [x0, #416]
+	WORD $0x3d80780d // str q13, [x0, #480]
 	WORD $0x6e2bdc62 // fmul v2.4s, v3.4s, v11.4s
 	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
 	WORD $0x4e23cc4d // fmla v13.4s, v2.4s, v3.4s
-	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x3d807c0d // str q13, [x0, #496]
 	WORD $0x6e2bdc82 // fmul v2.4s, v4.4s, v11.4s
 	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x4e24cc4d // fmla v13.4s, v2.4s, v4.4s
-	WORD $0x3d80700d // str q13, [x0, #448]
+	WORD $0x3d80800d // str q13, [x0, #512]
 	WORD $0x6e2bdca2 // fmul v2.4s, v5.4s, v11.4s
 	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2ccccb // fmla v11.4s, v6.4s, v12.4s
-	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6e22dd22 // fmul v2.4s, v9.4s, v2.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x4e2cccc7 // fmla v7.4s, v6.4s, v12.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc02c07 // ldr q7, [x0, #176]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e2cccc7 // fmla v7.4s, v6.4s, v12.4s
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -2545,6 +2545,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
@@ -2553,55 +2566,42 @@ block3_end:
 	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_avx2_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_mxfp4_avx2_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_mxfp4_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,7 +23,7 @@ TEXT ·matmul_mxfp4_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -31,44 +31,44 @@ TEXT ·matmul_mxfp4_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 576(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -76,16 +76,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -302,59 +302,59 @@ block3:
 	VPSLLD       $0x17, Y11, Y12
 	VPMOVZXBD    8(R13), Y13
 	VPSLLD       $0x17, Y13, Y14
-	VPADDD       512(DI), Y8, Y8
-	VPADDD       512(DI), Y10, Y10
-	VPADDD       512(DI), Y12, Y12
-	VPADDD       512(DI), Y14, Y14
+	VPADDD       576(DI), Y8, Y8
+	VPADDD       576(DI), Y10, Y10
+	VPADDD       576(DI), Y12, Y12
+	VPADDD       576(DI), Y14, Y14
 	VPSLLD       $0x15, Y7, Y7
 	VPSLLD       $0x15, Y9, Y9
 	VPSLLD       $0x15, Y11, Y11
 	VPSLLD       $0x15, Y13, Y13
-	VPADDD       544(DI), Y7, Y7
+	VPADDD       608(DI), Y7, Y7
 	VPMAXSD      Y7, Y8, Y7
-	VPADDD       544(DI), Y9, Y8
+	VPADDD       608(DI), Y9, Y8
 	VPMAXSD      Y8, Y10, Y8
-	VPADDD       544(DI), Y11, Y9
+	VPADDD       608(DI), Y11, Y9
 	VPMAXSD      Y9, Y12, Y9
-	VPADDD       544(DI), Y13, Y10
+	VPADDD       608(DI), Y13, Y10
 	VPMAXSD      Y10, Y14, Y10
-	VFMADD213PS  448(DI), Y7, Y3
-	VMOVUPS      Y3, 448(DI)
-	VFMADD213PS  480(DI), Y8, Y4
-	VMOVUPS      Y4, 480(DI)
-	VFMADD213PS  384(DI), Y9, Y5
-	VMOVUPS      Y5, 384(DI)
-	VFMADD213PS  416(DI), Y10, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  512(DI), Y7, Y3
+	VMOVUPS      Y3, 512(DI)
+	VFMADD213PS  544(DI), Y8, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y9, Y5
+	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -362,18 +362,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_mxfp4_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_mxfp4_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -383,7 +383,7 @@ TEXT ·matmul_mxfp4_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -391,44 +391,44 @@ TEXT ·matmul_mxfp4_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 576(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -436,16 +436,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -662,59 +662,59 @@ block3:
 	VPSLLD       $0x17, Y11, Y12
 	VPMOVZXBD    8(R13), Y13
 	VPSLLD       $0x17, Y13, Y14
-	VPADDD       512(DI), Y8, Y8
-	VPADDD       512(DI), Y10, Y10
-	VPADDD       512(DI), Y12, Y12
-	VPADDD       512(DI), Y14, Y14
+	VPADDD       576(DI), Y8, Y8
+	VPADDD       576(DI), Y10, Y10
+	VPADDD       576(DI), Y12, Y12
+	VPADDD       576(DI), Y14, Y14
 	VPSLLD       $0x15, Y7, Y7
 	VPSLLD       $0x15, Y9, Y9
 	VPSLLD       $0x15, Y11, Y11
 	VPSLLD       $0x15, Y13, Y13
-	VPADDD       544(DI), Y7, Y7
+	VPADDD       608(DI), Y7, Y7
 	VPMAXSD      Y7, Y8, Y7
-	VPADDD       544(DI), Y9, Y8
+	VPADDD       608(DI), Y9, Y8
 	VPMAXSD      Y8, Y10, Y8
-	VPADDD       544(DI), Y11, Y9
+	VPADDD       608(DI), Y11, Y9
 	VPMAXSD      Y9, Y12, Y9
-	VPADDD       544(DI), Y13, Y10
+	VPADDD       608(DI), Y13, Y10
 	VPMAXSD      Y10, Y14, Y10
-	VFMADD213PS  448(DI), Y7, Y3
-	VMOVUPS      Y3, 448(DI)
-	VFMADD213PS  480(DI), Y8, Y4
-	VMOVUPS      Y4, 480(DI)
-	VFMADD213PS  384(DI), Y9, Y5
-	VMOVUPS      Y5, 384(DI)
-	VFMADD213PS  416(DI), Y10, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  512(DI), Y7, Y3
+	VMOVUPS      Y3, 512(DI)
+	VFMADD213PS  544(DI), Y8, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y9, Y5
+	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -722,11 +722,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_mxfp4_avx2_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_mxfp4_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -748,16 +748,16 @@ TEXT ·matmul_mxfp4_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -765,10 +765,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -924,7 +924,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -932,133 +932,133 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_mxfp4_avx2_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_mxfp4_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1920(DI)
+	VMOVUPS      Y0, 1984(DI)
 	MOVQ         $0x1c18161413121110, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x04080a0c0d0e0f10, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VINSERTI128  $0x01, X0, Y0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 768(DI)
+	VMOVUPS      Y1, 832(DI)
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 704(DI)
+	VMOVUPS      Y1, 768(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 736(DI)
+	VMOVUPS      Y1, 800(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
-	MOVQ   $+0, R9
 	MOVQ   R9, 416(DI)
+	MOVQ   $+0, R9
+	MOVQ   R9, 480(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 384(DI)
-	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 448(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 480(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 576(DI)
+	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 608(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 640(DI)
-	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 736(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R10, R11
-	MOVQ         576(DI), R12
+	MOVQ         640(DI), R12
 	ADDQ         R11, R12
-	VMOVUPS      1920(DI), Y1
+	VMOVUPS      1984(DI), Y1
 	VPAND        16(R12), Y1, Y1
-	VMOVUPS      1920(DI), Y2
+	VMOVUPS      1984(DI), Y2
 	VPAND        48(R12), Y2, Y2
 	LEAQ         (SI)(R11*1), R13
-	VMOVUPS      1920(DI), Y3
+	VMOVUPS      1984(DI), Y3
 	VPAND        16(R13), Y3, Y3
-	VMOVUPS      1920(DI), Y4
+	VMOVUPS      1984(DI), Y4
 	VPAND        48(R13), Y4, Y4
 	LEAQ         (R8)(R11*1), R14
-	VMOVUPS      1920(DI), Y5
+	VMOVUPS      1984(DI), Y5
 	VPAND        16(R14), Y5, Y5
-	VMOVUPS      1920(DI), Y6
+	VMOVUPS      1984(DI), Y6
 	VPAND        48(R14), Y6, Y6
 	LEAQ         (DX)(R11*1), R11
-	VMOVUPS      1920(DI), Y7
+	VMOVUPS      1984(DI), Y7
 	VPAND        16(R11), Y7, Y7
-	VMOVUPS      1920(DI), Y8
+	VMOVUPS      1984(DI), Y8
 	VPAND        48(R11), Y8, Y8
 	VPSHUFB      Y1, Y0, Y1
 	VPSHUFB      Y2, Y0, Y2
@@ -1079,11 +1079,11 @@ block3:
 	VPMADDUBSW   Y9, Y4, Y4
 	VPMADDUBSW   Y9, Y5, Y5
 	VPMADDUBSW   Y9, Y6, Y6
-	VMOVUPS      Y6, 864(DI)
+	VMOVUPS      Y6, 928(DI)
 	VPMADDUBSW   Y9, Y7, Y6
-	VMOVUPS      Y6, 832(DI)
+	VMOVUPS      Y6, 896(DI)
 	VPMADDUBSW   Y9, Y8, Y6
-	VMOVUPS      Y6, 800(DI)
+	VMOVUPS      Y6, 864(DI)
 	VMOVUPS      16(R12), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VMOVUPS      48(R12), Y7
@@ -1100,14 +1100,14 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      48(R11), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1920(DI), Y6, Y6
-	VPAND        1920(DI), Y7, Y7
-	VPAND        1920(DI), Y8, Y8
-	VPAND        1920(DI), Y9, Y9
-	VPAND        1920(DI), Y10, Y10
-	VPAND        1920(DI), Y11, Y11
-	VPAND        1920(DI), Y12, Y12
-	VPAND        1920(DI), Y13, Y13
+	VPAND        1984(DI), Y6, Y6
+	VPAND        1984(DI), Y7, Y7
+	VPAND        1984(DI), Y8, Y8
+	VPAND        1984(DI), Y9, Y9
+	VPAND        1984(DI), Y10, Y10
+	VPAND        1984(DI), Y11, Y11
+	VPAND        1984(DI), Y12, Y12
+	VPAND        1984(DI), Y13, Y13
 	VPSHUFB      Y6, Y0, Y6
 	VPSHUFB      Y7, Y0, Y7
 	VPSHUFB      Y8, Y0, Y8
@@ -1125,32 +1125,32 @@ block3:
 	VPADDW       Y6, Y3, Y3
 	VPMADDUBSW   Y14, Y9, Y6
 	VPADDW       Y6, Y4, Y4
-	VMOVUPS      Y4, 928(DI)
+	VMOVUPS      Y4, 992(DI)
 	VPMADDUBSW   Y14, Y10, Y4
 	VPADDW       Y4, Y5, Y4
-	VMOVUPS      Y4, 960(DI)
+	VMOVUPS      Y4, 1024(DI)
 	VPMADDUBSW   Y14, Y11, Y4
-	VPADDW       864(DI), Y4, Y4
-	VMOVUPS      Y4, 896(DI)
+	VPADDW       928(DI), Y4, Y4
+	VMOVUPS      Y4, 960(DI)
 	VPMADDUBSW   Y14, Y12, Y4
-	VPADDW       832(DI), Y4, Y4
+	VPADDW       896(DI), Y4, Y4
 	VPMADDUBSW   Y14, Y13, Y5
-	VPADDW       800(DI), Y5, Y5
-	VMOVUPS      1920(DI), Y6
+	VPADDW       864(DI), Y5, Y5
+	VMOVUPS      1984(DI), Y6
 	VPAND        80(R12), Y6, Y6
-	VMOVUPS      1920(DI), Y7
+	VMOVUPS      1984(DI), Y7
 	VPAND        112(R12), Y7, Y7
-	VMOVUPS      1920(DI), Y8
+	VMOVUPS      1984(DI), Y8
 	VPAND        80(R13), Y8, Y8
-	VMOVUPS      1920(DI), Y9
+	VMOVUPS      1984(DI), Y9
 	VPAND        112(R13), Y9, Y9
-	VMOVUPS      1920(DI), Y10
+	VMOVUPS      1984(DI), Y10
 	VPAND        80(R14), Y10, Y10
-	VMOVUPS      1920(DI), Y11
+	VMOVUPS      1984(DI), Y11
 	VPAND        112(R14), Y11, Y11
-	VMOVUPS      1920(DI), Y12
+	VMOVUPS      1984(DI), Y12
 	VPAND        80(R11), Y12, Y12
-	VMOVUPS      1920(DI), Y13
+	VMOVUPS      1984(DI), Y13
 	VPAND        112(R11), Y13, Y13
 	VPSHUFB      Y6, Y0, Y6
 	VPSHUFB      Y7, Y0, Y7
@@ -1163,23 +1163,23 @@ block3:
 	VPBROADCASTD 8(R15), Y14
 	VPMADDUBSW   Y14, Y6, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      Y1, 1056(DI)
+	VMOVUPS      Y1, 1120(DI)
 	VPMADDUBSW   Y14, Y7, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y14, Y8, Y2
 	VPADDW       Y2, Y3, Y2
 	VPMADDUBSW   Y14, Y9, Y3
-	VPADDW       928(DI), Y3, Y3
+	VPADDW       992(DI), Y3, Y3
 	VPMADDUBSW   Y14, Y10, Y6
-	VPADDW       960(DI), Y6, Y6
+	VPADDW       1024(DI), Y6, Y6
 	VPMADDUBSW   Y14, Y11, Y7
-	VPADDW       896(DI), Y7, Y7
+	VPADDW       960(DI), Y7, Y7
 	VPMADDUBSW   Y14, Y12, Y8
 	VPADDW       Y8, Y4, Y4
-	VMOVUPS      Y4, 992(DI)
+	VMOVUPS      Y4, 1056(DI)
 	VPMADDUBSW   Y14, Y13, Y4
 	VPADDW       Y4, Y5, Y4
-	VMOVUPS      Y4, 1024(DI)
+	VMOVUPS      Y4, 1088(DI)
 	VMOVUPS      80(R12), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VMOVUPS      112(R12), Y5
@@ -1196,14 +1196,14 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      112(R11), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1920(DI), Y4, Y4
-	VPAND        1920(DI), Y5, Y5
-	VPAND        1920(DI), Y8, Y8
-	VPAND        1920(DI), Y9, Y9
-	VPAND        1920(DI), Y10, Y10
-	VPAND        1920(DI), Y11, Y11
-	VPAND        1920(DI), Y12, Y12
-	VPAND        1920(DI), Y13, Y13
+	VPAND        1984(DI), Y4, Y4
+	VPAND        1984(DI), Y5, Y5
+	VPAND        1984(DI), Y8, Y8
+	VPAND        1984(DI), Y9, Y9
+	VPAND        1984(DI), Y10, Y10
+	VPAND        1984(DI), Y11, Y11
+	VPAND        1984(DI), Y12, Y12
+	VPAND        1984(DI), Y13, Y13
 	VPSHUFB      Y4, Y0, Y4
 	VPSHUFB      Y5, Y0, Y5
 	VPSHUFB      Y8, Y0, Y8
@@ -1214,7 +1214,7 @@ block3:
 	VPSHUFB      Y13, Y0, Y13
 	VPBROADCASTD 12(R15), Y14
 	VPMADDUBSW   Y14, Y4, Y4
-	VPADDW       1056(DI), Y4, Y4
+	VPADDW       1120(DI), Y4, Y4
 	VPMADDUBSW   Y14, Y5, Y5
 	VPADDW       Y5, Y1, Y1
 	VPMADDUBSW   Y14, Y8, Y5
@@ -1226,49 +1226,49 @@ block3:
 	VPMADDUBSW   Y14, Y11, Y6
 	VPADDW       Y6, Y7, Y6
 	VPMADDUBSW   Y14, Y12, Y7
-	VPADDW       992(DI), Y7, Y7
+	VPADDW       1056(DI), Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y8
-	VPADDW       1024(DI), Y8, Y8
-	VPMADDWD     768(DI), Y4, Y4
-	VPMADDWD     768(DI), Y1, Y1
-	VPMADDWD     768(DI), Y2, Y2
-	VPMADDWD     768(DI), Y3, Y3
-	VPMADDWD     768(DI), Y5, Y5
-	VPMADDWD     768(DI), Y6, Y6
-	VPMADDWD     768(DI), Y7, Y7
-	VPMADDWD     768(DI), Y8, Y8
+	VPADDW       1088(DI), Y8, Y8
+	VPMADDWD     832(DI), Y4, Y4
+	VPMADDWD     832(DI), Y1, Y1
+	VPMADDWD     832(DI), Y2, Y2
+	VPMADDWD     832(DI), Y3, Y3
+	VPMADDWD     832(DI), Y5, Y5
+	VPMADDWD     832(DI), Y6, Y6
+	VPMADDWD     832(DI), Y7, Y7
+	VPMADDWD     832(DI), Y8, Y8
 	VPBROADCASTD 36(R15), Y9
 	VPADDD       Y4, Y9, Y4
-	VMOVUPS      Y4, 1312(DI)
+	VMOVUPS      Y4, 1376(DI)
 	VPADDD       Y1, Y9, Y1
-	VMOVUPS      Y1, 1280(DI)
+	VMOVUPS      Y1, 1344(DI)
 	VPADDD       Y2, Y9, Y1
-	VMOVUPS      Y1, 1248(DI)
+	VMOVUPS      Y1, 1312(DI)
 	VPADDD       Y3, Y9, Y1
-	VMOVUPS      Y1, 1216(DI)
+	VMOVUPS      Y1, 1280(DI)
 	VPADDD       Y5, Y9, Y1
-	VMOVUPS      Y1, 1184(DI)
+	VMOVUPS      Y1, 1248(DI)
 	VPADDD       Y6, Y9, Y1
-	VMOVUPS      Y1, 1152(DI)
+	VMOVUPS      Y1, 1216(DI)
 	VPADDD       Y7, Y9, Y1
-	VMOVUPS      Y1, 1120(DI)
+	VMOVUPS      Y1, 1184(DI)
 	VPADDD       Y8, Y9, Y1
-	VMOVUPS      Y1, 1088(DI)
-	VMOVUPS      1920(DI), Y1
+	VMOVUPS      Y1, 1152(DI)
+	VMOVUPS      1984(DI), Y1
 	VPAND        144(R12), Y1, Y1
-	VMOVUPS      1920(DI), Y2
+	VMOVUPS      1984(DI), Y2
 	VPAND        176(R12), Y2, Y2
-	VMOVUPS      1920(DI), Y3
+	VMOVUPS      1984(DI), Y3
 	VPAND        144(R13), Y3, Y3
-	VMOVUPS      1920(DI), Y4
+	VMOVUPS      1984(DI), Y4
 	VPAND        176(R13), Y4, Y4
-	VMOVUPS      1920(DI), Y5
+	VMOVUPS      1984(DI), Y5
 	VPAND        144(R14), Y5, Y5
-	VMOVUPS      1920(DI), Y6
+	VMOVUPS      1984(DI), Y6
 	VPAND        176(R14), Y6, Y6
-	VMOVUPS      1920(DI), Y7
+	VMOVUPS      1984(DI), Y7
 	VPAND        144(R11), Y7, Y7
-	VMOVUPS      1920(DI), Y8
+	VMOVUPS      1984(DI), Y8
 	VPAND        176(R11), Y8, Y8
 	VPSHUFB      Y1, Y0, Y1
 	VPSHUFB      Y2, Y0, Y2
@@ -1285,11 +1285,11 @@ block3:
 	VPMADDUBSW   Y9, Y4, Y4
 	VPMADDUBSW   Y9, Y5, Y5
 	VPMADDUBSW   Y9, Y6, Y6
-	VMOVUPS      Y6, 1408(DI)
+	VMOVUPS      Y6, 1472(DI)
 	VPMADDUBSW   Y9, Y7, Y6
-	VMOVUPS      Y6, 1376(DI)
+	VMOVUPS      Y6, 1440(DI)
 	VPMADDUBSW   Y9, Y8, Y6
-	VMOVUPS      Y6, 1344(DI)
+	VMOVUPS      Y6, 1408(DI)
 	VMOVUPS      144(R12), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VMOVUPS      176(R12), Y7
@@ -1306,14 +1306,14 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      176(R11), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1920(DI), Y6, Y6
-	VPAND        1920(DI), Y7, Y7
-	VPAND        1920(DI), Y8, Y8
-	VPAND        1920(DI), Y9, Y9
-	VPAND        1920(DI), Y10, Y10
-	VPAND        1920(DI), Y11, Y11
-	VPAND        1920(DI), Y12, Y12
-	VPAND        1920(DI), Y13, Y13
+	VPAND        1984(DI), Y6, Y6
+	VPAND        1984(DI), Y7, Y7
+	VPAND        1984(DI), Y8, Y8
+	VPAND        1984(DI), Y9, Y9
+	VPAND        1984(DI), Y10, Y10
+	VPAND        1984(DI), Y11, Y11
+	VPAND        1984(DI), Y12, Y12
+	VPAND        1984(DI), Y13, Y13
 	VPSHUFB      Y6, Y0, Y6
 	VPSHUFB      Y7, Y0, Y7
 	VPSHUFB      Y8, Y0, Y8
@@ -1334,29 +1334,29 @@ block3:
 	VPMADDUBSW   Y14, Y10, Y6
 	VPADDW       Y6, Y5, Y5
 	VPMADDUBSW   Y14, Y11, Y6
-	VPADDW       1408(DI), Y6, Y6
-	VMOVUPS      Y6, 1504(DI)
+	VPADDW       1472(DI), Y6, Y6
+	VMOVUPS      Y6, 1568(DI)
 	VPMADDUBSW   Y14, Y12, Y6
-	VPADDW       1376(DI), Y6, Y6
-	VMOVUPS      Y6, 1440(DI)
+	VPADDW       1440(DI), Y6, Y6
+	VMOVUPS      Y6, 1504(DI)
 	VPMADDUBSW   Y14, Y13, Y6
-	VPADDW       1344(DI), Y6, Y6
-	VMOVUPS      Y6, 1472(DI)
-	VMOVUPS      1920(DI), Y6
+	VPADDW       1408(DI), Y6, Y6
+	VMOVUPS      Y6, 1536(DI)
+	VMOVUPS      1984(DI), Y6
 	VPAND        208(R12), Y6, Y6
-	VMOVUPS      1920(DI), Y7
+	VMOVUPS      1984(DI), Y7
 	VPAND        240(R12), Y7, Y7
-	VMOVUPS      1920(DI), Y8
+	VMOVUPS      1984(DI), Y8
 	VPAND        208(R13), Y8, Y8
-	VMOVUPS      1920(DI), Y9
+	VMOVUPS      1984(DI), Y9
 	VPAND        240(R13), Y9, Y9
-	VMOVUPS      1920(DI), Y10
+	VMOVUPS      1984(DI), Y10
 	VPAND        208(R14), Y10, Y10
-	VMOVUPS      1920(DI), Y11
+	VMOVUPS      1984(DI), Y11
 	VPAND        240(R14), Y11, Y11
-	VMOVUPS      1920(DI), Y12
+	VMOVUPS      1984(DI), Y12
 	VPAND        208(R11), Y12, Y12
-	VMOVUPS      1920(DI), Y13
+	VMOVUPS      1984(DI), Y13
 	VPAND        240(R11), Y13, Y13
 	VPSHUFB      Y6, Y0, Y6
 	VPSHUFB      Y7, Y0, Y7
@@ -1377,15 +1377,15 @@ block3:
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y14, Y10, Y6
 	VPADDW       Y6, Y5, Y5
-	VMOVUPS      Y5, 1600(DI)
+	VMOVUPS      Y5, 1664(DI)
 	VPMADDUBSW   Y14, Y11, Y5
-	VPADDW       1504(DI), Y5, Y5
+	VPADDW       1568(DI), Y5, Y5
 	VPMADDUBSW   Y14, Y12, Y6
-	VPADDW       1440(DI), Y6, Y6
-	VMOVUPS      Y6, 1536(DI)
+	VPADDW       1504(DI), Y6, Y6
+	VMOVUPS      Y6, 1600(DI)
 	VPMADDUBSW   Y14, Y13, Y6
-	VPADDW       1472(DI), Y6, Y6
-	VMOVUPS      Y6, 1568(DI)
+	VPADDW       1536(DI), Y6, Y6
+	VMOVUPS      Y6, 1632(DI)
 	VMOVUPS      208(R12), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VMOVUPS      240(R12), Y7
@@ -1402,14 +1402,14 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      240(R11), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1920(DI), Y6, Y6
-	VPAND        1920(DI), Y7, Y7
-	VPAND        1920(DI), Y8, Y8
-	VPAND        1920(DI), Y9, Y9
-	VPAND        1920(DI), Y10, Y10
-	VPAND        1920(DI), Y11, Y11
-	VPAND        1920(DI), Y12, Y12
-	VPAND        1920(DI), Y13, Y13
+	VPAND        1984(DI), Y6, Y6
+	VPAND        1984(DI), Y7, Y7
+	VPAND        1984(DI), Y8, Y8
+	VPAND        1984(DI), Y9, Y9
+	VPAND        1984(DI), Y10, Y10
+	VPAND        1984(DI), Y11, Y11
+	VPAND        1984(DI), Y12, Y12
+	VPAND        1984(DI), Y13, Y13
 	VPSHUFB      Y6, Y0, Y6
 	VPSHUFB      Y7, Y0, Y7
 	VPSHUFB      Y8, Y0, Y8
@@ -1428,29 +1428,29 @@ block3:
 	VPMADDUBSW   Y14, Y9, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y14, Y10, Y6
-	VPADDW       1600(DI), Y6, Y6
+	VPADDW       1664(DI), Y6, Y6
 	VPMADDUBSW   Y14, Y11, Y7
 	VPADDW       Y7, Y5, Y5
 	VPMADDUBSW   Y14, Y12, Y7
-	VPADDW       1536(DI), Y7, Y7
+	VPADDW       1600(DI), Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y8
-	VPADDW       1568(DI), Y8, Y8
-	VPMADDWD     768(DI), Y1, Y1
-	VPADDD       1312(DI), Y1, Y1
-	VPMADDWD     768(DI), Y2, Y2
-	VPADDD       1280(DI), Y2, Y2
-	VPMADDWD     768(DI), Y3, Y3
-	VPADDD       1248(DI), Y3, Y3
-	VPMADDWD     768(DI), Y4, Y4
-	VPADDD       1216(DI), Y4, Y4
-	VPMADDWD     768(DI), Y6, Y6
-	VPADDD       1184(DI), Y6, Y6
-	VPMADDWD     768(DI), Y5, Y5
-	VPADDD       1152(DI), Y5, Y5
-	VPMADDWD     768(DI), Y7, Y7
-	VPADDD       1120(DI), Y7, Y7
-	VPMADDWD     768(DI), Y8, Y8
-	VPADDD       1088(DI), Y8, Y8
+	VPADDW       1632(DI), Y8, Y8
+	VPMADDWD     832(DI), Y1, Y1
+	VPADDD       1376(DI), Y1, Y1
+	VPMADDWD     832(DI), Y2, Y2
+	VPADDD       1344(DI), Y2, Y2
+	VPMADDWD     832(DI), Y3, Y3
+	VPADDD       1312(DI), Y3, Y3
+	VPMADDWD     832(DI), Y4, Y4
+	VPADDD       1280(DI), Y4, Y4
+	VPMADDWD     832(DI), Y6, Y6
+	VPADDD       1248(DI), Y6, Y6
+	VPMADDWD     832(DI), Y5, Y5
+	VPADDD       1216(DI), Y5, Y5
+	VPMADDWD     832(DI), Y7, Y7
+	VPADDD       1184(DI), Y7, Y7
+	VPMADDWD     832(DI), Y8, Y8
+	VPADDD       1152(DI), Y8, Y8
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
@@ -1461,24 +1461,24 @@ block3:
 	VCVTDQ2PS    Y8, Y8
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y1, Y1
-	VMOVUPS      Y1, 1696(DI)
-	VMULPS       Y9, Y2, Y1
-	VMOVUPS      Y1, 1728(DI)
-	VMULPS       Y9, Y3, Y1
-	VMOVUPS      Y1, 1792(DI)
-	VMULPS       Y9, Y4, Y1
 	VMOVUPS      Y1, 1760(DI)
-	VMULPS       Y9, Y6, Y1
-	VMOVUPS      Y1, 1824(DI)
-	VMULPS       Y9, Y5, Y1
+	VMULPS       Y9, Y2, Y1
+	VMOVUPS      Y1, 1792(DI)
+	VMULPS       Y9, Y3, Y1
 	VMOVUPS      Y1, 1856(DI)
-	VMULPS       Y9, Y7, Y1
-	VMOVUPS      Y1, 1632(DI)
-	VMULPS       Y9, Y8, Y1
-	VMOVUPS      Y1, 1664(DI)
-	VPMOVZXBD    (R12), Y1
+	VMULPS       Y9, Y4, Y1
+	VMOVUPS      Y1, 1824(DI)
+	VMULPS       Y9, Y6, Y1
 	VMOVUPS      Y1, 1888(DI)
-	VMOVUPS      1888(DI), Y1
+	VMULPS       Y9, Y5, Y1
+	VMOVUPS      Y1, 1920(DI)
+	VMULPS       Y9, Y7, Y1
+	VMOVUPS      Y1, 1696(DI)
+	VMULPS       Y9, Y8, Y1
+	VMOVUPS      Y1, 1728(DI)
+	VPMOVZXBD    (R12), Y1
+	VMOVUPS      Y1, 1952(DI)
+	VMOVUPS      1952(DI), Y1
 	VPSLLD       $0x17, Y1, Y1
 	VPMOVZXBD    8(R12), Y2
 	VPSLLD       $0x17, Y2, Y3
@@ -1494,16 +1494,16 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R11), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       704(DI), Y1, Y1
-	VPADDD       704(DI), Y3, Y3
-	VPADDD       704(DI), Y5, Y5
-	VPADDD       704(DI), Y7, Y7
-	VPADDD       704(DI), Y9, Y9
-	VPADDD       704(DI), Y11, Y11
-	VPADDD       704(DI), Y13, Y13
-	VPADDD       704(DI), Y15, Y15
-	VMOVUPS      Y15, 1952(DI)
-	VMOVUPS      1888(DI), Y15
+	VPADDD       768(DI), Y1, Y1
+	VPADDD       768(DI), Y3, Y3
+	VPADDD       768(DI), Y5, Y5
+	VPADDD       768(DI), Y7, Y7
+	VPADDD       768(DI), Y9, Y9
+	VPADDD       768(DI), Y11, Y11
+	VPADDD       768(DI), Y13, Y13
+	VPADDD       768(DI), Y15, Y15
+	VMOVUPS      Y15, 2016(DI)
+	VMOVUPS      1952(DI), Y15
 	VPSLLD       $0x15, Y15, Y15
 	VPSLLD       $0x15, Y2, Y2
 	VPSLLD       $0x15, Y4, Y4
@@ -1512,86 +1512,86 @@ block3:
 	VPSLLD       $0x15, Y10, Y10
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       736(DI), Y15, Y15
+	VPADDD       800(DI), Y15, Y15
 	VPMAXSD      Y15, Y1, Y1
-	VPADDD       736(DI), Y2, Y2
+	VPADDD       800(DI), Y2, Y2
 	VPMAXSD      Y2, Y3, Y2
-	VPADDD       736(DI), Y4, Y3
+	VPADDD       800(DI), Y4, Y3
 	VPMAXSD      Y3, Y5, Y3
-	VPADDD       736(DI), Y6, Y4
+	VPADDD       800(DI), Y6, Y4
 	VPMAXSD      Y4, Y7, Y4
-	VPADDD       736(DI), Y8, Y5
+	VPADDD       800(DI), Y8, Y5
 	VPMAXSD      Y5, Y9, Y5
-	VPADDD       736(DI), Y10, Y6
+	VPADDD       800(DI), Y10, Y6
 	VPMAXSD      Y6, Y11, Y6
-	VPADDD       736(DI), Y12, Y7
+	VPADDD       800(DI), Y12, Y7
 	VPMAXSD      Y7, Y13, Y7
-	VPADDD       736(DI), Y14, Y8
-	VPMAXSD      1952(DI), Y8, Y8
-	VMOVUPS      384(DI), Y9
-	VFMADD231PS  1696(DI), Y1, Y9
-	VMOVUPS      Y9, 384(DI)
-	VMOVUPS      448(DI), Y1
-	VFMADD231PS  1728(DI), Y2, Y1
-	VMOVUPS      Y1, 448(DI)
-	VMOVUPS      480(DI), Y1
-	VFMADD231PS  1792(DI), Y3, Y1
-	VMOVUPS      Y1, 480(DI)
+	VPADDD       800(DI), Y14, Y8
+	VPMAXSD      2016(DI), Y8, Y8
+	VMOVUPS      448(DI), Y9
+	VFMADD231PS  1760(DI), Y1, Y9
+	VMOVUPS      Y9, 448(DI)
 	VMOVUPS      512(DI), Y1
-	VFMADD231PS  1760(DI), Y4, Y1
+	VFMADD231PS  1792(DI), Y2, Y1
 	VMOVUPS      Y1, 512(DI)
 	VMOVUPS      544(DI), Y1
-	VFMADD231PS  1824(DI), Y5, Y1
+	VFMADD231PS  1856(DI), Y3, Y1
 	VMOVUPS      Y1, 544(DI)
+	VMOVUPS      576(DI), Y1
+	VFMADD231PS  1824(DI), Y4, Y1
+	VMOVUPS      Y1, 576(DI)
 	VMOVUPS      608(DI), Y1
-	VFMADD231PS  1856(DI), Y6, Y1
+	VFMADD231PS  1888(DI), Y5, Y1
 	VMOVUPS      Y1, 608(DI)
-	VMOVUPS      640(DI), Y1
-	VFMADD231PS  1632(DI), Y7, Y1
-	VMOVUPS      Y1, 640(DI)
 	VMOVUPS      672(DI), Y1
-	VFMADD231PS  1664(DI), Y8, Y1
+	VFMADD231PS  1920(DI), Y6, Y1
 	VMOVUPS      Y1, 672(DI)
+	VMOVUPS      704(DI), Y1
+	VFMADD231PS  1696(DI), Y7, Y1
+	VMOVUPS      Y1, 704(DI)
+	VMOVUPS      736(DI), Y1
+	VFMADD231PS  1728(DI), Y8, Y1
+	VMOVUPS      Y1, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    416(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    480(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 384(DI), Y1
-	VMOVUPS Y1, (R9)
 	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 480(DI), Y1
-	VMOVUPS Y1, 64(R9)
+	VMOVUPS Y1, (R9)
 	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 96(R9)
+	VMOVUPS Y1, 32(R9)
 	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y1, 64(R9)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 96(R9)
 	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, 160(R9)
-	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 192(R9)
+	VMOVUPS Y1, 128(R9)
 	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 736(DI), Y1
 	VMOVUPS Y1, 224(R9)
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 416(DI)
-	MOVQ    416(DI), R9
+	MOVQ    R9, 480(DI)
+	MOVQ    480(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1599,11 +1599,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_mxfp4_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1621,37 +1621,37 @@ TEXT ·matmul_mxfp4_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 320(DI)
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1661,12 +1661,12 @@ token2:
 	IMUL3Q  $+80, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
+	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
+	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
+	VMOVUPS Y4, 448(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1835,21 +1835,21 @@ block3:
 	VPSLLD       $0x17, Y8, Y9
 	VPMOVZXBD    8(R14), Y10
 	VPSLLD       $0x17, Y10, Y11
-	VPADDD       288(DI), Y9, Y9
-	VPADDD       288(DI), Y11, Y11
+	VPADDD       352(DI), Y9, Y9
+	VPADDD       352(DI), Y11, Y11
 	VPSLLD       $0x15, Y8, Y8
 	VPSLLD       $0x15, Y10, Y10
-	VPADDD       320(DI), Y8, Y8
+	VPADDD       384(DI), Y8, Y8
 	VPMAXSD      Y8, Y9, Y8
-	VPADDD       320(DI), Y10, Y9
+	VPADDD       384(DI), Y10, Y9
 	VPMAXSD      Y9, Y11, Y9
-	VFMADD213PS  416(DI), Y8, Y6
-	VMOVUPS      Y6, 416(DI)
-	VFMADD213PS  352(DI), Y8, Y4
-	VMOVUPS      Y4, 352(DI)
+	VFMADD213PS  480(DI), Y8, Y6
+	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  416(DI), Y8, Y4
+	VMOVUPS      Y4, 416(DI)
 	VFMADD231PS  Y9, Y7, Y3
-	VFMADD213PS  384(DI), Y9, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y9, Y5
+	VMOVUPS      Y5, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -1860,27 +1860,27 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y4
+	VMOVUPS 480(DI), Y4
 	VMOVUPS Y4, (R13)
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+1, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1888,11 +1888,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_mxfp4_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_mxfp4_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1910,13 +1910,13 @@ TEXT ·matmul_mxfp4_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 320(DI)
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -1924,25 +1924,25 @@ TEXT ·matmul_mxfp4_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1952,6 +1952,10 @@ token2:
 	IMUL3Q  $+120, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
@@ -1959,10 +1963,6 @@ token2:
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2066,12 +2066,12 @@ block3:
 	VPBROADCASTD 76(R15), Y9
 	VPADDD       Y8, Y9, Y8
 	VPADDD       Y7, Y9, Y7
-	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y7, 672(DI)
 	VPBROADCASTD 116(R15), Y7
 	VPADDD       Y3, Y7, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 640(DI)
 	VPADDD       Y4, Y7, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	PREFETCHT0   2240(R14)
 	VPAND        144(R14), Y0, Y3
 	VPAND        176(R14), Y0, Y4
@@ -2159,11 +2159,11 @@ block3:
 	VPMADDWD     Y2, Y11, Y7
 	VPADDD       Y7, Y8, Y7
 	VPMADDWD     Y2, Y10, Y8
-	VPADDD       608(DI), Y8, Y8
+	VPADDD       672(DI), Y8, Y8
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
+	VPADDD       640(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
+	VPADDD       608(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -2184,26 +2184,26 @@ block3:
 	VPSLLD       $0x17, Y9, Y10
 	VPMOVZXBD    8(R14), Y11
 	VPSLLD       $0x17, Y11, Y12
-	VPADDD       288(DI), Y10, Y10
-	VPADDD       288(DI), Y12, Y12
+	VPADDD       352(DI), Y10, Y10
+	VPADDD       352(DI), Y12, Y12
 	VPSLLD       $0x15, Y9, Y9
 	VPSLLD       $0x15, Y11, Y11
-	VPADDD       320(DI), Y9, Y9
+	VPADDD       384(DI), Y9, Y9
 	VPMAXSD      Y9, Y10, Y9
-	VPADDD       320(DI), Y11, Y10
+	VPADDD       384(DI), Y11, Y10
 	VPMAXSD      Y10, Y12, Y10
-	VFMADD213PS  480(DI), Y9, Y6
-	VMOVUPS      Y6, 480(DI)
-	VFMADD213PS  416(DI), Y9, Y7
-	VMOVUPS      Y7, 416(DI)
-	VFMADD213PS  352(DI), Y9, Y3
-	VMOVUPS      Y3, 352(DI)
-	VFMADD213PS  512(DI), Y10, Y5
-	VMOVUPS      Y5, 512(DI)
-	VFMADD213PS  448(DI), Y10, Y8
-	VMOVUPS      Y8, 448(DI)
-	VFMADD213PS  384(DI), Y10, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  544(DI), Y9, Y6
+	VMOVUPS      Y6, 544(DI)
+	VFMADD213PS  480(DI), Y9, Y7
+	VMOVUPS      Y7, 480(DI)
+	VFMADD213PS  416(DI), Y9, Y3
+	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  576(DI), Y10, Y5
+	VMOVUPS      Y5, 576(DI)
+	VFMADD213PS  512(DI), Y10, Y8
+	VMOVUPS      Y8, 512(DI)
+	VFMADD213PS  448(DI), Y10, Y4
+	VMOVUPS      Y4, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2214,36 +2214,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	LEAQ    1(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+2, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -2251,11 +2251,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_mxfp4_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_mxfp4_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2273,37 +2273,37 @@ TEXT ·matmul_mxfp4_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 320(DI)
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2312,6 +2312,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
@@ -2324,10 +2328,6 @@ token2:
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2448,22 +2448,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 768(DI)
+	VMOVUPS      Y5, 832(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 800(DI)
+	VMOVUPS      Y8, 864(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 640(DI)
+	VMOVUPS      Y5, 704(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 672(DI)
+	VMOVUPS      Y3, 736(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 608(DI)
+	VMOVUPS      Y3, 672(DI)
 	PREFETCHT0   2240(R14)
 	VPAND        144(R14), Y0, Y3
 	VPAND        176(R14), Y0, Y4
@@ -2565,19 +2565,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       768(DI), Y5, Y5
+	VPADDD       832(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       800(DI), Y7, Y7
+	VPADDD       864(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       704(DI), Y8, Y8
+	VPADDD       768(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       736(DI), Y9, Y9
+	VPADDD       800(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       640(DI), Y10, Y10
+	VPADDD       704(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       672(DI), Y3, Y3
+	VPADDD       736(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       608(DI), Y4, Y4
+	VPADDD       672(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -2603,30 +2603,30 @@ block3:
 	VPSLLD       $0x17, Y11, Y12
 	VPMOVZXBD    8(R14), Y13
 	VPSLLD       $0x17, Y13, Y14
-	VPADDD       288(DI), Y12, Y12
-	VPADDD       288(DI), Y14, Y14
+	VPADDD       352(DI), Y12, Y12
+	VPADDD       352(DI), Y14, Y14
 	VPSLLD       $0x15, Y11, Y11
 	VPSLLD       $0x15, Y13, Y13
-	VPADDD       320(DI), Y11, Y11
+	VPADDD       384(DI), Y11, Y11
 	VPMAXSD      Y11, Y12, Y11
-	VPADDD       320(DI), Y13, Y12
+	VPADDD       384(DI), Y13, Y12
 	VPMAXSD      Y12, Y14, Y12
-	VFMADD213PS  544(DI), Y11, Y6
-	VMOVUPS      Y6, 544(DI)
-	VFMADD213PS  480(DI), Y11, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y11, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y11, Y3
-	VMOVUPS      Y3, 352(DI)
-	VFMADD213PS  576(DI), Y12, Y5
-	VMOVUPS      Y5, 576(DI)
-	VFMADD213PS  512(DI), Y12, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y12, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y12, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  608(DI), Y11, Y6
+	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  544(DI), Y11, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y11, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y11, Y3
+	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  640(DI), Y12, Y5
+	VMOVUPS      Y5, 640(DI)
+	VFMADD213PS  576(DI), Y12, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y12, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y12, Y4
+	VMOVUPS      Y4, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2637,11 +2637,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2649,32 +2657,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2682,11 +2682,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_mxfp4_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_mxfp4_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2704,37 +2704,37 @@ TEXT ·matmul_mxfp4_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 320(DI)
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2743,6 +2743,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
@@ -2755,10 +2759,6 @@ token2:
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2877,22 +2877,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 768(DI)
+	VMOVUPS      Y5, 832(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 800(DI)
+	VMOVUPS      Y8, 864(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 640(DI)
+	VMOVUPS      Y5, 704(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 672(DI)
+	VMOVUPS      Y3, 736(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 608(DI)
+	VMOVUPS      Y3, 672(DI)
 	VPAND        144(R14), Y0, Y3
 	VPAND        176(R14), Y0, Y4
 	VPSHUFB      Y3, Y1, Y3
@@ -2992,19 +2992,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       768(DI), Y5, Y5
+	VPADDD       832(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       800(DI), Y7, Y7
+	VPADDD       864(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       704(DI), Y8, Y8
+	VPADDD       768(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       736(DI), Y9, Y9
+	VPADDD       800(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       640(DI), Y10, Y10
+	VPADDD       704(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       672(DI), Y3, Y3
+	VPADDD       736(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       608(DI), Y4, Y4
+	VPADDD       672(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -3029,30 +3029,30 @@ block3:
 	VPSLLD       $0x17, Y11, Y12
 	VPMOVZXBD    8(R14), Y13
 	VPSLLD       $0x17, Y13, Y14
-	VPADDD       288(DI), Y12, Y12
-	VPADDD       288(DI), Y14, Y14
+	VPADDD       352(DI), Y12, Y12
+	VPADDD       352(DI), Y14, Y14
 	VPSLLD       $0x15, Y11, Y11
 	VPSLLD       $0x15, Y13, Y13
-	VPADDD       320(DI), Y11, Y11
+	VPADDD       384(DI), Y11, Y11
 	VPMAXSD      Y11, Y12, Y11
-	VPADDD       320(DI), Y13, Y12
+	VPADDD       384(DI), Y13, Y12
 	VPMAXSD      Y12, Y14, Y12
-	VFMADD213PS  544(DI), Y11, Y6
-	VMOVUPS      Y6, 544(DI)
-	VFMADD213PS  480(DI), Y11, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y11, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y11, Y3
-	VMOVUPS      Y3, 352(DI)
-	VFMADD213PS  576(DI), Y12, Y5
-	VMOVUPS      Y5, 576(DI)
-	VFMADD213PS  512(DI), Y12, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y12, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y12, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  608(DI), Y11, Y6
+	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  544(DI), Y11, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y11, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y11, Y3
+	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  640(DI), Y12, Y5
+	VMOVUPS      Y5, 640(DI)
+	VFMADD213PS  576(DI), Y12, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y12, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y12, Y4
+	VMOVUPS      Y4, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -3063,11 +3063,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3075,32 +3083,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -3108,16 +3108,16 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_mxfp4_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_mxfp4_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 672(DI)
+	VMOVUPS      Y0, 736(DI)
 	MOVQ         $0x1c18161413121110, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x04080a0c0d0e0f10, AX
@@ -3131,13 +3131,13 @@ TEXT ·matmul_mxfp4_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 256(DI)
+	VMOVUPS      Y2, 320(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      Y2, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -3145,25 +3145,25 @@ TEXT ·matmul_mxfp4_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
-	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         $+0, R8
 	MOVQ         R8, 288(DI)
-	MOVQ         224(DI), R8
+	MOVQ         288(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 288(DI)
+	MOVQ         $+0, R8
+	MOVQ         R8, 352(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), R8
+	MOVQ   352(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -3172,6 +3172,10 @@ row1:
 token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
@@ -3188,10 +3192,6 @@ token2:
 	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3199,9 +3199,9 @@ token2:
 block3:
 	IMUL3Q       $+272, R13, R14
 	LEAQ         (R8)(R14*1), R14
-	VMOVUPS      672(DI), Y2
+	VMOVUPS      736(DI), Y2
 	VPAND        16(R14), Y2, Y2
-	VMOVUPS      672(DI), Y3
+	VMOVUPS      736(DI), Y3
 	VPAND        48(R14), Y3, Y3
 	VPSHUFB      Y2, Y0, Y2
 	VPSHUFB      Y3, Y0, Y3
@@ -3228,8 +3228,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      48(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
+	VPAND        736(DI), Y12, Y12
+	VPAND        736(DI), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
 	VPBROADCASTD 4(R15), Y14
@@ -3257,9 +3257,9 @@ block3:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      672(DI), Y12
+	VMOVUPS      736(DI), Y12
 	VPAND        80(R14), Y12, Y12
-	VMOVUPS      672(DI), Y13
+	VMOVUPS      736(DI), Y13
 	VPAND        112(R14), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
@@ -3292,8 +3292,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      112(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
+	VPAND        736(DI), Y12, Y12
+	VPAND        736(DI), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
 	VPBROADCASTD 12(R15), Y14
@@ -3333,32 +3333,32 @@ block3:
 	VPMADDWD     Y1, Y3, Y3
 	VPBROADCASTD 36(R15), Y12
 	VPADDD       Y5, Y12, Y5
-	VMOVUPS      Y5, 992(DI)
+	VMOVUPS      Y5, 1056(DI)
 	VPADDD       Y4, Y12, Y4
-	VMOVUPS      Y4, 928(DI)
+	VMOVUPS      Y4, 992(DI)
 	VPBROADCASTD 76(R15), Y4
 	VPADDD       Y7, Y4, Y5
-	VMOVUPS      Y5, 960(DI)
+	VMOVUPS      Y5, 1024(DI)
 	VPADDD       Y6, Y4, Y4
-	VMOVUPS      Y4, 864(DI)
+	VMOVUPS      Y4, 928(DI)
 	VPBROADCASTD 116(R15), Y4
 	VPADDD       Y9, Y4, Y5
-	VMOVUPS      Y5, 896(DI)
+	VMOVUPS      Y5, 960(DI)
 	VPADDD       Y8, Y4, Y4
-	VMOVUPS      Y4, 832(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPBROADCASTD 156(R15), Y4
 	VPADDD       Y11, Y4, Y5
-	VMOVUPS      Y5, 800(DI)
+	VMOVUPS      Y5, 864(DI)
 	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y4, 768(DI)
+	VMOVUPS      Y4, 832(DI)
 	VPBROADCASTD 196(R15), Y4
 	VPADDD       Y2, Y4, Y2
-	VMOVUPS      Y2, 736(DI)
+	VMOVUPS      Y2, 800(DI)
 	VPADDD       Y3, Y4, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMOVUPS      672(DI), Y2
+	VMOVUPS      Y2, 768(DI)
+	VMOVUPS      736(DI), Y2
 	VPAND        144(R14), Y2, Y2
-	VMOVUPS      672(DI), Y3
+	VMOVUPS      736(DI), Y3
 	VPAND        176(R14), Y3, Y3
 	VPSHUFB      Y2, Y0, Y2
 	VPSHUFB      Y3, Y0, Y3
@@ -3381,8 +3381,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      176(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
+	VPAND        736(DI), Y12, Y12
+	VPAND        736(DI), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
 	VPBROADCASTD 20(R15), Y14
@@ -3410,9 +3410,9 @@ block3:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      672(DI), Y12
+	VMOVUPS      736(DI), Y12
 	VPAND        208(R14), Y12, Y12
-	VMOVUPS      672(DI), Y13
+	VMOVUPS      736(DI), Y13
 	VPAND        240(R14), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
@@ -3445,8 +3445,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      240(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
+	VPAND        736(DI), Y12, Y12
+	VPAND        736(DI), Y13, Y13
 	VPSHUFB      Y12, Y0, Y12
 	VPSHUFB      Y13, Y0, Y13
 	VPBROADCASTD 28(R15), Y14
@@ -3475,25 +3475,25 @@ block3:
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDWD     Y1, Y5, Y5
-	VPADDD       992(DI), Y5, Y5
+	VPADDD       1056(DI), Y5, Y5
 	VPMADDWD     Y1, Y4, Y4
-	VPADDD       928(DI), Y4, Y4
+	VPADDD       992(DI), Y4, Y4
 	VPMADDWD     Y1, Y7, Y7
-	VPADDD       960(DI), Y7, Y7
+	VPADDD       1024(DI), Y7, Y7
 	VPMADDWD     Y1, Y6, Y6
-	VPADDD       864(DI), Y6, Y6
+	VPADDD       928(DI), Y6, Y6
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       896(DI), Y9, Y9
+	VPADDD       960(DI), Y9, Y9
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       832(DI), Y8, Y8
+	VPADDD       896(DI), Y8, Y8
 	VPMADDWD     Y1, Y11, Y11
-	VPADDD       800(DI), Y11, Y11
+	VPADDD       864(DI), Y11, Y11
 	VPMADDWD     Y1, Y10, Y10
-	VPADDD       768(DI), Y10, Y10
+	VPADDD       832(DI), Y10, Y10
 	VPMADDWD     Y1, Y2, Y2
-	VPADDD       736(DI), Y2, Y2
+	VPADDD       800(DI), Y2, Y2
 	VPMADDWD     Y1, Y3, Y3
-	VPADDD       704(DI), Y3, Y3
+	VPADDD       768(DI), Y3, Y3
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y7, Y7
@@ -3523,34 +3523,34 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       256(DI), Y13, Y13
-	VPADDD       256(DI), Y15, Y15
+	VPADDD       320(DI), Y13, Y13
+	VPADDD       320(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       320(DI), Y12, Y12
+	VPADDD       384(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       320(DI), Y14, Y13
+	VPADDD       384(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
-	VFMADD213PS  608(DI), Y12, Y5
-	VMOVUPS      Y5, 608(DI)
-	VFMADD213PS  544(DI), Y12, Y7
-	VMOVUPS      Y7, 544(DI)
-	VFMADD213PS  480(DI), Y12, Y9
-	VMOVUPS      Y9, 480(DI)
-	VFMADD213PS  416(DI), Y12, Y11
-	VMOVUPS      Y11, 416(DI)
-	VFMADD213PS  352(DI), Y12, Y2
-	VMOVUPS      Y2, 352(DI)
-	VFMADD213PS  640(DI), Y13, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  576(DI), Y13, Y6
-	VMOVUPS      Y6, 576(DI)
-	VFMADD213PS  512(DI), Y13, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y13, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y13, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  672(DI), Y12, Y5
+	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  608(DI), Y12, Y7
+	VMOVUPS      Y7, 608(DI)
+	VFMADD213PS  544(DI), Y12, Y9
+	VMOVUPS      Y9, 544(DI)
+	VFMADD213PS  480(DI), Y12, Y11
+	VMOVUPS      Y11, 480(DI)
+	VFMADD213PS  416(DI), Y12, Y2
+	VMOVUPS      Y2, 416(DI)
+	VFMADD213PS  704(DI), Y13, Y4
+	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  640(DI), Y13, Y6
+	VMOVUPS      Y6, 640(DI)
+	VFMADD213PS  576(DI), Y13, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y13, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y13, Y3
+	VMOVUPS      Y3, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -3561,11 +3561,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3573,7 +3581,7 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3581,32 +3589,24 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), R8
+	MOVQ 352(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 288(DI)
-	MOVQ 288(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 352(DI)
+	MOVQ 352(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_avx512vnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_mxfp4_avx512vnni_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -22,45 +22,45 @@ TEXT ·matmul_mxfp4_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -68,7 +68,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -193,7 +193,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    576(DI), R12
+	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -205,11 +205,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -217,11 +217,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_16x1p2: column: unroll(4); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_mxfp4_avx512vnni_16x1p2: row: lanes(16); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -237,16 +237,16 @@ TEXT ·matmul_mxfp4_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -254,10 +254,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -341,7 +341,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -349,11 +349,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_mxfp4_avx512vnni_16x1: row: lanes(16)
 TEXT ·matmul_mxfp4_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -369,16 +369,16 @@ TEXT ·matmul_mxfp4_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -386,10 +386,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -468,7 +468,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -476,24 +476,24 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_mxfp4_avx512vnni_64x1p1: row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_mxfp4_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+63, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x06, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         576(DI), CX
-	IMUL3Q       $+3, CX, CX
 	MOVQ         CX, 256(DI)
+	MOVQ         640(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -502,88 +502,88 @@ TEXT ·matmul_mxfp4_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 768(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         640(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         512(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+192, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         640(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         640(DI), DX
+	IMUL3Q       $+192, DX, DX
+	MOVQ         576(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 512(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 896(DI)
+	MOVQ         640(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1216(DI)
-	MOVQ   576(DI), DX
-	MOVQ   832(DI), SI
+	MOVQ   DX, 1280(DI)
+	MOVQ   640(DI), DX
+	MOVQ   896(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   192(DI), SI
-	MOVQ   832(DI), R8
+	MOVQ   256(DI), SI
+	MOVQ   896(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	MOVQ   832(DI), R9
+	MOVQ   320(DI), R8
+	MOVQ   896(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   640(DI), R9
+	MOVQ   704(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   832(DI), R9
+	MOVQ   896(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   512(DI), R10
-	ADDQ   R9, R10
-	MOVQ   R10, 896(DI)
-	MOVQ   320(DI), R10
+	MOVQ   576(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 960(DI)
 	MOVQ   384(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 1024(DI)
 	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	MOVQ   R10, 1088(DI)
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 1088(DI)
-	MOVQ   $+0, R9
 	MOVQ   R9, 1152(DI)
+	MOVQ   $+0, R9
+	MOVQ   R9, 1216(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), R9
+	MOVQ   1216(DI), R9
 	IMUL3Q $+40, R9, R9
-	MOVQ   704(DI), R10
+	MOVQ   768(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -595,7 +595,7 @@ token2:
 
 block3:
 	IMUL3Q       $+272, R10, R11
-	MOVQ         1216(DI), R12
+	MOVQ         1280(DI), R12
 	ADDQ         R11, R12
 	PREFETCHT0   1088(R12)
 	LEAQ         (DX)(R11*1), R13
@@ -806,35 +806,35 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), R9
-	MOVQ    768(DI), R10
+	MOVQ    1216(DI), R9
+	MOVQ    832(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    896(DI), R10
-	ADDQ    R9, R10
-	VMOVUPS Z4, (R10)
 	MOVQ    960(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z5, (R10)
+	VMOVUPS Z4, (R10)
 	MOVQ    1024(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z6, (R10)
+	VMOVUPS Z5, (R10)
 	MOVQ    1088(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z6, (R10)
+	MOVQ    1152(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z7, (R9)
-	MOVQ    1152(DI), R9
+	MOVQ    1216(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 1152(DI)
-	MOVQ    1152(DI), R9
+	MOVQ    R9, 1216(DI)
+	MOVQ    1216(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), DX
+	MOVQ 896(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 832(DI)
-	MOVQ 832(DI), DX
-	MOVQ 576(DI), SI
+	MOVQ DX, 896(DI)
+	MOVQ 896(DI), DX
+	MOVQ 640(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -842,18 +842,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_mxfp4_avx512vnni_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -862,59 +862,59 @@ TEXT ·matmul_mxfp4_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1075,7 +1075,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1083,7 +1083,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	ADDQ    $+1, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1091,16 +1091,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z7, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1108,18 +1108,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_mxfp4_avx512vnni_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -1128,59 +1128,59 @@ TEXT ·matmul_mxfp4_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1411,7 +1411,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1419,7 +1419,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1427,7 +1427,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1435,7 +1435,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z9, (R12)
 	ADDQ    $+3, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1443,16 +1443,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z11, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1460,18 +1460,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_mxfp4_avx512vnni_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -1480,64 +1480,64 @@ TEXT ·matmul_mxfp4_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         5(CX), SI
 	MOVQ         $+2863311531, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), R8
 	IMULQ        SI, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x22, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R11
+	MOVQ   704(DI), R11
 	IMUL3Q $+240, R11, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1836,7 +1836,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+6, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -1880,20 +1880,20 @@ block3_end:
 	VMOVUPS Z14, (R12)
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Z15, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -1901,18 +1901,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avx512vnni_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_mxfp4_avx512vnni_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_mxfp4_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -1921,62 +1921,62 @@ TEXT ·matmul_mxfp4_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 704(DI)
+	VMOVUPS      Z2, 768(DI)
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 768(DI)
+	VMOVUPS      Z2, 832(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    512(DI), R12
+	MOVQ    576(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
@@ -1989,6 +1989,8 @@ token2:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
+	VMOVUPS Z12, 1216(DI)
+	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 1152(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 1088(DI)
@@ -1998,8 +2000,6 @@ token2:
 	VMOVUPS Z12, 960(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 896(DI)
-	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 832(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2322,42 +2322,42 @@ block3:
 	VPSLLD       $0x17, Z28, Z29
 	VPMOVZXBD    (R13), Z30
 	VPSLLD       $0x17, Z30, Z31
-	VPADDD       704(DI), Z29, Z29
-	VPADDD       704(DI), Z31, Z31
+	VPADDD       768(DI), Z29, Z29
+	VPADDD       768(DI), Z31, Z31
 	VPSLLD       $0x15, Z28, Z28
 	VPSLLD       $0x15, Z30, Z30
-	VPADDD       768(DI), Z28, Z28
+	VPADDD       832(DI), Z28, Z28
 	VPMAXSD      Z28, Z29, Z28
-	VPADDD       768(DI), Z30, Z29
+	VPADDD       832(DI), Z30, Z29
 	VPMAXSD      Z29, Z31, Z29
 	VFMADD231PS  Z28, Z13, Z2
 	VFMADD231PS  Z28, Z15, Z4
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  1152(DI), Z28, Z23
-	VMOVUPS      Z23, 1152(DI)
-	VFMADD213PS  1024(DI), Z28, Z25
-	VMOVUPS      Z25, 1024(DI)
-	VFMADD213PS  896(DI), Z28, Z27
-	VMOVUPS      Z27, 896(DI)
+	VFMADD213PS  1216(DI), Z28, Z23
+	VMOVUPS      Z23, 1216(DI)
+	VFMADD213PS  1088(DI), Z28, Z25
+	VMOVUPS      Z25, 1088(DI)
+	VFMADD213PS  960(DI), Z28, Z27
+	VMOVUPS      Z27, 960(DI)
 	VFMADD231PS  Z29, Z14, Z3
 	VFMADD231PS  Z29, Z16, Z5
 	VFMADD231PS  Z29, Z18, Z7
 	VFMADD231PS  Z29, Z20, Z9
 	VFMADD231PS  Z29, Z22, Z11
-	VFMADD213PS  1088(DI), Z29, Z24
-	VMOVUPS      Z24, 1088(DI)
-	VFMADD213PS  960(DI), Z29, Z26
-	VMOVUPS      Z26, 960(DI)
-	VFMADD213PS  832(DI), Z29, Z12
-	VMOVUPS      Z12, 832(DI)
+	VFMADD213PS  1152(DI), Z29, Z24
+	VMOVUPS      Z24, 1152(DI)
+	VFMADD213PS  1024(DI), Z29, Z26
+	VMOVUPS      Z26, 1024(DI)
+	VFMADD213PS  896(DI), Z29, Z12
+	VMOVUPS      Z12, 896(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -2398,43 +2398,43 @@ block3_end:
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 1024(DI), Z2
 	VMOVUPS Z2, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 960(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 896(DI), Z2
 	VMOVUPS Z2, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_avxvnni_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_mxfp4_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,7 +23,7 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
@@ -32,38 +32,38 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -71,16 +71,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 512(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 544(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 480(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -276,43 +276,43 @@ block3:
 	VPMAXSD      Y10, Y13, Y10
 	VPADDD       Y3, Y14, Y11
 	VPMAXSD      Y11, Y15, Y11
-	VFMADD213PS  448(DI), Y8, Y7
-	VMOVUPS      Y7, 448(DI)
-	VFMADD213PS  480(DI), Y9, Y4
-	VMOVUPS      Y4, 480(DI)
-	VFMADD213PS  384(DI), Y10, Y5
-	VMOVUPS      Y5, 384(DI)
-	VFMADD213PS  416(DI), Y11, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  512(DI), Y8, Y7
+	VMOVUPS      Y7, 512(DI)
+	VFMADD213PS  544(DI), Y9, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y10, Y5
+	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  480(DI), Y11, Y6
+	VMOVUPS      Y6, 480(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y4
+	VMOVUPS 512(DI), Y4
 	VMOVUPS Y4, (R12)
-	VMOVUPS 480(DI), Y4
+	VMOVUPS 544(DI), Y4
 	VMOVUPS Y4, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y4
+	VMOVUPS 448(DI), Y4
 	VMOVUPS Y4, (R11)
-	VMOVUPS 416(DI), Y4
+	VMOVUPS 480(DI), Y4
 	VMOVUPS Y4, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -320,18 +320,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_mxfp4_avxvnni_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -341,7 +341,7 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
@@ -350,38 +350,38 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -389,16 +389,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 512(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 544(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 480(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -594,43 +594,43 @@ block3:
 	VPMAXSD      Y10, Y13, Y10
 	VPADDD       Y3, Y14, Y11
 	VPMAXSD      Y11, Y15, Y11
-	VFMADD213PS  448(DI), Y8, Y7
-	VMOVUPS      Y7, 448(DI)
-	VFMADD213PS  480(DI), Y9, Y4
-	VMOVUPS      Y4, 480(DI)
-	VFMADD213PS  384(DI), Y10, Y5
-	VMOVUPS      Y5, 384(DI)
-	VFMADD213PS  416(DI), Y11, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  512(DI), Y8, Y7
+	VMOVUPS      Y7, 512(DI)
+	VFMADD213PS  544(DI), Y9, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y10, Y5
+	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  480(DI), Y11, Y6
+	VMOVUPS      Y6, 480(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y4
+	VMOVUPS 512(DI), Y4
 	VMOVUPS Y4, (R12)
-	VMOVUPS 480(DI), Y4
+	VMOVUPS 544(DI), Y4
 	VMOVUPS Y4, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y4
+	VMOVUPS 448(DI), Y4
 	VMOVUPS Y4, (R11)
-	VMOVUPS 416(DI), Y4
+	VMOVUPS 480(DI), Y4
 	VMOVUPS Y4, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -638,11 +638,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_mxfp4_avxvnni_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -661,16 +661,16 @@ TEXT ·matmul_mxfp4_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -678,10 +678,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -818,7 +818,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -826,11 +826,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_mxfp4_avxvnni_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -841,94 +841,94 @@ TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 704(DI)
+	VMOVUPS      Y2, 768(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 736(DI)
+	VMOVUPS      Y2, 800(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
+	MOVQ   SI, 608(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 736(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R10, R11
-	MOVQ         544(DI), R12
+	MOVQ         608(DI), R12
 	ADDQ         R11, R12
 	VPAND        16(R12), Y0, Y2
 	VPAND        48(R12), Y0, Y3
@@ -955,25 +955,25 @@ block3:
 	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD (R15), Y10
 	VPBROADCASTD 36(R15), Y11
-	VMOVUPS      Y11, 768(DI)
-	VMOVUPS      768(DI), Y11
+	VMOVUPS      Y11, 832(DI)
+	VMOVUPS      832(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 768(DI)
+	VMOVUPS      Y11, 832(DI)
 	VPBROADCASTD 36(R15), Y2
-	VMOVUPS      Y2, 800(DI)
-	VMOVUPS      800(DI), Y2
+	VMOVUPS      Y2, 864(DI)
+	VMOVUPS      864(DI), Y2
 	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 800(DI)
+	VMOVUPS      Y2, 864(DI)
 	VPBROADCASTD 36(R15), Y2
-	VMOVUPS      Y2, 832(DI)
-	VMOVUPS      832(DI), Y2
+	VMOVUPS      Y2, 896(DI)
+	VMOVUPS      896(DI), Y2
 	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 832(DI)
+	VMOVUPS      Y2, 896(DI)
 	VPBROADCASTD 36(R15), Y2
-	VMOVUPS      Y2, 1248(DI)
-	VMOVUPS      1248(DI), Y2
+	VMOVUPS      Y2, 1312(DI)
+	VMOVUPS      1312(DI), Y2
 	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1248(DI)
+	VMOVUPS      Y2, 1312(DI)
 	VPBROADCASTD 36(R15), Y2
 	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VPBROADCASTD 36(R15), Y3
@@ -1008,21 +1008,21 @@ block3:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 4(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1041,21 +1041,21 @@ block3:
 	VPAND        112(R11), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 8(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1090,21 +1090,21 @@ block3:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 12(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1123,21 +1123,21 @@ block3:
 	VPAND        176(R11), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 16(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1172,21 +1172,21 @@ block3:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 20(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1205,21 +1205,21 @@ block3:
 	VPAND        240(R11), Y0, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 24(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1254,21 +1254,21 @@ block3:
 	VPAND        Y0, Y13, Y13
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 28(R15), Y14
-	VMOVUPS      768(DI), Y15
+	VMOVUPS      832(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 768(DI)
+	VMOVUPS      Y15, 832(DI)
 	VPSHUFB      Y7, Y1, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPSHUFB      Y8, Y1, Y6
-	VMOVUPS      832(DI), Y7
+	VMOVUPS      896(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 896(DI)
 	VPSHUFB      Y9, Y1, Y6
-	VMOVUPS      1248(DI), Y7
+	VMOVUPS      1312(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1248(DI)
+	VMOVUPS      Y7, 1312(DI)
 	VPSHUFB      Y10, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
 	VPSHUFB      Y11, Y1, Y6
@@ -1277,13 +1277,13 @@ block3:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPSHUFB      Y13, Y1, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      768(DI), Y6
+	VMOVUPS      832(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      800(DI), Y7
+	VMOVUPS      864(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      832(DI), Y8
+	VMOVUPS      896(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1248(DI), Y9
+	VMOVUPS      1312(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
@@ -1291,28 +1291,28 @@ block3:
 	VCVTDQ2PS    Y5, Y5
 	VPBROADCASTD 32(R15), Y10
 	VMULPS       Y10, Y6, Y6
-	VMOVUPS      Y6, 864(DI)
+	VMOVUPS      Y6, 928(DI)
 	VMULPS       Y10, Y7, Y6
-	VMOVUPS      Y6, 896(DI)
+	VMOVUPS      Y6, 960(DI)
 	VMULPS       Y10, Y8, Y6
-	VMOVUPS      Y6, 1024(DI)
+	VMOVUPS      Y6, 1088(DI)
 	VMULPS       Y10, Y9, Y6
-	VMOVUPS      Y6, 1056(DI)
+	VMOVUPS      Y6, 1120(DI)
 	VMULPS       Y10, Y2, Y2
-	VMOVUPS      Y2, 1088(DI)
+	VMOVUPS      Y2, 1152(DI)
 	VMULPS       Y10, Y3, Y2
-	VMOVUPS      Y2, 928(DI)
-	VMULPS       Y10, Y4, Y2
-	VMOVUPS      Y2, 960(DI)
-	VMULPS       Y10, Y5, Y2
 	VMOVUPS      Y2, 992(DI)
+	VMULPS       Y10, Y4, Y2
+	VMOVUPS      Y2, 1024(DI)
+	VMULPS       Y10, Y5, Y2
+	VMOVUPS      Y2, 1056(DI)
 	VPMOVZXBD    (R12), Y2
-	VMOVUPS      Y2, 1120(DI)
-	VMOVUPS      1120(DI), Y2
+	VMOVUPS      Y2, 1184(DI)
+	VMOVUPS      1184(DI), Y2
 	VPSLLD       $0x17, Y2, Y2
 	VPMOVZXBD    8(R12), Y3
-	VMOVUPS      Y3, 1152(DI)
-	VMOVUPS      1152(DI), Y3
+	VMOVUPS      Y3, 1216(DI)
+	VMOVUPS      1216(DI), Y3
 	VPSLLD       $0x17, Y3, Y3
 	VPMOVZXBD    (R13), Y4
 	VPSLLD       $0x17, Y4, Y5
@@ -1326,19 +1326,19 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R11), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       704(DI), Y2, Y2
-	VPADDD       704(DI), Y3, Y3
-	VPADDD       704(DI), Y5, Y5
-	VPADDD       704(DI), Y7, Y7
-	VPADDD       704(DI), Y9, Y9
-	VPADDD       704(DI), Y11, Y11
-	VPADDD       704(DI), Y13, Y13
-	VMOVUPS      Y13, 1216(DI)
-	VPADDD       704(DI), Y15, Y13
-	VMOVUPS      Y13, 1184(DI)
-	VMOVUPS      1120(DI), Y13
+	VPADDD       768(DI), Y2, Y2
+	VPADDD       768(DI), Y3, Y3
+	VPADDD       768(DI), Y5, Y5
+	VPADDD       768(DI), Y7, Y7
+	VPADDD       768(DI), Y9, Y9
+	VPADDD       768(DI), Y11, Y11
+	VPADDD       768(DI), Y13, Y13
+	VMOVUPS      Y13, 1280(DI)
+	VPADDD       768(DI), Y15, Y13
+	VMOVUPS      Y13, 1248(DI)
+	VMOVUPS      1184(DI), Y13
 	VPSLLD       $0x15, Y13, Y13
-	VMOVUPS      1152(DI), Y15
+	VMOVUPS      1216(DI), Y15
 	VPSLLD       $0x15, Y15, Y15
 	VPSLLD       $0x15, Y4, Y4
 	VPSLLD       $0x15, Y6, Y6
@@ -1346,86 +1346,86 @@ block3:
 	VPSLLD       $0x15, Y10, Y10
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       736(DI), Y13, Y13
+	VPADDD       800(DI), Y13, Y13
 	VPMAXSD      Y13, Y2, Y2
-	VPADDD       736(DI), Y15, Y13
+	VPADDD       800(DI), Y15, Y13
 	VPMAXSD      Y13, Y3, Y3
-	VPADDD       736(DI), Y4, Y4
+	VPADDD       800(DI), Y4, Y4
 	VPMAXSD      Y4, Y5, Y4
-	VPADDD       736(DI), Y6, Y5
+	VPADDD       800(DI), Y6, Y5
 	VPMAXSD      Y5, Y7, Y5
-	VPADDD       736(DI), Y8, Y6
+	VPADDD       800(DI), Y8, Y6
 	VPMAXSD      Y6, Y9, Y6
-	VPADDD       736(DI), Y10, Y7
+	VPADDD       800(DI), Y10, Y7
 	VPMAXSD      Y7, Y11, Y7
-	VPADDD       736(DI), Y12, Y8
-	VPMAXSD      1216(DI), Y8, Y8
-	VPADDD       736(DI), Y14, Y9
-	VPMAXSD      1184(DI), Y9, Y9
-	VMOVUPS      416(DI), Y10
-	VFMADD231PS  864(DI), Y2, Y10
-	VMOVUPS      Y10, 416(DI)
-	VMOVUPS      448(DI), Y2
-	VFMADD231PS  896(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
-	VMOVUPS      480(DI), Y2
-	VFMADD231PS  1024(DI), Y4, Y2
-	VMOVUPS      Y2, 480(DI)
+	VPADDD       800(DI), Y12, Y8
+	VPMAXSD      1280(DI), Y8, Y8
+	VPADDD       800(DI), Y14, Y9
+	VPMAXSD      1248(DI), Y9, Y9
+	VMOVUPS      480(DI), Y10
+	VFMADD231PS  928(DI), Y2, Y10
+	VMOVUPS      Y10, 480(DI)
 	VMOVUPS      512(DI), Y2
-	VFMADD231PS  1056(DI), Y5, Y2
+	VFMADD231PS  960(DI), Y3, Y2
 	VMOVUPS      Y2, 512(DI)
+	VMOVUPS      544(DI), Y2
+	VFMADD231PS  1088(DI), Y4, Y2
+	VMOVUPS      Y2, 544(DI)
 	VMOVUPS      576(DI), Y2
-	VFMADD231PS  1088(DI), Y6, Y2
+	VFMADD231PS  1120(DI), Y5, Y2
 	VMOVUPS      Y2, 576(DI)
-	VMOVUPS      608(DI), Y2
-	VFMADD231PS  928(DI), Y7, Y2
-	VMOVUPS      Y2, 608(DI)
 	VMOVUPS      640(DI), Y2
-	VFMADD231PS  960(DI), Y8, Y2
+	VFMADD231PS  1152(DI), Y6, Y2
 	VMOVUPS      Y2, 640(DI)
 	VMOVUPS      672(DI), Y2
-	VFMADD231PS  992(DI), Y9, Y2
+	VFMADD231PS  992(DI), Y7, Y2
 	VMOVUPS      Y2, 672(DI)
+	VMOVUPS      704(DI), Y2
+	VFMADD231PS  1024(DI), Y8, Y2
+	VMOVUPS      Y2, 704(DI)
+	VMOVUPS      736(DI), Y2
+	VFMADD231PS  1056(DI), Y9, Y2
+	VMOVUPS      Y2, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y2, (R9)
 	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 96(R9)
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 64(R9)
 	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 128(R9)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 160(R9)
+	VMOVUPS Y2, 96(R9)
 	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 192(R9)
+	VMOVUPS Y2, 128(R9)
 	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 160(R9)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 192(R9)
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1433,11 +1433,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_mxfp4_avxvnni_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1452,36 +1452,36 @@ TEXT ·matmul_mxfp4_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1624,8 +1624,8 @@ block3:
 	VPSLLD       $0x17, Y11, Y12
 	VPMOVZXBD    8(R14), Y13
 	VPSLLD       $0x17, Y13, Y14
-	VPADDD       288(DI), Y12, Y12
-	VPADDD       288(DI), Y14, Y14
+	VPADDD       352(DI), Y12, Y12
+	VPADDD       352(DI), Y14, Y14
 	VPSLLD       $0x15, Y11, Y11
 	VPSLLD       $0x15, Y13, Y13
 	VPADDD       Y2, Y11, Y11
@@ -1659,11 +1659,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1671,11 +1671,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_mxfp4_avxvnni_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1690,13 +1690,13 @@ TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      Y2, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -1704,25 +1704,25 @@ TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1736,9 +1736,9 @@ token2:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 352(DI)
+	VMOVUPS Y6, 416(DI)
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 384(DI)
+	VMOVUPS Y6, 448(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1900,22 +1900,22 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       288(DI), Y13, Y13
-	VPADDD       288(DI), Y15, Y15
+	VPADDD       352(DI), Y13, Y13
+	VPADDD       352(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       320(DI), Y12, Y12
+	VPADDD       384(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       320(DI), Y14, Y13
+	VPADDD       384(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
 	VFMADD231PS  Y12, Y7, Y2
 	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  352(DI), Y12, Y11
-	VMOVUPS      Y11, 352(DI)
+	VFMADD213PS  416(DI), Y12, Y11
+	VMOVUPS      Y11, 416(DI)
 	VFMADD231PS  Y13, Y8, Y3
 	VFMADD231PS  Y13, Y10, Y5
-	VFMADD213PS  384(DI), Y13, Y6
-	VMOVUPS      Y6, 384(DI)
+	VFMADD213PS  448(DI), Y13, Y6
+	VMOVUPS      Y6, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -1938,20 +1938,20 @@ block3_end:
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1959,11 +1959,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_mxfp4_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1978,37 +1978,37 @@ TEXT ·matmul_mxfp4_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      Y2, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2020,6 +2020,10 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 544(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 576(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 480(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 512(DI)
@@ -2027,10 +2031,6 @@ token2:
 	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2223,28 +2223,28 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       288(DI), Y13, Y13
-	VPADDD       288(DI), Y15, Y15
+	VPADDD       352(DI), Y13, Y13
+	VPADDD       352(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       320(DI), Y12, Y12
+	VPADDD       384(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       320(DI), Y14, Y13
+	VPADDD       384(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  480(DI), Y12, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y12, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y12, Y11
-	VMOVUPS      Y11, 352(DI)
+	VFMADD213PS  544(DI), Y12, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y12, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y12, Y11
+	VMOVUPS      Y11, 416(DI)
 	VFMADD231PS  Y13, Y6, Y3
-	VFMADD213PS  512(DI), Y13, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y13, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y13, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  576(DI), Y13, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y13, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y13, Y4
+	VMOVUPS      Y4, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2261,36 +2261,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2298,11 +2298,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_mxfp4_avxvnni_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_mxfp4_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2317,37 +2317,37 @@ TEXT ·matmul_mxfp4_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      Y2, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2359,6 +2359,10 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 544(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 576(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 480(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 512(DI)
@@ -2366,10 +2370,6 @@ token2:
 	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2557,28 +2557,28 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       288(DI), Y13, Y13
-	VPADDD       288(DI), Y15, Y15
+	VPADDD       352(DI), Y13, Y13
+	VPADDD       352(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       320(DI), Y12, Y12
+	VPADDD       384(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       320(DI), Y14, Y13
+	VPADDD       384(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  480(DI), Y12, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y12, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y12, Y11
-	VMOVUPS      Y11, 352(DI)
+	VFMADD213PS  544(DI), Y12, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y12, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y12, Y11
+	VMOVUPS      Y11, 416(DI)
 	VFMADD231PS  Y13, Y6, Y3
-	VFMADD213PS  512(DI), Y13, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y13, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y13, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  576(DI), Y13, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y13, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y13, Y4
+	VMOVUPS      Y4, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2595,36 +2595,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2632,11 +2632,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_mxfp4_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_mxfp4_avxvnni_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_mxfp4_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2651,13 +2651,13 @@ TEXT ·matmul_mxfp4_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      Y2, 384(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -2665,25 +2665,25 @@ TEXT ·matmul_mxfp4_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -2692,6 +2692,10 @@ row1:
 token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
@@ -2708,10 +2712,6 @@ token2:
 	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2930,34 +2930,34 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       288(DI), Y13, Y13
-	VPADDD       288(DI), Y15, Y15
+	VPADDD       352(DI), Y13, Y13
+	VPADDD       352(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       320(DI), Y12, Y12
+	VPADDD       384(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       320(DI), Y14, Y13
+	VPADDD       384(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
-	VFMADD213PS  608(DI), Y12, Y3
-	VMOVUPS      Y3, 608(DI)
-	VFMADD213PS  544(DI), Y12, Y5
-	VMOVUPS      Y5, 544(DI)
-	VFMADD213PS  480(DI), Y12, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y12, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y12, Y11
-	VMOVUPS      Y11, 352(DI)
-	VFMADD213PS  640(DI), Y13, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  576(DI), Y13, Y6
-	VMOVUPS      Y6, 576(DI)
-	VFMADD213PS  512(DI), Y13, Y8
-	VMOVUPS      Y8, 512(DI)
-	VFMADD213PS  448(DI), Y13, Y10
-	VMOVUPS      Y10, 448(DI)
-	VFMADD213PS  384(DI), Y13, Y2
-	VMOVUPS      Y2, 384(DI)
+	VFMADD213PS  672(DI), Y12, Y3
+	VMOVUPS      Y3, 672(DI)
+	VFMADD213PS  608(DI), Y12, Y5
+	VMOVUPS      Y5, 608(DI)
+	VFMADD213PS  544(DI), Y12, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y12, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y12, Y11
+	VMOVUPS      Y11, 416(DI)
+	VFMADD213PS  704(DI), Y13, Y4
+	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  640(DI), Y13, Y6
+	VMOVUPS      Y6, 640(DI)
+	VFMADD213PS  576(DI), Y13, Y8
+	VMOVUPS      Y8, 576(DI)
+	VFMADD213PS  512(DI), Y13, Y10
+	VMOVUPS      Y10, 512(DI)
+	VFMADD213PS  448(DI), Y13, Y2
+	VMOVUPS      Y2, 448(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2968,11 +2968,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2980,7 +2988,7 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2988,32 +2996,24 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

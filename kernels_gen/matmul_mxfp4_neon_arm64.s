@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_neon_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_mxfp4_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_mxfp4_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -44,7 +44,7 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
@@ -416,17 +416,17 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_mxfp4_neon_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_mxfp4_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_mxfp4_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -449,42 +449,42 @@ TEXT ·matmul_mxfp4_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9004806 // str x6, [x0, #144]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405009 // ldr x9, [x0, #160]
+	WORD $0xf9407009 // ldr x9, [x0, #224]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -496,19 +496,19 @@ token2:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b006b // add x11, x3, x11
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d805804 // str q4, [x0, #352]
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3d805c04 // str q4, [x0, #368]
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3d804806 // str q6, [x0, #288]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3d804c06 // str q6, [x0, #304]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1128,26 +1128,26 @@ block3:
 	WORD $0x4eb46774 // smax v20.4s, v27.4s, v20.4s
 	WORD $0x4ea38795 // add v21.4s, v28.4s, v3.4s
 	WORD $0x4eb567b5 // smax v21.4s, v29.4s, v21.4s
-	WORD $0x3dc04816 // ldr q22, [x0, #288]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4e2eccd6 // fmla v22.4s, v6.4s, v14.4s
-	WORD $0x3d804816 // str q22, [x0, #288]
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3d805816 // str q22, [x0, #352]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e2fcce6 // fmla v6.4s, v7.4s, v15.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x4e30cd04 // fmla v4.4s, v8.4s, v16.4s
 	WORD $0x4e31cd25 // fmla v5.4s, v9.4s, v17.4s
-	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4e32cd46 // fmla v6.4s, v10.4s, v18.4s
-	WORD $0x3d803806 // str q6, [x0, #224]
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e33cd66 // fmla v6.4s, v11.4s, v19.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e34cd86 // fmla v6.4s, v12.4s, v20.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e35cda6 // fmla v6.4s, v13.4s, v21.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
@@ -1157,42 +1157,42 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
 	WORD $0x3d800186 // str q6, [x12, #0]
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x3d800586 // str q6, [x12, #16]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d85 // str q5, [x12, #48]
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x3d800164 // str q4, [x11, #0]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x3d800564 // str q4, [x11, #16]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x3d800964 // str q4, [x11, #32]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x3d800d64 // str q4, [x11, #48]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_mxfp4_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_mxfp4_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1216,7 +1216,7 @@ TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1234,11 +1234,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1254,11 +1254,11 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803008 // str q8, [x0, #192]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1750,17 +1750,17 @@ block3:
 	WORD $0x4ea386f4 // add v20.4s, v23.4s, v3.4s
 	WORD $0x4eb46714 // smax v20.4s, v24.4s, v20.4s
 	WORD $0x4e31cdc4 // fmla v4.4s, v14.4s, v17.4s
-	WORD $0x3dc02c0e // ldr q14, [x0, #176]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
 	WORD $0x4e31cd2e // fmla v14.4s, v9.4s, v17.4s
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x4e32cde5 // fmla v5.4s, v15.4s, v18.4s
-	WORD $0x3dc03009 // ldr q9, [x0, #192]
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
-	WORD $0x3d803009 // str q9, [x0, #192]
+	WORD $0x3d804009 // str q9, [x0, #256]
 	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x3dc03409 // ldr q9, [x0, #208]
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
 	WORD $0x4e33cd69 // fmla v9.4s, v11.4s, v19.4s
-	WORD $0x3d803409 // str q9, [x0, #208]
+	WORD $0x3d804409 // str q9, [x0, #272]
 	WORD $0x4e34cda7 // fmla v7.4s, v13.4s, v20.4s
 	WORD $0x4e34cd88 // fmla v8.4s, v12.4s, v20.4s
 	WORD $0x910005ad // add x13, x13, #1
@@ -1783,11 +1783,11 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x3d800184 // str q4, [x12, #0]
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x3d800584 // str q4, [x12, #16]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d88 // str q8, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
@@ -1802,11 +1802,11 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_mxfp4_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_mxfp4_neon_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_mxfp4_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1826,13 +1826,13 @@ TEXT ·matmul_mxfp4_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2bff001 // movk x1, #65408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1850,11 +1850,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1865,6 +1865,14 @@ token2:
 	WORD $0xd2801401 // movz x1, #160
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1889,14 +1897,6 @@ token2:
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d802c02 // str q2, [x0, #176]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803402 // str q2, [x0, #208]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2267,27 +2267,27 @@ block3:
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ef // add v15.4s, v7.4s, v15.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3d80a00f // str q15, [x0, #640]
 	WORD $0x4eb084ef // add v15.4s, v7.4s, v16.4s
-	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3d809c0f // str q15, [x0, #624]
 	WORD $0x4eb184ef // add v15.4s, v7.4s, v17.4s
-	WORD $0x3d80880f // str q15, [x0, #544]
+	WORD $0x3d80980f // str q15, [x0, #608]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d808402 // str q2, [x0, #528]
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc025c2 // ldr q2, [x14, #144]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -2633,31 +2633,31 @@ block3:
 	WORD $0x4e602aad // saddlp v13.4s, v21.8h
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x3dc08811 // ldr q17, [x0, #544]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc09412 // ldr q18, [x0, #592]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2716,78 +2716,78 @@ block3:
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
 	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc07c1a // ldr q26, [x0, #496]
 	WORD $0x4eba8673 // add v19.4s, v19.4s, v26.4s
-	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc07c1a // ldr q26, [x0, #496]
 	WORD $0x4eba86b5 // add v21.4s, v21.4s, v26.4s
-	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc07c1a // ldr q26, [x0, #496]
 	WORD $0x4eba86f7 // add v23.4s, v23.4s, v26.4s
-	WORD $0x3dc06c1a // ldr q26, [x0, #432]
+	WORD $0x3dc07c1a // ldr q26, [x0, #496]
 	WORD $0x4eba8739 // add v25.4s, v25.4s, v26.4s
 	WORD $0x4f355652 // shl v18.4s, v18.4s, #21
 	WORD $0x4f355694 // shl v20.4s, v20.4s, #21
 	WORD $0x4f3556d6 // shl v22.4s, v22.4s, #21
 	WORD $0x4f355718 // shl v24.4s, v24.4s, #21
-	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
 	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
 	WORD $0x4eb26672 // smax v18.4s, v19.4s, v18.4s
-	WORD $0x3dc07013 // ldr q19, [x0, #448]
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
 	WORD $0x4eb366b3 // smax v19.4s, v21.4s, v19.4s
-	WORD $0x3dc07014 // ldr q20, [x0, #448]
+	WORD $0x3dc08014 // ldr q20, [x0, #512]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4eb466f4 // smax v20.4s, v23.4s, v20.4s
-	WORD $0x3dc07015 // ldr q21, [x0, #448]
+	WORD $0x3dc08015 // ldr q21, [x0, #512]
 	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
 	WORD $0x4eb56735 // smax v21.4s, v25.4s, v21.4s
-	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
 	WORD $0x4e32cd16 // fmla v22.4s, v8.4s, v18.4s
-	WORD $0x3d805c16 // str q22, [x0, #368]
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3d806c16 // str q22, [x0, #432]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc02c07 // ldr q7, [x0, #176]
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x4e33cd22 // fmla v2.4s, v9.4s, v19.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x4e33cd82 // fmla v2.4s, v12.4s, v19.4s
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e33cd82 // fmla v2.4s, v12.4s, v19.4s
+	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
 	WORD $0x4e33cc62 // fmla v2.4s, v3.4s, v19.4s
-	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
+	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x4e34cc82 // fmla v2.4s, v4.4s, v20.4s
-	WORD $0x3d803402 // str q2, [x0, #208]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x4e35ccc2 // fmla v2.4s, v6.4s, v21.4s
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
+	WORD $0x4e35ce22 // fmla v2.4s, v17.4s, v21.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4e35ce22 // fmla v2.4s, v17.4s, v21.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e35cca2 // fmla v2.4s, v5.4s, v21.4s
-	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -2799,6 +2799,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
@@ -2807,7 +2820,7 @@ block3_end:
 	WORD $0x3d8009a2 // str q2, [x13, #32]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800da2 // str q2, [x13, #48]
-	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -2820,31 +2833,18 @@ block3_end:
 	WORD $0x3d8009a2 // str q2, [x13, #32]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800da2 // str q2, [x13, #48]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b057dad // mul x13, x13, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

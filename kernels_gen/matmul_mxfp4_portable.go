@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_mxfp4_portable_1x1: column: unroll(4)
+// matmul_mxfp4_portable_1x1: loops
 func matmul_mxfp4_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_mxfp4_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v15 := int32(0); v15 < v0; v15++ { // row
 		v16 := int32(uint32(v15) / uint32(int32(16)))
 		v17 := v16 * v2
@@ -258,7 +258,7 @@ func matmul_mxfp4_portable_1x1(args *abi.Args) {
 			}
 			v30 := v29
 			_ = v30
-			v255 := v25 * v3
+			v255 := v25 * v6
 			v256 := v255 * int32(4)
 			v257 := v23 + v256
 			*(*float32)(unsafe.Add(outPtr, int(v257))) = v30
@@ -266,7 +266,7 @@ func matmul_mxfp4_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_mxfp4_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_mxfp4_portable_1x4: token: tile(4)
 func matmul_mxfp4_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -274,7 +274,7 @@ func matmul_mxfp4_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v17 := v1 + int32(3)
 	v18 := int32(uint32(v17) / uint32(int32(4)))
 	for v21 := int32(0); v21 < v0; v21++ { // row
@@ -819,10 +819,10 @@ func matmul_mxfp4_portable_1x4(args *abi.Args) {
 			}
 			v43, v44, v45, v46 := v39, v40, v41, v42
 			_, _, _, _ = v43, v44, v45, v46
-			v568 := v32 * v3
-			v569 := v33 * v3
-			v570 := v34 * v3
-			v571 := v35 * v3
+			v568 := v32 * v6
+			v569 := v33 * v6
+			v570 := v34 * v6
+			v571 := v35 * v6
 			v572 := v568 * int32(4)
 			v573 := v569 * int32(4)
 			v574 := v570 * int32(4)

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_sdot_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_mxfp4_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_mxfp4_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -44,7 +44,7 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
@@ -318,17 +318,17 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_mxfp4_sdot_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_mxfp4_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -351,42 +351,42 @@ TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9004806 // str x6, [x0, #144]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405009 // ldr x9, [x0, #160]
+	WORD $0xf9407009 // ldr x9, [x0, #224]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -402,13 +402,13 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804008 // str q8, [x0, #256]
+	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -838,18 +838,18 @@ block3:
 	WORD $0x4e31cd05 // fmla v5.4s, v8.4s, v17.4s
 	WORD $0x4e32cd26 // fmla v6.4s, v9.4s, v18.4s
 	WORD $0x4e33cd47 // fmla v7.4s, v10.4s, v19.4s
-	WORD $0x3dc03808 // ldr q8, [x0, #224]
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
 	WORD $0x4e34cd68 // fmla v8.4s, v11.4s, v20.4s
-	WORD $0x3d803808 // str q8, [x0, #224]
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4e35cd88 // fmla v8.4s, v12.4s, v21.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e36cda8 // fmla v8.4s, v13.4s, v22.4s
-	WORD $0x3d804008 // str q8, [x0, #256]
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e37cdc8 // fmla v8.4s, v14.4s, v23.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
@@ -864,35 +864,35 @@ block3_end:
 	WORD $0x3d800986 // str q6, [x12, #32]
 	WORD $0x3d800d87 // str q7, [x12, #48]
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x3d800164 // str q4, [x11, #0]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x3d800564 // str q4, [x11, #16]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x3d800964 // str q4, [x11, #32]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x3d800d64 // str q4, [x11, #48]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_mxfp4_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_mxfp4_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -916,7 +916,7 @@ TEXT ·matmul_mxfp4_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -934,11 +934,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1294,11 +1294,11 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_mxfp4_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_mxfp4_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_mxfp4_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1322,7 +1322,7 @@ TEXT ·matmul_mxfp4_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1340,11 +1340,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1359,6 +1359,14 @@ token2:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d806808 // str q8, [x0, #416]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -1375,14 +1383,6 @@ token2:
 	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d802c08 // str q8, [x0, #176]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803008 // str q8, [x0, #192]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803408 // str q8, [x0, #208]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1809,45 +1809,45 @@ block3:
 	WORD $0x4ea387db // add v27.4s, v30.4s, v3.4s
 	WORD $0x4ebb67fb // smax v27.4s, v31.4s, v27.4s
 	WORD $0x4e38cd64 // fmla v4.4s, v11.4s, v24.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e38cdeb // fmla v11.4s, v15.4s, v24.4s
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
 	WORD $0x3d804c0b // str q11, [x0, #304]
 	WORD $0x3dc03c0b // ldr q11, [x0, #240]
-	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d803c0b // str q11, [x0, #240]
-	WORD $0x3dc02c0b // ldr q11, [x0, #176]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d802c0b // str q11, [x0, #176]
+	WORD $0x3d803c0b // str q11, [x0, #240]
 	WORD $0x4e39cd85 // fmla v5.4s, v12.4s, v25.4s
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4e39ce0b // fmla v11.4s, v16.4s, v25.4s
+	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4e39ce8b // fmla v11.4s, v20.4s, v25.4s
 	WORD $0x3d80500b // str q11, [x0, #320]
 	WORD $0x3dc0400b // ldr q11, [x0, #256]
-	WORD $0x4e39ce8b // fmla v11.4s, v20.4s, v25.4s
-	WORD $0x3d80400b // str q11, [x0, #256]
-	WORD $0x3dc0300b // ldr q11, [x0, #192]
 	WORD $0x4e39cd0b // fmla v11.4s, v8.4s, v25.4s
-	WORD $0x3d80300b // str q11, [x0, #192]
+	WORD $0x3d80400b // str q11, [x0, #256]
 	WORD $0x4e3acda6 // fmla v6.4s, v13.4s, v26.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e3ace28 // fmla v8.4s, v17.4s, v26.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e3acea8 // fmla v8.4s, v21.4s, v26.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x3dc04408 // ldr q8, [x0, #272]
-	WORD $0x4e3acea8 // fmla v8.4s, v21.4s, v26.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e3acd28 // fmla v8.4s, v9.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e3bcdc7 // fmla v7.4s, v14.4s, v27.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4e3bce48 // fmla v8.4s, v18.4s, v27.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e3bcec8 // fmla v8.4s, v22.4s, v27.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x3dc04808 // ldr q8, [x0, #288]
-	WORD $0x4e3bcec8 // fmla v8.4s, v22.4s, v27.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e3bcd48 // fmla v8.4s, v10.4s, v27.4s
-	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1868,6 +1868,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3d8005a4 // str q4, [x13, #16]
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3d8009a4 // str q4, [x13, #32]
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3d800da4 // str q4, [x13, #48]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x3d8001a4 // str q4, [x13, #0]
 	WORD $0x3dc05004 // ldr q4, [x0, #320]
@@ -1876,31 +1889,18 @@ block3_end:
 	WORD $0x3d8009a4 // str q4, [x13, #32]
 	WORD $0x3dc05804 // ldr q4, [x0, #352]
 	WORD $0x3d800da4 // str q4, [x13, #48]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b057dad // mul x13, x13, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x3d8005a4 // str q4, [x13, #16]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x3d8009a4 // str q4, [x13, #32]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x3d800da4 // str q4, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c04 // ldr q4, [x0, #176]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x3d800184 // str q4, [x12, #0]
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x3d800584 // str q4, [x12, #16]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x3d800984 // str q4, [x12, #32]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x3d800d84 // str q4, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -2,73 +2,73 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_avx512vnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q2_k_avx512vnni_32x1p2: min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q2_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 832(DI)
-	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	MOVQ   DX, 896(DI)
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 704(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 768(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 832(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), SI
+	MOVQ   832(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -78,7 +78,7 @@ token2:
 
 block3:
 	IMUL3Q $+1344, R8, R9
-	MOVQ   832(DI), R10
+	MOVQ   896(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
@@ -215,29 +215,29 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    832(DI), SI
+	MOVQ    640(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z3, (R8)
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z4, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 768(DI)
-	MOVQ    768(DI), SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -245,46 +245,46 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q2_k_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_q2_k_avx512vnni_16x1: min: unroll(4); row: lanes(16)
 TEXT ·matmul_q2_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	CMPQ   CX, $+1
@@ -292,7 +292,7 @@ row1:
 
 token2:
 	IMUL3Q $+324, R8, R9
-	MOVQ   448(DI), R10
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R10
@@ -375,7 +375,7 @@ min5:
 
 block3_end:
 	MOVQ    R8, R9
-	MOVQ    512(DI), R10
+	MOVQ    576(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
@@ -385,11 +385,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -397,81 +397,81 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q2_k_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q2_k_avx512vnni_32x4p2: min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q2_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1344, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+1344, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   192(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
-	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
-	MOVQ   576(DI), DX
+	MOVQ   $+0, DX
+	MOVQ   DX, 896(DI)
+	MOVQ   640(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMUL3Q $+1296, DX, DX
-	MOVQ   512(DI), SI
+	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -487,11 +487,11 @@ token2:
 
 block3:
 	IMUL3Q $+1344, SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   896(DI), R11
+	MOVQ   960(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+324, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -752,62 +752,62 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    DX, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z3, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z4, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z5, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z6, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z7, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z8, (SI)
 	ADDQ    $+3, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z9, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z10, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
-	MOVQ    576(DI), SI
+	MOVQ    DX, 896(DI)
+	MOVQ    896(DI), DX
+	MOVQ    640(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

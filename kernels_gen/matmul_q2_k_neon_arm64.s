@@ -2,17 +2,17 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_neon_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q2_k_neon_16x1p2: min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q2_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -20,31 +20,31 @@ TEXT ·matmul_q2_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -54,7 +54,7 @@ row1:
 token2:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -407,69 +407,69 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q2_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q2_k_neon_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q2_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf900c003 // str x3, [x0, #384]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d802c01 // str q1, [x0, #176]
+	WORD $0x3d803c01 // str q1, [x0, #240]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf900c805 // str x5, [x0, #400]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9009005 // str x5, [x0, #288]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -477,8 +477,16 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
 	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -488,29 +496,21 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804801 // str q1, [x0, #288]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803001 // str q1, [x0, #192]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -533,6 +533,14 @@ block3:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80b009 // str q9, [x0, #704]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80ac09 // str q9, [x0, #688]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80a809 // str q9, [x0, #672]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80a409 // str q9, [x0, #656]
+	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d80a009 // str q9, [x0, #640]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809c09 // str q9, [x0, #624]
@@ -540,14 +548,6 @@ block3:
 	WORD $0x3d809809 // str q9, [x0, #608]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809409 // str q9, [x0, #592]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809009 // str q9, [x0, #576]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808809 // str q9, [x0, #544]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808409 // str q9, [x0, #528]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -910,59 +910,59 @@ group4:
 	WORD $0xbd4041b9 // ldr s25, [x13, #64]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0901a // ldr q26, [x0, #576]
 	WORD $0x4e3a1f39 // and v25.16b, v25.16b, v26.16b
 	WORD $0xbd4045ba // ldr s26, [x13, #68]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x3dc0801b // ldr q27, [x0, #512]
+	WORD $0x3dc0901b // ldr q27, [x0, #576]
 	WORD $0x4e3b1f5a // and v26.16b, v26.16b, v27.16b
 	WORD $0xbd4049bb // ldr s27, [x13, #72]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
+	WORD $0x3dc0901c // ldr q28, [x0, #576]
 	WORD $0x4e3c1f7b // and v27.16b, v27.16b, v28.16b
 	WORD $0xbd404dbc // ldr s28, [x13, #76]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x3dc0801d // ldr q29, [x0, #512]
+	WORD $0x3dc0901d // ldr q29, [x0, #576]
 	WORD $0x4e3d1f9c // and v28.16b, v28.16b, v29.16b
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
 	WORD $0x4e39cde1 // fmla v1.4s, v15.4s, v25.4s
 	WORD $0x4e39ce65 // fmla v5.4s, v19.4s, v25.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3d80b00f // str q15, [x0, #704]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3d80a00f // str q15, [x0, #640]
 	WORD $0x4e21db49 // scvtf v9.4s, v26.4s
 	WORD $0x4e29ce02 // fmla v2.4s, v16.4s, v9.4s
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
-	WORD $0x3d809c0f // str q15, [x0, #624]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3d80ac0f // str q15, [x0, #688]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
-	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3d809c0f // str q15, [x0, #624]
 	WORD $0x4e21db69 // scvtf v9.4s, v27.4s
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
 	WORD $0x4e29cea7 // fmla v7.4s, v21.4s, v9.4s
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
-	WORD $0x3d80980a // str q10, [x0, #608]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80980a // str q10, [x0, #608]
 	WORD $0x4e21db89 // scvtf v9.4s, v28.4s
 	WORD $0x4e29cda4 // fmla v4.4s, v13.4s, v9.4s
 	WORD $0x4e29cdc8 // fmla v8.4s, v14.4s, v9.4s
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
 	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
-	WORD $0x3d80940a // str q10, [x0, #592]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3d80a40a // str q10, [x0, #656]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
 	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
-	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3d80940a // str q10, [x0, #592]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
@@ -972,89 +972,89 @@ group4:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0xfd40014a // ldr d10, [x10, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e2acc2b // fmla v11.4s, v1.4s, v10.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
 	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e22cc2b // fmla v11.4s, v1.4s, v2.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e23cc2b // fmla v11.4s, v1.4s, v3.4s
-	WORD $0x3d80780b // str q11, [x0, #480]
+	WORD $0x3d80880b // str q11, [x0, #544]
 	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
 	WORD $0xfd400d44 // ldr d4, [x10, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x3d808c09 // str q9, [x0, #560]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e2acca9 // fmla v9.4s, v5.4s, v10.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
+	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
 	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
 	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x91133161 // add x1, x11, #1228
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc03006 // ldr q6, [x0, #192]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d803006 // str q6, [x0, #192]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803406 // str q6, [x0, #208]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1264,68 +1264,68 @@ min5:
 	BLT min5
 	WORD $0xfd401151 // ldr d17, [x10, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc02c12 // ldr q18, [x0, #176]
+	WORD $0x3dc03c12 // ldr q18, [x0, #240]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d807012 // str q18, [x0, #448]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d808012 // str q18, [x0, #512]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xfd401541 // ldr d1, [x10, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c05 // ldr q5, [x0, #176]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d803402 // str q2, [x0, #208]
-	WORD $0xfd401941 // ldr d1, [x10, #48]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0xfd401d41 // ldr d1, [x10, #56]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
 	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0xfd401941 // ldr d1, [x10, #48]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0xfd401d41 // ldr d1, [x10, #56]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1337,6 +1337,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800121 // str q1, [x9, #0]
 	WORD $0x3dc07401 // ldr q1, [x0, #464]
@@ -1345,56 +1358,43 @@ block3_end:
 	WORD $0x3d800921 // str q1, [x9, #32]
 	WORD $0x3dc07c01 // ldr q1, [x0, #496]
 	WORD $0x3d800d21 // str q1, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3d800121 // str q1, [x9, #0]
 	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
-	WORD $0x3d800501 // str q1, [x8, #16]
 	WORD $0x3dc04001 // ldr q1, [x0, #256]
-	WORD $0x3d800901 // str q1, [x8, #32]
+	WORD $0x3d800101 // str q1, [x8, #0]
 	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d800901 // str q1, [x8, #32]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d01 // str q1, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q2_k_portable_1x1: column: unroll(4)
+// matmul_q2_k_portable_1x1: loops
 func matmul_q2_k_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q2_k_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v16 := int32(0); v16 < v0; v16++ { // row
 		v17 := int32(uint32(v16) / uint32(int32(16)))
 		v18 := v17 * v2
@@ -156,7 +156,7 @@ func matmul_q2_k_portable_1x1(args *abi.Args) {
 			}
 			v33 := v32
 			_ = v33
-			v150 := v28 * v3
+			v150 := v28 * v6
 			v151 := v150 * int32(4)
 			v152 := v26 + v151
 			*(*float32)(unsafe.Add(outPtr, int(v152))) = v33
@@ -164,7 +164,7 @@ func matmul_q2_k_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q2_k_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q2_k_portable_1x4: token: tile(4)
 func matmul_q2_k_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -172,7 +172,7 @@ func matmul_q2_k_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v16 := v1 + int32(3)
 	v17 := int32(uint32(v16) / uint32(int32(4)))
 	for v20 := int32(0); v20 < v0; v20++ { // row
@@ -483,10 +483,10 @@ func matmul_q2_k_portable_1x4(args *abi.Args) {
 			}
 			v44, v45, v46, v47 := v40, v41, v42, v43
 			_, _, _, _ = v44, v45, v46, v47
-			v341 := v33 * v3
-			v342 := v34 * v3
-			v343 := v35 * v3
-			v344 := v36 * v3
+			v341 := v33 * v6
+			v342 := v34 * v6
+			v343 := v35 * v6
+			v344 := v36 * v6
 			v345 := v341 * int32(4)
 			v346 := v342 * int32(4)
 			v347 := v343 * int32(4)

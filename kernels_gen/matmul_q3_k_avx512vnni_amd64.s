@@ -2,93 +2,93 @@
 
 #include "textflag.h"
 
-// matmul_q3_k_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q3_k_avx512vnni_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 1088(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -271,35 +271,35 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z2, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z3, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -307,55 +307,55 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q3_k_avx512vnni_16x1p2: group: unroll(2); row: lanes(16); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -455,26 +455,26 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -482,55 +482,55 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_q3_k_avx512vnni_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_q3_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -624,26 +624,26 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -651,135 +651,132 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q3_k_avx512vnni_64x1p1: group: unroll(2); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q3_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 1536(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   1216(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1792(DI)
 	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
@@ -787,15 +784,18 @@ block3:
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
 	MOVQ   1408(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, CX
+	MOVQ   CX, 1984(DI)
 	MOVQ   1472(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1792(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   1600(DI), CX
+	MOVQ   1664(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1984(DI)
+	MOVQ   BX, 2048(DI)
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
@@ -804,16 +804,16 @@ block3:
 
 group4:
 	IMUL3Q       $+192, BX, CX
-	MOVQ         1792(DI), DX
+	MOVQ         1856(DI), DX
 	ADDQ         CX, DX
 	PREFETCHT0   1312(DX)
-	MOVQ         1856(DI), SI
+	MOVQ         1920(DI), SI
 	ADDQ         CX, SI
 	PREFETCHT0   1312(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         CX, R8
 	PREFETCHT0   1312(R8)
-	MOVQ         1728(DI), R9
+	MOVQ         1792(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	PREFETCHT0   1312(CX)
 	VPANDD       288(DX), Z0, Z10
@@ -841,11 +841,11 @@ group4:
 	VPANDD       Z1, Z17, Z14
 	VPORD        Z14, Z13, Z13
 	IMUL3Q       $+32, BX, R9
-	MOVQ         1984(DI), R10
+	MOVQ         2048(DI), R10
 	ADDQ         R9, R10
 	VPBROADCASTD (R10), Z14
 	IMUL3Q       $+8, BX, R11
-	MOVQ         1984(DI), R12
+	MOVQ         2048(DI), R12
 	LEAQ         (R12)(R11*1), R11
 	VPBROADCASTD 260(R11), Z15
 	VPDPBUSD     Z14, Z10, Z15
@@ -950,16 +950,16 @@ group4:
 	VCVTDQ2PS    Z10, Z10
 	VCVTDQ2PS    Z11, Z11
 	VCVTDQ2PS    Z12, Z12
-	MOVQ         1792(DI), R12
+	MOVQ         1856(DI), R12
 	ADDQ         R9, R12
 	PREFETCHT0   1056(R12)
-	MOVQ         1856(DI), R13
+	MOVQ         1920(DI), R13
 	ADDQ         R9, R13
 	PREFETCHT0   1056(R13)
-	MOVQ         1920(DI), R14
+	MOVQ         1984(DI), R14
 	ADDQ         R9, R14
 	PREFETCHT0   1056(R14)
-	MOVQ         1728(DI), R15
+	MOVQ         1792(DI), R15
 	LEAQ         (R15)(R9*1), R9
 	PREFETCHT0   1056(R9)
 	VPMOVSXBD    32(R12), Z14
@@ -1125,71 +1125,71 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+8
 	JLT          group4
-	MOVQ         1984(DI), BX
+	MOVQ         2048(DI), BX
 	VPBROADCASTD 256(BX), Z10
 	VMULPS       Z10, Z6, Z6
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z11
 	VFMADD231PS  Z11, Z6, Z2
 	VMULPS       Z10, Z7, Z6
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z3
 	VMULPS       Z10, Z8, Z6
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z4
 	VMULPS       Z10, Z9, Z6
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z5
-	MOVQ         1792(DI), BX
-	PREFETCHT0   1024(BX)
 	MOVQ         1856(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1728(DI), BX
+	MOVQ         1984(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1664(DI), BX
+	MOVQ         1792(DI), BX
+	PREFETCHT0   1024(BX)
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z2, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z5, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1197,101 +1197,101 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_32x2p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q3_k_avx512vnni_32x2p2: group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 1152(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x01, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1088(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1152(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1152(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 1088(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 832(DI)
-	MOVQ   576(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 896(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), BX
+	MOVQ   896(DI), BX
 	IMUL3Q $+648, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, CX
-	MOVQ   1088(DI), DX
+	MOVQ   1152(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   1088(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -1517,47 +1517,47 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         1088(DI), DX
+	MOVQ         1152(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	IMUL3Q  $+2, BX, BX
 	MOVQ    BX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z2, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z3, (CX)
 	ADDQ    $+1, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z4, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z5, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 896(DI)
+	MOVQ    896(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1565,83 +1565,83 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_32x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q3_k_avx512vnni_32x4p2: group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 1152(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1088(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1152(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1152(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 1088(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 832(DI)
-	MOVQ   576(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 896(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), BX
+	MOVQ   896(DI), BX
 	IMUL3Q $+1296, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1652,18 +1652,18 @@ token2:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	MOVQ   $+0, CX
-	MOVQ   1088(DI), DX
+	MOVQ   1152(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   1088(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -1975,67 +1975,67 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         1088(DI), DX
+	MOVQ         1152(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	IMUL3Q  $+4, BX, BX
 	MOVQ    BX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z2, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z3, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z4, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z5, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z6, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z7, (CX)
 	ADDQ    $+3, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z8, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z9, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    896(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 896(DI)
+	MOVQ    896(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2043,90 +2043,92 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_32x6p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q3_k_avx512vnni_32x6p2: group: unroll(2); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1728(DI)
+	MOVQ         BX, 1792(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 768(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+5, BX
 	MOVQ         $+2863311531, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	IMULQ        BX, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x22, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1728(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1792(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1728(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 768(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1792(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
+	MOVQ   BX, 1088(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 832(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 896(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   576(DI), BX
+	MOVQ   BX, 704(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	IMUL3Q  $+1944, BX, BX
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1728(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1664(DI)
 	VPXORD  X4, X4, X4
@@ -2145,21 +2147,19 @@ token2:
 	VMOVUPS Z4, 1216(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1152(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1088(DI)
 	MOVQ    $+0, CX
-	MOVQ    1728(DI), DX
+	MOVQ    1792(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   1088(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -2531,133 +2531,133 @@ group4:
 	VFMADD231PS  Z5, Z4, Z3
 	VPBROADCASTD 580(R8), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1664(DI), Z17, Z6
-	VMOVUPS      Z6, 1664(DI)
+	VFMADD213PS  1728(DI), Z17, Z6
+	VMOVUPS      Z6, 1728(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1600(DI), Z5, Z4
-	VMOVUPS      Z4, 1600(DI)
+	VFMADD213PS  1664(DI), Z5, Z4
+	VMOVUPS      Z4, 1664(DI)
 	VPBROADCASTD 904(R8), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1536(DI), Z17, Z6
-	VMOVUPS      Z6, 1536(DI)
+	VFMADD213PS  1600(DI), Z17, Z6
+	VMOVUPS      Z6, 1600(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1472(DI), Z5, Z4
-	VMOVUPS      Z4, 1472(DI)
+	VFMADD213PS  1536(DI), Z5, Z4
+	VMOVUPS      Z4, 1536(DI)
 	VPBROADCASTD 1228(R8), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1408(DI), Z17, Z6
-	VMOVUPS      Z6, 1408(DI)
+	VFMADD213PS  1472(DI), Z17, Z6
+	VMOVUPS      Z6, 1472(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1344(DI), Z5, Z4
-	VMOVUPS      Z4, 1344(DI)
+	VFMADD213PS  1408(DI), Z5, Z4
+	VMOVUPS      Z4, 1408(DI)
 	VPBROADCASTD 1552(R8), Z4
 	VMULPS       Z4, Z12, Z6
-	VFMADD213PS  1280(DI), Z17, Z6
-	VMOVUPS      Z6, 1280(DI)
+	VFMADD213PS  1344(DI), Z17, Z6
+	VMOVUPS      Z6, 1344(DI)
 	VMULPS       Z4, Z13, Z4
-	VFMADD213PS  1216(DI), Z5, Z4
-	VMOVUPS      Z4, 1216(DI)
+	VFMADD213PS  1280(DI), Z5, Z4
+	VMOVUPS      Z4, 1280(DI)
 	VPBROADCASTD 1876(R8), Z4
 	VMULPS       Z4, Z14, Z6
-	VFMADD213PS  1152(DI), Z17, Z6
-	VMOVUPS      Z6, 1152(DI)
+	VFMADD213PS  1216(DI), Z17, Z6
+	VMOVUPS      Z6, 1216(DI)
 	VMULPS       Z4, Z15, Z4
-	VFMADD213PS  1088(DI), Z5, Z4
-	VMOVUPS      Z4, 1088(DI)
+	VFMADD213PS  1152(DI), Z5, Z4
+	VMOVUPS      Z4, 1152(DI)
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         1728(DI), DX
+	MOVQ         1792(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	IMUL3Q  $+6, BX, BX
 	MOVQ    BX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z2, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z3, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1664(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    832(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1728(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 1664(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1536(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    832(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1472(DI), Z2
+	VMOVUPS 1536(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    3(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1408(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    832(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1344(DI), Z2
+	VMOVUPS 1408(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    4(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1280(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    832(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 1280(DI), Z2
 	VMOVUPS Z2, (CX)
 	ADDQ    $+5, BX
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    768(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 1152(DI), Z2
-	VMOVUPS Z2, (CX)
 	MOVQ    832(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    896(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (BX)
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 640(DI)
-	MOVQ    640(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 704(DI)
+	MOVQ    704(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2665,84 +2665,86 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx512vnni_32x8p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q3_k_avx512vnni_32x8p2: group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q3_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 2496(DI)
+	MOVQ         BX, 2560(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 896(DI)
-	MOVQ         384(DI), BX
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 960(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         832(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         896(DI), BX
 	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   2496(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   2560(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
+	MOVQ   BX, 1024(DI)
+	MOVQ   448(DI), BX
+	MOVQ   512(DI), CX
 	ADDQ   CX, BX
-	MOVQ   2496(DI), CX
+	MOVQ   2560(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 1344(DI)
+	MOVQ   512(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
+	MOVQ   320(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 1344(DI)
-	MOVQ   192(DI), CX
+	MOVQ   CX, 1408(DI)
+	MOVQ   256(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1408(DI)
+	MOVQ   BX, 1472(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   576(DI), BX
+	MOVQ   BX, 704(DI)
+	MOVQ   640(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	IMUL3Q  $+2592, BX, BX
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	LEAQ    (CX)(BX*1), BX
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 2112(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 2048(DI)
 	VPXORD  X2, X2, X2
@@ -2762,7 +2764,7 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1536(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1472(DI)
+	VMOVUPS Z2, 1280(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1216(DI)
 	VPXORD  X2, X2, X2
@@ -2770,24 +2772,22 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1088(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1024(DI)
+	VMOVUPS Z2, 832(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 768(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 704(DI)
 	MOVQ    $+0, CX
-	MOVQ    2496(DI), DX
+	MOVQ    2560(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	ADDQ    DX, SI
-	MOVQ    1280(DI), R8
+	MOVQ    1344(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+324, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -2802,6 +2802,8 @@ block3:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
+	VMOVUPS Z12, 2496(DI)
+	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2432(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2368(DI)
@@ -2811,8 +2813,6 @@ block3:
 	VMOVUPS Z12, 2240(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2176(DI)
-	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2112(DI)
 	MOVQ    $+0, R9
 
 group4:
@@ -3014,12 +3014,12 @@ group4:
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  2432(DI), Z28, Z23
-	VMOVUPS      Z23, 2432(DI)
-	VFMADD213PS  2304(DI), Z28, Z25
-	VMOVUPS      Z25, 2304(DI)
-	VFMADD213PS  2176(DI), Z28, Z27
-	VMOVUPS      Z27, 2176(DI)
+	VFMADD213PS  2496(DI), Z28, Z23
+	VMOVUPS      Z23, 2496(DI)
+	VFMADD213PS  2368(DI), Z28, Z25
+	VMOVUPS      Z25, 2368(DI)
+	VFMADD213PS  2240(DI), Z28, Z27
+	VMOVUPS      Z27, 2240(DI)
 	VPMOVSXBD    32(R12), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z13, Z14, Z3
@@ -3027,12 +3027,12 @@ group4:
 	VFMADD231PS  Z13, Z18, Z7
 	VFMADD231PS  Z13, Z20, Z9
 	VFMADD231PS  Z13, Z22, Z11
-	VFMADD213PS  2368(DI), Z13, Z24
-	VMOVUPS      Z24, 2368(DI)
-	VFMADD213PS  2240(DI), Z13, Z26
-	VMOVUPS      Z26, 2240(DI)
-	VFMADD213PS  2112(DI), Z13, Z12
-	VMOVUPS      Z12, 2112(DI)
+	VFMADD213PS  2432(DI), Z13, Z24
+	VMOVUPS      Z24, 2432(DI)
+	VFMADD213PS  2304(DI), Z13, Z26
+	VMOVUPS      Z26, 2304(DI)
+	VFMADD213PS  2176(DI), Z13, Z12
+	VMOVUPS      Z12, 2176(DI)
 	PREFETCHT0   2400(R11)
 	PREFETCHT0   2400(R10)
 	VPANDD       352(R11), Z0, Z12
@@ -3222,12 +3222,12 @@ group4:
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  2432(DI), Z28, Z23
-	VMOVUPS      Z23, 2432(DI)
-	VFMADD213PS  2304(DI), Z28, Z25
-	VMOVUPS      Z25, 2304(DI)
-	VFMADD213PS  2176(DI), Z28, Z27
-	VMOVUPS      Z27, 2176(DI)
+	VFMADD213PS  2496(DI), Z28, Z23
+	VMOVUPS      Z23, 2496(DI)
+	VFMADD213PS  2368(DI), Z28, Z25
+	VMOVUPS      Z25, 2368(DI)
+	VFMADD213PS  2240(DI), Z28, Z27
+	VMOVUPS      Z27, 2240(DI)
 	VPMOVSXBD    48(R12), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z13, Z14, Z3
@@ -3235,193 +3235,193 @@ group4:
 	VFMADD231PS  Z13, Z18, Z7
 	VFMADD231PS  Z13, Z20, Z9
 	VFMADD231PS  Z13, Z22, Z11
-	VFMADD213PS  2368(DI), Z13, Z24
-	VMOVUPS      Z24, 2368(DI)
-	VFMADD213PS  2240(DI), Z13, Z26
-	VMOVUPS      Z26, 2240(DI)
-	VFMADD213PS  2112(DI), Z13, Z12
-	VMOVUPS      Z12, 2112(DI)
+	VFMADD213PS  2432(DI), Z13, Z24
+	VMOVUPS      Z24, 2432(DI)
+	VFMADD213PS  2304(DI), Z13, Z26
+	VMOVUPS      Z26, 2304(DI)
+	VFMADD213PS  2176(DI), Z13, Z12
+	VMOVUPS      Z12, 2176(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, $+8
 	JLT          group4
 	VPBROADCASTD 256(R8), Z12
 	VMULPS       Z12, Z2, Z2
 	VCVTPH2PS    (SI), Z13
-	VFMADD213PS  2048(DI), Z13, Z2
-	VMOVUPS      Z2, 2048(DI)
+	VFMADD213PS  2112(DI), Z13, Z2
+	VMOVUPS      Z2, 2112(DI)
 	VMULPS       Z12, Z3, Z2
 	VCVTPH2PS    (DX), Z3
-	VFMADD213PS  1984(DI), Z3, Z2
-	VMOVUPS      Z2, 1984(DI)
+	VFMADD213PS  2048(DI), Z3, Z2
+	VMOVUPS      Z2, 2048(DI)
 	VPBROADCASTD 580(R8), Z2
 	VMULPS       Z2, Z4, Z4
-	VFMADD213PS  1920(DI), Z13, Z4
-	VMOVUPS      Z4, 1920(DI)
+	VFMADD213PS  1984(DI), Z13, Z4
+	VMOVUPS      Z4, 1984(DI)
 	VMULPS       Z2, Z5, Z2
-	VFMADD213PS  1856(DI), Z3, Z2
-	VMOVUPS      Z2, 1856(DI)
+	VFMADD213PS  1920(DI), Z3, Z2
+	VMOVUPS      Z2, 1920(DI)
 	VPBROADCASTD 904(R8), Z2
 	VMULPS       Z2, Z6, Z4
-	VFMADD213PS  1792(DI), Z13, Z4
-	VMOVUPS      Z4, 1792(DI)
+	VFMADD213PS  1856(DI), Z13, Z4
+	VMOVUPS      Z4, 1856(DI)
 	VMULPS       Z2, Z7, Z2
-	VFMADD213PS  1728(DI), Z3, Z2
-	VMOVUPS      Z2, 1728(DI)
+	VFMADD213PS  1792(DI), Z3, Z2
+	VMOVUPS      Z2, 1792(DI)
 	VPBROADCASTD 1228(R8), Z2
 	VMULPS       Z2, Z8, Z4
-	VFMADD213PS  1664(DI), Z13, Z4
-	VMOVUPS      Z4, 1664(DI)
+	VFMADD213PS  1728(DI), Z13, Z4
+	VMOVUPS      Z4, 1728(DI)
 	VMULPS       Z2, Z9, Z2
-	VFMADD213PS  1600(DI), Z3, Z2
-	VMOVUPS      Z2, 1600(DI)
+	VFMADD213PS  1664(DI), Z3, Z2
+	VMOVUPS      Z2, 1664(DI)
 	VPBROADCASTD 1552(R8), Z2
 	VMULPS       Z2, Z10, Z4
-	VFMADD213PS  1536(DI), Z13, Z4
-	VMOVUPS      Z4, 1536(DI)
+	VFMADD213PS  1600(DI), Z13, Z4
+	VMOVUPS      Z4, 1600(DI)
 	VMULPS       Z2, Z11, Z2
-	VFMADD213PS  1472(DI), Z3, Z2
-	VMOVUPS      Z2, 1472(DI)
+	VFMADD213PS  1536(DI), Z3, Z2
+	VMOVUPS      Z2, 1536(DI)
 	VPBROADCASTD 1876(R8), Z2
-	VMULPS       2432(DI), Z2, Z4
-	VFMADD213PS  1216(DI), Z13, Z4
-	VMOVUPS      Z4, 1216(DI)
-	VMULPS       2368(DI), Z2, Z2
-	VFMADD213PS  1152(DI), Z3, Z2
-	VMOVUPS      Z2, 1152(DI)
+	VMULPS       2496(DI), Z2, Z4
+	VFMADD213PS  1280(DI), Z13, Z4
+	VMOVUPS      Z4, 1280(DI)
+	VMULPS       2432(DI), Z2, Z2
+	VFMADD213PS  1216(DI), Z3, Z2
+	VMOVUPS      Z2, 1216(DI)
 	VPBROADCASTD 2200(R8), Z2
-	VMULPS       2304(DI), Z2, Z4
-	VFMADD213PS  1088(DI), Z13, Z4
-	VMOVUPS      Z4, 1088(DI)
-	VMULPS       2240(DI), Z2, Z2
-	VFMADD213PS  1024(DI), Z3, Z2
-	VMOVUPS      Z2, 1024(DI)
+	VMULPS       2368(DI), Z2, Z4
+	VFMADD213PS  1152(DI), Z13, Z4
+	VMOVUPS      Z4, 1152(DI)
+	VMULPS       2304(DI), Z2, Z2
+	VFMADD213PS  1088(DI), Z3, Z2
+	VMOVUPS      Z2, 1088(DI)
 	VPBROADCASTD 2524(R8), Z2
-	VMULPS       2176(DI), Z2, Z4
-	VFMADD213PS  768(DI), Z13, Z4
-	VMOVUPS      Z4, 768(DI)
-	VMULPS       2112(DI), Z2, Z2
-	VFMADD213PS  704(DI), Z3, Z2
-	VMOVUPS      Z2, 704(DI)
+	VMULPS       2240(DI), Z2, Z4
+	VFMADD213PS  832(DI), Z13, Z4
+	VMOVUPS      Z4, 832(DI)
+	VMULPS       2176(DI), Z2, Z2
+	VFMADD213PS  768(DI), Z3, Z2
+	VMOVUPS      Z2, 768(DI)
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         2496(DI), DX
+	MOVQ         2560(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	IMUL3Q  $+8, BX, BX
 	MOVQ    BX, CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 2048(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 2112(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1984(DI), Z2
+	VMOVUPS 2048(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1920(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1984(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1856(DI), Z2
+	VMOVUPS 1920(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1792(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1856(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1728(DI), Z2
+	VMOVUPS 1792(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    3(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1664(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1728(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 1664(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    4(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1536(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1472(DI), Z2
+	VMOVUPS 1536(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    5(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1216(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (CX)
 	LEAQ    6(BX), CX
-	MOVQ    896(DI), DX
+	MOVQ    960(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1344(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1088(DI), Z2
-	VMOVUPS Z2, (DX)
 	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1472(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (CX)
 	ADDQ    $+7, BX
-	MOVQ    896(DI), CX
+	MOVQ    960(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    1344(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 768(DI), Z2
-	VMOVUPS Z2, (CX)
 	MOVQ    1408(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    1472(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 704(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (BX)
-	MOVQ    640(DI), BX
+	MOVQ    704(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 640(DI)
-	MOVQ    640(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    BX, 704(DI)
+	MOVQ    704(DI), BX
+	MOVQ    640(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 

@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// matmul_q3_k_avxvnni_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q3_k_avxvnni_32x1p1: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q3_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 608(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -22,90 +22,90 @@ TEXT ·matmul_q3_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 832(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         320(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         192(DI), CX
+	MOVQ         256(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), BX
-	MOVQ   608(DI), CX
+	MOVQ   352(DI), BX
+	MOVQ   672(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 544(DI)
-	MOVQ   256(DI), BX
 	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 608(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
 	ADDQ   CX, BX
-	MOVQ   608(DI), CX
+	MOVQ   672(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 448(DI)
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   288(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   192(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
+	MOVQ   BX, 480(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   768(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   832(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	IMUL3Q  $+324, BX, BX
-	MOVQ    320(DI), CX
+	MOVQ    384(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 736(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 576(DI)
 	MOVQ    $+0, CX
-	MOVQ    608(DI), DX
+	MOVQ    672(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    544(DI), SI
+	MOVQ    608(DI), SI
 	ADDQ    DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+324, R8, R8
 	LEAQ    (BX)(R8*1), R8
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
+	VMOVUPS Y4, 800(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
+	VMOVUPS Y4, 768(DI)
 	MOVQ    $+0, R9
 
 group4:
@@ -256,12 +256,12 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    32(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VFMADD213PS  800(DI), Y4, Y5
+	VMOVUPS      Y5, 800(DI)
 	VPMOVSXBD    40(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y6
-	VMOVUPS      Y6, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y6
+	VMOVUPS      Y6, 768(DI)
 	PREFETCHT0   1376(R11)
 	PREFETCHT0   1376(R10)
 	VPAND        352(R11), Y0, Y4
@@ -404,70 +404,70 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    48(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VFMADD213PS  800(DI), Y4, Y5
+	VMOVUPS      Y5, 800(DI)
 	VPMOVSXBD    56(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y6
-	VMOVUPS      Y6, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y6
+	VMOVUPS      Y6, 768(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, $+8
 	JLT          group4
 	VPBROADCASTD 256(R8), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  640(DI), Y5, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y5, Y2
+	VMOVUPS      Y2, 704(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       736(DI), Y4, Y2
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
+	VMULPS       800(DI), Y4, Y2
 	VCVTPH2PS    (DX), Y3
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
-	VMULPS       704(DI), Y4, Y2
+	VFMADD213PS  544(DI), Y3, Y2
+	VMOVUPS      Y2, 544(DI)
+	VMULPS       768(DI), Y4, Y2
 	VCVTPH2PS    16(DX), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         608(DI), DX
+	MOVQ         672(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    352(DI), CX
+	MOVQ    512(DI), BX
+	MOVQ    416(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    384(DI), CX
+	MOVQ    448(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, (CX)
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 32(CX)
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    BX, 512(DI)
+	MOVQ    512(DI), BX
+	MOVQ    832(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), BX
+	MOVQ 352(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 288(DI)
-	MOVQ 288(DI), BX
-	MOVQ 256(DI), CX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -475,19 +475,19 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q3_k_avxvnni_32x1p2: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 608(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -495,90 +495,90 @@ TEXT ·matmul_q3_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 832(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         320(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         192(DI), CX
+	MOVQ         256(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), BX
-	MOVQ   608(DI), CX
+	MOVQ   352(DI), BX
+	MOVQ   672(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 544(DI)
-	MOVQ   256(DI), BX
 	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 608(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
 	ADDQ   CX, BX
-	MOVQ   608(DI), CX
+	MOVQ   672(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 448(DI)
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   288(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   192(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
+	MOVQ   BX, 480(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   768(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   832(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	IMUL3Q  $+324, BX, BX
-	MOVQ    320(DI), CX
+	MOVQ    384(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 736(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 576(DI)
 	MOVQ    $+0, CX
-	MOVQ    608(DI), DX
+	MOVQ    672(DI), DX
 	CMPQ    DX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    544(DI), SI
+	MOVQ    608(DI), SI
 	ADDQ    DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+324, R8, R8
 	LEAQ    (BX)(R8*1), R8
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
+	VMOVUPS Y4, 800(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
+	VMOVUPS Y4, 768(DI)
 	MOVQ    $+0, R9
 
 group4:
@@ -729,12 +729,12 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    32(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VFMADD213PS  800(DI), Y4, Y5
+	VMOVUPS      Y5, 800(DI)
 	VPMOVSXBD    40(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y6
-	VMOVUPS      Y6, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y6
+	VMOVUPS      Y6, 768(DI)
 	PREFETCHT0   2400(R11)
 	PREFETCHT0   2400(R10)
 	VPAND        352(R11), Y0, Y4
@@ -877,70 +877,70 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    48(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VFMADD213PS  800(DI), Y4, Y5
+	VMOVUPS      Y5, 800(DI)
 	VPMOVSXBD    56(R12), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y6
-	VMOVUPS      Y6, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y6
+	VMOVUPS      Y6, 768(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, $+8
 	JLT          group4
 	VPBROADCASTD 256(R8), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  640(DI), Y5, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y5, Y2
+	VMOVUPS      Y2, 704(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       736(DI), Y4, Y2
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
+	VMULPS       800(DI), Y4, Y2
 	VCVTPH2PS    (DX), Y3
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
-	VMULPS       704(DI), Y4, Y2
+	VFMADD213PS  544(DI), Y3, Y2
+	VMOVUPS      Y2, 544(DI)
+	VMULPS       768(DI), Y4, Y2
 	VCVTPH2PS    16(DX), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         608(DI), DX
+	MOVQ         672(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    352(DI), CX
+	MOVQ    512(DI), BX
+	MOVQ    416(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    384(DI), CX
+	MOVQ    448(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, (CX)
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 32(CX)
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	MOVQ    448(DI), BX
+	MOVQ    512(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    BX, 512(DI)
+	MOVQ    512(DI), BX
+	MOVQ    832(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), BX
+	MOVQ 352(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 288(DI)
-	MOVQ 288(DI), BX
-	MOVQ 256(DI), CX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -948,11 +948,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q3_k_avxvnni_16x1p2: group: unroll(2); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -961,44 +961,44 @@ TEXT ·matmul_q3_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   352(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -1189,27 +1189,27 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), SI
-	MOVQ    320(DI), R8
+	MOVQ    448(DI), SI
+	MOVQ    384(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y2, (SI)
 	VMOVUPS Y3, 32(SI)
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 384(DI)
-	MOVQ    384(DI), SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1217,13 +1217,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_64x1: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q3_k_avxvnni_64x1: group: unroll(2); row: tile(8) lanes(8)
 TEXT ·matmul_q3_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 832(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1231,117 +1231,121 @@ TEXT ·matmul_q3_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         192(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         192(DI), BX
+	MOVQ         256(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         256(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1824, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   1(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1824, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 512(DI)
+	MOVQ   CX, 576(DI)
 	LEAQ   2(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1824, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
+	MOVQ   CX, 608(DI)
 	ADDQ   $+3, BX
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   672(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   736(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	IMUL3Q  $+324, BX, BX
-	MOVQ    288(DI), CX
+	MOVQ    352(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1184(DI)
+	MOVQ    BX, 1248(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
+	VMOVUPS Y2, 768(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 800(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
+	VMOVUPS Y2, 864(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 896(DI)
 	MOVQ    $+0, BX
-	MOVQ    BX, 1216(DI)
-	MOVQ    768(DI), BX
+	MOVQ    BX, 1280(DI)
+	MOVQ    832(DI), BX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	MOVQ    1216(DI), BX
+	MOVQ    1280(DI), BX
 	IMUL3Q  $+1824, BX, BX
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	ADDQ    BX, CX
-	MOVQ    CX, 2336(DI)
-	MOVQ    512(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1728(DI)
-	MOVQ    544(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1696(DI)
+	MOVQ    CX, 2400(DI)
 	MOVQ    576(DI), CX
+	ADDQ    BX, CX
+	MOVQ    CX, 1792(DI)
+	MOVQ    608(DI), CX
+	ADDQ    BX, CX
+	MOVQ    CX, 1760(DI)
+	MOVQ    640(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1664(DI)
-	MOVQ    1216(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 1728(DI)
+	MOVQ    1280(DI), BX
+	MOVQ    736(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+324, BX, BX
-	MOVQ    1184(DI), CX
+	MOVQ    1248(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1248(DI)
+	MOVQ    BX, 1312(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1152(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1120(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1088(DI)
 	VPXOR   X2, X2, X2
@@ -1354,32 +1358,28 @@ block3:
 	VMOVUPS Y2, 960(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
 	MOVQ    $+0, BX
 
 group4:
 	IMUL3Q       $+192, BX, CX
-	MOVQ         2336(DI), DX
+	MOVQ         2400(DI), DX
 	ADDQ         CX, DX
 	VPAND        288(DX), Y0, Y2
 	VPAND        320(DX), Y0, Y3
-	MOVQ         1728(DI), SI
+	MOVQ         1792(DI), SI
 	ADDQ         CX, SI
 	VPAND        288(SI), Y0, Y4
 	VPAND        320(SI), Y0, Y5
-	MOVQ         1696(DI), R8
+	MOVQ         1760(DI), R8
 	ADDQ         CX, R8
 	VPAND        288(R8), Y0, Y6
 	VPAND        320(R8), Y0, Y7
-	MOVQ         1664(DI), R9
+	MOVQ         1728(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	VPAND        288(CX), Y0, Y8
-	VMOVUPS      Y8, 1152(DI)
+	VMOVUPS      Y8, 1216(DI)
 	VPAND        320(CX), Y0, Y8
-	VMOVUPS      Y8, 1120(DI)
+	VMOVUPS      Y8, 1184(DI)
 	VMOVUPS      416(DX), Y8
 	VPSLLD       $0x02, Y8, Y8
 	VMOVUPS      448(DX), Y9
@@ -1409,56 +1409,56 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1152(DI), Y8, Y8
+	VPOR         1216(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1120(DI), Y9, Y9
+	VPOR         1184(DI), Y9, Y9
 	IMUL3Q       $+32, BX, R9
-	MOVQ         1248(DI), R10
+	MOVQ         1312(DI), R10
 	ADDQ         R9, R10
 	VPBROADCASTD (R10), Y10
 	IMUL3Q       $+8, BX, R11
-	MOVQ         1248(DI), R12
+	MOVQ         1312(DI), R12
 	LEAQ         (R12)(R11*1), R11
 	VPBROADCASTD 260(R11), Y11
-	VMOVUPS      Y11, 1280(DI)
-	VMOVUPS      1280(DI), Y11
+	VMOVUPS      Y11, 1344(DI)
+	VMOVUPS      1344(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1280(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1312(DI)
-	VMOVUPS      1312(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1312(DI)
+	VMOVUPS      Y11, 1344(DI)
 	VPBROADCASTD 260(R11), Y2
 	VMOVUPS      Y2, 1376(DI)
 	VMOVUPS      1376(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
+	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
 	VMOVUPS      Y2, 1376(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1408(DI)
-	VMOVUPS      1408(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1408(DI)
 	VPBROADCASTD 260(R11), Y2
 	VMOVUPS      Y2, 1440(DI)
 	VMOVUPS      1440(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
 	VMOVUPS      Y2, 1440(DI)
 	VPBROADCASTD 260(R11), Y2
 	VMOVUPS      Y2, 1472(DI)
 	VMOVUPS      1472(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
+	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
 	VMOVUPS      Y2, 1472(DI)
+	VPBROADCASTD 260(R11), Y2
+	VMOVUPS      Y2, 1504(DI)
+	VMOVUPS      1504(DI), Y2
+	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	VMOVUPS      Y2, 1504(DI)
 	VPBROADCASTD 260(R11), Y2
 	VMOVUPS      Y2, 1536(DI)
 	VMOVUPS      1536(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
 	VMOVUPS      Y2, 1536(DI)
 	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1568(DI)
-	VMOVUPS      1568(DI), Y2
+	VMOVUPS      Y2, 1600(DI)
+	VMOVUPS      1600(DI), Y2
+	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	VMOVUPS      Y2, 1600(DI)
+	VPBROADCASTD 260(R11), Y2
+	VMOVUPS      Y2, 1632(DI)
+	VMOVUPS      1632(DI), Y2
 	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
-	VMOVUPS      Y2, 1568(DI)
+	VMOVUPS      Y2, 1632(DI)
 	VMOVUPS      288(DX), Y2
 	VPSRLD       $0x02, Y2, Y2
 	VMOVUPS      320(DX), Y3
@@ -1481,11 +1481,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2272(DI)
+	VMOVUPS      Y7, 2336(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1344(DI)
+	VMOVUPS      Y7, 1408(DI)
 	VMOVUPS      416(DX), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VMOVUPS      448(DX), Y8
@@ -1505,44 +1505,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 4(R10), Y7
-	VMOVUPS      1280(DI), Y15
+	VMOVUPS      1344(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1280(DI)
+	VMOVUPS      Y15, 1344(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2272(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1504(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y12, Y2
+	VPOR         2336(DI), Y2, Y2
 	VMOVUPS      1536(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1536(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1344(DI), Y2, Y2
-	VMOVUPS      1568(DI), Y3
+	VPAND        Y1, Y13, Y2
+	VPOR         1568(DI), Y2, Y2
+	VMOVUPS      1600(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1568(DI)
+	VMOVUPS      Y3, 1600(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1408(DI), Y2, Y2
+	VMOVUPS      1632(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1632(DI)
 	VMOVUPS      288(DX), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      320(DX), Y3
@@ -1570,44 +1570,44 @@ group4:
 	VPAND        416(DX), Y1, Y10
 	VPOR         Y10, Y2, Y2
 	VPBROADCASTD 8(R10), Y10
-	VMOVUPS      1280(DI), Y11
+	VMOVUPS      1344(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1280(DI)
+	VMOVUPS      Y11, 1344(DI)
 	VPAND        448(DX), Y1, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        416(SI), Y1, Y2
-	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        448(SI), Y1, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        416(R8), Y1, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        416(SI), Y1, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        448(R8), Y1, Y2
-	VPOR         Y2, Y7, Y2
+	VPAND        448(SI), Y1, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
-	VPAND        416(CX), Y1, Y2
-	VPOR         Y2, Y8, Y2
+	VPAND        416(R8), Y1, Y2
+	VPOR         Y2, Y6, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        448(R8), Y1, Y2
+	VPOR         Y2, Y7, Y2
 	VMOVUPS      1536(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1536(DI)
+	VPAND        416(CX), Y1, Y2
+	VPOR         Y2, Y8, Y2
+	VMOVUPS      1600(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 1600(DI)
 	VPAND        448(CX), Y1, Y2
 	VPOR         Y2, Y9, Y2
-	VMOVUPS      1568(DI), Y3
+	VMOVUPS      1632(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1568(DI)
+	VMOVUPS      Y3, 1632(DI)
 	VMOVUPS      288(DX), Y2
 	VPSRLD       $0x06, Y2, Y2
 	VMOVUPS      320(DX), Y3
@@ -1630,11 +1630,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2304(DI)
+	VMOVUPS      Y7, 2368(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1632(DI)
+	VMOVUPS      Y7, 1696(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1600(DI)
+	VMOVUPS      Y7, 1664(DI)
 	VMOVUPS      416(DX), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VMOVUPS      448(DX), Y8
@@ -1654,100 +1654,100 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 12(R10), Y7
-	VMOVUPS      1280(DI), Y15
+	VMOVUPS      1344(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1280(DI)
+	VMOVUPS      Y15, 1344(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2304(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1632(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y12, Y2
+	VPOR         2368(DI), Y2, Y2
 	VMOVUPS      1536(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1536(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1600(DI), Y2, Y2
-	VMOVUPS      1568(DI), Y3
+	VPAND        Y1, Y13, Y2
+	VPOR         1696(DI), Y2, Y2
+	VMOVUPS      1600(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1568(DI)
-	VMOVUPS      1280(DI), Y2
+	VMOVUPS      Y3, 1600(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1664(DI), Y2, Y2
+	VMOVUPS      1632(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1632(DI)
+	VMOVUPS      1344(DI), Y2
 	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1312(DI), Y3
+	VMOVUPS      1376(DI), Y3
 	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1376(DI), Y4
+	VMOVUPS      1440(DI), Y4
 	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1408(DI), Y5
+	VMOVUPS      1472(DI), Y5
 	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      1440(DI), Y6
+	VMOVUPS      1504(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1472(DI), Y7
+	VMOVUPS      1536(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1536(DI), Y8
+	VMOVUPS      1600(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1568(DI), Y9
+	VMOVUPS      1632(DI), Y9
 	VCVTDQ2PS    Y9, Y9
-	MOVQ         2336(DI), R12
+	MOVQ         2400(DI), R12
 	ADDQ         R9, R12
 	VPMOVSXBD    32(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1088(DI), Y10, Y2
-	VMOVUPS      Y2, 1088(DI)
+	VFMADD213PS  1152(DI), Y10, Y2
+	VMOVUPS      Y2, 1152(DI)
 	VPMOVSXBD    40(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y3
-	VMOVUPS      Y3, 1056(DI)
-	MOVQ         1728(DI), R13
+	VFMADD213PS  1120(DI), Y2, Y3
+	VMOVUPS      Y3, 1120(DI)
+	MOVQ         1792(DI), R13
 	ADDQ         R9, R13
 	VPMOVSXBD    32(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y4
-	VMOVUPS      Y4, 1024(DI)
+	VFMADD213PS  1088(DI), Y2, Y4
+	VMOVUPS      Y4, 1088(DI)
 	VPMOVSXBD    40(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y5
-	VMOVUPS      Y5, 992(DI)
-	MOVQ         1696(DI), R14
+	VFMADD213PS  1056(DI), Y2, Y5
+	VMOVUPS      Y5, 1056(DI)
+	MOVQ         1760(DI), R14
 	ADDQ         R9, R14
 	VPMOVSXBD    32(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y6
-	VMOVUPS      Y6, 960(DI)
+	VFMADD213PS  1024(DI), Y2, Y6
+	VMOVUPS      Y6, 1024(DI)
 	VPMOVSXBD    40(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y7
-	VMOVUPS      Y7, 928(DI)
-	MOVQ         1664(DI), R15
+	VFMADD213PS  992(DI), Y2, Y7
+	VMOVUPS      Y7, 992(DI)
+	MOVQ         1728(DI), R15
 	LEAQ         (R15)(R9*1), R9
 	VPMOVSXBD    32(R9), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y8
-	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y8
+	VMOVUPS      Y8, 960(DI)
 	VPMOVSXBD    40(R9), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  864(DI), Y2, Y9
-	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  928(DI), Y2, Y9
+	VMOVUPS      Y9, 928(DI)
 	VPAND        352(DX), Y0, Y2
 	VPAND        384(DX), Y0, Y3
 	VPAND        352(SI), Y0, Y4
@@ -1755,9 +1755,9 @@ group4:
 	VPAND        352(R8), Y0, Y6
 	VPAND        384(R8), Y0, Y7
 	VPAND        352(CX), Y0, Y8
-	VMOVUPS      Y8, 1792(DI)
+	VMOVUPS      Y8, 1856(DI)
 	VPAND        384(CX), Y0, Y8
-	VMOVUPS      Y8, 1760(DI)
+	VMOVUPS      Y8, 1824(DI)
 	VMOVUPS      416(DX), Y8
 	VPSRLD       $0x02, Y8, Y8
 	VMOVUPS      448(DX), Y9
@@ -1787,50 +1787,50 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1792(DI), Y8, Y8
+	VPOR         1856(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1760(DI), Y9, Y9
+	VPOR         1824(DI), Y9, Y9
 	VPBROADCASTD 16(R10), Y10
 	VPBROADCASTD 264(R11), Y11
-	VMOVUPS      Y11, 1824(DI)
-	VMOVUPS      1824(DI), Y11
+	VMOVUPS      Y11, 1888(DI)
+	VMOVUPS      1888(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1824(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 1856(DI)
-	VMOVUPS      1856(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1856(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 1888(DI)
-	VMOVUPS      1888(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1888(DI)
+	VMOVUPS      Y11, 1888(DI)
 	VPBROADCASTD 264(R11), Y2
 	VMOVUPS      Y2, 1920(DI)
 	VMOVUPS      1920(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
+	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
 	VMOVUPS      Y2, 1920(DI)
 	VPBROADCASTD 264(R11), Y2
 	VMOVUPS      Y2, 1952(DI)
 	VMOVUPS      1952(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
 	VMOVUPS      Y2, 1952(DI)
 	VPBROADCASTD 264(R11), Y2
 	VMOVUPS      Y2, 1984(DI)
 	VMOVUPS      1984(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
+	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
 	VMOVUPS      Y2, 1984(DI)
 	VPBROADCASTD 264(R11), Y2
 	VMOVUPS      Y2, 2016(DI)
 	VMOVUPS      2016(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VMOVUPS      Y2, 2016(DI)
 	VPBROADCASTD 264(R11), Y2
 	VMOVUPS      Y2, 2048(DI)
 	VMOVUPS      2048(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
 	VMOVUPS      Y2, 2048(DI)
+	VPBROADCASTD 264(R11), Y2
+	VMOVUPS      Y2, 2080(DI)
+	VMOVUPS      2080(DI), Y2
+	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	VMOVUPS      Y2, 2080(DI)
+	VPBROADCASTD 264(R11), Y2
+	VMOVUPS      Y2, 2112(DI)
+	VMOVUPS      2112(DI), Y2
+	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	VMOVUPS      Y2, 2112(DI)
 	VMOVUPS      352(DX), Y2
 	VPSRLD       $0x02, Y2, Y2
 	VMOVUPS      384(DX), Y3
@@ -1853,11 +1853,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2368(DI)
+	VMOVUPS      Y7, 2432(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2112(DI)
+	VMOVUPS      Y7, 2176(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2080(DI)
+	VMOVUPS      Y7, 2144(DI)
 	VMOVUPS      416(DX), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VMOVUPS      448(DX), Y8
@@ -1877,44 +1877,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 20(R10), Y7
-	VMOVUPS      1824(DI), Y15
+	VMOVUPS      1888(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1824(DI)
+	VMOVUPS      Y15, 1888(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1856(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1856(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1888(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1888(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1920(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1952(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2368(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1984(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2112(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2016(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2080(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2432(DI), Y2, Y2
 	VMOVUPS      2048(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2048(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2176(DI), Y2, Y2
+	VMOVUPS      2080(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2080(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2144(DI), Y2, Y2
+	VMOVUPS      2112(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2112(DI)
 	VMOVUPS      352(DX), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      384(DX), Y3
@@ -1937,11 +1937,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2400(DI)
+	VMOVUPS      Y7, 2464(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2176(DI)
+	VMOVUPS      Y7, 2240(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2144(DI)
+	VMOVUPS      Y7, 2208(DI)
 	VMOVUPS      416(DX), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      448(DX), Y8
@@ -1961,44 +1961,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 24(R10), Y7
-	VMOVUPS      1824(DI), Y15
+	VMOVUPS      1888(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1824(DI)
+	VMOVUPS      Y15, 1888(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1856(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1856(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1888(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1888(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1920(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1952(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2400(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1984(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2176(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2016(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2144(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2464(DI), Y2, Y2
 	VMOVUPS      2048(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2048(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2240(DI), Y2, Y2
+	VMOVUPS      2080(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2080(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2208(DI), Y2, Y2
+	VMOVUPS      2112(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2112(DI)
 	VMOVUPS      352(DX), Y2
 	VPSRLD       $0x06, Y2, Y2
 	VMOVUPS      384(DX), Y3
@@ -2021,11 +2021,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2432(DI)
+	VMOVUPS      Y7, 2496(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2240(DI)
+	VMOVUPS      Y7, 2304(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2208(DI)
+	VMOVUPS      Y7, 2272(DI)
 	VMOVUPS      416(DX), Y7
 	VPSRLD       $0x05, Y7, Y7
 	VMOVUPS      448(DX), Y8
@@ -2045,182 +2045,182 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 28(R10), Y7
-	VMOVUPS      1824(DI), Y15
+	VMOVUPS      1888(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1824(DI)
+	VMOVUPS      Y15, 1888(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1856(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1856(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1888(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1888(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1920(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1952(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2432(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1984(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2240(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2016(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2208(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2496(DI), Y2, Y2
 	VMOVUPS      2048(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2048(DI)
-	VMOVUPS      1824(DI), Y2
+	VPAND        Y1, Y13, Y2
+	VPOR         2304(DI), Y2, Y2
+	VMOVUPS      2080(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2080(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2272(DI), Y2, Y2
+	VMOVUPS      2112(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2112(DI)
+	VMOVUPS      1888(DI), Y2
 	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1856(DI), Y3
+	VMOVUPS      1920(DI), Y3
 	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1888(DI), Y4
+	VMOVUPS      1952(DI), Y4
 	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1920(DI), Y5
+	VMOVUPS      1984(DI), Y5
 	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      1952(DI), Y6
+	VMOVUPS      2016(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1984(DI), Y7
+	VMOVUPS      2048(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      2016(DI), Y8
+	VMOVUPS      2080(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      2048(DI), Y9
+	VMOVUPS      2112(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VPMOVSXBD    48(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1088(DI), Y10, Y2
-	VMOVUPS      Y2, 1088(DI)
+	VFMADD213PS  1152(DI), Y10, Y2
+	VMOVUPS      Y2, 1152(DI)
 	VPMOVSXBD    56(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y3
-	VMOVUPS      Y3, 1056(DI)
+	VFMADD213PS  1120(DI), Y2, Y3
+	VMOVUPS      Y3, 1120(DI)
 	VPMOVSXBD    48(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y4
-	VMOVUPS      Y4, 1024(DI)
+	VFMADD213PS  1088(DI), Y2, Y4
+	VMOVUPS      Y4, 1088(DI)
 	VPMOVSXBD    56(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y5
-	VMOVUPS      Y5, 992(DI)
+	VFMADD213PS  1056(DI), Y2, Y5
+	VMOVUPS      Y5, 1056(DI)
 	VPMOVSXBD    48(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y6
-	VMOVUPS      Y6, 960(DI)
+	VFMADD213PS  1024(DI), Y2, Y6
+	VMOVUPS      Y6, 1024(DI)
 	VPMOVSXBD    56(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y7
-	VMOVUPS      Y7, 928(DI)
+	VFMADD213PS  992(DI), Y2, Y7
+	VMOVUPS      Y7, 992(DI)
 	VPMOVSXBD    48(R9), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y8
-	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y8
+	VMOVUPS      Y8, 960(DI)
 	VPMOVSXBD    56(R9), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  864(DI), Y2, Y9
-	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  928(DI), Y2, Y9
+	VMOVUPS      Y9, 928(DI)
 	ADDQ         $+1, BX
 	CMPQ         BX, $+8
 	JLT          group4
-	MOVQ         1248(DI), BX
+	MOVQ         1312(DI), BX
 	VPBROADCASTD 256(BX), Y2
+	VMULPS       1152(DI), Y2, Y3
+	MOVQ         2400(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       1120(DI), Y2, Y3
+	MOVQ         2400(DI), BX
+	VCVTPH2PS    16(BX), Y4
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       1088(DI), Y2, Y3
-	MOVQ         2336(DI), BX
+	MOVQ         1792(DI), BX
 	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  672(DI), Y4, Y3
+	VMOVUPS      Y3, 672(DI)
 	VMULPS       1056(DI), Y2, Y3
-	MOVQ         2336(DI), BX
+	MOVQ         1792(DI), BX
 	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         1728(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  608(DI), Y4, Y3
-	VMOVUPS      Y3, 608(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         1728(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         1696(DI), BX
-	VCVTPH2PS    (BX), Y4
 	VFMADD213PS  704(DI), Y4, Y3
 	VMOVUPS      Y3, 704(DI)
-	VMULPS       928(DI), Y2, Y3
-	MOVQ         1696(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMULPS       896(DI), Y2, Y3
-	MOVQ         1664(DI), BX
+	VMULPS       1024(DI), Y2, Y3
+	MOVQ         1760(DI), BX
 	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  768(DI), Y4, Y3
+	VMOVUPS      Y3, 768(DI)
+	VMULPS       992(DI), Y2, Y3
+	MOVQ         1760(DI), BX
+	VCVTPH2PS    16(BX), Y4
 	VFMADD213PS  800(DI), Y4, Y3
 	VMOVUPS      Y3, 800(DI)
-	VMULPS       864(DI), Y2, Y2
-	MOVQ         1664(DI), BX
+	VMULPS       960(DI), Y2, Y3
+	MOVQ         1728(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  864(DI), Y4, Y3
+	VMOVUPS      Y3, 864(DI)
+	VMULPS       928(DI), Y2, Y2
+	MOVQ         1728(DI), BX
 	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  832(DI), Y3, Y2
-	VMOVUPS      Y2, 832(DI)
-	MOVQ         1216(DI), BX
+	VFMADD213PS  896(DI), Y3, Y2
+	VMOVUPS      Y2, 896(DI)
+	MOVQ         1280(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1216(DI)
-	MOVQ         1216(DI), BX
-	MOVQ         768(DI), CX
+	MOVQ         BX, 1280(DI)
+	MOVQ         1280(DI), BX
+	MOVQ         832(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, (BX)
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(BX)
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, 64(BX)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 96(BX)
 	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 768(DI), Y2
 	VMOVUPS Y2, 128(BX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 160(BX)
 	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 864(DI), Y2
 	VMOVUPS Y2, 192(BX)
-	VMOVUPS 832(DI), Y2
+	VMOVUPS 896(DI), Y2
 	VMOVUPS Y2, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    736(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2228,11 +2228,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x2p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q3_k_avxvnni_16x2p2: group: unroll(2); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -2241,57 +2241,57 @@ TEXT ·matmul_q3_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 416(DI)
 	MOVQ   320(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 480(DI)
+	MOVQ   384(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	IMUL3Q  $+648, SI, SI
-	MOVQ    288(DI), R8
+	MOVQ    352(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 448(DI)
+	VMOVUPS Y4, 512(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
+	VMOVUPS Y4, 544(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2513,51 +2513,51 @@ group4:
 	VFMADD231PS  Y5, Y4, Y3
 	VPBROADCASTD 580(R10), Y4
 	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  448(DI), Y9, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  512(DI), Y9, Y6
+	VMOVUPS      Y6, 512(DI)
 	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  480(DI), Y5, Y4
-	VMOVUPS      Y4, 480(DI)
+	VFMADD213PS  544(DI), Y5, Y4
+	VMOVUPS      Y4, 544(DI)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y2, (R8)
 	VMOVUPS Y3, 32(R8)
 	ADDQ    $+1, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 416(DI)
-	MOVQ    416(DI), SI
-	MOVQ    320(DI), R8
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2565,11 +2565,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x3p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q3_k_avxvnni_16x3p2: group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -2578,67 +2578,67 @@ TEXT ·matmul_q3_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 480(DI)
 	LEAQ         2(CX), DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 480(DI)
 	MOVQ   320(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 512(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 544(DI)
+	MOVQ   384(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    480(DI), SI
+	MOVQ    544(DI), SI
 	IMUL3Q  $+972, SI, SI
-	MOVQ    288(DI), R8
+	MOVQ    352(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
+	VMOVUPS Y2, 448(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2655,9 +2655,9 @@ block3:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 672(DI)
+	VMOVUPS Y6, 736(DI)
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 640(DI)
+	VMOVUPS Y6, 704(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -2771,14 +2771,14 @@ group4:
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y7, Y2
 	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  672(DI), Y12, Y11
-	VMOVUPS      Y11, 672(DI)
+	VFMADD213PS  736(DI), Y12, Y11
+	VMOVUPS      Y11, 736(DI)
 	VPMOVSXBD    40(R13), Y7
 	VCVTDQ2PS    Y7, Y7
 	VFMADD231PS  Y7, Y8, Y3
 	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  640(DI), Y7, Y6
-	VMOVUPS      Y6, 640(DI)
+	VFMADD213PS  704(DI), Y7, Y6
+	VMOVUPS      Y6, 704(DI)
 	PREFETCHT0   2400(R12)
 	VPAND        352(R12), Y0, Y6
 	VPAND        384(R12), Y0, Y7
@@ -2884,92 +2884,92 @@ group4:
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y7, Y2
 	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  672(DI), Y12, Y11
-	VMOVUPS      Y11, 672(DI)
+	VFMADD213PS  736(DI), Y12, Y11
+	VMOVUPS      Y11, 736(DI)
 	VPMOVSXBD    56(R13), Y7
 	VCVTDQ2PS    Y7, Y7
 	VFMADD231PS  Y7, Y8, Y3
 	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  640(DI), Y7, Y6
-	VMOVUPS      Y6, 640(DI)
+	VFMADD213PS  704(DI), Y7, Y6
+	VMOVUPS      Y6, 704(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Y6
 	VMULPS       Y6, Y2, Y2
 	VCVTPH2PS    (R9), Y7
-	VFMADD213PS  576(DI), Y7, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  640(DI), Y7, Y2
+	VMOVUPS      Y2, 640(DI)
 	VMULPS       Y6, Y3, Y2
 	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y3, Y2
+	VMOVUPS      Y2, 672(DI)
 	VPBROADCASTD 580(R10), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  512(DI), Y7, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  576(DI), Y7, Y4
+	VMOVUPS      Y4, 576(DI)
 	VMULPS       Y2, Y5, Y2
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
 	VPBROADCASTD 904(R10), Y2
-	VMULPS       672(DI), Y2, Y4
-	VFMADD213PS  352(DI), Y7, Y4
-	VMOVUPS      Y4, 352(DI)
-	VMULPS       640(DI), Y2, Y2
-	VFMADD213PS  384(DI), Y3, Y2
-	VMOVUPS      Y2, 384(DI)
+	VMULPS       736(DI), Y2, Y4
+	VFMADD213PS  416(DI), Y7, Y4
+	VMOVUPS      Y4, 416(DI)
+	VMULPS       704(DI), Y2, Y2
+	VFMADD213PS  448(DI), Y3, Y2
+	VMOVUPS      Y2, 448(DI)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    480(DI), SI
+	MOVQ    544(DI), SI
 	IMUL3Q  $+3, SI, SI
 	MOVQ    SI, R8
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    448(DI), R9
+	MOVQ    512(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    480(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    512(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (R8)
 	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    416(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(R8)
 	ADDQ    $+2, SI
-	MOVQ    416(DI), R8
+	MOVQ    480(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    480(DI), SI
+	MOVQ    544(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 480(DI)
-	MOVQ    480(DI), SI
-	MOVQ    320(DI), R8
+	MOVQ    SI, 544(DI)
+	MOVQ    544(DI), SI
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2977,11 +2977,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q3_k_avxvnni_16x4p2: group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -2990,67 +2990,67 @@ TEXT ·matmul_q3_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 544(DI)
+	MOVQ         DX, 608(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 608(DI)
-	MOVQ   384(DI), SI
+	MOVQ   SI, 672(DI)
+	MOVQ   448(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	IMUL3Q  $+1296, SI, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 736(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 544(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
+	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3065,6 +3065,10 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 928(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 896(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 864(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 832(DI)
@@ -3072,10 +3076,6 @@ block3:
 	VMOVUPS Y4, 800(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -3204,21 +3204,21 @@ group4:
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  864(DI), Y12, Y7
-	VMOVUPS      Y7, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
+	VFMADD213PS  928(DI), Y12, Y7
+	VMOVUPS      Y7, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y12, Y11
+	VMOVUPS      Y11, 800(DI)
 	VPMOVSXBD    40(R13), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  832(DI), Y5, Y8
-	VMOVUPS      Y8, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  896(DI), Y5, Y8
+	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  832(DI), Y5, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
 	PREFETCHT0   2400(R12)
 	VPAND        352(R12), Y0, Y4
 	VPAND        384(R12), Y0, Y5
@@ -3339,116 +3339,116 @@ group4:
 	VPMOVSXBD    48(R13), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  864(DI), Y12, Y7
-	VMOVUPS      Y7, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
+	VFMADD213PS  928(DI), Y12, Y7
+	VMOVUPS      Y7, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y12, Y11
+	VMOVUPS      Y11, 800(DI)
 	VPMOVSXBD    56(R13), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  832(DI), Y5, Y8
-	VMOVUPS      Y8, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  896(DI), Y5, Y8
+	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  832(DI), Y5, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R9), Y5
-	VFMADD213PS  640(DI), Y5, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y5, Y2
+	VMOVUPS      Y2, 704(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
 	VPBROADCASTD 580(R10), Y2
+	VMULPS       928(DI), Y2, Y4
+	VFMADD213PS  544(DI), Y5, Y4
+	VMOVUPS      Y4, 544(DI)
+	VMULPS       896(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
+	VPBROADCASTD 904(R10), Y2
 	VMULPS       864(DI), Y2, Y4
 	VFMADD213PS  480(DI), Y5, Y4
 	VMOVUPS      Y4, 480(DI)
 	VMULPS       832(DI), Y2, Y2
 	VFMADD213PS  512(DI), Y3, Y2
 	VMOVUPS      Y2, 512(DI)
-	VPBROADCASTD 904(R10), Y2
-	VMULPS       800(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y5, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       768(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
 	VPBROADCASTD 1228(R10), Y2
-	VMULPS       736(DI), Y2, Y4
-	VFMADD213PS  288(DI), Y5, Y4
-	VMOVUPS      Y4, 288(DI)
-	VMULPS       704(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMULPS       800(DI), Y2, Y4
+	VFMADD213PS  352(DI), Y5, Y4
+	VMOVUPS      Y4, 352(DI)
+	VMULPS       768(DI), Y2, Y2
+	VFMADD213PS  384(DI), Y3, Y2
+	VMOVUPS      Y2, 384(DI)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	LEAQ    1(SI), R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R8)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    544(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R8)
 	ADDQ    $+3, SI
-	MOVQ    544(DI), R8
+	MOVQ    608(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 608(DI)
-	MOVQ    608(DI), SI
-	MOVQ    384(DI), R8
+	MOVQ    SI, 672(DI)
+	MOVQ    672(DI), SI
+	MOVQ    448(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3456,11 +3456,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x4: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q3_k_avxvnni_16x4: group: unroll(2); row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q3_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -3469,67 +3469,67 @@ TEXT ·matmul_q3_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 544(DI)
+	MOVQ         DX, 608(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 608(DI)
-	MOVQ   384(DI), SI
+	MOVQ   SI, 672(DI)
+	MOVQ   448(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	IMUL3Q  $+1296, SI, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 736(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 544(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
+	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3544,6 +3544,10 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 928(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 896(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 864(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 832(DI)
@@ -3551,10 +3555,6 @@ block3:
 	VMOVUPS Y4, 800(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -3680,21 +3680,21 @@ group4:
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  864(DI), Y12, Y7
-	VMOVUPS      Y7, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
+	VFMADD213PS  928(DI), Y12, Y7
+	VMOVUPS      Y7, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y12, Y11
+	VMOVUPS      Y11, 800(DI)
 	VPMOVSXBD    40(R13), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  832(DI), Y5, Y8
-	VMOVUPS      Y8, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  896(DI), Y5, Y8
+	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  832(DI), Y5, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
 	VPAND        352(R12), Y0, Y4
 	VPAND        384(R12), Y0, Y5
 	VMOVUPS      416(R12), Y6
@@ -3814,115 +3814,115 @@ group4:
 	VPMOVSXBD    48(R13), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  864(DI), Y12, Y7
-	VMOVUPS      Y7, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y9
-	VMOVUPS      Y9, 800(DI)
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
+	VFMADD213PS  928(DI), Y12, Y7
+	VMOVUPS      Y7, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y9
+	VMOVUPS      Y9, 864(DI)
+	VFMADD213PS  800(DI), Y12, Y11
+	VMOVUPS      Y11, 800(DI)
 	VPMOVSXBD    56(R13), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  832(DI), Y5, Y8
-	VMOVUPS      Y8, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  896(DI), Y5, Y8
+	VMOVUPS      Y8, 896(DI)
+	VFMADD213PS  832(DI), Y5, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R9), Y5
-	VFMADD213PS  640(DI), Y5, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y5, Y2
+	VMOVUPS      Y2, 704(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
 	VPBROADCASTD 580(R10), Y2
+	VMULPS       928(DI), Y2, Y4
+	VFMADD213PS  544(DI), Y5, Y4
+	VMOVUPS      Y4, 544(DI)
+	VMULPS       896(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
+	VPBROADCASTD 904(R10), Y2
 	VMULPS       864(DI), Y2, Y4
 	VFMADD213PS  480(DI), Y5, Y4
 	VMOVUPS      Y4, 480(DI)
 	VMULPS       832(DI), Y2, Y2
 	VFMADD213PS  512(DI), Y3, Y2
 	VMOVUPS      Y2, 512(DI)
-	VPBROADCASTD 904(R10), Y2
-	VMULPS       800(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y5, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       768(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
 	VPBROADCASTD 1228(R10), Y2
-	VMULPS       736(DI), Y2, Y4
-	VFMADD213PS  288(DI), Y5, Y4
-	VMOVUPS      Y4, 288(DI)
-	VMULPS       704(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
+	VMULPS       800(DI), Y2, Y4
+	VFMADD213PS  352(DI), Y5, Y4
+	VMOVUPS      Y4, 352(DI)
+	VMULPS       768(DI), Y2, Y2
+	VFMADD213PS  384(DI), Y3, Y2
+	VMOVUPS      Y2, 384(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	LEAQ    1(SI), R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R8)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    544(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R8)
 	ADDQ    $+3, SI
-	MOVQ    544(DI), R8
+	MOVQ    608(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    608(DI), SI
+	MOVQ    672(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 608(DI)
-	MOVQ    608(DI), SI
-	MOVQ    384(DI), R8
+	MOVQ    SI, 672(DI)
+	MOVQ    672(DI), SI
+	MOVQ    448(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3930,11 +3930,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x5: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q3_k_avxvnni_16x5: group: unroll(2); row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q3_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
@@ -3943,63 +3943,67 @@ TEXT ·matmul_q3_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 544(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 672(DI)
+	MOVQ         DX, 736(DI)
 	LEAQ         4(CX), DX
 	MOVQ         $+3435973837, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), SI
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), DX
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 736(DI)
-	MOVQ   512(DI), SI
+	MOVQ   SI, 800(DI)
+	MOVQ   576(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    736(DI), SI
+	MOVQ    800(DI), SI
 	IMUL3Q  $+1620, SI, SI
-	MOVQ    480(DI), R8
+	MOVQ    544(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
+	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
@@ -4008,10 +4012,6 @@ token2:
 	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4023,6 +4023,10 @@ block3:
 	IMULQ   CX, R10
 	IMUL3Q  $+324, R10, R10
 	LEAQ    (SI)(R10*1), R10
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1120(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1088(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1056(DI)
 	VPXOR   X2, X2, X2
@@ -4039,10 +4043,6 @@ block3:
 	VMOVUPS Y2, 864(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 768(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -4183,28 +4183,28 @@ group4:
 	LEAQ         (R9)(R13*1), R13
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1056(DI), Y12, Y3
-	VMOVUPS      Y3, 1056(DI)
-	VFMADD213PS  992(DI), Y12, Y5
-	VMOVUPS      Y5, 992(DI)
-	VFMADD213PS  928(DI), Y12, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y11
-	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  1120(DI), Y12, Y3
+	VMOVUPS      Y3, 1120(DI)
+	VFMADD213PS  1056(DI), Y12, Y5
+	VMOVUPS      Y5, 1056(DI)
+	VFMADD213PS  992(DI), Y12, Y7
+	VMOVUPS      Y7, 992(DI)
+	VFMADD213PS  928(DI), Y12, Y9
+	VMOVUPS      Y9, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y11
+	VMOVUPS      Y11, 864(DI)
 	VPMOVSXBD    40(R13), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  1024(DI), Y3, Y4
-	VMOVUPS      Y4, 1024(DI)
-	VFMADD213PS  960(DI), Y3, Y6
-	VMOVUPS      Y6, 960(DI)
-	VFMADD213PS  896(DI), Y3, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y3, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y3, Y2
-	VMOVUPS      Y2, 768(DI)
+	VFMADD213PS  1088(DI), Y3, Y4
+	VMOVUPS      Y4, 1088(DI)
+	VFMADD213PS  1024(DI), Y3, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  960(DI), Y3, Y8
+	VMOVUPS      Y8, 960(DI)
+	VFMADD213PS  896(DI), Y3, Y10
+	VMOVUPS      Y10, 896(DI)
+	VFMADD213PS  832(DI), Y3, Y2
+	VMOVUPS      Y2, 832(DI)
 	VPAND        352(R12), Y0, Y2
 	VPAND        384(R12), Y0, Y3
 	VMOVUPS      416(R12), Y4
@@ -4339,139 +4339,139 @@ group4:
 	VCVTDQ2PS    Y2, Y2
 	VPMOVSXBD    48(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1056(DI), Y12, Y3
-	VMOVUPS      Y3, 1056(DI)
-	VFMADD213PS  992(DI), Y12, Y5
-	VMOVUPS      Y5, 992(DI)
-	VFMADD213PS  928(DI), Y12, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y11
-	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  1120(DI), Y12, Y3
+	VMOVUPS      Y3, 1120(DI)
+	VFMADD213PS  1056(DI), Y12, Y5
+	VMOVUPS      Y5, 1056(DI)
+	VFMADD213PS  992(DI), Y12, Y7
+	VMOVUPS      Y7, 992(DI)
+	VFMADD213PS  928(DI), Y12, Y9
+	VMOVUPS      Y9, 928(DI)
+	VFMADD213PS  864(DI), Y12, Y11
+	VMOVUPS      Y11, 864(DI)
 	VPMOVSXBD    56(R13), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  1024(DI), Y3, Y4
-	VMOVUPS      Y4, 1024(DI)
-	VFMADD213PS  960(DI), Y3, Y6
-	VMOVUPS      Y6, 960(DI)
-	VFMADD213PS  896(DI), Y3, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y3, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y3, Y2
-	VMOVUPS      Y2, 768(DI)
+	VFMADD213PS  1088(DI), Y3, Y4
+	VMOVUPS      Y4, 1088(DI)
+	VFMADD213PS  1024(DI), Y3, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  960(DI), Y3, Y8
+	VMOVUPS      Y8, 960(DI)
+	VFMADD213PS  896(DI), Y3, Y10
+	VMOVUPS      Y10, 896(DI)
+	VFMADD213PS  832(DI), Y3, Y2
+	VMOVUPS      Y2, 832(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Y2
-	VMULPS       1056(DI), Y2, Y3
+	VMULPS       1120(DI), Y2, Y3
 	VCVTPH2PS    (R9), Y4
-	VFMADD213PS  608(DI), Y4, Y3
-	VMOVUPS      Y3, 608(DI)
-	VMULPS       1024(DI), Y2, Y2
+	VFMADD213PS  672(DI), Y4, Y3
+	VMOVUPS      Y3, 672(DI)
+	VMULPS       1088(DI), Y2, Y2
 	VCVTPH2PS    16(R9), Y3
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
+	VPBROADCASTD 580(R10), Y2
+	VMULPS       1056(DI), Y2, Y5
+	VFMADD213PS  608(DI), Y4, Y5
+	VMOVUPS      Y5, 608(DI)
+	VMULPS       1024(DI), Y2, Y2
 	VFMADD213PS  640(DI), Y3, Y2
 	VMOVUPS      Y2, 640(DI)
-	VPBROADCASTD 580(R10), Y2
-	VMULPS       992(DI), Y2, Y5
-	VFMADD213PS  544(DI), Y4, Y5
-	VMOVUPS      Y5, 544(DI)
-	VMULPS       960(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
 	VPBROADCASTD 904(R10), Y2
+	VMULPS       992(DI), Y2, Y5
+	VFMADD213PS  480(DI), Y4, Y5
+	VMOVUPS      Y5, 480(DI)
+	VMULPS       960(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
+	VPBROADCASTD 1228(R10), Y2
 	VMULPS       928(DI), Y2, Y5
 	VFMADD213PS  416(DI), Y4, Y5
 	VMOVUPS      Y5, 416(DI)
 	VMULPS       896(DI), Y2, Y2
 	VFMADD213PS  448(DI), Y3, Y2
 	VMOVUPS      Y2, 448(DI)
-	VPBROADCASTD 1228(R10), Y2
+	VPBROADCASTD 1552(R10), Y2
 	VMULPS       864(DI), Y2, Y5
 	VFMADD213PS  352(DI), Y4, Y5
 	VMOVUPS      Y5, 352(DI)
 	VMULPS       832(DI), Y2, Y2
 	VFMADD213PS  384(DI), Y3, Y2
 	VMOVUPS      Y2, 384(DI)
-	VPBROADCASTD 1552(R10), Y2
-	VMULPS       800(DI), Y2, Y5
-	VFMADD213PS  288(DI), Y4, Y5
-	VMOVUPS      Y5, 288(DI)
-	VMULPS       768(DI), Y2, Y2
-	VFMADD213PS  320(DI), Y3, Y2
-	VMOVUPS      Y2, 320(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    736(DI), SI
+	MOVQ    800(DI), SI
 	IMUL3Q  $+5, SI, SI
 	MOVQ    SI, R8
-	MOVQ    672(DI), R9
+	MOVQ    736(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    736(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (R8)
 	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    672(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R8)
 	LEAQ    2(SI), R8
-	MOVQ    672(DI), R9
+	MOVQ    736(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    3(SI), R8
+	MOVQ    736(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R8)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    3(SI), R8
-	MOVQ    672(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R8)
 	ADDQ    $+4, SI
-	MOVQ    672(DI), R8
+	MOVQ    736(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    736(DI), SI
+	MOVQ    800(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 736(DI)
-	MOVQ    736(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    SI, 800(DI)
+	MOVQ    800(DI), SI
+	MOVQ    576(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

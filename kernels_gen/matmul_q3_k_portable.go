@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q3_k_portable_1x1: column: unroll(4); group: unroll(2)
+// matmul_q3_k_portable_1x1: group: unroll(2)
 func matmul_q3_k_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q3_k_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	for v19 := int32(0); v19 < v0; v19++ { // row
 		v20 := int32(uint32(v19) / uint32(int32(16)))
 		v21 := v20 * v2
@@ -344,7 +344,7 @@ func matmul_q3_k_portable_1x1(args *abi.Args) {
 			}
 			v36 := v35
 			_ = v36
-			v343 := v31 * v3
+			v343 := v31 * v5
 			v344 := v343 * int32(4)
 			v345 := v29 + v344
 			*(*float32)(unsafe.Add(outPtr, int(v345))) = v36
@@ -352,7 +352,7 @@ func matmul_q3_k_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q3_k_portable_1x4: column: unroll(4); group: unroll(2); token: tile(4)
+// matmul_q3_k_portable_1x4: group: unroll(2); token: tile(4)
 func matmul_q3_k_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -360,7 +360,7 @@ func matmul_q3_k_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	v18 := v1 + int32(3)
 	v19 := int32(uint32(v18) / uint32(int32(4)))
 	for v22 := int32(0); v22 < v0; v22++ { // row
@@ -997,10 +997,10 @@ func matmul_q3_k_portable_1x4(args *abi.Args) {
 			}
 			v46, v47, v48, v49 := v42, v43, v44, v45
 			_, _, _, _ = v46, v47, v48, v49
-			v665 := v35 * v3
-			v666 := v36 * v3
-			v667 := v37 * v3
-			v668 := v38 * v3
+			v665 := v35 * v5
+			v666 := v36 * v5
+			v667 := v37 * v5
+			v668 := v38 * v5
 			v669 := v665 * int32(4)
 			v670 := v666 * int32(4)
 			v671 := v667 * int32(4)

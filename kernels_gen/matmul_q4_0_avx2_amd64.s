@@ -2,60 +2,60 @@
 
 #include "textflag.h"
 
-// matmul_q4_0_avx2_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q4_0_avx2_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q4_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -63,7 +63,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -255,7 +255,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -269,11 +269,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -281,60 +281,60 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q4_0_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -342,7 +342,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -534,7 +534,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -548,11 +548,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -560,11 +560,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q4_0_avx2_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -575,16 +575,16 @@ TEXT ·matmul_q4_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -592,10 +592,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -723,7 +723,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -731,85 +731,81 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q4_0_avx2_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_q4_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 704(DI)
+	VMOVUPS      Y1, 768(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 480(DI)
+	MOVQ   SI, 544(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
+	VMOVUPS Y1, 480(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 576(DI)
 	VPXOR   X1, X1, X1
@@ -818,13 +814,17 @@ token2:
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 736(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+288, R10, R11
-	MOVQ         480(DI), R12
+	MOVQ         544(DI), R12
 	ADDQ         R11, R12
 	VPAND        32(R12), Y0, Y1
 	VPAND        64(R12), Y0, Y2
@@ -849,9 +849,9 @@ block3:
 	VPMADDUBSW   Y9, Y5, Y5
 	VPMADDUBSW   Y9, Y6, Y6
 	VPMADDUBSW   Y9, Y7, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPMADDUBSW   Y9, Y8, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VMOVUPS      32(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      64(R12), Y8
@@ -890,11 +890,11 @@ block3:
 	VPMADDUBSW   Y15, Y12, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       768(DI), Y7, Y7
-	VMOVUPS      Y7, 800(DI)
+	VPADDW       832(DI), Y7, Y7
+	VMOVUPS      Y7, 864(DI)
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       736(DI), Y7, Y7
-	VMOVUPS      Y7, 832(DI)
+	VPADDW       800(DI), Y7, Y7
+	VMOVUPS      Y7, 896(DI)
 	VPAND        96(R12), Y0, Y7
 	VPAND        128(R12), Y0, Y8
 	VPAND        96(R13), Y0, Y9
@@ -906,7 +906,7 @@ block3:
 	VPBROADCASTD 8(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
 	VPADDW       Y7, Y1, Y1
-	VMOVUPS      Y1, 896(DI)
+	VMOVUPS      Y1, 960(DI)
 	VPMADDUBSW   Y15, Y8, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y15, Y9, Y2
@@ -918,10 +918,10 @@ block3:
 	VPMADDUBSW   Y15, Y12, Y5
 	VPADDW       Y5, Y6, Y5
 	VPMADDUBSW   Y15, Y13, Y6
-	VPADDW       800(DI), Y6, Y6
+	VPADDW       864(DI), Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       832(DI), Y7, Y7
-	VMOVUPS      Y7, 864(DI)
+	VPADDW       896(DI), Y7, Y7
+	VMOVUPS      Y7, 928(DI)
 	VMOVUPS      96(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      128(R12), Y8
@@ -948,33 +948,6 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 12(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       896(DI), Y7, Y7
-	VMOVUPS      Y7, 960(DI)
-	VPMADDUBSW   Y15, Y8, Y7
-	VPADDW       Y7, Y1, Y1
-	VPMADDUBSW   Y15, Y9, Y7
-	VPADDW       Y7, Y2, Y2
-	VPMADDUBSW   Y15, Y10, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y15, Y11, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y15, Y12, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       864(DI), Y7, Y7
-	VMOVUPS      Y7, 928(DI)
-	VPAND        160(R12), Y0, Y7
-	VPAND        192(R12), Y0, Y8
-	VPAND        160(R13), Y0, Y9
-	VPAND        192(R13), Y0, Y10
-	VPAND        160(R14), Y0, Y11
-	VPAND        192(R14), Y0, Y12
-	VPAND        160(R11), Y0, Y13
-	VPAND        192(R11), Y0, Y14
-	VPBROADCASTD 16(R15), Y15
-	VPMADDUBSW   Y15, Y7, Y7
 	VPADDW       960(DI), Y7, Y7
 	VMOVUPS      Y7, 1024(DI)
 	VPMADDUBSW   Y15, Y8, Y7
@@ -992,6 +965,33 @@ block3:
 	VPMADDUBSW   Y15, Y14, Y7
 	VPADDW       928(DI), Y7, Y7
 	VMOVUPS      Y7, 992(DI)
+	VPAND        160(R12), Y0, Y7
+	VPAND        192(R12), Y0, Y8
+	VPAND        160(R13), Y0, Y9
+	VPAND        192(R13), Y0, Y10
+	VPAND        160(R14), Y0, Y11
+	VPAND        192(R14), Y0, Y12
+	VPAND        160(R11), Y0, Y13
+	VPAND        192(R11), Y0, Y14
+	VPBROADCASTD 16(R15), Y15
+	VPMADDUBSW   Y15, Y7, Y7
+	VPADDW       1024(DI), Y7, Y7
+	VMOVUPS      Y7, 1088(DI)
+	VPMADDUBSW   Y15, Y8, Y7
+	VPADDW       Y7, Y1, Y1
+	VPMADDUBSW   Y15, Y9, Y7
+	VPADDW       Y7, Y2, Y2
+	VPMADDUBSW   Y15, Y10, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y15, Y11, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y15, Y12, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y15, Y13, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDUBSW   Y15, Y14, Y7
+	VPADDW       992(DI), Y7, Y7
+	VMOVUPS      Y7, 1056(DI)
 	VMOVUPS      160(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      192(R12), Y8
@@ -1018,33 +1018,6 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 20(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1024(DI), Y7, Y7
-	VMOVUPS      Y7, 1088(DI)
-	VPMADDUBSW   Y15, Y8, Y7
-	VPADDW       Y7, Y1, Y1
-	VPMADDUBSW   Y15, Y9, Y7
-	VPADDW       Y7, Y2, Y2
-	VPMADDUBSW   Y15, Y10, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y15, Y11, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y15, Y12, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       992(DI), Y7, Y7
-	VMOVUPS      Y7, 1056(DI)
-	VPAND        224(R12), Y0, Y7
-	VPAND        256(R12), Y0, Y8
-	VPAND        224(R13), Y0, Y9
-	VPAND        256(R13), Y0, Y10
-	VPAND        224(R14), Y0, Y11
-	VPAND        256(R14), Y0, Y12
-	VPAND        224(R11), Y0, Y13
-	VPAND        256(R11), Y0, Y14
-	VPBROADCASTD 24(R15), Y15
-	VPMADDUBSW   Y15, Y7, Y7
 	VPADDW       1088(DI), Y7, Y7
 	VMOVUPS      Y7, 1152(DI)
 	VPMADDUBSW   Y15, Y8, Y7
@@ -1062,6 +1035,33 @@ block3:
 	VPMADDUBSW   Y15, Y14, Y7
 	VPADDW       1056(DI), Y7, Y7
 	VMOVUPS      Y7, 1120(DI)
+	VPAND        224(R12), Y0, Y7
+	VPAND        256(R12), Y0, Y8
+	VPAND        224(R13), Y0, Y9
+	VPAND        256(R13), Y0, Y10
+	VPAND        224(R14), Y0, Y11
+	VPAND        256(R14), Y0, Y12
+	VPAND        224(R11), Y0, Y13
+	VPAND        256(R11), Y0, Y14
+	VPBROADCASTD 24(R15), Y15
+	VPMADDUBSW   Y15, Y7, Y7
+	VPADDW       1152(DI), Y7, Y7
+	VMOVUPS      Y7, 1216(DI)
+	VPMADDUBSW   Y15, Y8, Y7
+	VPADDW       Y7, Y1, Y1
+	VPMADDUBSW   Y15, Y9, Y7
+	VPADDW       Y7, Y2, Y2
+	VPMADDUBSW   Y15, Y10, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y15, Y11, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y15, Y12, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y15, Y13, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDUBSW   Y15, Y14, Y7
+	VPADDW       1120(DI), Y7, Y7
+	VMOVUPS      Y7, 1184(DI)
 	VMOVUPS      224(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      256(R12), Y8
@@ -1088,7 +1088,7 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 28(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1152(DI), Y7, Y7
+	VPADDW       1216(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y8, Y8
 	VPADDW       Y8, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y8
@@ -1102,15 +1102,15 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y8
 	VPADDW       Y8, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y8
-	VPADDW       1120(DI), Y8, Y8
-	VPMADDWD     704(DI), Y7, Y7
-	VPMADDWD     704(DI), Y1, Y1
-	VPMADDWD     704(DI), Y2, Y2
-	VPMADDWD     704(DI), Y3, Y3
-	VPMADDWD     704(DI), Y4, Y4
-	VPMADDWD     704(DI), Y5, Y5
-	VPMADDWD     704(DI), Y6, Y6
-	VPMADDWD     704(DI), Y8, Y8
+	VPADDW       1184(DI), Y8, Y8
+	VPMADDWD     768(DI), Y7, Y7
+	VPMADDWD     768(DI), Y1, Y1
+	VPMADDWD     768(DI), Y2, Y2
+	VPMADDWD     768(DI), Y3, Y3
+	VPMADDWD     768(DI), Y4, Y4
+	VPMADDWD     768(DI), Y5, Y5
+	VPMADDWD     768(DI), Y6, Y6
+	VPMADDWD     768(DI), Y8, Y8
 	VPBROADCASTD 36(R15), Y9
 	VPADDD       Y7, Y9, Y7
 	VPADDD       Y1, Y9, Y1
@@ -1131,76 +1131,76 @@ block3:
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y7, Y7
 	VCVTPH2PS    (R12), Y10
-	VFMADD213PS  416(DI), Y10, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y10, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y9, Y1, Y1
 	VCVTPH2PS    16(R12), Y7
-	VFMADD213PS  448(DI), Y7, Y1
-	VMOVUPS      Y1, 448(DI)
+	VFMADD213PS  512(DI), Y7, Y1
+	VMOVUPS      Y1, 512(DI)
 	VMULPS       Y9, Y2, Y1
 	VCVTPH2PS    (R13), Y2
-	VFMADD213PS  512(DI), Y2, Y1
-	VMOVUPS      Y1, 512(DI)
-	VMULPS       Y9, Y3, Y1
-	VCVTPH2PS    16(R13), Y2
-	VFMADD213PS  544(DI), Y2, Y1
-	VMOVUPS      Y1, 544(DI)
-	VMULPS       Y9, Y4, Y1
-	VCVTPH2PS    (R14), Y2
 	VFMADD213PS  576(DI), Y2, Y1
 	VMOVUPS      Y1, 576(DI)
-	VMULPS       Y9, Y5, Y1
-	VCVTPH2PS    16(R14), Y2
+	VMULPS       Y9, Y3, Y1
+	VCVTPH2PS    16(R13), Y2
 	VFMADD213PS  608(DI), Y2, Y1
 	VMOVUPS      Y1, 608(DI)
-	VMULPS       Y9, Y6, Y1
-	VCVTPH2PS    (R11), Y2
+	VMULPS       Y9, Y4, Y1
+	VCVTPH2PS    (R14), Y2
 	VFMADD213PS  640(DI), Y2, Y1
 	VMOVUPS      Y1, 640(DI)
-	VMULPS       Y9, Y8, Y1
-	VCVTPH2PS    16(R11), Y2
+	VMULPS       Y9, Y5, Y1
+	VCVTPH2PS    16(R14), Y2
 	VFMADD213PS  672(DI), Y2, Y1
 	VMOVUPS      Y1, 672(DI)
+	VMULPS       Y9, Y6, Y1
+	VCVTPH2PS    (R11), Y2
+	VFMADD213PS  704(DI), Y2, Y1
+	VMOVUPS      Y1, 704(DI)
+	VMULPS       Y9, Y8, Y1
+	VCVTPH2PS    16(R11), Y2
+	VFMADD213PS  736(DI), Y2, Y1
+	VMOVUPS      Y1, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y1
+	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, (R9)
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, 32(R9)
 	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 64(R9)
-	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, 96(R9)
+	VMOVUPS Y1, 32(R9)
 	VMOVUPS 576(DI), Y1
-	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y1, 64(R9)
 	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, 160(R9)
+	VMOVUPS Y1, 96(R9)
 	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 192(R9)
+	VMOVUPS Y1, 128(R9)
 	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 736(DI), Y1
 	VMOVUPS Y1, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1208,11 +1208,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q4_0_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1223,31 +1223,31 @@ TEXT ·matmul_q4_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1433,11 +1433,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1445,11 +1445,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q4_0_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1460,7 +1460,7 @@ TEXT ·matmul_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -1468,25 +1468,25 @@ TEXT ·matmul_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1500,9 +1500,9 @@ token2:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 288(DI)
+	VMOVUPS Y6, 352(DI)
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 320(DI)
+	VMOVUPS Y6, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1699,11 +1699,11 @@ block3:
 	VFMADD231PS  Y9, Y8, Y5
 	VPBROADCASTD 112(R15), Y8
 	VMULPS       Y8, Y6, Y6
-	VFMADD213PS  288(DI), Y13, Y6
-	VMOVUPS      Y6, 288(DI)
+	VFMADD213PS  352(DI), Y13, Y6
+	VMOVUPS      Y6, 352(DI)
 	VMULPS       Y8, Y7, Y6
-	VFMADD213PS  320(DI), Y9, Y6
-	VMOVUPS      Y6, 320(DI)
+	VFMADD213PS  384(DI), Y9, Y6
+	VMOVUPS      Y6, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -1727,20 +1727,20 @@ block3_end:
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1748,11 +1748,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q4_0_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1763,31 +1763,31 @@ TEXT ·matmul_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1799,6 +1799,10 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 480(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 512(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
@@ -1806,10 +1810,6 @@ token2:
 	VMOVUPS Y4, 352(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 384(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 288(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2046,25 +2046,25 @@ block3:
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 72(R15), Y6
 	VMULPS       Y6, Y9, Y9
-	VFMADD213PS  416(DI), Y13, Y9
-	VMOVUPS      Y9, 416(DI)
+	VFMADD213PS  480(DI), Y13, Y9
+	VMOVUPS      Y9, 480(DI)
 	VMULPS       Y6, Y8, Y6
-	VFMADD213PS  448(DI), Y7, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  512(DI), Y7, Y6
+	VMOVUPS      Y6, 512(DI)
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y11, Y8
-	VFMADD213PS  352(DI), Y13, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y13, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y10, Y6
-	VFMADD213PS  384(DI), Y7, Y6
-	VMOVUPS      Y6, 384(DI)
+	VFMADD213PS  448(DI), Y7, Y6
+	VMOVUPS      Y6, 448(DI)
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y4, Y4
-	VFMADD213PS  288(DI), Y13, Y4
-	VMOVUPS      Y4, 288(DI)
+	VFMADD213PS  352(DI), Y13, Y4
+	VMOVUPS      Y4, 352(DI)
 	VMULPS       Y6, Y5, Y4
-	VFMADD213PS  320(DI), Y7, Y4
-	VMOVUPS      Y4, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y4
+	VMOVUPS      Y4, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2082,36 +2082,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2119,11 +2119,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q4_0_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q4_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2134,31 +2134,31 @@ TEXT ·matmul_q4_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2170,6 +2170,10 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 480(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 512(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
@@ -2177,10 +2181,6 @@ token2:
 	VMOVUPS Y4, 352(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 384(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 288(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2413,25 +2413,25 @@ block3:
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 72(R15), Y6
 	VMULPS       Y6, Y9, Y9
-	VFMADD213PS  416(DI), Y13, Y9
-	VMOVUPS      Y9, 416(DI)
+	VFMADD213PS  480(DI), Y13, Y9
+	VMOVUPS      Y9, 480(DI)
 	VMULPS       Y6, Y8, Y6
-	VFMADD213PS  448(DI), Y7, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  512(DI), Y7, Y6
+	VMOVUPS      Y6, 512(DI)
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y11, Y8
-	VFMADD213PS  352(DI), Y13, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y13, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y10, Y6
-	VFMADD213PS  384(DI), Y7, Y6
-	VMOVUPS      Y6, 384(DI)
+	VFMADD213PS  448(DI), Y7, Y6
+	VMOVUPS      Y6, 448(DI)
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y4, Y4
-	VFMADD213PS  288(DI), Y13, Y4
-	VMOVUPS      Y4, 288(DI)
+	VFMADD213PS  352(DI), Y13, Y4
+	VMOVUPS      Y4, 352(DI)
 	VMULPS       Y6, Y5, Y4
-	VFMADD213PS  320(DI), Y7, Y4
-	VMOVUPS      Y4, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y4
+	VMOVUPS      Y4, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2448,36 +2448,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2485,11 +2485,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q4_0_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q4_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2500,7 +2500,7 @@ TEXT ·matmul_q4_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -2508,25 +2508,25 @@ TEXT ·matmul_q4_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -2535,6 +2535,10 @@ row1:
 token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
@@ -2551,10 +2555,6 @@ token2:
 	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2826,40 +2826,40 @@ block3:
 	VPBROADCASTD 32(R15), Y12
 	VMULPS       Y12, Y5, Y5
 	VCVTPH2PS    (R14), Y13
-	VFMADD213PS  544(DI), Y13, Y5
-	VMOVUPS      Y5, 544(DI)
+	VFMADD213PS  608(DI), Y13, Y5
+	VMOVUPS      Y5, 608(DI)
 	VMULPS       Y12, Y4, Y4
 	VCVTPH2PS    16(R14), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  640(DI), Y5, Y4
+	VMOVUPS      Y4, 640(DI)
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y7, Y7
-	VFMADD213PS  480(DI), Y13, Y7
-	VMOVUPS      Y7, 480(DI)
+	VFMADD213PS  544(DI), Y13, Y7
+	VMOVUPS      Y7, 544(DI)
 	VMULPS       Y4, Y6, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
 	VPBROADCASTD 112(R15), Y4
 	VMULPS       Y4, Y9, Y6
-	VFMADD213PS  416(DI), Y13, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y13, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y8, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	VPBROADCASTD 152(R15), Y4
 	VMULPS       Y4, Y11, Y6
-	VFMADD213PS  352(DI), Y13, Y6
-	VMOVUPS      Y6, 352(DI)
+	VFMADD213PS  416(DI), Y13, Y6
+	VMOVUPS      Y6, 416(DI)
 	VMULPS       Y4, Y10, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  448(DI), Y5, Y4
+	VMOVUPS      Y4, 448(DI)
 	VPBROADCASTD 192(R15), Y4
 	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  288(DI), Y13, Y2
-	VMOVUPS      Y2, 288(DI)
+	VFMADD213PS  352(DI), Y13, Y2
+	VMOVUPS      Y2, 352(DI)
 	VMULPS       Y4, Y3, Y2
-	VFMADD213PS  320(DI), Y5, Y2
-	VMOVUPS      Y2, 320(DI)
+	VFMADD213PS  384(DI), Y5, Y2
+	VMOVUPS      Y2, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2870,11 +2870,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2882,7 +2890,7 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2890,32 +2898,24 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

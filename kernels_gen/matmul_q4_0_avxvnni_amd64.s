@@ -2,57 +2,57 @@
 
 #include "textflag.h"
 
-// matmul_q4_0_avxvnni_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q4_0_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q4_0_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -60,7 +60,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -219,7 +219,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -233,11 +233,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -245,57 +245,57 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q4_0_avxvnni_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_0_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -303,7 +303,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -462,7 +462,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -476,11 +476,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -488,11 +488,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q4_0_avxvnni_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_0_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -500,16 +500,16 @@ TEXT ·matmul_q4_0_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -517,10 +517,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -631,7 +631,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -639,79 +639,75 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q4_0_avxvnni_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_q4_0_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
+	MOVQ   SI, 512(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 480(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
@@ -722,13 +718,17 @@ token2:
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 736(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+288, R10, R11
-	MOVQ         448(DI), R12
+	MOVQ         512(DI), R12
 	ADDQ         R11, R12
 	VPAND        32(R12), Y0, Y1
 	VPAND        64(R12), Y0, Y2
@@ -747,20 +747,20 @@ block3:
 	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD (R15), Y9
 	VPBROADCASTD 36(R15), Y10
-	VMOVUPS      Y10, 704(DI)
-	VMOVUPS      704(DI), Y10
+	VMOVUPS      Y10, 768(DI)
+	VMOVUPS      768(DI), Y10
 	LONG $0x507542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y1, Y10
-	VMOVUPS      Y10, 704(DI)
+	VMOVUPS      Y10, 768(DI)
 	VPBROADCASTD 36(R15), Y1
-	VMOVUPS      Y1, 736(DI)
-	VMOVUPS      736(DI), Y1
+	VMOVUPS      Y1, 800(DI)
+	VMOVUPS      800(DI), Y1
 	LONG $0x506dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y2, Y1
-	VMOVUPS      Y1, 736(DI)
+	VMOVUPS      Y1, 800(DI)
 	VPBROADCASTD 36(R15), Y1
-	VMOVUPS      Y1, 768(DI)
-	VMOVUPS      768(DI), Y1
+	VMOVUPS      Y1, 832(DI)
+	VMOVUPS      832(DI), Y1
 	LONG $0x5065c2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y3, Y1
-	VMOVUPS      Y1, 768(DI)
+	VMOVUPS      Y1, 832(DI)
 	VPBROADCASTD 36(R15), Y1
 	LONG $0x505dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y4, Y1
 	VPBROADCASTD 36(R15), Y2
@@ -789,17 +789,17 @@ block3:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 4(R15), Y14
-	VMOVUPS      704(DI), Y15
+	VMOVUPS      768(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 704(DI)
+	VMOVUPS      Y15, 768(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      800(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      768(DI), Y7
+	VMOVUPS      832(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -812,17 +812,17 @@ block3:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        96(R12), Y0, Y6
 	VPBROADCASTD 8(R15), Y7
-	VMOVUPS      704(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 704(DI)
-	VPAND        128(R12), Y0, Y6
-	VMOVUPS      736(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 736(DI)
-	VPAND        96(R13), Y0, Y6
 	VMOVUPS      768(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
 	VMOVUPS      Y8, 768(DI)
+	VPAND        128(R12), Y0, Y6
+	VMOVUPS      800(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 800(DI)
+	VPAND        96(R13), Y0, Y6
+	VMOVUPS      832(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 832(DI)
 	VPAND        128(R13), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        96(R14), Y0, Y6
@@ -851,17 +851,17 @@ block3:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 12(R15), Y14
-	VMOVUPS      704(DI), Y15
+	VMOVUPS      768(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 704(DI)
+	VMOVUPS      Y15, 768(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      800(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      768(DI), Y7
+	VMOVUPS      832(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -874,17 +874,17 @@ block3:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        160(R12), Y0, Y6
 	VPBROADCASTD 16(R15), Y7
-	VMOVUPS      704(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 704(DI)
-	VPAND        192(R12), Y0, Y6
-	VMOVUPS      736(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 736(DI)
-	VPAND        160(R13), Y0, Y6
 	VMOVUPS      768(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
 	VMOVUPS      Y8, 768(DI)
+	VPAND        192(R12), Y0, Y6
+	VMOVUPS      800(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 800(DI)
+	VPAND        160(R13), Y0, Y6
+	VMOVUPS      832(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 832(DI)
 	VPAND        192(R13), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        160(R14), Y0, Y6
@@ -913,17 +913,17 @@ block3:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 20(R15), Y14
-	VMOVUPS      704(DI), Y15
+	VMOVUPS      768(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 704(DI)
+	VMOVUPS      Y15, 768(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      800(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      768(DI), Y7
+	VMOVUPS      832(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -936,17 +936,17 @@ block3:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        224(R12), Y0, Y6
 	VPBROADCASTD 24(R15), Y7
-	VMOVUPS      704(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 704(DI)
-	VPAND        256(R12), Y0, Y6
-	VMOVUPS      736(DI), Y8
-	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 736(DI)
-	VPAND        224(R13), Y0, Y6
 	VMOVUPS      768(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
 	VMOVUPS      Y8, 768(DI)
+	VPAND        256(R12), Y0, Y6
+	VMOVUPS      800(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 800(DI)
+	VPAND        224(R13), Y0, Y6
+	VMOVUPS      832(DI), Y8
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VMOVUPS      Y8, 832(DI)
 	VPAND        256(R13), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        224(R14), Y0, Y6
@@ -975,17 +975,17 @@ block3:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 28(R15), Y14
-	VMOVUPS      704(DI), Y15
+	VMOVUPS      768(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 704(DI)
+	VMOVUPS      Y15, 768(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      800(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      768(DI), Y7
+	VMOVUPS      832(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -996,11 +996,11 @@ block3:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPAND        Y0, Y13, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      704(DI), Y6
+	VMOVUPS      768(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      800(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      768(DI), Y8
+	VMOVUPS      832(DI), Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
@@ -1010,76 +1010,76 @@ block3:
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y6, Y6
 	VCVTPH2PS    (R12), Y10
-	VFMADD213PS  416(DI), Y10, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y9, Y7, Y6
 	VCVTPH2PS    16(R12), Y7
-	VFMADD213PS  480(DI), Y7, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y7, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y9, Y8, Y6
 	VCVTPH2PS    (R13), Y7
-	VFMADD213PS  512(DI), Y7, Y6
-	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  576(DI), Y7, Y6
+	VMOVUPS      Y6, 576(DI)
 	VMULPS       Y9, Y1, Y1
 	VCVTPH2PS    16(R13), Y6
-	VFMADD213PS  544(DI), Y6, Y1
-	VMOVUPS      Y1, 544(DI)
+	VFMADD213PS  608(DI), Y6, Y1
+	VMOVUPS      Y1, 608(DI)
 	VMULPS       Y9, Y2, Y1
 	VCVTPH2PS    (R14), Y2
-	VFMADD213PS  576(DI), Y2, Y1
-	VMOVUPS      Y1, 576(DI)
-	VMULPS       Y9, Y3, Y1
-	VCVTPH2PS    16(R14), Y2
-	VFMADD213PS  608(DI), Y2, Y1
-	VMOVUPS      Y1, 608(DI)
-	VMULPS       Y9, Y4, Y1
-	VCVTPH2PS    (R11), Y2
 	VFMADD213PS  640(DI), Y2, Y1
 	VMOVUPS      Y1, 640(DI)
-	VMULPS       Y9, Y5, Y1
-	VCVTPH2PS    16(R11), Y2
+	VMULPS       Y9, Y3, Y1
+	VCVTPH2PS    16(R14), Y2
 	VFMADD213PS  672(DI), Y2, Y1
 	VMOVUPS      Y1, 672(DI)
+	VMULPS       Y9, Y4, Y1
+	VCVTPH2PS    (R11), Y2
+	VFMADD213PS  704(DI), Y2, Y1
+	VMOVUPS      Y1, 704(DI)
+	VMULPS       Y9, Y5, Y1
+	VCVTPH2PS    16(R11), Y2
+	VFMADD213PS  736(DI), Y2, Y1
+	VMOVUPS      Y1, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y1
-	VMOVUPS Y1, (R9)
 	VMOVUPS 480(DI), Y1
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 64(R9)
+	VMOVUPS Y1, (R9)
 	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, 96(R9)
+	VMOVUPS Y1, 32(R9)
 	VMOVUPS 576(DI), Y1
-	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y1, 64(R9)
 	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, 160(R9)
+	VMOVUPS Y1, 96(R9)
 	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 192(R9)
+	VMOVUPS Y1, 128(R9)
 	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 736(DI), Y1
 	VMOVUPS Y1, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1087,11 +1087,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q4_0_avxvnni_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_0_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1099,31 +1099,31 @@ TEXT ·matmul_q4_0_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1275,11 +1275,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1287,11 +1287,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q4_0_avxvnni_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q4_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1299,7 +1299,7 @@ TEXT ·matmul_q4_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -1307,25 +1307,25 @@ TEXT ·matmul_q4_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1339,9 +1339,9 @@ token2:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 288(DI)
+	VMOVUPS Y5, 352(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 320(DI)
+	VMOVUPS Y5, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1487,11 +1487,11 @@ block3:
 	VFMADD231PS  Y7, Y5, Y4
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y10, Y8
-	VFMADD213PS  288(DI), Y12, Y8
-	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  352(DI), Y12, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y5, Y6, Y5
-	VFMADD213PS  320(DI), Y7, Y5
-	VMOVUPS      Y5, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y5
+	VMOVUPS      Y5, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -1515,20 +1515,20 @@ block3_end:
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y1
+	VMOVUPS 352(DI), Y1
 	VMOVUPS Y1, (R12)
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1536,11 +1536,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q4_0_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_0_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1548,31 +1548,31 @@ TEXT ·matmul_q4_0_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1586,13 +1586,13 @@ token2:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 416(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 448(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 352(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 384(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 288(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1766,18 +1766,18 @@ block3:
 	VFMADD231PS  Y7, Y6, Y4
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y10, Y8
-	VFMADD213PS  352(DI), Y14, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y11, Y6
-	VFMADD213PS  384(DI), Y7, Y6
-	VMOVUPS      Y6, 384(DI)
+	VFMADD213PS  448(DI), Y7, Y6
+	VMOVUPS      Y6, 448(DI)
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y12, Y8
-	VFMADD213PS  288(DI), Y14, Y8
-	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y6, Y5, Y5
-	VFMADD213PS  320(DI), Y7, Y5
-	VMOVUPS      Y5, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y5
+	VMOVUPS      Y5, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -1801,28 +1801,28 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y1
+	VMOVUPS 416(DI), Y1
 	VMOVUPS Y1, (R13)
-	VMOVUPS 384(DI), Y1
+	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y1
+	VMOVUPS 352(DI), Y1
 	VMOVUPS Y1, (R12)
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1830,11 +1830,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q4_0_avxvnni_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q4_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1842,31 +1842,31 @@ TEXT ·matmul_q4_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1880,13 +1880,13 @@ token2:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 416(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 448(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 352(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 384(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 288(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2056,18 +2056,18 @@ block3:
 	VFMADD231PS  Y7, Y6, Y4
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y10, Y8
-	VFMADD213PS  352(DI), Y14, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y11, Y6
-	VFMADD213PS  384(DI), Y7, Y6
-	VMOVUPS      Y6, 384(DI)
+	VFMADD213PS  448(DI), Y7, Y6
+	VMOVUPS      Y6, 448(DI)
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y12, Y8
-	VFMADD213PS  288(DI), Y14, Y8
-	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y6, Y5, Y5
-	VFMADD213PS  320(DI), Y7, Y5
-	VMOVUPS      Y5, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y5
+	VMOVUPS      Y5, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2090,28 +2090,28 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y1
+	VMOVUPS 416(DI), Y1
 	VMOVUPS Y1, (R13)
-	VMOVUPS 384(DI), Y1
+	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y1
+	VMOVUPS 352(DI), Y1
 	VMOVUPS Y1, (R12)
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2119,11 +2119,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_0_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q4_0_avxvnni_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q4_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2131,7 +2131,7 @@ TEXT ·matmul_q4_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -2139,25 +2139,25 @@ TEXT ·matmul_q4_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -2168,6 +2168,10 @@ token2:
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -2180,10 +2184,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2376,32 +2376,32 @@ block3:
 	VFMADD231PS  Y5, Y4, Y2
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  480(DI), Y14, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y14, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
 	VPBROADCASTD 112(R15), Y4
 	VMULPS       Y4, Y8, Y6
-	VFMADD213PS  416(DI), Y14, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y14, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y9, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	VPBROADCASTD 152(R15), Y4
 	VMULPS       Y4, Y10, Y6
-	VFMADD213PS  352(DI), Y14, Y6
-	VMOVUPS      Y6, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y6
+	VMOVUPS      Y6, 416(DI)
 	VMULPS       Y4, Y11, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  448(DI), Y5, Y4
+	VMOVUPS      Y4, 448(DI)
 	VPBROADCASTD 192(R15), Y4
 	VMULPS       Y4, Y12, Y6
-	VFMADD213PS  288(DI), Y14, Y6
-	VMOVUPS      Y6, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y6
+	VMOVUPS      Y6, 352(DI)
 	VMULPS       Y4, Y3, Y3
-	VFMADD213PS  320(DI), Y5, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y5, Y3
+	VMOVUPS      Y3, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2418,11 +2418,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, (R13)
 	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2430,32 +2438,24 @@ block3_end:
 	VMOVUPS Y1, (R13)
 	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y1
-	VMOVUPS Y1, (R13)
-	VMOVUPS 384(DI), Y1
-	VMOVUPS Y1, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y1
+	VMOVUPS 352(DI), Y1
 	VMOVUPS Y1, (R12)
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q4_0_portable_1x1: column: unroll(4)
+// matmul_q4_0_portable_1x1: loops
 func matmul_q4_0_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q4_0_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v13 := int32(0); v13 < v0; v13++ { // row
 		v14 := int32(uint32(v13) / uint32(int32(16)))
 		v15 := v14 * v2
@@ -221,7 +221,7 @@ func matmul_q4_0_portable_1x1(args *abi.Args) {
 			}
 			v29 := v28
 			_ = v29
-			v216 := v24 * v3
+			v216 := v24 * v6
 			v217 := v216 * int32(4)
 			v218 := v22 + v217
 			*(*float32)(unsafe.Add(outPtr, int(v218))) = v29
@@ -229,7 +229,7 @@ func matmul_q4_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q4_0_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q4_0_portable_1x4: token: tile(4)
 func matmul_q4_0_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -237,7 +237,7 @@ func matmul_q4_0_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v15 := v1 + int32(3)
 	v16 := int32(uint32(v15) / uint32(int32(4)))
 	for v18 := int32(0); v18 < v0; v18++ { // row
@@ -745,10 +745,10 @@ func matmul_q4_0_portable_1x4(args *abi.Args) {
 			}
 			v41, v42, v43, v44 := v37, v38, v39, v40
 			_, _, _, _ = v41, v42, v43, v44
-			v528 := v30 * v3
-			v529 := v31 * v3
-			v530 := v32 * v3
-			v531 := v33 * v3
+			v528 := v30 * v6
+			v529 := v31 * v6
+			v530 := v32 * v6
+			v531 := v33 * v6
 			v532 := v528 * int32(4)
 			v533 := v529 * int32(4)
 			v534 := v530 * int32(4)

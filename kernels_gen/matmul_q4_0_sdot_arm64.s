@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_q4_0_sdot_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q4_0_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q4_0_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -28,7 +28,7 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
@@ -230,59 +230,59 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q4_0_sdot_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q4_0_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q4_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9004806 // str x6, [x0, #144]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405009 // ldr x9, [x0, #160]
+	WORD $0xf9407009 // ldr x9, [x0, #224]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -645,22 +645,22 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q4_0_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q4_0_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -668,7 +668,7 @@ TEXT ·matmul_q4_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -686,11 +686,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -990,11 +990,11 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q4_0_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q4_0_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1002,7 +1002,7 @@ TEXT ·matmul_q4_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1020,11 +1020,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1044,19 +1044,19 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x3d804c09 // str q9, [x0, #304]
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d802c0b // str q11, [x0, #176]
+	WORD $0x3d803c0b // str q11, [x0, #240]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80300b // str q11, [x0, #192]
+	WORD $0x3d80400b // str q11, [x0, #256]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80340b // str q11, [x0, #208]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80380b // str q11, [x0, #224]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1424,13 +1424,13 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2eded2 // fmul v18.4s, v22.4s, v14.4s
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d803c13 // str q19, [x0, #240]
+	WORD $0x3d804c13 // str q19, [x0, #304]
 	WORD $0x6e2edef2 // fmul v18.4s, v23.4s, v14.4s
-	WORD $0x3dc04013 // ldr q19, [x0, #256]
+	WORD $0x3dc05013 // ldr q19, [x0, #320]
 	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
-	WORD $0x3d804013 // str q19, [x0, #256]
+	WORD $0x3d805013 // str q19, [x0, #320]
 	WORD $0x6e2edf12 // fmul v18.4s, v24.4s, v14.4s
 	WORD $0x4e30ce49 // fmla v9.4s, v18.4s, v16.4s
 	WORD $0x6e2edf2e // fmul v14.4s, v25.4s, v14.4s
@@ -1438,21 +1438,21 @@ block3:
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2edf52 // fmul v18.4s, v26.4s, v14.4s
-	WORD $0x3dc02c13 // ldr q19, [x0, #176]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d802c13 // str q19, [x0, #176]
+	WORD $0x3d803c13 // str q19, [x0, #240]
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
-	WORD $0x3dc03012 // ldr q18, [x0, #192]
+	WORD $0x3dc04012 // ldr q18, [x0, #256]
 	WORD $0x4e2fcd72 // fmla v18.4s, v11.4s, v15.4s
-	WORD $0x3d803012 // str q18, [x0, #192]
+	WORD $0x3d804012 // str q18, [x0, #256]
 	WORD $0x6e2edd8b // fmul v11.4s, v12.4s, v14.4s
-	WORD $0x3dc0340c // ldr q12, [x0, #208]
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
 	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
-	WORD $0x3d80340c // str q12, [x0, #208]
+	WORD $0x3d80440c // str q12, [x0, #272]
 	WORD $0x6e2eddab // fmul v11.4s, v13.4s, v14.4s
-	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80380c // str q12, [x0, #224]
+	WORD $0x3d80480c // str q12, [x0, #288]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -1483,9 +1483,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
 	WORD $0x3d8009a9 // str q9, [x13, #32]
 	WORD $0x3d800daa // str q10, [x13, #48]
@@ -1494,13 +1494,13 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c01 // ldr q1, [x0, #176]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -2,58 +2,58 @@
 
 #include "textflag.h"
 
-// matmul_q4_1_avx512_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q4_1_avx512_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q4_1_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+320, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+320, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -61,7 +61,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -179,7 +179,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    576(DI), R12
+	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -191,11 +191,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -203,11 +203,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_1_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_q4_1_avx512_16x1: row: lanes(16)
 TEXT ·matmul_q4_1_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -216,16 +216,16 @@ TEXT ·matmul_q4_1_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -233,10 +233,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+320, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -319,7 +319,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -327,72 +327,72 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_1_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q4_1_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_1_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+320, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+320, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -667,7 +667,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -675,7 +675,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -683,7 +683,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -691,7 +691,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	ADDQ    $+3, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -699,16 +699,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z9, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q4_1_portable_1x1: column: unroll(4)
+// matmul_q4_1_portable_1x1: loops
 func matmul_q4_1_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q4_1_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v12 := int32(0); v12 < v0; v12++ { // row
 		v13 := int32(uint32(v12) / uint32(int32(16)))
 		v14 := v13 * v2
@@ -192,7 +192,7 @@ func matmul_q4_1_portable_1x1(args *abi.Args) {
 			}
 			v28 := v27
 			_ = v28
-			v186 := v23 * v3
+			v186 := v23 * v6
 			v187 := v186 * int32(4)
 			v188 := v21 + v187
 			*(*float32)(unsafe.Add(outPtr, int(v188))) = v28
@@ -200,7 +200,7 @@ func matmul_q4_1_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q4_1_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q4_1_portable_1x4: token: tile(4)
 func matmul_q4_1_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -208,7 +208,7 @@ func matmul_q4_1_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v13 := v1 + int32(3)
 	v14 := int32(uint32(v13) / uint32(int32(4)))
 	for v17 := int32(0); v17 < v0; v17++ { // row
@@ -693,10 +693,10 @@ func matmul_q4_1_portable_1x4(args *abi.Args) {
 			}
 			v40, v41, v42, v43 := v36, v37, v38, v39
 			_, _, _, _ = v40, v41, v42, v43
-			v504 := v29 * v3
-			v505 := v30 * v3
-			v506 := v31 * v3
-			v507 := v32 * v3
+			v504 := v29 * v6
+			v505 := v30 * v6
+			v506 := v31 * v6
+			v507 := v32 * v6
 			v508 := v504 * int32(4)
 			v509 := v505 * int32(4)
 			v510 := v506 * int32(4)

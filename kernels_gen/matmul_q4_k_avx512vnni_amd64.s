@@ -2,88 +2,88 @@
 
 #include "textflag.h"
 
-// matmul_q4_k_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q4_k_avx512vnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
-	MOVQ   960(DI), DX
+	MOVQ   512(DI), CX
+	MOVQ   1024(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   192(DI), DX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	MOVQ   1024(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   $+0, CX
+	MOVQ   CX, 960(DI)
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 704(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 768(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 832(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMUL3Q $+292, CX, CX
-	MOVQ   512(DI), DX
+	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   832(DI), R8
+	MOVQ   896(DI), R8
 	ADDQ   SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -314,34 +314,34 @@ min5:
 	VMULPS       Z1, Z4, Z4
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
+	MOVQ         1024(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    832(DI), CX
+	MOVQ    640(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z2, (DX)
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z3, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 768(DI)
-	MOVQ    768(DI), CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
 	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -349,53 +349,53 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q4_k_avx512vnni_16x1p2: group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R9
@@ -526,10 +526,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z2, (R8)
 	ADDQ    $+1, SI
@@ -537,11 +537,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -549,53 +549,53 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_q4_k_avx512vnni_16x1: group: unroll(2); min: unroll(4); row: lanes(16)
 TEXT ·matmul_q4_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R9
@@ -715,10 +715,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z2, (R8)
 	ADDQ    $+1, SI
@@ -726,11 +726,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -738,150 +738,150 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q4_k_avx512vnni_64x1p1: group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q4_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2368, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2368, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
-	MOVQ   1280(DI), DX
-	ADDQ   BX, DX
-	MOVQ   DX, 1920(DI)
 	MOVQ   1344(DI), DX
 	ADDQ   BX, DX
-	MOVQ   DX, 1856(DI)
+	MOVQ   DX, 1984(DI)
 	MOVQ   1408(DI), DX
-	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, DX
+	MOVQ   DX, 1920(DI)
 	MOVQ   1472(DI), DX
+	LEAQ   (DX)(BX*1), BX
+	MOVQ   BX, 1856(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), DX
 	IMULQ  DX, BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   1600(DI), DX
+	MOVQ   1664(DI), DX
 	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
+	MOVQ   BX, 1792(DI)
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
@@ -892,13 +892,13 @@ group4:
 	IMUL3Q       $+512, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1344(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1344(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1344(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1344(DX)
 	VMOVUPS      320(SI), Z10
@@ -910,7 +910,7 @@ group4:
 	VMOVUPS      320(DX), Z16
 	VPANDD       Z0, Z16, Z17
 	IMUL3Q       $+64, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z18
 	VPXORD       X19, X19, X19
@@ -1031,13 +1031,13 @@ group4:
 	IMUL3Q       $+32, BX, R11
 	LEAQ         (CX)(R11*1), R12
 	PREFETCHT0   1088(R12)
-	MOVQ         1920(DI), R13
+	MOVQ         1984(DI), R13
 	ADDQ         R11, R13
 	PREFETCHT0   1088(R13)
-	MOVQ         1856(DI), R14
+	MOVQ         1920(DI), R14
 	ADDQ         R11, R14
 	PREFETCHT0   1088(R14)
-	MOVQ         1792(DI), R15
+	MOVQ         1856(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	PREFETCHT0   1088(R11)
 	VPMOVSXBD    64(R12), Z14
@@ -1195,29 +1195,29 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VPBROADCASTD 256(BX), Z10
 	VMULPS       Z10, Z6, Z6
 	VCVTPH2PS    (CX), Z11
 	VFMADD231PS  Z11, Z6, Z2
 	VMULPS       Z10, Z7, Z6
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z3
 	VMULPS       Z10, Z8, Z6
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z4
 	VMULPS       Z10, Z9, Z6
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z7
 	VFMADD231PS  Z7, Z6, Z5
 	PREFETCHT0   1024(CX)
+	MOVQ         1984(DI), BX
+	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
 	PREFETCHT0   1024(BX)
 	VPXORD       X6, X6, X6
 	VPXORD       X7, X7, X7
@@ -1229,19 +1229,19 @@ min5:
 	IMUL3Q       $+64, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1216(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1216(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1216(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1216(DX)
 	VPMOVZXBD    192(SI), Z10
 	VCVTDQ2PS    Z10, Z10
 	IMUL3Q       $+16, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Z11
 	VFMADD231PS  Z10, Z11, Z6
@@ -1299,57 +1299,57 @@ min5:
 	VCVTPH2PS    32(CX), Z10
 	VMULPS       Z1, Z10, Z10
 	VFMADD231PS  Z10, Z6, Z2
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    32(BX), Z6
 	VMULPS       Z1, Z6, Z6
 	VFMADD231PS  Z6, Z7, Z3
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    32(BX), Z6
 	VMULPS       Z1, Z6, Z6
 	VFMADD231PS  Z6, Z8, Z4
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    32(BX), Z6
 	VMULPS       Z1, Z6, Z6
 	VFMADD231PS  Z6, Z9, Z5
-	MOVQ         1664(DI), BX
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
+	VMOVUPS Z2, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z5, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1357,78 +1357,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q4_k_avx512vnni_32x2p2: min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1443,7 +1443,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1655,42 +1655,42 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z4, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1698,78 +1698,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q4_k_avx512vnni_32x4p2: min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+1168, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1788,7 +1788,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2106,62 +2106,62 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z4, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z6, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z7, (R8)
 	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z8, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z9, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2169,88 +2169,90 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q4_k_avx512vnni_32x6p2: min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
-	VMOVUPS      Z1, 960(DI)
+	VMOVUPS      Z1, 1024(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+1752, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X1, X1, X1
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VMOVUPS Z5, 1536(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1472(DI)
 	VPXORD  X5, X5, X5
@@ -2265,8 +2267,6 @@ token2:
 	VMOVUPS Z5, 1152(DI)
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1088(DI)
-	VPXORD  X5, X5, X5
-	VMOVUPS Z5, 1024(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2276,7 +2276,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2546,32 +2546,32 @@ group4:
 	VFMADD231PS  Z6, Z5, Z4
 	VPBROADCASTD 840(R11), Z5
 	VMULPS       Z5, Z9, Z7
-	VFMADD213PS  1472(DI), Z18, Z7
-	VMOVUPS      Z7, 1472(DI)
+	VFMADD213PS  1536(DI), Z18, Z7
+	VMOVUPS      Z7, 1536(DI)
 	VMULPS       Z5, Z10, Z5
-	VFMADD213PS  1408(DI), Z6, Z5
-	VMOVUPS      Z5, 1408(DI)
+	VFMADD213PS  1472(DI), Z6, Z5
+	VMOVUPS      Z5, 1472(DI)
 	VPBROADCASTD 1132(R11), Z5
 	VMULPS       Z5, Z11, Z7
-	VFMADD213PS  1344(DI), Z18, Z7
-	VMOVUPS      Z7, 1344(DI)
+	VFMADD213PS  1408(DI), Z18, Z7
+	VMOVUPS      Z7, 1408(DI)
 	VMULPS       Z5, Z12, Z5
-	VFMADD213PS  1280(DI), Z6, Z5
-	VMOVUPS      Z5, 1280(DI)
+	VFMADD213PS  1344(DI), Z6, Z5
+	VMOVUPS      Z5, 1344(DI)
 	VPBROADCASTD 1424(R11), Z5
 	VMULPS       Z5, Z13, Z7
-	VFMADD213PS  1216(DI), Z18, Z7
-	VMOVUPS      Z7, 1216(DI)
+	VFMADD213PS  1280(DI), Z18, Z7
+	VMOVUPS      Z7, 1280(DI)
 	VMULPS       Z5, Z14, Z5
-	VFMADD213PS  1152(DI), Z6, Z5
-	VMOVUPS      Z5, 1152(DI)
+	VFMADD213PS  1216(DI), Z6, Z5
+	VMOVUPS      Z5, 1216(DI)
 	VPBROADCASTD 1716(R11), Z5
 	VMULPS       Z5, Z15, Z7
-	VFMADD213PS  1088(DI), Z18, Z7
-	VMOVUPS      Z7, 1088(DI)
+	VFMADD213PS  1152(DI), Z18, Z7
+	VMOVUPS      Z7, 1152(DI)
 	VMULPS       Z5, Z16, Z5
-	VFMADD213PS  1024(DI), Z6, Z5
-	VMOVUPS      Z5, 1024(DI)
+	VFMADD213PS  1088(DI), Z6, Z5
+	VMOVUPS      Z5, 1088(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X5, X5, X5
@@ -2688,118 +2688,118 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z17
-	VMULPS       960(DI), Z17, Z17
+	VMULPS       1024(DI), Z17, Z17
 	VFMADD231PS  Z17, Z5, Z1
 	VFMADD231PS  Z17, Z7, Z3
-	VFMADD213PS  1472(DI), Z17, Z9
-	VMOVUPS      Z9, 1472(DI)
-	VFMADD213PS  1344(DI), Z17, Z11
-	VMOVUPS      Z11, 1344(DI)
-	VFMADD213PS  1216(DI), Z17, Z13
-	VMOVUPS      Z13, 1216(DI)
-	VFMADD213PS  1088(DI), Z17, Z15
-	VMOVUPS      Z15, 1088(DI)
+	VFMADD213PS  1536(DI), Z17, Z9
+	VMOVUPS      Z9, 1536(DI)
+	VFMADD213PS  1408(DI), Z17, Z11
+	VMOVUPS      Z11, 1408(DI)
+	VFMADD213PS  1280(DI), Z17, Z13
+	VMOVUPS      Z13, 1280(DI)
+	VFMADD213PS  1152(DI), Z17, Z15
+	VMOVUPS      Z15, 1152(DI)
 	VCVTPH2PS    32(R9), Z5
-	VMULPS       960(DI), Z5, Z5
+	VMULPS       1024(DI), Z5, Z5
 	VFMADD231PS  Z5, Z6, Z2
 	VFMADD231PS  Z5, Z8, Z4
-	VFMADD213PS  1408(DI), Z5, Z10
-	VMOVUPS      Z10, 1408(DI)
-	VFMADD213PS  1280(DI), Z5, Z12
-	VMOVUPS      Z12, 1280(DI)
-	VFMADD213PS  1152(DI), Z5, Z14
-	VMOVUPS      Z14, 1152(DI)
-	VFMADD213PS  1024(DI), Z5, Z16
-	VMOVUPS      Z16, 1024(DI)
+	VFMADD213PS  1472(DI), Z5, Z10
+	VMOVUPS      Z10, 1472(DI)
+	VFMADD213PS  1344(DI), Z5, Z12
+	VMOVUPS      Z12, 1344(DI)
+	VFMADD213PS  1216(DI), Z5, Z14
+	VMOVUPS      Z14, 1216(DI)
+	VFMADD213PS  1088(DI), Z5, Z16
+	VMOVUPS      Z16, 1088(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+6, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z1, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z2, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1472(DI), Z1
-	VMOVUPS Z1, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1536(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1408(DI), Z1
+	VMOVUPS 1472(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1344(DI), Z1
-	VMOVUPS Z1, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1280(DI), Z1
+	VMOVUPS 1344(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1216(DI), Z1
-	VMOVUPS Z1, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1152(DI), Z1
+	VMOVUPS 1216(DI), Z1
 	VMOVUPS Z1, (R8)
 	ADDQ    $+5, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1088(DI), Z1
-	VMOVUPS Z1, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1152(DI), Z1
+	VMOVUPS Z1, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1024(DI), Z1
+	VMOVUPS 1088(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2807,80 +2807,82 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avx512vnni_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q4_k_avx512vnni_32x8p2: min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q4_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 896(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
-	VMOVUPS      Z1, 704(DI)
+	VMOVUPS      Z1, 768(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 896(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         832(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         896(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1152(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1216(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+2336, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2048(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1984(DI)
 	VPXORD  X1, X1, X1
@@ -2906,25 +2908,23 @@ token2:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1280(DI)
 	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 1216(DI)
+	VMOVUPS Z1, 1152(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1088(DI)
 	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 1024(DI)
-	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 768(DI)
+	VMOVUPS Z1, 832(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R8, R9
-	MOVQ    960(DI), R10
+	MOVQ    1024(DI), R10
 	ADDQ    R9, R10
-	MOVQ    1152(DI), R11
+	MOVQ    1216(DI), R11
 	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    832(DI), R12
+	MOVQ    896(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
@@ -2941,13 +2941,13 @@ block3:
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
+	VMOVUPS Z13, 2304(DI)
+	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2240(DI)
 	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2176(DI)
 	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 2112(DI)
-	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2048(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3233,10 +3233,10 @@ group4:
 	VFMADD231PS  Z29, Z20, Z7
 	VFMADD231PS  Z29, Z22, Z9
 	VFMADD231PS  Z29, Z24, Z11
-	VFMADD213PS  2240(DI), Z29, Z26
-	VMOVUPS      Z26, 2240(DI)
-	VFMADD213PS  2112(DI), Z29, Z28
-	VMOVUPS      Z28, 2112(DI)
+	VFMADD213PS  2304(DI), Z29, Z26
+	VMOVUPS      Z26, 2304(DI)
+	VFMADD213PS  2176(DI), Z29, Z28
+	VMOVUPS      Z28, 2176(DI)
 	VPMOVSXBD    64(R13), Z14
 	VCVTDQ2PS    Z14, Z14
 	VFMADD231PS  Z14, Z15, Z2
@@ -3245,71 +3245,71 @@ group4:
 	VFMADD231PS  Z14, Z21, Z8
 	VFMADD231PS  Z14, Z23, Z10
 	VFMADD231PS  Z14, Z25, Z12
-	VFMADD213PS  2176(DI), Z14, Z27
-	VMOVUPS      Z27, 2176(DI)
-	VFMADD213PS  2048(DI), Z14, Z13
-	VMOVUPS      Z13, 2048(DI)
+	VFMADD213PS  2240(DI), Z14, Z27
+	VMOVUPS      Z27, 2240(DI)
+	VFMADD213PS  2112(DI), Z14, Z13
+	VMOVUPS      Z13, 2112(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z13
 	VMULPS       Z13, Z1, Z1
 	VCVTPH2PS    (R10), Z14
-	VFMADD213PS  1984(DI), Z14, Z1
-	VMOVUPS      Z1, 1984(DI)
+	VFMADD213PS  2048(DI), Z14, Z1
+	VMOVUPS      Z1, 2048(DI)
 	VMULPS       Z13, Z2, Z1
 	VCVTPH2PS    (R9), Z2
-	VFMADD213PS  1920(DI), Z2, Z1
-	VMOVUPS      Z1, 1920(DI)
+	VFMADD213PS  1984(DI), Z2, Z1
+	VMOVUPS      Z1, 1984(DI)
 	VPBROADCASTD 548(R11), Z1
 	VMULPS       Z1, Z3, Z3
-	VFMADD213PS  1856(DI), Z14, Z3
-	VMOVUPS      Z3, 1856(DI)
+	VFMADD213PS  1920(DI), Z14, Z3
+	VMOVUPS      Z3, 1920(DI)
 	VMULPS       Z1, Z4, Z1
-	VFMADD213PS  1792(DI), Z2, Z1
-	VMOVUPS      Z1, 1792(DI)
+	VFMADD213PS  1856(DI), Z2, Z1
+	VMOVUPS      Z1, 1856(DI)
 	VPBROADCASTD 840(R11), Z1
 	VMULPS       Z1, Z5, Z3
-	VFMADD213PS  1728(DI), Z14, Z3
-	VMOVUPS      Z3, 1728(DI)
+	VFMADD213PS  1792(DI), Z14, Z3
+	VMOVUPS      Z3, 1792(DI)
 	VMULPS       Z1, Z6, Z1
-	VFMADD213PS  1664(DI), Z2, Z1
-	VMOVUPS      Z1, 1664(DI)
+	VFMADD213PS  1728(DI), Z2, Z1
+	VMOVUPS      Z1, 1728(DI)
 	VPBROADCASTD 1132(R11), Z1
 	VMULPS       Z1, Z7, Z3
-	VFMADD213PS  1600(DI), Z14, Z3
-	VMOVUPS      Z3, 1600(DI)
+	VFMADD213PS  1664(DI), Z14, Z3
+	VMOVUPS      Z3, 1664(DI)
 	VMULPS       Z1, Z8, Z1
-	VFMADD213PS  1536(DI), Z2, Z1
-	VMOVUPS      Z1, 1536(DI)
+	VFMADD213PS  1600(DI), Z2, Z1
+	VMOVUPS      Z1, 1600(DI)
 	VPBROADCASTD 1424(R11), Z1
 	VMULPS       Z1, Z9, Z3
-	VFMADD213PS  1472(DI), Z14, Z3
-	VMOVUPS      Z3, 1472(DI)
+	VFMADD213PS  1536(DI), Z14, Z3
+	VMOVUPS      Z3, 1536(DI)
 	VMULPS       Z1, Z10, Z1
-	VFMADD213PS  1408(DI), Z2, Z1
-	VMOVUPS      Z1, 1408(DI)
+	VFMADD213PS  1472(DI), Z2, Z1
+	VMOVUPS      Z1, 1472(DI)
 	VPBROADCASTD 1716(R11), Z1
 	VMULPS       Z1, Z11, Z3
-	VFMADD213PS  1344(DI), Z14, Z3
-	VMOVUPS      Z3, 1344(DI)
+	VFMADD213PS  1408(DI), Z14, Z3
+	VMOVUPS      Z3, 1408(DI)
 	VMULPS       Z1, Z12, Z1
-	VFMADD213PS  1280(DI), Z2, Z1
-	VMOVUPS      Z1, 1280(DI)
+	VFMADD213PS  1344(DI), Z2, Z1
+	VMOVUPS      Z1, 1344(DI)
 	VPBROADCASTD 2008(R11), Z1
-	VMULPS       2240(DI), Z1, Z3
-	VFMADD213PS  1216(DI), Z14, Z3
-	VMOVUPS      Z3, 1216(DI)
-	VMULPS       2176(DI), Z1, Z1
-	VFMADD213PS  1088(DI), Z2, Z1
-	VMOVUPS      Z1, 1088(DI)
+	VMULPS       2304(DI), Z1, Z3
+	VFMADD213PS  1280(DI), Z14, Z3
+	VMOVUPS      Z3, 1280(DI)
+	VMULPS       2240(DI), Z1, Z1
+	VFMADD213PS  1152(DI), Z2, Z1
+	VMOVUPS      Z1, 1152(DI)
 	VPBROADCASTD 2300(R11), Z1
-	VMULPS       2112(DI), Z1, Z3
-	VFMADD213PS  1024(DI), Z14, Z3
-	VMOVUPS      Z3, 1024(DI)
-	VMULPS       2048(DI), Z1, Z1
-	VFMADD213PS  768(DI), Z2, Z1
-	VMOVUPS      Z1, 768(DI)
+	VMULPS       2176(DI), Z1, Z3
+	VFMADD213PS  1088(DI), Z14, Z3
+	VMOVUPS      Z3, 1088(DI)
+	VMULPS       2112(DI), Z1, Z1
+	VFMADD213PS  832(DI), Z2, Z1
+	VMOVUPS      Z1, 832(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X1, X1, X1
@@ -3454,142 +3454,142 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z17
-	VMULPS       704(DI), Z17, Z17
-	VFMADD213PS  1984(DI), Z17, Z1
-	VMOVUPS      Z1, 1984(DI)
-	VFMADD213PS  1856(DI), Z17, Z3
-	VMOVUPS      Z3, 1856(DI)
-	VFMADD213PS  1728(DI), Z17, Z5
-	VMOVUPS      Z5, 1728(DI)
-	VFMADD213PS  1600(DI), Z17, Z7
-	VMOVUPS      Z7, 1600(DI)
-	VFMADD213PS  1472(DI), Z17, Z9
-	VMOVUPS      Z9, 1472(DI)
-	VFMADD213PS  1344(DI), Z17, Z11
-	VMOVUPS      Z11, 1344(DI)
-	VFMADD213PS  1216(DI), Z17, Z13
-	VMOVUPS      Z13, 1216(DI)
-	VFMADD213PS  1024(DI), Z17, Z15
-	VMOVUPS      Z15, 1024(DI)
+	VMULPS       768(DI), Z17, Z17
+	VFMADD213PS  2048(DI), Z17, Z1
+	VMOVUPS      Z1, 2048(DI)
+	VFMADD213PS  1920(DI), Z17, Z3
+	VMOVUPS      Z3, 1920(DI)
+	VFMADD213PS  1792(DI), Z17, Z5
+	VMOVUPS      Z5, 1792(DI)
+	VFMADD213PS  1664(DI), Z17, Z7
+	VMOVUPS      Z7, 1664(DI)
+	VFMADD213PS  1536(DI), Z17, Z9
+	VMOVUPS      Z9, 1536(DI)
+	VFMADD213PS  1408(DI), Z17, Z11
+	VMOVUPS      Z11, 1408(DI)
+	VFMADD213PS  1280(DI), Z17, Z13
+	VMOVUPS      Z13, 1280(DI)
+	VFMADD213PS  1088(DI), Z17, Z15
+	VMOVUPS      Z15, 1088(DI)
 	VCVTPH2PS    32(R9), Z1
-	VMULPS       704(DI), Z1, Z1
-	VFMADD213PS  1920(DI), Z1, Z2
-	VMOVUPS      Z2, 1920(DI)
-	VFMADD213PS  1792(DI), Z1, Z4
-	VMOVUPS      Z4, 1792(DI)
-	VFMADD213PS  1664(DI), Z1, Z6
-	VMOVUPS      Z6, 1664(DI)
-	VFMADD213PS  1536(DI), Z1, Z8
-	VMOVUPS      Z8, 1536(DI)
-	VFMADD213PS  1408(DI), Z1, Z10
-	VMOVUPS      Z10, 1408(DI)
-	VFMADD213PS  1280(DI), Z1, Z12
-	VMOVUPS      Z12, 1280(DI)
-	VFMADD213PS  1088(DI), Z1, Z14
-	VMOVUPS      Z14, 1088(DI)
-	VFMADD213PS  768(DI), Z1, Z16
-	VMOVUPS      Z16, 768(DI)
+	VMULPS       768(DI), Z1, Z1
+	VFMADD213PS  1984(DI), Z1, Z2
+	VMOVUPS      Z2, 1984(DI)
+	VFMADD213PS  1856(DI), Z1, Z4
+	VMOVUPS      Z4, 1856(DI)
+	VFMADD213PS  1728(DI), Z1, Z6
+	VMOVUPS      Z6, 1728(DI)
+	VFMADD213PS  1600(DI), Z1, Z8
+	VMOVUPS      Z8, 1600(DI)
+	VFMADD213PS  1472(DI), Z1, Z10
+	VMOVUPS      Z10, 1472(DI)
+	VFMADD213PS  1344(DI), Z1, Z12
+	VMOVUPS      Z12, 1344(DI)
+	VFMADD213PS  1152(DI), Z1, Z14
+	VMOVUPS      Z14, 1152(DI)
+	VFMADD213PS  832(DI), Z1, Z16
+	VMOVUPS      Z16, 832(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1984(DI), Z1
+	VMOVUPS 2048(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1920(DI), Z1
+	VMOVUPS 1984(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1856(DI), Z1
+	VMOVUPS 1920(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1792(DI), Z1
+	VMOVUPS 1856(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1728(DI), Z1
+	VMOVUPS 1792(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1664(DI), Z1
+	VMOVUPS 1728(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1600(DI), Z1
+	VMOVUPS 1664(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1536(DI), Z1
+	VMOVUPS 1600(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1472(DI), Z1
+	VMOVUPS 1536(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1408(DI), Z1
+	VMOVUPS 1472(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1344(DI), Z1
+	VMOVUPS 1408(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1280(DI), Z1
+	VMOVUPS 1344(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1216(DI), Z1
+	VMOVUPS 1280(DI), Z1
 	VMOVUPS Z1, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1088(DI), Z1
+	VMOVUPS 1152(DI), Z1
 	VMOVUPS Z1, (R8)
 	ADDQ    $+7, SI
-	MOVQ    896(DI), R8
+	MOVQ    960(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), R8
-	VMOVUPS 1024(DI), Z1
+	VMOVUPS 1088(DI), Z1
 	VMOVUPS Z1, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 768(DI), Z1
+	VMOVUPS 832(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -2,96 +2,96 @@
 
 #include "textflag.h"
 
-// matmul_q4_k_avxvnni_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q4_k_avxvnni_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q4_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 480(DI)
+	VMOVUPS      Y1, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   672(DI), DX
+	MOVQ   352(DI), CX
+	MOVQ   736(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
-	MOVQ   672(DI), DX
+	MOVQ   736(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 512(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 608(DI)
+	VMOVUPS Y1, 672(DI)
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	MOVQ    $+0, DX
-	MOVQ    672(DI), SI
+	MOVQ    736(DI), SI
 	CMPQ    SI, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   544(DI), R8
+	MOVQ   608(DI), R8
 	ADDQ   SI, R8
-	MOVQ   640(DI), R9
+	MOVQ   704(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -384,19 +384,19 @@ group4:
 	VPBROADCASTD 256(R9), Y6
 	VMULPS       Y6, Y2, Y2
 	VCVTPH2PS    (R8), Y7
-	VFMADD213PS  608(DI), Y7, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y7, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y6, Y3, Y2
 	VCVTPH2PS    16(R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	VMULPS       Y6, Y4, Y2
 	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VMULPS       Y6, Y5, Y2
-	VCVTPH2PS    16(SI), Y3
 	VFMADD213PS  576(DI), Y3, Y2
 	VMOVUPS      Y2, 576(DI)
+	VMULPS       Y6, Y5, Y2
+	VCVTPH2PS    16(SI), Y3
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	VPXOR        X2, X2, X2
@@ -469,54 +469,54 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y6
-	VMULPS       480(DI), Y6, Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VMULPS       544(DI), Y6, Y6
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VCVTPH2PS    48(R8), Y2
-	VMULPS       480(DI), Y2, Y2
+	VMULPS       544(DI), Y2, Y2
 	VFMADD231PS  Y2, Y3, Y1
 	VCVTPH2PS    32(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
 	VCVTPH2PS    48(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y5
-	VMOVUPS      Y5, 576(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y2, Y5
+	VMOVUPS      Y5, 640(DI)
 	ADDQ         $+1, DX
-	MOVQ         672(DI), SI
+	MOVQ         736(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y1, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, (CX)
 	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
 	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -524,96 +524,96 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q4_k_avxvnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 480(DI)
+	VMOVUPS      Y1, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   672(DI), DX
+	MOVQ   352(DI), CX
+	MOVQ   736(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
-	MOVQ   672(DI), DX
+	MOVQ   736(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 512(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 608(DI)
+	VMOVUPS Y1, 672(DI)
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	MOVQ    $+0, DX
-	MOVQ    672(DI), SI
+	MOVQ    736(DI), SI
 	CMPQ    SI, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   544(DI), R8
+	MOVQ   608(DI), R8
 	ADDQ   SI, R8
-	MOVQ   640(DI), R9
+	MOVQ   704(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -906,19 +906,19 @@ group4:
 	VPBROADCASTD 256(R9), Y6
 	VMULPS       Y6, Y2, Y2
 	VCVTPH2PS    (R8), Y7
-	VFMADD213PS  608(DI), Y7, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y7, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y6, Y3, Y2
 	VCVTPH2PS    16(R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	VMULPS       Y6, Y4, Y2
 	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VMULPS       Y6, Y5, Y2
-	VCVTPH2PS    16(SI), Y3
 	VFMADD213PS  576(DI), Y3, Y2
 	VMOVUPS      Y2, 576(DI)
+	VMULPS       Y6, Y5, Y2
+	VCVTPH2PS    16(SI), Y3
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	VPXOR        X2, X2, X2
@@ -991,54 +991,54 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y6
-	VMULPS       480(DI), Y6, Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VMULPS       544(DI), Y6, Y6
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VCVTPH2PS    48(R8), Y2
-	VMULPS       480(DI), Y2, Y2
+	VMULPS       544(DI), Y2, Y2
 	VFMADD231PS  Y2, Y3, Y1
 	VCVTPH2PS    32(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
 	VCVTPH2PS    48(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y5
-	VMOVUPS      Y5, 576(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y2, Y5
+	VMOVUPS      Y5, 640(DI)
 	ADDQ         $+1, DX
-	MOVQ         672(DI), SI
+	MOVQ         736(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y1, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, (CX)
 	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
 	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1046,55 +1046,55 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q4_k_avxvnni_16x1p2: group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q4_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   288(DI), R9
+	MOVQ   352(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -1325,10 +1325,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y2, (R8)
 	VMOVUPS Y3, 32(R8)
@@ -1337,11 +1337,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1349,131 +1349,135 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_64x1: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q4_k_avxvnni_64x1: group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
 TEXT ·matmul_q4_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 832(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 736(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 864(DI)
+	VMOVUPS      Y1, 928(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         192(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         192(DI), BX
+	MOVQ         256(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         256(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   1(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 512(DI)
+	MOVQ   CX, 576(DI)
 	LEAQ   2(BX), CX
-	MOVQ   768(DI), DX
+	MOVQ   832(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
+	MOVQ   CX, 608(DI)
 	ADDQ   $+3, BX
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   672(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   736(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    288(DI), CX
+	MOVQ    352(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 928(DI)
+	MOVQ    BX, 992(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
+	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 480(DI)
+	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 608(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 640(DI)
+	VMOVUPS Y1, 672(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 704(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 736(DI)
+	VMOVUPS Y1, 768(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 800(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 832(DI)
+	VMOVUPS Y1, 864(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 896(DI)
 	MOVQ    $+0, BX
-	MOVQ    BX, 1248(DI)
-	MOVQ    768(DI), BX
+	MOVQ    BX, 1312(DI)
+	MOVQ    832(DI), BX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	MOVQ    1248(DI), BX
+	MOVQ    1312(DI), BX
 	IMUL3Q  $+2368, BX, BX
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	ADDQ    BX, CX
-	MOVQ    512(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 1472(DI)
-	MOVQ    544(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 1344(DI)
 	MOVQ    576(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 1536(DI)
+	MOVQ    608(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 1408(DI)
+	MOVQ    640(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 1312(DI)
-	MOVQ    1248(DI), BX
-	MOVQ    672(DI), DX
+	MOVQ    BX, 1376(DI)
+	MOVQ    1312(DI), BX
+	MOVQ    736(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    928(DI), DX
+	MOVQ    992(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 1280(DI)
+	MOVQ    BX, 1344(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 1216(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 1184(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 1152(DI)
 	VPXOR   X1, X1, X1
@@ -1485,11 +1489,7 @@ block3:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 1024(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 992(DI)
-	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 960(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 896(DI)
 	MOVQ    $+0, BX
 
 group4:
@@ -1497,37 +1497,37 @@ group4:
 	LEAQ         (CX)(DX*1), SI
 	VPAND        320(SI), Y0, Y1
 	VPAND        352(SI), Y0, Y2
-	MOVQ         1472(DI), R8
+	MOVQ         1536(DI), R8
 	ADDQ         DX, R8
 	VPAND        320(R8), Y0, Y3
 	VPAND        352(R8), Y0, Y4
-	MOVQ         1344(DI), R9
+	MOVQ         1408(DI), R9
 	ADDQ         DX, R9
 	VPAND        320(R9), Y0, Y5
 	VPAND        352(R9), Y0, Y6
-	MOVQ         1312(DI), R10
+	MOVQ         1376(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	VPAND        320(DX), Y0, Y7
 	VPAND        352(DX), Y0, Y8
 	IMUL3Q       $+64, BX, R10
-	MOVQ         1280(DI), R11
+	MOVQ         1344(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Y9
 	VPXOR        X10, X10, X10
-	VMOVUPS      Y10, 1184(DI)
-	VMOVUPS      1184(DI), Y10
+	VMOVUPS      Y10, 1248(DI)
+	VMOVUPS      1248(DI), Y10
 	LONG $0x507542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y1, Y10
-	VMOVUPS      Y10, 1184(DI)
+	VMOVUPS      Y10, 1248(DI)
 	VPXOR        X1, X1, X1
-	VMOVUPS      Y1, 1216(DI)
-	VMOVUPS      1216(DI), Y1
+	VMOVUPS      Y1, 1280(DI)
+	VMOVUPS      1280(DI), Y1
 	LONG $0x506dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y2, Y1
-	VMOVUPS      Y1, 1216(DI)
+	VMOVUPS      Y1, 1280(DI)
 	VPXOR        X1, X1, X1
-	VMOVUPS      Y1, 1440(DI)
-	VMOVUPS      1440(DI), Y1
+	VMOVUPS      Y1, 1504(DI)
+	VMOVUPS      1504(DI), Y1
 	LONG $0x5065c2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y3, Y1
-	VMOVUPS      Y1, 1440(DI)
+	VMOVUPS      Y1, 1504(DI)
 	VPXOR        X1, X1, X1
 	LONG $0x505dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y4, Y1
 	VPXOR        X2, X2, X2
@@ -1556,17 +1556,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 4(R10), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1579,17 +1579,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        384(SI), Y0, Y6
 	VPBROADCASTD 8(R10), Y7
-	VMOVUPS      1184(DI), Y8
+	VMOVUPS      1248(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1184(DI)
+	VMOVUPS      Y8, 1248(DI)
 	VPAND        416(SI), Y0, Y6
-	VMOVUPS      1216(DI), Y8
+	VMOVUPS      1280(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1216(DI)
+	VMOVUPS      Y8, 1280(DI)
 	VPAND        384(R8), Y0, Y6
-	VMOVUPS      1440(DI), Y8
+	VMOVUPS      1504(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1440(DI)
+	VMOVUPS      Y8, 1504(DI)
 	VPAND        416(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        384(R9), Y0, Y6
@@ -1618,17 +1618,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 12(R10), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1641,17 +1641,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        448(SI), Y0, Y6
 	VPBROADCASTD 16(R10), Y7
-	VMOVUPS      1184(DI), Y8
+	VMOVUPS      1248(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1184(DI)
+	VMOVUPS      Y8, 1248(DI)
 	VPAND        480(SI), Y0, Y6
-	VMOVUPS      1216(DI), Y8
+	VMOVUPS      1280(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1216(DI)
+	VMOVUPS      Y8, 1280(DI)
 	VPAND        448(R8), Y0, Y6
-	VMOVUPS      1440(DI), Y8
+	VMOVUPS      1504(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1440(DI)
+	VMOVUPS      Y8, 1504(DI)
 	VPAND        480(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        448(R9), Y0, Y6
@@ -1680,17 +1680,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 20(R10), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1703,17 +1703,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        512(SI), Y0, Y6
 	VPBROADCASTD 24(R10), Y7
-	VMOVUPS      1184(DI), Y8
+	VMOVUPS      1248(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1184(DI)
+	VMOVUPS      Y8, 1248(DI)
 	VPAND        544(SI), Y0, Y6
-	VMOVUPS      1216(DI), Y8
+	VMOVUPS      1280(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1216(DI)
+	VMOVUPS      Y8, 1280(DI)
 	VPAND        512(R8), Y0, Y6
-	VMOVUPS      1440(DI), Y8
+	VMOVUPS      1504(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1440(DI)
+	VMOVUPS      Y8, 1504(DI)
 	VPAND        544(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        512(R9), Y0, Y6
@@ -1742,17 +1742,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 28(R10), Y14
-	VMOVUPS      1184(DI), Y15
+	VMOVUPS      1248(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1184(DI)
+	VMOVUPS      Y15, 1248(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VMOVUPS      Y7, 1280(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1440(DI), Y7
+	VMOVUPS      1504(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1763,11 +1763,11 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPAND        Y0, Y13, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      1184(DI), Y6
+	VMOVUPS      1248(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1216(DI), Y7
+	VMOVUPS      1280(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1440(DI), Y8
+	VMOVUPS      1504(DI), Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
@@ -1778,42 +1778,42 @@ group4:
 	LEAQ         (CX)(R11*1), R12
 	VPMOVSXBD    64(R12), Y9
 	VCVTDQ2PS    Y9, Y9
-	VFMADD213PS  1152(DI), Y9, Y6
-	VMOVUPS      Y6, 1152(DI)
+	VFMADD213PS  1216(DI), Y9, Y6
+	VMOVUPS      Y6, 1216(DI)
 	VPMOVSXBD    72(R12), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1120(DI), Y6, Y7
-	VMOVUPS      Y7, 1120(DI)
-	MOVQ         1472(DI), R13
+	VFMADD213PS  1184(DI), Y6, Y7
+	VMOVUPS      Y7, 1184(DI)
+	MOVQ         1536(DI), R13
 	ADDQ         R11, R13
 	VPMOVSXBD    64(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1088(DI), Y6, Y8
-	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  1152(DI), Y6, Y8
+	VMOVUPS      Y8, 1152(DI)
 	VPMOVSXBD    72(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1056(DI), Y6, Y1
-	VMOVUPS      Y1, 1056(DI)
-	MOVQ         1344(DI), R14
+	VFMADD213PS  1120(DI), Y6, Y1
+	VMOVUPS      Y1, 1120(DI)
+	MOVQ         1408(DI), R14
 	ADDQ         R11, R14
 	VPMOVSXBD    64(R14), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  1024(DI), Y1, Y2
-	VMOVUPS      Y2, 1024(DI)
+	VFMADD213PS  1088(DI), Y1, Y2
+	VMOVUPS      Y2, 1088(DI)
 	VPMOVSXBD    72(R14), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  992(DI), Y1, Y3
-	VMOVUPS      Y3, 992(DI)
-	MOVQ         1312(DI), R15
+	VFMADD213PS  1056(DI), Y1, Y3
+	VMOVUPS      Y3, 1056(DI)
+	MOVQ         1376(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	VPMOVSXBD    64(R11), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  960(DI), Y1, Y4
-	VMOVUPS      Y4, 960(DI)
+	VFMADD213PS  1024(DI), Y1, Y4
+	VMOVUPS      Y4, 1024(DI)
 	VPMOVSXBD    72(R11), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  896(DI), Y1, Y5
-	VMOVUPS      Y5, 896(DI)
+	VFMADD213PS  960(DI), Y1, Y5
+	VMOVUPS      Y5, 960(DI)
 	VPAND        576(SI), Y0, Y1
 	VPAND        608(SI), Y0, Y2
 	VPAND        576(R8), Y0, Y3
@@ -1824,20 +1824,20 @@ group4:
 	VPAND        608(DX), Y0, Y8
 	VPBROADCASTD 32(R10), Y9
 	VPXOR        X10, X10, X10
-	VMOVUPS      Y10, 1376(DI)
-	VMOVUPS      1376(DI), Y10
+	VMOVUPS      Y10, 1440(DI)
+	VMOVUPS      1440(DI), Y10
 	LONG $0x507542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y1, Y10
-	VMOVUPS      Y10, 1376(DI)
+	VMOVUPS      Y10, 1440(DI)
 	VPXOR        X1, X1, X1
-	VMOVUPS      Y1, 1408(DI)
-	VMOVUPS      1408(DI), Y1
+	VMOVUPS      Y1, 1472(DI)
+	VMOVUPS      1472(DI), Y1
 	LONG $0x506dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y2, Y1
-	VMOVUPS      Y1, 1408(DI)
+	VMOVUPS      Y1, 1472(DI)
 	VPXOR        X1, X1, X1
-	VMOVUPS      Y1, 1504(DI)
-	VMOVUPS      1504(DI), Y1
+	VMOVUPS      Y1, 1568(DI)
+	VMOVUPS      1568(DI), Y1
 	LONG $0x5065c2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y3, Y1
-	VMOVUPS      Y1, 1504(DI)
+	VMOVUPS      Y1, 1568(DI)
 	VPXOR        X1, X1, X1
 	LONG $0x505dc2c4; BYTE $0xc9 // {vex} VPDPBUSD Y9, Y4, Y1
 	VPXOR        X2, X2, X2
@@ -1866,17 +1866,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 36(R10), Y14
-	VMOVUPS      1376(DI), Y15
+	VMOVUPS      1440(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1376(DI)
+	VMOVUPS      Y15, 1440(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1408(DI)
+	VMOVUPS      Y7, 1472(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1889,17 +1889,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        640(SI), Y0, Y6
 	VPBROADCASTD 40(R10), Y7
-	VMOVUPS      1376(DI), Y8
+	VMOVUPS      1440(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1376(DI)
+	VMOVUPS      Y8, 1440(DI)
 	VPAND        672(SI), Y0, Y6
-	VMOVUPS      1408(DI), Y8
+	VMOVUPS      1472(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1408(DI)
+	VMOVUPS      Y8, 1472(DI)
 	VPAND        640(R8), Y0, Y6
-	VMOVUPS      1504(DI), Y8
+	VMOVUPS      1568(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1504(DI)
+	VMOVUPS      Y8, 1568(DI)
 	VPAND        672(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        640(R9), Y0, Y6
@@ -1928,17 +1928,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 44(R10), Y14
-	VMOVUPS      1376(DI), Y15
+	VMOVUPS      1440(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1376(DI)
+	VMOVUPS      Y15, 1440(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1408(DI)
+	VMOVUPS      Y7, 1472(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -1951,17 +1951,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        704(SI), Y0, Y6
 	VPBROADCASTD 48(R10), Y7
-	VMOVUPS      1376(DI), Y8
+	VMOVUPS      1440(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1376(DI)
+	VMOVUPS      Y8, 1440(DI)
 	VPAND        736(SI), Y0, Y6
-	VMOVUPS      1408(DI), Y8
+	VMOVUPS      1472(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1408(DI)
+	VMOVUPS      Y8, 1472(DI)
 	VPAND        704(R8), Y0, Y6
-	VMOVUPS      1504(DI), Y8
+	VMOVUPS      1568(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1504(DI)
+	VMOVUPS      Y8, 1568(DI)
 	VPAND        736(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        704(R9), Y0, Y6
@@ -1990,17 +1990,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 52(R10), Y14
-	VMOVUPS      1376(DI), Y15
+	VMOVUPS      1440(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1376(DI)
+	VMOVUPS      Y15, 1440(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1408(DI)
+	VMOVUPS      Y7, 1472(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -2013,17 +2013,17 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
 	VPAND        768(SI), Y0, Y6
 	VPBROADCASTD 56(R10), Y7
-	VMOVUPS      1376(DI), Y8
+	VMOVUPS      1440(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1376(DI)
+	VMOVUPS      Y8, 1440(DI)
 	VPAND        800(SI), Y0, Y6
-	VMOVUPS      1408(DI), Y8
+	VMOVUPS      1472(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1408(DI)
+	VMOVUPS      Y8, 1472(DI)
 	VPAND        768(R8), Y0, Y6
-	VMOVUPS      1504(DI), Y8
+	VMOVUPS      1568(DI), Y8
 	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
-	VMOVUPS      Y8, 1504(DI)
+	VMOVUPS      Y8, 1568(DI)
 	VPAND        800(R8), Y0, Y6
 	LONG $0x504de2c4; BYTE $0xcf // {vex} VPDPBUSD Y7, Y6, Y1
 	VPAND        768(R9), Y0, Y6
@@ -2052,17 +2052,17 @@ group4:
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        Y0, Y6, Y6
 	VPBROADCASTD 60(R10), Y14
-	VMOVUPS      1376(DI), Y15
+	VMOVUPS      1440(DI), Y15
 	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
-	VMOVUPS      Y15, 1376(DI)
+	VMOVUPS      Y15, 1440(DI)
 	VPAND        Y0, Y7, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1408(DI)
+	VMOVUPS      Y7, 1472(DI)
 	VPAND        Y0, Y8, Y6
-	VMOVUPS      1504(DI), Y7
+	VMOVUPS      1568(DI), Y7
 	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPAND        Y0, Y9, Y6
 	LONG $0x504dc2c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y6, Y1
 	VPAND        Y0, Y10, Y6
@@ -2073,11 +2073,11 @@ group4:
 	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
 	VPAND        Y0, Y13, Y6
 	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
-	VMOVUPS      1376(DI), Y6
+	VMOVUPS      1440(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1504(DI), Y8
+	VMOVUPS      1568(DI), Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
@@ -2086,79 +2086,79 @@ group4:
 	VCVTDQ2PS    Y5, Y5
 	VPMOVSXBD    80(R12), Y9
 	VCVTDQ2PS    Y9, Y9
-	VFMADD213PS  1152(DI), Y9, Y6
-	VMOVUPS      Y6, 1152(DI)
+	VFMADD213PS  1216(DI), Y9, Y6
+	VMOVUPS      Y6, 1216(DI)
 	VPMOVSXBD    88(R12), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1120(DI), Y6, Y7
-	VMOVUPS      Y7, 1120(DI)
+	VFMADD213PS  1184(DI), Y6, Y7
+	VMOVUPS      Y7, 1184(DI)
 	VPMOVSXBD    80(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1088(DI), Y6, Y8
-	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  1152(DI), Y6, Y8
+	VMOVUPS      Y8, 1152(DI)
 	VPMOVSXBD    88(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	VFMADD213PS  1056(DI), Y6, Y1
-	VMOVUPS      Y1, 1056(DI)
+	VFMADD213PS  1120(DI), Y6, Y1
+	VMOVUPS      Y1, 1120(DI)
 	VPMOVSXBD    80(R14), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  1024(DI), Y1, Y2
-	VMOVUPS      Y2, 1024(DI)
+	VFMADD213PS  1088(DI), Y1, Y2
+	VMOVUPS      Y2, 1088(DI)
 	VPMOVSXBD    88(R14), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  992(DI), Y1, Y3
-	VMOVUPS      Y3, 992(DI)
+	VFMADD213PS  1056(DI), Y1, Y3
+	VMOVUPS      Y3, 1056(DI)
 	VPMOVSXBD    80(R11), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  960(DI), Y1, Y4
-	VMOVUPS      Y4, 960(DI)
+	VFMADD213PS  1024(DI), Y1, Y4
+	VMOVUPS      Y4, 1024(DI)
 	VPMOVSXBD    88(R11), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  896(DI), Y1, Y5
-	VMOVUPS      Y5, 896(DI)
+	VFMADD213PS  960(DI), Y1, Y5
+	VMOVUPS      Y5, 960(DI)
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1280(DI), BX
-	VPBROADCASTD 256(BX), Y1
-	VMULPS       1152(DI), Y1, Y2
-	VCVTPH2PS    (CX), Y3
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
-	VMULPS       1120(DI), Y1, Y2
-	VCVTPH2PS    16(CX), Y3
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
-	VMULPS       1088(DI), Y1, Y2
-	MOVQ         1472(DI), BX
-	VCVTPH2PS    (BX), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VMULPS       1056(DI), Y1, Y2
-	MOVQ         1472(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       1024(DI), Y1, Y2
 	MOVQ         1344(DI), BX
+	VPBROADCASTD 256(BX), Y1
+	VMULPS       1216(DI), Y1, Y2
+	VCVTPH2PS    (CX), Y3
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
+	VMULPS       1184(DI), Y1, Y2
+	VCVTPH2PS    16(CX), Y3
+	VFMADD213PS  544(DI), Y3, Y2
+	VMOVUPS      Y2, 544(DI)
+	VMULPS       1152(DI), Y1, Y2
+	MOVQ         1536(DI), BX
 	VCVTPH2PS    (BX), Y3
+	VFMADD213PS  672(DI), Y3, Y2
+	VMOVUPS      Y2, 672(DI)
+	VMULPS       1120(DI), Y1, Y2
+	MOVQ         1536(DI), BX
+	VCVTPH2PS    16(BX), Y3
 	VFMADD213PS  704(DI), Y3, Y2
 	VMOVUPS      Y2, 704(DI)
-	VMULPS       992(DI), Y1, Y2
-	MOVQ         1344(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  736(DI), Y3, Y2
-	VMOVUPS      Y2, 736(DI)
-	VMULPS       960(DI), Y1, Y2
-	MOVQ         1312(DI), BX
+	VMULPS       1088(DI), Y1, Y2
+	MOVQ         1408(DI), BX
 	VCVTPH2PS    (BX), Y3
+	VFMADD213PS  768(DI), Y3, Y2
+	VMOVUPS      Y2, 768(DI)
+	VMULPS       1056(DI), Y1, Y2
+	MOVQ         1408(DI), BX
+	VCVTPH2PS    16(BX), Y3
 	VFMADD213PS  800(DI), Y3, Y2
 	VMOVUPS      Y2, 800(DI)
-	VMULPS       896(DI), Y1, Y1
-	MOVQ         1312(DI), BX
+	VMULPS       1024(DI), Y1, Y2
+	MOVQ         1376(DI), BX
+	VCVTPH2PS    (BX), Y3
+	VFMADD213PS  864(DI), Y3, Y2
+	VMOVUPS      Y2, 864(DI)
+	VMULPS       960(DI), Y1, Y1
+	MOVQ         1376(DI), BX
 	VCVTPH2PS    16(BX), Y2
-	VFMADD213PS  832(DI), Y2, Y1
-	VMOVUPS      Y1, 832(DI)
+	VFMADD213PS  896(DI), Y2, Y1
+	VMOVUPS      Y1, 896(DI)
 	VPXOR        X1, X1, X1
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
@@ -2175,14 +2175,14 @@ min5:
 	VPMOVZXBD    192(SI), Y9
 	VCVTDQ2PS    Y9, Y9
 	IMUL3Q       $+16, BX, R8
-	MOVQ         1280(DI), R9
+	MOVQ         1344(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD 260(R8), Y10
 	VFMADD231PS  Y9, Y10, Y1
 	VPMOVZXBD    200(SI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VFMADD231PS  Y9, Y10, Y2
-	MOVQ         1472(DI), R9
+	MOVQ         1536(DI), R9
 	ADDQ         DX, R9
 	VPMOVZXBD    192(R9), Y9
 	VCVTDQ2PS    Y9, Y9
@@ -2190,7 +2190,7 @@ min5:
 	VPMOVZXBD    200(R9), Y9
 	VCVTDQ2PS    Y9, Y9
 	VFMADD231PS  Y9, Y10, Y4
-	MOVQ         1344(DI), R10
+	MOVQ         1408(DI), R10
 	ADDQ         DX, R10
 	VPMOVZXBD    192(R10), Y9
 	VCVTDQ2PS    Y9, Y9
@@ -2198,7 +2198,7 @@ min5:
 	VPMOVZXBD    200(R10), Y9
 	VCVTDQ2PS    Y9, Y9
 	VFMADD231PS  Y9, Y10, Y6
-	MOVQ         1312(DI), R11
+	MOVQ         1376(DI), R11
 	LEAQ         (R11)(DX*1), DX
 	VPMOVZXBD    192(DX), Y9
 	VCVTDQ2PS    Y9, Y9
@@ -2285,88 +2285,88 @@ min5:
 	CMPQ         BX, $+2
 	JLT          min5
 	VCVTPH2PS    32(CX), Y9
-	VMULPS       864(DI), Y9, Y9
-	VFMADD213PS  448(DI), Y9, Y1
-	VMOVUPS      Y1, 448(DI)
+	VMULPS       928(DI), Y9, Y9
+	VFMADD213PS  512(DI), Y9, Y1
+	VMOVUPS      Y1, 512(DI)
 	VCVTPH2PS    48(CX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  480(DI), Y1, Y2
-	VMOVUPS      Y2, 480(DI)
-	MOVQ         1472(DI), BX
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  544(DI), Y1, Y2
+	VMOVUPS      Y2, 544(DI)
+	MOVQ         1536(DI), BX
 	VCVTPH2PS    32(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  608(DI), Y1, Y3
-	VMOVUPS      Y3, 608(DI)
-	MOVQ         1472(DI), BX
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  672(DI), Y1, Y3
+	VMOVUPS      Y3, 672(DI)
+	MOVQ         1536(DI), BX
 	VCVTPH2PS    48(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  640(DI), Y1, Y4
-	VMOVUPS      Y4, 640(DI)
-	MOVQ         1344(DI), BX
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  704(DI), Y1, Y4
+	VMOVUPS      Y4, 704(DI)
+	MOVQ         1408(DI), BX
 	VCVTPH2PS    32(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  704(DI), Y1, Y5
-	VMOVUPS      Y5, 704(DI)
-	MOVQ         1344(DI), BX
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  768(DI), Y1, Y5
+	VMOVUPS      Y5, 768(DI)
+	MOVQ         1408(DI), BX
 	VCVTPH2PS    48(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  736(DI), Y1, Y6
-	VMOVUPS      Y6, 736(DI)
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  800(DI), Y1, Y6
+	VMOVUPS      Y6, 800(DI)
+	MOVQ         1376(DI), BX
+	VCVTPH2PS    32(BX), Y1
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  864(DI), Y1, Y7
+	VMOVUPS      Y7, 864(DI)
+	MOVQ         1376(DI), BX
+	VCVTPH2PS    48(BX), Y1
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  896(DI), Y1, Y8
+	VMOVUPS      Y8, 896(DI)
 	MOVQ         1312(DI), BX
-	VCVTPH2PS    32(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  800(DI), Y1, Y7
-	VMOVUPS      Y7, 800(DI)
-	MOVQ         1312(DI), BX
-	VCVTPH2PS    48(BX), Y1
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  832(DI), Y1, Y8
-	VMOVUPS      Y8, 832(DI)
-	MOVQ         1248(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1248(DI)
-	MOVQ         1248(DI), BX
-	MOVQ         768(DI), CX
+	MOVQ         BX, 1312(DI)
+	MOVQ         1312(DI), BX
+	MOVQ         832(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 448(DI), Y1
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, (BX)
-	VMOVUPS 480(DI), Y1
+	VMOVUPS 544(DI), Y1
 	VMOVUPS Y1, 32(BX)
-	VMOVUPS 608(DI), Y1
+	VMOVUPS 672(DI), Y1
 	VMOVUPS Y1, 64(BX)
-	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 96(BX)
 	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 96(BX)
+	VMOVUPS 768(DI), Y1
 	VMOVUPS Y1, 128(BX)
-	VMOVUPS 736(DI), Y1
-	VMOVUPS Y1, 160(BX)
 	VMOVUPS 800(DI), Y1
+	VMOVUPS Y1, 160(BX)
+	VMOVUPS 864(DI), Y1
 	VMOVUPS Y1, 192(BX)
-	VMOVUPS 832(DI), Y1
+	VMOVUPS 896(DI), Y1
 	VMOVUPS Y1, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    672(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    736(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2374,68 +2374,68 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q4_k_avxvnni_16x2p2: min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 384(DI)
+	VMOVUPS      Y1, 448(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
+	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
+	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2573,11 +2573,11 @@ group4:
 	VFMADD231PS  Y4, Y3, Y2
 	VPBROADCASTD 548(R12), Y3
 	VMULPS       Y3, Y5, Y5
-	VFMADD213PS  416(DI), Y8, Y5
-	VMOVUPS      Y5, 416(DI)
+	VFMADD213PS  480(DI), Y8, Y5
+	VMOVUPS      Y5, 480(DI)
 	VMULPS       Y3, Y6, Y3
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -2635,15 +2635,15 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y7
-	VMULPS       384(DI), Y7, Y7
+	VMULPS       448(DI), Y7, Y7
 	VFMADD231PS  Y7, Y3, Y1
-	VFMADD213PS  416(DI), Y7, Y5
-	VMOVUPS      Y5, 416(DI)
+	VFMADD213PS  480(DI), Y7, Y5
+	VMOVUPS      Y5, 480(DI)
 	VCVTPH2PS    48(R11), Y3
-	VMULPS       384(DI), Y3, Y3
+	VMULPS       448(DI), Y3, Y3
 	VFMADD231PS  Y3, Y4, Y2
-	VFMADD213PS  448(DI), Y3, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  512(DI), Y3, Y6
+	VMOVUPS      Y6, 512(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -2651,32 +2651,32 @@ min5:
 block3_end:
 	IMUL3Q  $+2, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y1, (R10)
 	VMOVUPS Y2, 32(R10)
 	ADDQ    $+1, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 416(DI), Y1
+	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, (R9)
-	VMOVUPS 448(DI), Y1
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2684,78 +2684,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q4_k_avxvnni_16x3p2: min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q4_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 352(DI)
+	VMOVUPS      Y1, 416(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 480(DI)
 	LEAQ         2(CX), DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 608(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 576(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 480(DI)
+	VMOVUPS Y1, 448(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 384(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2772,9 +2772,9 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 640(DI)
+	VMOVUPS Y5, 704(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 608(DI)
+	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -2909,40 +2909,40 @@ group4:
 	VCVTDQ2PS    Y11, Y11
 	VFMADD231PS  Y11, Y5, Y1
 	VFMADD231PS  Y11, Y8, Y3
-	VFMADD213PS  640(DI), Y11, Y10
-	VMOVUPS      Y10, 640(DI)
+	VFMADD213PS  704(DI), Y11, Y10
+	VMOVUPS      Y10, 704(DI)
 	VPMOVSXBD    72(R14), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y7, Y2
 	VFMADD231PS  Y5, Y9, Y4
-	VFMADD213PS  608(DI), Y5, Y6
-	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  672(DI), Y5, Y6
+	VMOVUPS      Y6, 672(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y5
 	VMULPS       Y5, Y1, Y1
 	VCVTPH2PS    (R11), Y6
-	VFMADD213PS  544(DI), Y6, Y1
-	VMOVUPS      Y1, 544(DI)
+	VFMADD213PS  608(DI), Y6, Y1
+	VMOVUPS      Y1, 608(DI)
 	VMULPS       Y5, Y2, Y1
 	VCVTPH2PS    16(R11), Y2
-	VFMADD213PS  576(DI), Y2, Y1
-	VMOVUPS      Y1, 576(DI)
+	VFMADD213PS  640(DI), Y2, Y1
+	VMOVUPS      Y1, 640(DI)
 	VPBROADCASTD 548(R12), Y1
 	VMULPS       Y1, Y3, Y3
-	VFMADD213PS  480(DI), Y6, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y6, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y1, Y4, Y1
+	VFMADD213PS  576(DI), Y2, Y1
+	VMOVUPS      Y1, 576(DI)
+	VPBROADCASTD 840(R12), Y1
+	VMULPS       704(DI), Y1, Y3
+	VFMADD213PS  448(DI), Y6, Y3
+	VMOVUPS      Y3, 448(DI)
+	VMULPS       672(DI), Y1, Y1
 	VFMADD213PS  512(DI), Y2, Y1
 	VMOVUPS      Y1, 512(DI)
-	VPBROADCASTD 840(R12), Y1
-	VMULPS       640(DI), Y1, Y3
-	VFMADD213PS  384(DI), Y6, Y3
-	VMOVUPS      Y3, 384(DI)
-	VMULPS       608(DI), Y1, Y1
-	VFMADD213PS  448(DI), Y2, Y1
-	VMOVUPS      Y1, 448(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X1, X1, X1
 	VPXOR        X2, X2, X2
@@ -3014,21 +3014,21 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y7
-	VMULPS       352(DI), Y7, Y7
-	VFMADD213PS  544(DI), Y7, Y1
-	VMOVUPS      Y1, 544(DI)
-	VFMADD213PS  480(DI), Y7, Y3
-	VMOVUPS      Y3, 480(DI)
-	VFMADD213PS  384(DI), Y7, Y5
-	VMOVUPS      Y5, 384(DI)
+	VMULPS       416(DI), Y7, Y7
+	VFMADD213PS  608(DI), Y7, Y1
+	VMOVUPS      Y1, 608(DI)
+	VFMADD213PS  544(DI), Y7, Y3
+	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  448(DI), Y7, Y5
+	VMOVUPS      Y5, 448(DI)
 	VCVTPH2PS    48(R11), Y1
-	VMULPS       352(DI), Y1, Y1
-	VFMADD213PS  576(DI), Y1, Y2
-	VMOVUPS      Y2, 576(DI)
-	VFMADD213PS  512(DI), Y1, Y4
-	VMOVUPS      Y4, 512(DI)
-	VFMADD213PS  448(DI), Y1, Y6
-	VMOVUPS      Y6, 448(DI)
+	VMULPS       416(DI), Y1, Y1
+	VFMADD213PS  640(DI), Y1, Y2
+	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  576(DI), Y1, Y4
+	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  512(DI), Y1, Y6
+	VMOVUPS      Y6, 512(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -3036,7 +3036,16 @@ min5:
 block3_end:
 	IMUL3Q  $+3, R8, R9
 	MOVQ    R9, R10
-	MOVQ    416(DI), R11
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    480(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -3044,35 +3053,26 @@ block3_end:
 	VMOVUPS Y1, (R10)
 	VMOVUPS 576(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    416(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 480(DI), Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 32(R10)
 	ADDQ    $+2, R9
-	MOVQ    416(DI), R10
+	MOVQ    480(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 384(DI), Y1
-	VMOVUPS Y1, (R9)
 	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3080,78 +3080,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q4_k_avxvnni_16x4p2: min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 288(DI)
+	VMOVUPS      Y1, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   384(DI), R9
+	MOVQ   448(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 608(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
+	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 576(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
+	VMOVUPS Y1, 384(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 320(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
+	VMOVUPS Y1, 480(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3168,13 +3168,13 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 832(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 800(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 768(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 736(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 704(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -3337,51 +3337,51 @@ group4:
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y6, Y1
 	VFMADD231PS  Y13, Y8, Y3
-	VFMADD213PS  768(DI), Y13, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y13, Y12
-	VMOVUPS      Y12, 704(DI)
+	VFMADD213PS  832(DI), Y13, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y13, Y12
+	VMOVUPS      Y12, 768(DI)
 	VPMOVSXBD    72(R14), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y7, Y2
 	VFMADD231PS  Y6, Y9, Y4
-	VFMADD213PS  736(DI), Y6, Y11
-	VMOVUPS      Y11, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y5
-	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  800(DI), Y6, Y11
+	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  736(DI), Y6, Y5
+	VMOVUPS      Y5, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y5
 	VMULPS       Y5, Y1, Y1
 	VCVTPH2PS    (R11), Y6
-	VFMADD213PS  608(DI), Y6, Y1
-	VMOVUPS      Y1, 608(DI)
+	VFMADD213PS  672(DI), Y6, Y1
+	VMOVUPS      Y1, 672(DI)
 	VMULPS       Y5, Y2, Y1
 	VCVTPH2PS    16(R11), Y2
-	VFMADD213PS  640(DI), Y2, Y1
-	VMOVUPS      Y1, 640(DI)
+	VFMADD213PS  704(DI), Y2, Y1
+	VMOVUPS      Y1, 704(DI)
 	VPBROADCASTD 548(R12), Y1
 	VMULPS       Y1, Y3, Y3
-	VFMADD213PS  544(DI), Y6, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y6, Y3
+	VMOVUPS      Y3, 608(DI)
 	VMULPS       Y1, Y4, Y1
+	VFMADD213PS  640(DI), Y2, Y1
+	VMOVUPS      Y1, 640(DI)
+	VPBROADCASTD 840(R12), Y1
+	VMULPS       832(DI), Y1, Y3
+	VFMADD213PS  512(DI), Y6, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       800(DI), Y1, Y1
 	VFMADD213PS  576(DI), Y2, Y1
 	VMOVUPS      Y1, 576(DI)
-	VPBROADCASTD 840(R12), Y1
-	VMULPS       768(DI), Y1, Y3
-	VFMADD213PS  448(DI), Y6, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  512(DI), Y2, Y1
-	VMOVUPS      Y1, 512(DI)
 	VPBROADCASTD 1132(R12), Y1
-	VMULPS       704(DI), Y1, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
-	VMULPS       672(DI), Y1, Y1
-	VFMADD213PS  416(DI), Y2, Y1
-	VMOVUPS      Y1, 416(DI)
+	VMULPS       768(DI), Y1, Y3
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
+	VMULPS       736(DI), Y1, Y1
+	VFMADD213PS  480(DI), Y2, Y1
+	VMOVUPS      Y1, 480(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X1, X1, X1
 	VPXOR        X2, X2, X2
@@ -3467,25 +3467,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y9
-	VMULPS       288(DI), Y9, Y9
-	VFMADD213PS  608(DI), Y9, Y1
-	VMOVUPS      Y1, 608(DI)
-	VFMADD213PS  544(DI), Y9, Y3
-	VMOVUPS      Y3, 544(DI)
-	VFMADD213PS  448(DI), Y9, Y5
-	VMOVUPS      Y5, 448(DI)
-	VFMADD213PS  320(DI), Y9, Y7
-	VMOVUPS      Y7, 320(DI)
+	VMULPS       352(DI), Y9, Y9
+	VFMADD213PS  672(DI), Y9, Y1
+	VMOVUPS      Y1, 672(DI)
+	VFMADD213PS  608(DI), Y9, Y3
+	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  512(DI), Y9, Y5
+	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  384(DI), Y9, Y7
+	VMOVUPS      Y7, 384(DI)
 	VCVTPH2PS    48(R11), Y1
-	VMULPS       288(DI), Y1, Y1
-	VFMADD213PS  640(DI), Y1, Y2
-	VMOVUPS      Y2, 640(DI)
-	VFMADD213PS  576(DI), Y1, Y4
-	VMOVUPS      Y4, 576(DI)
-	VFMADD213PS  512(DI), Y1, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  416(DI), Y1, Y8
-	VMOVUPS      Y8, 416(DI)
+	VMULPS       352(DI), Y1, Y1
+	VFMADD213PS  704(DI), Y1, Y2
+	VMOVUPS      Y2, 704(DI)
+	VFMADD213PS  640(DI), Y1, Y4
+	VMOVUPS      Y4, 640(DI)
+	VFMADD213PS  576(DI), Y1, Y6
+	VMOVUPS      Y6, 576(DI)
+	VFMADD213PS  480(DI), Y1, Y8
+	VMOVUPS      Y8, 480(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -3493,7 +3493,16 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    480(DI), R11
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    544(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -3501,44 +3510,35 @@ block3_end:
 	VMOVUPS Y1, (R10)
 	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    480(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    544(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 544(DI), Y1
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, (R10)
 	VMOVUPS 576(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    480(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, (R9)
-	VMOVUPS 416(DI), Y1
+	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -3546,78 +3546,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q4_k_avxvnni_16x4: min: unroll(4); row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q4_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 288(DI)
+	VMOVUPS      Y1, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   384(DI), R9
+	MOVQ   448(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 608(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
+	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 576(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
+	VMOVUPS Y1, 384(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 320(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
+	VMOVUPS Y1, 480(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3634,13 +3634,13 @@ block3:
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 832(DI)
+	VPXOR   X5, X5, X5
+	VMOVUPS Y5, 800(DI)
+	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 768(DI)
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 736(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 704(DI)
-	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -3798,51 +3798,51 @@ group4:
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y6, Y1
 	VFMADD231PS  Y13, Y8, Y3
-	VFMADD213PS  768(DI), Y13, Y10
-	VMOVUPS      Y10, 768(DI)
-	VFMADD213PS  704(DI), Y13, Y12
-	VMOVUPS      Y12, 704(DI)
+	VFMADD213PS  832(DI), Y13, Y10
+	VMOVUPS      Y10, 832(DI)
+	VFMADD213PS  768(DI), Y13, Y12
+	VMOVUPS      Y12, 768(DI)
 	VPMOVSXBD    72(R14), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y7, Y2
 	VFMADD231PS  Y6, Y9, Y4
-	VFMADD213PS  736(DI), Y6, Y11
-	VMOVUPS      Y11, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y5
-	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  800(DI), Y6, Y11
+	VMOVUPS      Y11, 800(DI)
+	VFMADD213PS  736(DI), Y6, Y5
+	VMOVUPS      Y5, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y5
 	VMULPS       Y5, Y1, Y1
 	VCVTPH2PS    (R11), Y6
-	VFMADD213PS  608(DI), Y6, Y1
-	VMOVUPS      Y1, 608(DI)
+	VFMADD213PS  672(DI), Y6, Y1
+	VMOVUPS      Y1, 672(DI)
 	VMULPS       Y5, Y2, Y1
 	VCVTPH2PS    16(R11), Y2
-	VFMADD213PS  640(DI), Y2, Y1
-	VMOVUPS      Y1, 640(DI)
+	VFMADD213PS  704(DI), Y2, Y1
+	VMOVUPS      Y1, 704(DI)
 	VPBROADCASTD 548(R12), Y1
 	VMULPS       Y1, Y3, Y3
-	VFMADD213PS  544(DI), Y6, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y6, Y3
+	VMOVUPS      Y3, 608(DI)
 	VMULPS       Y1, Y4, Y1
+	VFMADD213PS  640(DI), Y2, Y1
+	VMOVUPS      Y1, 640(DI)
+	VPBROADCASTD 840(R12), Y1
+	VMULPS       832(DI), Y1, Y3
+	VFMADD213PS  512(DI), Y6, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       800(DI), Y1, Y1
 	VFMADD213PS  576(DI), Y2, Y1
 	VMOVUPS      Y1, 576(DI)
-	VPBROADCASTD 840(R12), Y1
-	VMULPS       768(DI), Y1, Y3
-	VFMADD213PS  448(DI), Y6, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  512(DI), Y2, Y1
-	VMOVUPS      Y1, 512(DI)
 	VPBROADCASTD 1132(R12), Y1
-	VMULPS       704(DI), Y1, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
-	VMULPS       672(DI), Y1, Y1
-	VFMADD213PS  416(DI), Y2, Y1
-	VMOVUPS      Y1, 416(DI)
+	VMULPS       768(DI), Y1, Y3
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
+	VMULPS       736(DI), Y1, Y1
+	VFMADD213PS  480(DI), Y2, Y1
+	VMOVUPS      Y1, 480(DI)
 	VPXOR        X1, X1, X1
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
@@ -3926,25 +3926,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y9
-	VMULPS       288(DI), Y9, Y9
-	VFMADD213PS  608(DI), Y9, Y1
-	VMOVUPS      Y1, 608(DI)
-	VFMADD213PS  544(DI), Y9, Y3
-	VMOVUPS      Y3, 544(DI)
-	VFMADD213PS  448(DI), Y9, Y5
-	VMOVUPS      Y5, 448(DI)
-	VFMADD213PS  320(DI), Y9, Y7
-	VMOVUPS      Y7, 320(DI)
+	VMULPS       352(DI), Y9, Y9
+	VFMADD213PS  672(DI), Y9, Y1
+	VMOVUPS      Y1, 672(DI)
+	VFMADD213PS  608(DI), Y9, Y3
+	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  512(DI), Y9, Y5
+	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  384(DI), Y9, Y7
+	VMOVUPS      Y7, 384(DI)
 	VCVTPH2PS    48(R11), Y1
-	VMULPS       288(DI), Y1, Y1
-	VFMADD213PS  640(DI), Y1, Y2
-	VMOVUPS      Y2, 640(DI)
-	VFMADD213PS  576(DI), Y1, Y4
-	VMOVUPS      Y4, 576(DI)
-	VFMADD213PS  512(DI), Y1, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  416(DI), Y1, Y8
-	VMOVUPS      Y8, 416(DI)
+	VMULPS       352(DI), Y1, Y1
+	VFMADD213PS  704(DI), Y1, Y2
+	VMOVUPS      Y2, 704(DI)
+	VFMADD213PS  640(DI), Y1, Y4
+	VMOVUPS      Y4, 640(DI)
+	VFMADD213PS  576(DI), Y1, Y6
+	VMOVUPS      Y6, 576(DI)
+	VFMADD213PS  480(DI), Y1, Y8
+	VMOVUPS      Y8, 480(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -3952,7 +3952,16 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    480(DI), R11
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    544(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -3960,44 +3969,35 @@ block3_end:
 	VMOVUPS Y1, (R10)
 	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    480(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    544(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 544(DI), Y1
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, (R10)
 	VMOVUPS 576(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    480(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, (R9)
-	VMOVUPS 416(DI), Y1
+	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4005,86 +4005,86 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q4_k_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q4_k_avxvnni_16x5: min: unroll(4); row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q4_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 544(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 288(DI)
+	VMOVUPS      Y1, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 672(DI)
 	LEAQ         4(CX), DX
 	MOVQ         $+3435973837, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), SI
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), DX
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 672(DI)
+	VMOVUPS Y1, 736(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 704(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 576(DI)
+	VMOVUPS Y1, 768(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 512(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 608(DI)
+	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 448(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
+	VMOVUPS Y1, 480(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 384(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 320(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 352(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4099,6 +4099,10 @@ block3:
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1024(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 992(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 960(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 928(DI)
@@ -4110,10 +4114,6 @@ block3:
 	VMOVUPS Y3, 832(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 800(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 768(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 736(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -4298,65 +4298,65 @@ group4:
 	VPMOVSXBD    64(R14), Y13
 	VCVTDQ2PS    Y13, Y13
 	VFMADD231PS  Y13, Y4, Y1
-	VFMADD213PS  960(DI), Y13, Y6
-	VMOVUPS      Y6, 960(DI)
-	VFMADD213PS  896(DI), Y13, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y13, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y13, Y12
-	VMOVUPS      Y12, 768(DI)
+	VFMADD213PS  1024(DI), Y13, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  960(DI), Y13, Y8
+	VMOVUPS      Y8, 960(DI)
+	VFMADD213PS  896(DI), Y13, Y10
+	VMOVUPS      Y10, 896(DI)
+	VFMADD213PS  832(DI), Y13, Y12
+	VMOVUPS      Y12, 832(DI)
 	VPMOVSXBD    72(R14), Y4
 	VCVTDQ2PS    Y4, Y4
 	VFMADD231PS  Y4, Y5, Y2
-	VFMADD213PS  928(DI), Y4, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y4, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y4, Y11
-	VMOVUPS      Y11, 800(DI)
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
+	VFMADD213PS  992(DI), Y4, Y7
+	VMOVUPS      Y7, 992(DI)
+	VFMADD213PS  928(DI), Y4, Y9
+	VMOVUPS      Y9, 928(DI)
+	VFMADD213PS  864(DI), Y4, Y11
+	VMOVUPS      Y11, 864(DI)
+	VFMADD213PS  800(DI), Y4, Y3
+	VMOVUPS      Y3, 800(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y3
 	VMULPS       Y3, Y1, Y1
 	VCVTPH2PS    (R11), Y4
-	VFMADD213PS  672(DI), Y4, Y1
-	VMOVUPS      Y1, 672(DI)
+	VFMADD213PS  736(DI), Y4, Y1
+	VMOVUPS      Y1, 736(DI)
 	VMULPS       Y3, Y2, Y1
 	VCVTPH2PS    16(R11), Y2
+	VFMADD213PS  768(DI), Y2, Y1
+	VMOVUPS      Y1, 768(DI)
+	VPBROADCASTD 548(R12), Y1
+	VMULPS       1024(DI), Y1, Y3
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
+	VMULPS       992(DI), Y1, Y1
 	VFMADD213PS  704(DI), Y2, Y1
 	VMOVUPS      Y1, 704(DI)
-	VPBROADCASTD 548(R12), Y1
-	VMULPS       960(DI), Y1, Y3
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	VMULPS       928(DI), Y1, Y1
-	VFMADD213PS  640(DI), Y2, Y1
-	VMOVUPS      Y1, 640(DI)
 	VPBROADCASTD 840(R12), Y1
+	VMULPS       960(DI), Y1, Y3
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       928(DI), Y1, Y1
+	VFMADD213PS  608(DI), Y2, Y1
+	VMOVUPS      Y1, 608(DI)
+	VPBROADCASTD 1132(R12), Y1
 	VMULPS       896(DI), Y1, Y3
 	VFMADD213PS  448(DI), Y4, Y3
 	VMOVUPS      Y3, 448(DI)
 	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  544(DI), Y2, Y1
-	VMOVUPS      Y1, 544(DI)
-	VPBROADCASTD 1132(R12), Y1
+	VFMADD213PS  480(DI), Y2, Y1
+	VMOVUPS      Y1, 480(DI)
+	VPBROADCASTD 1424(R12), Y1
 	VMULPS       832(DI), Y1, Y3
 	VFMADD213PS  384(DI), Y4, Y3
 	VMOVUPS      Y3, 384(DI)
 	VMULPS       800(DI), Y1, Y1
 	VFMADD213PS  416(DI), Y2, Y1
 	VMOVUPS      Y1, 416(DI)
-	VPBROADCASTD 1424(R12), Y1
-	VMULPS       768(DI), Y1, Y3
-	VFMADD213PS  320(DI), Y4, Y3
-	VMOVUPS      Y3, 320(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  352(DI), Y2, Y1
-	VMOVUPS      Y1, 352(DI)
 	VPXOR        X1, X1, X1
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
@@ -4454,29 +4454,29 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y11
-	VMULPS       288(DI), Y11, Y11
-	VFMADD213PS  672(DI), Y11, Y1
-	VMOVUPS      Y1, 672(DI)
-	VFMADD213PS  576(DI), Y11, Y3
-	VMOVUPS      Y3, 576(DI)
-	VFMADD213PS  448(DI), Y11, Y5
-	VMOVUPS      Y5, 448(DI)
-	VFMADD213PS  384(DI), Y11, Y7
-	VMOVUPS      Y7, 384(DI)
-	VFMADD213PS  320(DI), Y11, Y9
-	VMOVUPS      Y9, 320(DI)
+	VMULPS       352(DI), Y11, Y11
+	VFMADD213PS  736(DI), Y11, Y1
+	VMOVUPS      Y1, 736(DI)
+	VFMADD213PS  640(DI), Y11, Y3
+	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  512(DI), Y11, Y5
+	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  448(DI), Y11, Y7
+	VMOVUPS      Y7, 448(DI)
+	VFMADD213PS  384(DI), Y11, Y9
+	VMOVUPS      Y9, 384(DI)
 	VCVTPH2PS    48(R11), Y1
-	VMULPS       288(DI), Y1, Y1
-	VFMADD213PS  704(DI), Y1, Y2
-	VMOVUPS      Y2, 704(DI)
-	VFMADD213PS  640(DI), Y1, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  544(DI), Y1, Y6
-	VMOVUPS      Y6, 544(DI)
-	VFMADD213PS  416(DI), Y1, Y8
-	VMOVUPS      Y8, 416(DI)
-	VFMADD213PS  352(DI), Y1, Y10
-	VMOVUPS      Y10, 352(DI)
+	VMULPS       352(DI), Y1, Y1
+	VFMADD213PS  768(DI), Y1, Y2
+	VMOVUPS      Y2, 768(DI)
+	VFMADD213PS  704(DI), Y1, Y4
+	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  608(DI), Y1, Y6
+	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  480(DI), Y1, Y8
+	VMOVUPS      Y8, 480(DI)
+	VFMADD213PS  416(DI), Y1, Y10
+	VMOVUPS      Y10, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -4484,61 +4484,61 @@ min5:
 block3_end:
 	IMUL3Q  $+5, R8, R9
 	MOVQ    R9, R10
-	MOVQ    608(DI), R11
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 672(DI), Y1
+	VMOVUPS 736(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 768(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    672(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, (R10)
 	VMOVUPS 704(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    608(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 576(DI), Y1
+	VMOVUPS 512(DI), Y1
 	VMOVUPS Y1, (R10)
-	VMOVUPS 640(DI), Y1
+	VMOVUPS 608(DI), Y1
 	VMOVUPS Y1, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    608(DI), R11
+	LEAQ    3(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, (R10)
-	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, 32(R10)
-	LEAQ    3(R9), R10
-	MOVQ    608(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 384(DI), Y1
-	VMOVUPS Y1, (R10)
-	VMOVUPS 416(DI), Y1
+	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, 32(R10)
 	ADDQ    $+4, R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y1
+	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, (R9)
-	VMOVUPS 352(DI), Y1
+	VMOVUPS 416(DI), Y1
 	VMOVUPS Y1, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -2,47 +2,47 @@
 
 #include "textflag.h"
 
-// matmul_q4_k_neon_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q4_k_neon_16x1p2: group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q4_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -52,7 +52,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -746,103 +746,103 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q4_k_neon_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q4_k_neon_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q4_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf900d804 // str x4, [x0, #432]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf900a805 // str x5, [x0, #336]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xf900d005 // str x5, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -851,7 +851,7 @@ token2:
 block3:
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0x9b037cc9 // mul x9, x6, x3
@@ -1882,27 +1882,27 @@ group4:
 	WORD $0x6e2edd46 // fmul v6.4s, v10.4s, v14.4s
 	WORD $0xfd4000e7 // ldr d7, [x7, #0]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x6e2edd66 // fmul v6.4s, v11.4s, v14.4s
 	WORD $0xfd4004e7 // ldr d7, [x7, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x6e2edd86 // fmul v6.4s, v12.4s, v14.4s
 	WORD $0xfd4008e7 // ldr d7, [x7, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x6e2edda6 // fmul v6.4s, v13.4s, v14.4s
 	WORD $0xfd400ce7 // ldr d7, [x7, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
 	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -2116,90 +2116,90 @@ min5:
 	WORD $0xfd4010e6 // ldr d6, [x7, #32]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0xfd4014e6 // ldr d6, [x7, #40]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0xfd4018e6 // ldr d6, [x7, #48]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0xfd401ce6 // ldr d6, [x7, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0200df // cmp x6, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x8b0500c6 // add x6, x6, x5
 	WORD $0x3d8000c2 // str q2, [x6, #0]
 	WORD $0x3d8004c3 // str q3, [x6, #16]
 	WORD $0x3d8008c4 // str q4, [x6, #32]
 	WORD $0x3d800cc5 // str q5, [x6, #48]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8008a2 // str q2, [x5, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900b005 // str x5, [x0, #352]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf900d005 // str x5, [x0, #416]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q4_k_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q4_k_neon_16x2p2: min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -2208,25 +2208,25 @@ TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2236,7 +2236,7 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940880a // ldr x10, [x0, #272]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2852,25 +2852,25 @@ min5:
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc03812 // ldr q18, [x0, #224]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
 	WORD $0x4e31cda5 // fmla v5.4s, v13.4s, v17.4s
 	WORD $0xfd401569 // ldr d9, [x11, #40]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0380d // ldr q13, [x0, #224]
+	WORD $0x3dc0480d // ldr q13, [x0, #288]
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
 	WORD $0x4e29cd42 // fmla v2.4s, v10.4s, v9.4s
 	WORD $0x4e29cdc6 // fmla v6.4s, v14.4s, v9.4s
 	WORD $0xfd401969 // ldr d9, [x11, #48]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0380a // ldr q10, [x0, #224]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
 	WORD $0x4e29cde7 // fmla v7.4s, v15.4s, v9.4s
 	WORD $0xfd401d69 // ldr d9, [x11, #56]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0380a // ldr q10, [x0, #224]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 	WORD $0x4e29cd84 // fmla v4.4s, v12.4s, v9.4s
 	WORD $0x4e29ce08 // fmla v8.4s, v16.4s, v9.4s
@@ -2903,35 +2903,35 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q4_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q4_k_neon_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf900b803 // str x3, [x0, #368]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d802c01 // str q1, [x0, #176]
+	WORD $0x3d803c01 // str q1, [x0, #240]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -2940,25 +2940,25 @@ TEXT ·matmul_q4_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2968,8 +2968,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940980a // ldr x10, [x0, #304]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2979,7 +2987,7 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2987,21 +2995,13 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803001 // str q1, [x0, #192]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -3024,6 +3024,14 @@ block3:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80a809 // str q9, [x0, #672]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80a409 // str q9, [x0, #656]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d80a009 // str q9, [x0, #640]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809809 // str q9, [x0, #608]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809409 // str q9, [x0, #592]
@@ -3031,14 +3039,6 @@ block3:
 	WORD $0x3d809009 // str q9, [x0, #576]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808809 // str q9, [x0, #544]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808409 // str q9, [x0, #528]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808009 // str q9, [x0, #512]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d807c09 // str q9, [x0, #496]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -3733,48 +3733,48 @@ group4:
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
 	WORD $0x4e39cde1 // fmla v1.4s, v15.4s, v25.4s
 	WORD $0x4e39ce65 // fmla v5.4s, v19.4s, v25.4s
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3d80a80f // str q15, [x0, #672]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
-	WORD $0x3d80880f // str q15, [x0, #544]
+	WORD $0x3d80980f // str q15, [x0, #608]
 	WORD $0xbd4045c9 // ldr s9, [x14, #68]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29ce02 // fmla v2.4s, v16.4s, v9.4s
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
-	WORD $0x3d80940f // str q15, [x0, #592]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3d80a40f // str q15, [x0, #656]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
-	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0x3d80940f // str q15, [x0, #592]
 	WORD $0xbd4049c9 // ldr s9, [x14, #72]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
 	WORD $0x4e29cea7 // fmla v7.4s, v21.4s, v9.4s
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
 	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
-	WORD $0x3d80900a // str q10, [x0, #576]
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3d80a00a // str q10, [x0, #640]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x3d80800a // str q10, [x0, #512]
+	WORD $0x3d80900a // str q10, [x0, #576]
 	WORD $0xbd404dc9 // ldr s9, [x14, #76]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29cda4 // fmla v4.4s, v13.4s, v9.4s
 	WORD $0x4e29cdc8 // fmla v8.4s, v14.4s, v9.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
-	WORD $0x3d808c0a // str q10, [x0, #560]
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3d809c0a // str q10, [x0, #624]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x3d808c0a // str q10, [x0, #560]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -3784,89 +3784,89 @@ group4:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0xfd40016a // ldr d10, [x11, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4e2acc2b // fmla v11.4s, v1.4s, v10.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
 	WORD $0xfd400562 // ldr d2, [x11, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e22cc2b // fmla v11.4s, v1.4s, v2.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
 	WORD $0xfd400963 // ldr d3, [x11, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e23cc2b // fmla v11.4s, v1.4s, v3.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
 	WORD $0xfd400d64 // ldr d4, [x11, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
 	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x3d808809 // str q9, [x0, #544]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4e2acca9 // fmla v9.4s, v5.4s, v10.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d806c09 // str q9, [x0, #432]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
 	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc09805 // ldr q5, [x0, #608]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc03006 // ldr q6, [x0, #192]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d803006 // str q6, [x0, #192]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -4060,68 +4060,68 @@ min5:
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc02c12 // ldr q18, [x0, #176]
+	WORD $0x3dc03c12 // ldr q18, [x0, #240]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d806c12 // str q18, [x0, #432]
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d807c12 // str q18, [x0, #496]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xfd401561 // ldr d1, [x11, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c05 // ldr q5, [x0, #176]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0xfd401961 // ldr d1, [x11, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xfd401d61 // ldr d1, [x11, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
 	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -4133,6 +4133,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc07001 // ldr q1, [x0, #448]
@@ -4141,12 +4154,12 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc07801 // ldr q1, [x0, #480]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800541 // str q1, [x10, #16]
@@ -4154,42 +4167,29 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
-	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
-	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q4_k_portable_1x1: column: unroll(4)
+// matmul_q4_k_portable_1x1: loops
 func matmul_q4_k_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q4_k_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v16 := int32(0); v16 < v0; v16++ { // row
 		v17 := int32(uint32(v16) / uint32(int32(16)))
 		v18 := v17 * v2
@@ -223,7 +223,7 @@ func matmul_q4_k_portable_1x1(args *abi.Args) {
 			}
 			v33 := v32
 			_ = v33
-			v217 := v28 * v3
+			v217 := v28 * v6
 			v218 := v217 * int32(4)
 			v219 := v26 + v218
 			*(*float32)(unsafe.Add(outPtr, int(v219))) = v33
@@ -231,7 +231,7 @@ func matmul_q4_k_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q4_k_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q4_k_portable_1x4: token: tile(4)
 func matmul_q4_k_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -239,7 +239,7 @@ func matmul_q4_k_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v17 := v1 + int32(3)
 	v18 := int32(uint32(v17) / uint32(int32(4)))
 	for v21 := int32(0); v21 < v0; v21++ { // row
@@ -761,10 +761,10 @@ func matmul_q4_k_portable_1x4(args *abi.Args) {
 			}
 			v45, v46, v47, v48 := v41, v42, v43, v44
 			_, _, _, _ = v45, v46, v47, v48
-			v553 := v34 * v3
-			v554 := v35 * v3
-			v555 := v36 * v3
-			v556 := v37 * v3
+			v553 := v34 * v6
+			v554 := v35 * v6
+			v555 := v36 * v6
+			v556 := v37 * v6
 			v557 := v553 * int32(4)
 			v558 := v554 * int32(4)
 			v559 := v555 * int32(4)

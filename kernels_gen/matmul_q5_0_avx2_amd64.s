@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_q5_0_avx2_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q5_0_avx2_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q5_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -21,44 +21,44 @@ TEXT ·matmul_q5_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -66,16 +66,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -229,11 +229,11 @@ block3:
 	VPBROADCASTD 36(R15), Y7
 	VPADDD       Y3, Y7, Y3
 	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 576(DI)
+	VMOVUPS      Y4, 640(DI)
 	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 544(DI)
+	VMOVUPS      Y4, 608(DI)
 	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y4, 576(DI)
 	PREFETCHT0   1216(R14)
 	PREFETCHT0   1216(R13)
 	VPAND        160(R14), Y0, Y4
@@ -361,11 +361,11 @@ block3:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       576(DI), Y4, Y4
+	VPADDD       640(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       544(DI), Y5, Y5
+	VPADDD       608(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       512(DI), Y6, Y6
+	VPADDD       576(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -373,20 +373,20 @@ block3:
 	VPBROADCASTD 32(R15), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R14), Y8
-	VFMADD213PS  448(DI), Y8, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y8, Y3
+	VMOVUPS      Y3, 512(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R14), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (R13), Y4
-	VFMADD213PS  384(DI), Y4, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(R13), Y4
-	VFMADD213PS  416(DI), Y4, Y3
-	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R13)
 	ADDQ         $+1, R12
@@ -395,29 +395,29 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -425,18 +425,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q5_0_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -444,44 +444,44 @@ TEXT ·matmul_q5_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -489,16 +489,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -652,11 +652,11 @@ block3:
 	VPBROADCASTD 36(R15), Y7
 	VPADDD       Y3, Y7, Y3
 	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 576(DI)
+	VMOVUPS      Y4, 640(DI)
 	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 544(DI)
+	VMOVUPS      Y4, 608(DI)
 	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y4, 576(DI)
 	PREFETCHT0   2240(R14)
 	PREFETCHT0   2240(R13)
 	VPAND        160(R14), Y0, Y4
@@ -784,11 +784,11 @@ block3:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       576(DI), Y4, Y4
+	VPADDD       640(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       544(DI), Y5, Y5
+	VPADDD       608(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       512(DI), Y6, Y6
+	VPADDD       576(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -796,20 +796,20 @@ block3:
 	VPBROADCASTD 32(R15), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R14), Y8
-	VFMADD213PS  448(DI), Y8, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y8, Y3
+	VMOVUPS      Y3, 512(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R14), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (R13), Y4
-	VFMADD213PS  384(DI), Y4, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(R13), Y4
-	VFMADD213PS  416(DI), Y4, Y3
-	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -818,29 +818,29 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -848,11 +848,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q5_0_avx2_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -866,16 +866,16 @@ TEXT ·matmul_q5_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -883,10 +883,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -1077,7 +1077,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -1085,11 +1085,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q5_0_avx2_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_q5_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1098,71 +1098,67 @@ TEXT ·matmul_q5_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 672(DI)
+	VMOVUPS      Y2, 736(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 832(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
@@ -1175,13 +1171,17 @@ token2:
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 640(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R10, R11
-	MOVQ         768(DI), R12
+	MOVQ         832(DI), R12
 	ADDQ         R11, R12
 	VPAND        32(R12), Y0, Y2
 	VPAND        64(R12), Y0, Y3
@@ -1191,11 +1191,11 @@ block3:
 	LEAQ         (R8)(R11*1), R14
 	VPAND        32(R14), Y0, Y6
 	VPAND        64(R14), Y0, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 800(DI)
 	LEAQ         (DX)(R11*1), R11
 	VPAND        32(R11), Y0, Y7
 	VPAND        64(R11), Y0, Y8
-	VMOVUPS      Y8, 704(DI)
+	VMOVUPS      Y8, 768(DI)
 	VMOVUPS      288(R12), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1223,32 +1223,32 @@ block3:
 	VPAND        Y1, Y12, Y8
 	VPOR         Y8, Y6, Y6
 	VPAND        Y1, Y13, Y8
-	VPOR         736(DI), Y8, Y8
+	VPOR         800(DI), Y8, Y8
 	VPAND        Y1, Y14, Y9
 	VPOR         Y9, Y7, Y7
 	VPAND        Y1, Y15, Y9
-	VPOR         704(DI), Y9, Y9
+	VPOR         768(DI), Y9, Y9
 	MOVQ         R10, R15
 	IMULQ        CX, R15
 	IMUL3Q       $+40, R15, R15
 	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD (R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 1024(DI)
+	VMOVUPS      Y2, 1088(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 992(DI)
+	VMOVUPS      Y2, 1056(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 960(DI)
+	VMOVUPS      Y2, 1024(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 928(DI)
+	VMOVUPS      Y2, 992(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 896(DI)
+	VMOVUPS      Y2, 960(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 864(DI)
+	VMOVUPS      Y2, 928(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 832(DI)
+	VMOVUPS      Y2, 896(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 800(DI)
+	VMOVUPS      Y2, 864(DI)
 	VMOVUPS      32(R12), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      64(R12), Y3
@@ -1272,9 +1272,9 @@ block3:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1088(DI)
+	VMOVUPS      Y8, 1152(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1056(DI)
+	VMOVUPS      Y8, 1120(DI)
 	VMOVUPS      288(R12), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1304,34 +1304,34 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1088(DI), Y8, Y8
+	VPOR         1152(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1056(DI), Y9, Y9
+	VPOR         1120(DI), Y9, Y9
 	VPBROADCASTD 4(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1024(DI), Y2, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VPADDW       1088(DI), Y2, Y2
+	VMOVUPS      Y2, 1184(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       992(DI), Y2, Y2
-	VMOVUPS      Y2, 1216(DI)
+	VPADDW       1056(DI), Y2, Y2
+	VMOVUPS      Y2, 1280(DI)
 	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       1024(DI), Y2, Y2
+	VMOVUPS      Y2, 1408(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       992(DI), Y2, Y2
+	VMOVUPS      Y2, 1376(DI)
+	VPMADDUBSW   Y10, Y6, Y2
 	VPADDW       960(DI), Y2, Y2
 	VMOVUPS      Y2, 1344(DI)
-	VPMADDUBSW   Y10, Y5, Y2
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       928(DI), Y2, Y2
 	VMOVUPS      Y2, 1312(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       896(DI), Y2, Y2
-	VMOVUPS      Y2, 1280(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       864(DI), Y2, Y2
-	VMOVUPS      Y2, 1248(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       832(DI), Y2, Y2
-	VMOVUPS      Y2, 1184(DI)
+	VPADDW       896(DI), Y2, Y2
+	VMOVUPS      Y2, 1248(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       800(DI), Y2, Y2
-	VMOVUPS      Y2, 1152(DI)
+	VPADDW       864(DI), Y2, Y2
+	VMOVUPS      Y2, 1216(DI)
 	VPAND        96(R12), Y0, Y2
 	VPAND        128(R12), Y0, Y3
 	VPAND        96(R13), Y0, Y4
@@ -1339,9 +1339,9 @@ block3:
 	VPAND        96(R14), Y0, Y6
 	VPAND        128(R14), Y0, Y7
 	VPAND        96(R11), Y0, Y8
-	VMOVUPS      Y8, 1408(DI)
+	VMOVUPS      Y8, 1472(DI)
 	VPAND        128(R11), Y0, Y8
-	VMOVUPS      Y8, 1376(DI)
+	VMOVUPS      Y8, 1440(DI)
 	VMOVUPS      288(R12), Y8
 	VPSLLD       $0x02, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1371,34 +1371,34 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1408(DI), Y8, Y8
+	VPOR         1472(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1376(DI), Y9, Y9
+	VPOR         1440(DI), Y9, Y9
 	VPBROADCASTD 8(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1120(DI), Y2, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1216(DI), Y2, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       1344(DI), Y2, Y2
-	VMOVUPS      Y2, 1568(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       1312(DI), Y2, Y2
-	VMOVUPS      Y2, 1600(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       1280(DI), Y2, Y2
-	VMOVUPS      Y2, 1632(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       1248(DI), Y2, Y2
-	VMOVUPS      Y2, 1664(DI)
-	VPMADDUBSW   Y10, Y8, Y2
 	VPADDW       1184(DI), Y2, Y2
-	VMOVUPS      Y2, 1472(DI)
+	VMOVUPS      Y2, 1568(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       1280(DI), Y2, Y2
+	VMOVUPS      Y2, 1600(DI)
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       1408(DI), Y2, Y2
+	VMOVUPS      Y2, 1632(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       1376(DI), Y2, Y2
+	VMOVUPS      Y2, 1664(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       1344(DI), Y2, Y2
+	VMOVUPS      Y2, 1696(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       1312(DI), Y2, Y2
+	VMOVUPS      Y2, 1728(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VPADDW       1248(DI), Y2, Y2
+	VMOVUPS      Y2, 1536(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       1152(DI), Y2, Y2
-	VMOVUPS      Y2, 1440(DI)
+	VPADDW       1216(DI), Y2, Y2
+	VMOVUPS      Y2, 1504(DI)
 	VMOVUPS      96(R12), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      128(R12), Y3
@@ -1422,9 +1422,9 @@ block3:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1728(DI)
+	VMOVUPS      Y8, 1792(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1696(DI)
+	VMOVUPS      Y8, 1760(DI)
 	VMOVUPS      288(R12), Y8
 	VPSLLD       $0x01, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1454,51 +1454,51 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1728(DI), Y8, Y8
+	VPOR         1792(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1696(DI), Y9, Y9
+	VPOR         1760(DI), Y9, Y9
 	VPBROADCASTD 12(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1504(DI), Y2, Y2
+	VPADDW       1568(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       1536(DI), Y3, Y3
+	VPADDW       1600(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       1568(DI), Y4, Y4
+	VPADDW       1632(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       1600(DI), Y5, Y5
+	VPADDW       1664(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       1632(DI), Y6, Y6
+	VPADDW       1696(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       1664(DI), Y7, Y7
+	VPADDW       1728(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1472(DI), Y8, Y8
+	VPADDW       1536(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1440(DI), Y9, Y9
-	VPMADDWD     672(DI), Y2, Y2
-	VPMADDWD     672(DI), Y3, Y3
-	VPMADDWD     672(DI), Y4, Y4
-	VPMADDWD     672(DI), Y5, Y5
-	VPMADDWD     672(DI), Y6, Y6
-	VPMADDWD     672(DI), Y7, Y7
-	VPMADDWD     672(DI), Y8, Y8
-	VPMADDWD     672(DI), Y9, Y9
+	VPADDW       1504(DI), Y9, Y9
+	VPMADDWD     736(DI), Y2, Y2
+	VPMADDWD     736(DI), Y3, Y3
+	VPMADDWD     736(DI), Y4, Y4
+	VPMADDWD     736(DI), Y5, Y5
+	VPMADDWD     736(DI), Y6, Y6
+	VPMADDWD     736(DI), Y7, Y7
+	VPMADDWD     736(DI), Y8, Y8
+	VPMADDWD     736(DI), Y9, Y9
 	VPBROADCASTD 36(R15), Y10
 	VPADDD       Y2, Y10, Y2
-	VMOVUPS      Y2, 1984(DI)
+	VMOVUPS      Y2, 2048(DI)
 	VPADDD       Y3, Y10, Y2
-	VMOVUPS      Y2, 1952(DI)
+	VMOVUPS      Y2, 2016(DI)
 	VPADDD       Y4, Y10, Y2
-	VMOVUPS      Y2, 1920(DI)
+	VMOVUPS      Y2, 1984(DI)
 	VPADDD       Y5, Y10, Y2
-	VMOVUPS      Y2, 1888(DI)
+	VMOVUPS      Y2, 1952(DI)
 	VPADDD       Y6, Y10, Y2
-	VMOVUPS      Y2, 1856(DI)
+	VMOVUPS      Y2, 1920(DI)
 	VPADDD       Y7, Y10, Y2
-	VMOVUPS      Y2, 1824(DI)
+	VMOVUPS      Y2, 1888(DI)
 	VPADDD       Y8, Y10, Y2
-	VMOVUPS      Y2, 1792(DI)
+	VMOVUPS      Y2, 1856(DI)
 	VPADDD       Y9, Y10, Y2
-	VMOVUPS      Y2, 1760(DI)
+	VMOVUPS      Y2, 1824(DI)
 	VPAND        160(R12), Y0, Y2
 	VPAND        192(R12), Y0, Y3
 	VPAND        160(R13), Y0, Y4
@@ -1525,21 +1525,21 @@ block3:
 	VPOR         Y10, Y9, Y9
 	VPBROADCASTD 16(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2240(DI)
+	VMOVUPS      Y2, 2304(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2208(DI)
+	VMOVUPS      Y2, 2272(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2176(DI)
+	VMOVUPS      Y2, 2240(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2144(DI)
+	VMOVUPS      Y2, 2208(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2112(DI)
+	VMOVUPS      Y2, 2176(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2080(DI)
+	VMOVUPS      Y2, 2144(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 2048(DI)
+	VMOVUPS      Y2, 2112(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 2016(DI)
+	VMOVUPS      Y2, 2080(DI)
 	VMOVUPS      160(R12), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      192(R12), Y3
@@ -1563,9 +1563,9 @@ block3:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2304(DI)
+	VMOVUPS      Y8, 2368(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2272(DI)
+	VMOVUPS      Y8, 2336(DI)
 	VMOVUPS      288(R12), Y8
 	VPSRLD       $0x01, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1595,34 +1595,34 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2304(DI), Y8, Y8
+	VPOR         2368(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2272(DI), Y9, Y9
+	VPOR         2336(DI), Y9, Y9
 	VPBROADCASTD 20(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       2304(DI), Y2, Y2
+	VMOVUPS      Y2, 2624(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       2272(DI), Y2, Y2
+	VMOVUPS      Y2, 2592(DI)
+	VPMADDUBSW   Y10, Y4, Y2
 	VPADDW       2240(DI), Y2, Y2
 	VMOVUPS      Y2, 2560(DI)
-	VPMADDUBSW   Y10, Y3, Y2
+	VPMADDUBSW   Y10, Y5, Y2
 	VPADDW       2208(DI), Y2, Y2
 	VMOVUPS      Y2, 2528(DI)
-	VPMADDUBSW   Y10, Y4, Y2
+	VPMADDUBSW   Y10, Y6, Y2
 	VPADDW       2176(DI), Y2, Y2
 	VMOVUPS      Y2, 2496(DI)
-	VPMADDUBSW   Y10, Y5, Y2
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       2144(DI), Y2, Y2
 	VMOVUPS      Y2, 2464(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2112(DI), Y2, Y2
-	VMOVUPS      Y2, 2432(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2080(DI), Y2, Y2
-	VMOVUPS      Y2, 2400(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2048(DI), Y2, Y2
-	VMOVUPS      Y2, 2336(DI)
+	VPADDW       2112(DI), Y2, Y2
+	VMOVUPS      Y2, 2400(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2016(DI), Y2, Y2
-	VMOVUPS      Y2, 2368(DI)
+	VPADDW       2080(DI), Y2, Y2
+	VMOVUPS      Y2, 2432(DI)
 	VPAND        224(R12), Y0, Y2
 	VPAND        256(R12), Y0, Y3
 	VPAND        224(R13), Y0, Y4
@@ -1630,9 +1630,9 @@ block3:
 	VPAND        224(R14), Y0, Y6
 	VPAND        256(R14), Y0, Y7
 	VPAND        224(R11), Y0, Y8
-	VMOVUPS      Y8, 2624(DI)
+	VMOVUPS      Y8, 2688(DI)
 	VPAND        256(R11), Y0, Y8
-	VMOVUPS      Y8, 2592(DI)
+	VMOVUPS      Y8, 2656(DI)
 	VMOVUPS      288(R12), Y8
 	VPSRLD       $0x02, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1662,34 +1662,34 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2624(DI), Y8, Y8
+	VPOR         2688(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2592(DI), Y9, Y9
+	VPOR         2656(DI), Y9, Y9
 	VPBROADCASTD 24(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2560(DI), Y2, Y2
-	VMOVUPS      Y2, 2720(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       2528(DI), Y2, Y2
-	VMOVUPS      Y2, 2752(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2496(DI), Y2, Y2
+	VPADDW       2624(DI), Y2, Y2
 	VMOVUPS      Y2, 2784(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2464(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       2592(DI), Y2, Y2
 	VMOVUPS      Y2, 2816(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2432(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       2560(DI), Y2, Y2
 	VMOVUPS      Y2, 2848(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2400(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       2528(DI), Y2, Y2
 	VMOVUPS      Y2, 2880(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       2496(DI), Y2, Y2
+	VMOVUPS      Y2, 2912(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       2464(DI), Y2, Y2
+	VMOVUPS      Y2, 2944(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2336(DI), Y2, Y2
-	VMOVUPS      Y2, 2688(DI)
+	VPADDW       2400(DI), Y2, Y2
+	VMOVUPS      Y2, 2752(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2368(DI), Y2, Y2
-	VMOVUPS      Y2, 2656(DI)
+	VPADDW       2432(DI), Y2, Y2
+	VMOVUPS      Y2, 2720(DI)
 	VMOVUPS      224(R12), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      256(R12), Y3
@@ -1713,9 +1713,9 @@ block3:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2944(DI)
+	VMOVUPS      Y8, 3008(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2912(DI)
+	VMOVUPS      Y8, 2976(DI)
 	VMOVUPS      288(R12), Y8
 	VPSRLD       $0x03, Y8, Y8
 	VMOVUPS      320(R12), Y9
@@ -1745,42 +1745,42 @@ block3:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2944(DI), Y8, Y8
+	VPOR         3008(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2912(DI), Y9, Y9
+	VPOR         2976(DI), Y9, Y9
 	VPBROADCASTD 28(R15), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2720(DI), Y2, Y2
+	VPADDW       2784(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       2752(DI), Y3, Y3
+	VPADDW       2816(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       2784(DI), Y4, Y4
+	VPADDW       2848(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       2816(DI), Y5, Y5
+	VPADDW       2880(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       2848(DI), Y6, Y6
+	VPADDW       2912(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       2880(DI), Y7, Y7
+	VPADDW       2944(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       2688(DI), Y8, Y8
+	VPADDW       2752(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       2656(DI), Y9, Y9
-	VPMADDWD     672(DI), Y2, Y2
-	VPADDD       1984(DI), Y2, Y2
-	VPMADDWD     672(DI), Y3, Y3
-	VPADDD       1952(DI), Y3, Y3
-	VPMADDWD     672(DI), Y4, Y4
-	VPADDD       1920(DI), Y4, Y4
-	VPMADDWD     672(DI), Y5, Y5
-	VPADDD       1888(DI), Y5, Y5
-	VPMADDWD     672(DI), Y6, Y6
-	VPADDD       1856(DI), Y6, Y6
-	VPMADDWD     672(DI), Y7, Y7
-	VPADDD       1824(DI), Y7, Y7
-	VPMADDWD     672(DI), Y8, Y8
-	VPADDD       1792(DI), Y8, Y8
-	VPMADDWD     672(DI), Y9, Y9
-	VPADDD       1760(DI), Y9, Y9
+	VPADDW       2720(DI), Y9, Y9
+	VPMADDWD     736(DI), Y2, Y2
+	VPADDD       2048(DI), Y2, Y2
+	VPMADDWD     736(DI), Y3, Y3
+	VPADDD       2016(DI), Y3, Y3
+	VPMADDWD     736(DI), Y4, Y4
+	VPADDD       1984(DI), Y4, Y4
+	VPMADDWD     736(DI), Y5, Y5
+	VPADDD       1952(DI), Y5, Y5
+	VPMADDWD     736(DI), Y6, Y6
+	VPADDD       1920(DI), Y6, Y6
+	VPMADDWD     736(DI), Y7, Y7
+	VPADDD       1888(DI), Y7, Y7
+	VPMADDWD     736(DI), Y8, Y8
+	VPADDD       1856(DI), Y8, Y8
+	VPMADDWD     736(DI), Y9, Y9
+	VPADDD       1824(DI), Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
@@ -1792,76 +1792,76 @@ block3:
 	VPBROADCASTD 32(R15), Y10
 	VMULPS       Y10, Y2, Y2
 	VCVTPH2PS    (R12), Y11
-	VFMADD213PS  416(DI), Y11, Y2
-	VMOVUPS      Y2, 416(DI)
+	VFMADD213PS  480(DI), Y11, Y2
+	VMOVUPS      Y2, 480(DI)
 	VMULPS       Y10, Y3, Y2
 	VCVTPH2PS    16(R12), Y3
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
-	VMULPS       Y10, Y4, Y2
-	VCVTPH2PS    (R13), Y3
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
-	VMULPS       Y10, Y5, Y2
-	VCVTPH2PS    16(R13), Y3
 	VFMADD213PS  512(DI), Y3, Y2
 	VMOVUPS      Y2, 512(DI)
-	VMULPS       Y10, Y6, Y2
-	VCVTPH2PS    (R14), Y3
+	VMULPS       Y10, Y4, Y2
+	VCVTPH2PS    (R13), Y3
 	VFMADD213PS  544(DI), Y3, Y2
 	VMOVUPS      Y2, 544(DI)
-	VMULPS       Y10, Y7, Y2
-	VCVTPH2PS    16(R14), Y3
+	VMULPS       Y10, Y5, Y2
+	VCVTPH2PS    16(R13), Y3
 	VFMADD213PS  576(DI), Y3, Y2
 	VMOVUPS      Y2, 576(DI)
-	VMULPS       Y10, Y8, Y2
-	VCVTPH2PS    (R11), Y3
+	VMULPS       Y10, Y6, Y2
+	VCVTPH2PS    (R14), Y3
 	VFMADD213PS  608(DI), Y3, Y2
 	VMOVUPS      Y2, 608(DI)
-	VMULPS       Y10, Y9, Y2
-	VCVTPH2PS    16(R11), Y3
+	VMULPS       Y10, Y7, Y2
+	VCVTPH2PS    16(R14), Y3
 	VFMADD213PS  640(DI), Y3, Y2
 	VMOVUPS      Y2, 640(DI)
+	VMULPS       Y10, Y8, Y2
+	VCVTPH2PS    (R11), Y3
+	VFMADD213PS  672(DI), Y3, Y2
+	VMOVUPS      Y2, 672(DI)
+	VMULPS       Y10, Y9, Y2
+	VCVTPH2PS    16(R11), Y3
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R9)
 	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y2, (R9)
 	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 96(R9)
+	VMOVUPS Y2, 32(R9)
 	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 128(R9)
+	VMOVUPS Y2, 64(R9)
 	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 160(R9)
+	VMOVUPS Y2, 96(R9)
 	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 192(R9)
+	VMOVUPS Y2, 128(R9)
 	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 160(R9)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 192(R9)
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1869,11 +1869,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q5_0_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1887,31 +1887,31 @@ TEXT ·matmul_q5_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1921,12 +1921,12 @@ token2:
 	IMUL3Q  $+80, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
+	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 288(DI)
+	VMOVUPS Y4, 352(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 320(DI)
+	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2132,18 +2132,18 @@ block3:
 	VPBROADCASTD 32(R15), Y8
 	VMULPS       Y8, Y7, Y7
 	VCVTPH2PS    (R14), Y9
-	VFMADD213PS  352(DI), Y9, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y9, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y8, Y6, Y6
 	VCVTPH2PS    16(R14), Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 72(R15), Y6
 	VMULPS       Y6, Y4, Y4
-	VFMADD213PS  288(DI), Y9, Y4
-	VMOVUPS      Y4, 288(DI)
+	VFMADD213PS  352(DI), Y9, Y4
+	VMOVUPS      Y4, 352(DI)
 	VMULPS       Y6, Y5, Y4
-	VFMADD213PS  320(DI), Y7, Y4
-	VMOVUPS      Y4, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y4
+	VMOVUPS      Y4, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2155,27 +2155,27 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y4
+	VMOVUPS 416(DI), Y4
 	VMOVUPS Y4, (R13)
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+1, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2183,11 +2183,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q5_0_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2201,7 +2201,7 @@ TEXT ·matmul_q5_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -2209,25 +2209,25 @@ TEXT ·matmul_q5_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -2237,6 +2237,10 @@ token2:
 	IMUL3Q  $+120, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 480(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
@@ -2244,10 +2248,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2376,12 +2376,12 @@ block3:
 	VPBROADCASTD 76(R15), Y9
 	VPADDD       Y8, Y9, Y8
 	VPADDD       Y7, Y9, Y7
-	VMOVUPS      Y7, 544(DI)
+	VMOVUPS      Y7, 608(DI)
 	VPBROADCASTD 116(R15), Y7
 	VPADDD       Y3, Y7, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 576(DI)
 	VPADDD       Y4, Y7, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 544(DI)
 	PREFETCHT0   2240(R14)
 	VPAND        160(R14), Y0, Y3
 	VPAND        192(R14), Y0, Y4
@@ -2489,11 +2489,11 @@ block3:
 	VPMADDWD     Y2, Y11, Y7
 	VPADDD       Y7, Y8, Y7
 	VPMADDWD     Y2, Y10, Y8
-	VPADDD       544(DI), Y8, Y8
+	VPADDD       608(DI), Y8, Y8
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       512(DI), Y3, Y3
+	VPADDD       576(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       480(DI), Y4, Y4
+	VPADDD       544(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -2503,26 +2503,26 @@ block3:
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y6, Y6
 	VCVTPH2PS    (R14), Y10
-	VFMADD213PS  416(DI), Y10, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y9, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  352(DI), Y10, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y10, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y10, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y10, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2534,36 +2534,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	LEAQ    1(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+2, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -2571,11 +2571,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q5_0_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2589,31 +2589,31 @@ TEXT ·matmul_q5_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2622,6 +2622,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -2634,10 +2638,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2783,22 +2783,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 736(DI)
+	VMOVUPS      Y8, 800(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 672(DI)
+	VMOVUPS      Y5, 736(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 640(DI)
+	VMOVUPS      Y7, 704(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 608(DI)
+	VMOVUPS      Y5, 672(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 640(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	PREFETCHT0   2240(R14)
 	VPAND        160(R14), Y0, Y3
 	VPAND        192(R14), Y0, Y4
@@ -2920,19 +2920,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       704(DI), Y5, Y5
+	VPADDD       768(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       736(DI), Y7, Y7
+	VPADDD       800(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       672(DI), Y8, Y8
+	VPADDD       736(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       640(DI), Y9, Y9
+	VPADDD       704(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       608(DI), Y10, Y10
+	VPADDD       672(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
+	VPADDD       640(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
+	VPADDD       608(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -2944,33 +2944,33 @@ block3:
 	VPBROADCASTD 32(R15), Y11
 	VMULPS       Y11, Y6, Y6
 	VCVTPH2PS    (R14), Y12
-	VFMADD213PS  480(DI), Y12, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y12, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y11, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  512(DI), Y6, Y5
-	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  576(DI), Y6, Y5
+	VMOVUPS      Y5, 576(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  416(DI), Y12, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y12, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y9, Y7
-	VFMADD213PS  352(DI), Y12, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y12, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y10, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 152(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y12, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y12, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2982,11 +2982,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2994,32 +3002,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -3027,11 +3027,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q5_0_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q5_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3045,31 +3045,31 @@ TEXT ·matmul_q5_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -3078,6 +3078,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -3090,10 +3094,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3236,22 +3236,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 736(DI)
+	VMOVUPS      Y8, 800(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 672(DI)
+	VMOVUPS      Y5, 736(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 640(DI)
+	VMOVUPS      Y7, 704(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 608(DI)
+	VMOVUPS      Y5, 672(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 640(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	VPAND        160(R14), Y0, Y3
 	VPAND        192(R14), Y0, Y4
 	VPAND        288(R14), Y1, Y5
@@ -3371,19 +3371,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       704(DI), Y5, Y5
+	VPADDD       768(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       736(DI), Y7, Y7
+	VPADDD       800(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       672(DI), Y8, Y8
+	VPADDD       736(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       640(DI), Y9, Y9
+	VPADDD       704(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       608(DI), Y10, Y10
+	VPADDD       672(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
+	VPADDD       640(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
+	VPADDD       608(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -3395,33 +3395,33 @@ block3:
 	VPBROADCASTD 32(R15), Y11
 	VMULPS       Y11, Y6, Y6
 	VCVTPH2PS    (R14), Y12
-	VFMADD213PS  480(DI), Y12, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y12, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y11, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  512(DI), Y6, Y5
-	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  576(DI), Y6, Y5
+	VMOVUPS      Y5, 576(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  416(DI), Y12, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y12, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y9, Y7
-	VFMADD213PS  352(DI), Y12, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y12, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y10, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 152(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y12, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y12, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -3432,11 +3432,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3444,32 +3452,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -3477,16 +3477,16 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q5_0_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q5_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 608(DI)
+	VMOVUPS      Y0, 672(DI)
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -3496,7 +3496,7 @@ TEXT ·matmul_q5_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -3504,25 +3504,25 @@ TEXT ·matmul_q5_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
-	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         $+0, R8
 	MOVQ         R8, 288(DI)
-	MOVQ         224(DI), R8
+	MOVQ         288(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 288(DI)
+	MOVQ         $+0, R8
+	MOVQ         R8, 352(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), R8
+	MOVQ   352(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   288(DI), R10
+	MOVQ   352(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -3531,6 +3531,10 @@ row1:
 token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
@@ -3544,13 +3548,9 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
+	VMOVUPS Y2, 320(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 256(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3558,9 +3558,9 @@ token2:
 block3:
 	IMUL3Q       $+352, R13, R14
 	LEAQ         (R8)(R14*1), R14
-	VMOVUPS      608(DI), Y2
+	VMOVUPS      672(DI), Y2
 	VPAND        32(R14), Y2, Y2
-	VMOVUPS      608(DI), Y3
+	VMOVUPS      672(DI), Y3
 	VPAND        64(R14), Y3, Y3
 	VMOVUPS      288(R14), Y4
 	VPSLLD       $0x04, Y4, Y4
@@ -3593,8 +3593,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      64(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        608(DI), Y12, Y12
-	VPAND        608(DI), Y13, Y13
+	VPAND        672(DI), Y12, Y12
+	VPAND        672(DI), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VMOVUPS      320(R14), Y15
@@ -3628,9 +3628,9 @@ block3:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      608(DI), Y12
+	VMOVUPS      672(DI), Y12
 	VPAND        96(R14), Y12, Y12
-	VMOVUPS      608(DI), Y13
+	VMOVUPS      672(DI), Y13
 	VPAND        128(R14), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSLLD       $0x02, Y14, Y14
@@ -3669,8 +3669,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      128(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        608(DI), Y12, Y12
-	VPAND        608(DI), Y13, Y13
+	VPAND        672(DI), Y12, Y12
+	VPAND        672(DI), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VMOVUPS      320(R14), Y15
@@ -3716,32 +3716,32 @@ block3:
 	VPMADDWD     Y1, Y3, Y3
 	VPBROADCASTD 36(R15), Y12
 	VPADDD       Y5, Y12, Y5
-	VMOVUPS      Y5, 928(DI)
+	VMOVUPS      Y5, 992(DI)
 	VPADDD       Y4, Y12, Y4
-	VMOVUPS      Y4, 864(DI)
+	VMOVUPS      Y4, 928(DI)
 	VPBROADCASTD 76(R15), Y4
 	VPADDD       Y7, Y4, Y5
-	VMOVUPS      Y5, 896(DI)
+	VMOVUPS      Y5, 960(DI)
 	VPADDD       Y6, Y4, Y4
-	VMOVUPS      Y4, 832(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPBROADCASTD 116(R15), Y4
 	VPADDD       Y9, Y4, Y5
-	VMOVUPS      Y5, 800(DI)
+	VMOVUPS      Y5, 864(DI)
 	VPADDD       Y8, Y4, Y4
-	VMOVUPS      Y4, 768(DI)
+	VMOVUPS      Y4, 832(DI)
 	VPBROADCASTD 156(R15), Y4
 	VPADDD       Y11, Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VMOVUPS      Y5, 800(DI)
 	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y4, 704(DI)
+	VMOVUPS      Y4, 768(DI)
 	VPBROADCASTD 196(R15), Y4
 	VPADDD       Y2, Y4, Y2
-	VMOVUPS      Y2, 672(DI)
+	VMOVUPS      Y2, 736(DI)
 	VPADDD       Y3, Y4, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMOVUPS      608(DI), Y2
+	VMOVUPS      Y2, 704(DI)
+	VMOVUPS      672(DI), Y2
 	VPAND        160(R14), Y2, Y2
-	VMOVUPS      608(DI), Y3
+	VMOVUPS      672(DI), Y3
 	VPAND        192(R14), Y3, Y3
 	VPAND        288(R14), Y0, Y4
 	VPOR         Y4, Y2, Y2
@@ -3766,8 +3766,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      192(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        608(DI), Y12, Y12
-	VPAND        608(DI), Y13, Y13
+	VPAND        672(DI), Y12, Y12
+	VPAND        672(DI), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VMOVUPS      320(R14), Y15
@@ -3801,9 +3801,9 @@ block3:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      608(DI), Y12
+	VMOVUPS      672(DI), Y12
 	VPAND        224(R14), Y12, Y12
-	VMOVUPS      608(DI), Y13
+	VMOVUPS      672(DI), Y13
 	VPAND        256(R14), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSRLD       $0x02, Y14, Y14
@@ -3842,8 +3842,8 @@ block3:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      256(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        608(DI), Y12, Y12
-	VPAND        608(DI), Y13, Y13
+	VPAND        672(DI), Y12, Y12
+	VPAND        672(DI), Y13, Y13
 	VMOVUPS      288(R14), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VMOVUPS      320(R14), Y15
@@ -3878,25 +3878,25 @@ block3:
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDWD     Y1, Y5, Y5
-	VPADDD       928(DI), Y5, Y5
+	VPADDD       992(DI), Y5, Y5
 	VPMADDWD     Y1, Y4, Y4
-	VPADDD       864(DI), Y4, Y4
+	VPADDD       928(DI), Y4, Y4
 	VPMADDWD     Y1, Y7, Y7
-	VPADDD       896(DI), Y7, Y7
+	VPADDD       960(DI), Y7, Y7
 	VPMADDWD     Y1, Y6, Y6
-	VPADDD       832(DI), Y6, Y6
+	VPADDD       896(DI), Y6, Y6
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       800(DI), Y9, Y9
+	VPADDD       864(DI), Y9, Y9
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       768(DI), Y8, Y8
+	VPADDD       832(DI), Y8, Y8
 	VPMADDWD     Y1, Y11, Y11
-	VPADDD       736(DI), Y11, Y11
+	VPADDD       800(DI), Y11, Y11
 	VPMADDWD     Y1, Y10, Y10
-	VPADDD       704(DI), Y10, Y10
+	VPADDD       768(DI), Y10, Y10
 	VPMADDWD     Y1, Y2, Y2
-	VPADDD       672(DI), Y2, Y2
+	VPADDD       736(DI), Y2, Y2
 	VPMADDWD     Y1, Y3, Y3
-	VPADDD       640(DI), Y3, Y3
+	VPADDD       704(DI), Y3, Y3
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y7, Y7
@@ -3910,40 +3910,40 @@ block3:
 	VPBROADCASTD 32(R15), Y12
 	VMULPS       Y12, Y5, Y5
 	VCVTPH2PS    (R14), Y13
-	VFMADD213PS  544(DI), Y13, Y5
-	VMOVUPS      Y5, 544(DI)
+	VFMADD213PS  608(DI), Y13, Y5
+	VMOVUPS      Y5, 608(DI)
 	VMULPS       Y12, Y4, Y4
 	VCVTPH2PS    16(R14), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  640(DI), Y5, Y4
+	VMOVUPS      Y4, 640(DI)
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y7, Y7
-	VFMADD213PS  480(DI), Y13, Y7
-	VMOVUPS      Y7, 480(DI)
+	VFMADD213PS  544(DI), Y13, Y7
+	VMOVUPS      Y7, 544(DI)
 	VMULPS       Y4, Y6, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
 	VPBROADCASTD 112(R15), Y4
 	VMULPS       Y4, Y9, Y6
-	VFMADD213PS  416(DI), Y13, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y13, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y8, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	VPBROADCASTD 152(R15), Y4
 	VMULPS       Y4, Y11, Y6
-	VFMADD213PS  352(DI), Y13, Y6
-	VMOVUPS      Y6, 352(DI)
+	VFMADD213PS  416(DI), Y13, Y6
+	VMOVUPS      Y6, 416(DI)
 	VMULPS       Y4, Y10, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  448(DI), Y5, Y4
+	VMOVUPS      Y4, 448(DI)
 	VPBROADCASTD 192(R15), Y4
 	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  256(DI), Y13, Y2
-	VMOVUPS      Y2, 256(DI)
-	VMULPS       Y4, Y3, Y2
-	VFMADD213PS  320(DI), Y5, Y2
+	VFMADD213PS  320(DI), Y13, Y2
 	VMOVUPS      Y2, 320(DI)
+	VMULPS       Y4, Y3, Y2
+	VFMADD213PS  384(DI), Y5, Y2
+	VMOVUPS      Y2, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -3954,11 +3954,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3966,7 +3974,7 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3974,32 +3982,24 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 256(DI), Y2
-	VMOVUPS Y2, (R12)
 	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), R8
+	MOVQ 352(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 288(DI)
-	MOVQ 288(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 352(DI)
+	MOVQ 352(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

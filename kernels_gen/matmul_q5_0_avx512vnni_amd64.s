@@ -2,58 +2,58 @@
 
 #include "textflag.h"
 
-// matmul_q5_0_avx512vnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q5_0_avx512vnni_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -61,7 +61,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -222,7 +222,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    576(DI), R12
+	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -234,11 +234,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -246,11 +246,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_16x1p2: column: unroll(4); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q5_0_avx512vnni_16x1p2: row: lanes(16); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -259,16 +259,16 @@ TEXT ·matmul_q5_0_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -276,10 +276,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -375,7 +375,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -383,11 +383,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_q5_0_avx512vnni_16x1: row: lanes(16)
 TEXT ·matmul_q5_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -396,16 +396,16 @@ TEXT ·matmul_q5_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -413,10 +413,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+352, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -506,7 +506,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -514,107 +514,107 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q5_0_avx512vnni_64x1p1: row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q5_0_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+63, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x06, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         576(DI), CX
-	IMUL3Q       $+3, CX, CX
 	MOVQ         CX, 256(DI)
+	MOVQ         640(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 768(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         640(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         512(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+192, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         640(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         640(DI), DX
+	IMUL3Q       $+192, DX, DX
+	MOVQ         576(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 512(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 896(DI)
+	MOVQ         640(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1216(DI)
-	MOVQ   576(DI), DX
-	MOVQ   832(DI), SI
+	MOVQ   DX, 1280(DI)
+	MOVQ   640(DI), DX
+	MOVQ   896(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   192(DI), SI
-	MOVQ   832(DI), R8
+	MOVQ   256(DI), SI
+	MOVQ   896(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	MOVQ   832(DI), R9
+	MOVQ   320(DI), R8
+	MOVQ   896(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   640(DI), R9
+	MOVQ   704(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   832(DI), R9
+	MOVQ   896(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   512(DI), R10
-	ADDQ   R9, R10
-	MOVQ   R10, 896(DI)
-	MOVQ   320(DI), R10
+	MOVQ   576(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 960(DI)
 	MOVQ   384(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 1024(DI)
 	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	MOVQ   R10, 1088(DI)
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 1088(DI)
-	MOVQ   $+0, R9
 	MOVQ   R9, 1152(DI)
+	MOVQ   $+0, R9
+	MOVQ   R9, 1216(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), R9
+	MOVQ   1216(DI), R9
 	IMUL3Q $+40, R9, R9
-	MOVQ   704(DI), R10
+	MOVQ   768(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -626,7 +626,7 @@ token2:
 
 block3:
 	IMUL3Q       $+352, R10, R11
-	MOVQ         1216(DI), R12
+	MOVQ         1280(DI), R12
 	ADDQ         R11, R12
 	PREFETCHT0   1088(R12)
 	LEAQ         (DX)(R11*1), R13
@@ -909,35 +909,35 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), R9
-	MOVQ    768(DI), R10
+	MOVQ    1216(DI), R9
+	MOVQ    832(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    896(DI), R10
-	ADDQ    R9, R10
-	VMOVUPS Z2, (R10)
 	MOVQ    960(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z3, (R10)
+	VMOVUPS Z2, (R10)
 	MOVQ    1024(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z4, (R10)
+	VMOVUPS Z3, (R10)
 	MOVQ    1088(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z4, (R10)
+	MOVQ    1152(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z5, (R9)
-	MOVQ    1152(DI), R9
+	MOVQ    1216(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 1152(DI)
-	MOVQ    1152(DI), R9
+	MOVQ    R9, 1216(DI)
+	MOVQ    1216(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), DX
+	MOVQ 896(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 832(DI)
-	MOVQ 832(DI), DX
-	MOVQ 576(DI), SI
+	MOVQ DX, 896(DI)
+	MOVQ 896(DI), DX
+	MOVQ 640(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -945,72 +945,72 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q5_0_avx512vnni_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1207,7 +1207,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1215,7 +1215,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	ADDQ    $+1, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1223,16 +1223,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z5, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1240,72 +1240,72 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q5_0_avx512vnni_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1572,7 +1572,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1580,7 +1580,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1588,7 +1588,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1596,7 +1596,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	ADDQ    $+3, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1604,16 +1604,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z9, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1621,77 +1621,77 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q5_0_avx512vnni_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         5(CX), SI
 	MOVQ         $+2863311531, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), R8
 	IMULQ        SI, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x22, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R11
+	MOVQ   704(DI), R11
 	IMUL3Q $+240, R11, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -2026,7 +2026,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+6, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -2070,20 +2070,20 @@ block3_end:
 	VMOVUPS Z12, (R12)
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Z13, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -2091,73 +2091,73 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx512vnni_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q5_0_avx512vnni_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q5_0_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    512(DI), R12
+	MOVQ    576(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
@@ -2170,6 +2170,8 @@ token2:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
+	VMOVUPS Z12, 1088(DI)
+	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 1024(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 960(DI)
@@ -2179,8 +2181,6 @@ token2:
 	VMOVUPS Z12, 832(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 768(DI)
-	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 704(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2548,25 +2548,25 @@ block3:
 	VFMADD231PS  Z14, Z13, Z11
 	VPBROADCASTD 232(R15), Z13
 	VMULPS       Z13, Z23, Z15
-	VFMADD213PS  1024(DI), Z29, Z15
-	VMOVUPS      Z15, 1024(DI)
+	VFMADD213PS  1088(DI), Z29, Z15
+	VMOVUPS      Z15, 1088(DI)
 	VMULPS       Z13, Z24, Z13
-	VFMADD213PS  960(DI), Z14, Z13
-	VMOVUPS      Z13, 960(DI)
+	VFMADD213PS  1024(DI), Z14, Z13
+	VMOVUPS      Z13, 1024(DI)
 	VPBROADCASTD 272(R15), Z13
 	VMULPS       Z13, Z25, Z15
-	VFMADD213PS  896(DI), Z29, Z15
-	VMOVUPS      Z15, 896(DI)
+	VFMADD213PS  960(DI), Z29, Z15
+	VMOVUPS      Z15, 960(DI)
 	VMULPS       Z13, Z26, Z13
-	VFMADD213PS  832(DI), Z14, Z13
-	VMOVUPS      Z13, 832(DI)
+	VFMADD213PS  896(DI), Z14, Z13
+	VMOVUPS      Z13, 896(DI)
 	VPBROADCASTD 312(R15), Z13
 	VMULPS       Z13, Z27, Z15
-	VFMADD213PS  768(DI), Z29, Z15
-	VMOVUPS      Z15, 768(DI)
+	VFMADD213PS  832(DI), Z29, Z15
+	VMOVUPS      Z15, 832(DI)
 	VMULPS       Z13, Z12, Z12
-	VFMADD213PS  704(DI), Z14, Z12
-	VMOVUPS      Z12, 704(DI)
+	VFMADD213PS  768(DI), Z14, Z12
+	VMOVUPS      Z12, 768(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -2574,7 +2574,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -2615,43 +2615,43 @@ block3_end:
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 1024(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 960(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 896(DI), Z2
 	VMOVUPS Z2, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 832(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 704(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

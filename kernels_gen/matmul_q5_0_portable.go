@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q5_0_portable_1x1: column: unroll(4)
+// matmul_q5_0_portable_1x1: loops
 func matmul_q5_0_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q5_0_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v15 := int32(0); v15 < v0; v15++ { // row
 		v16 := int32(uint32(v15) / uint32(int32(16)))
 		v17 := v16 * v2
@@ -317,7 +317,7 @@ func matmul_q5_0_portable_1x1(args *abi.Args) {
 			}
 			v31 := v30
 			_ = v31
-			v314 := v26 * v3
+			v314 := v26 * v6
 			v315 := v314 * int32(4)
 			v316 := v24 + v315
 			*(*float32)(unsafe.Add(outPtr, int(v316))) = v31
@@ -325,7 +325,7 @@ func matmul_q5_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q5_0_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q5_0_portable_1x4: token: tile(4)
 func matmul_q5_0_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -333,7 +333,7 @@ func matmul_q5_0_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v15 := v1 + int32(3)
 	v16 := int32(uint32(v15) / uint32(int32(4)))
 	for v18 := int32(0); v18 < v0; v18++ { // row
@@ -937,10 +937,10 @@ func matmul_q5_0_portable_1x4(args *abi.Args) {
 			}
 			v41, v42, v43, v44 := v37, v38, v39, v40
 			_, _, _, _ = v41, v42, v43, v44
-			v624 := v30 * v3
-			v625 := v31 * v3
-			v626 := v32 * v3
-			v627 := v33 * v3
+			v624 := v30 * v6
+			v625 := v31 * v6
+			v626 := v32 * v6
+			v627 := v33 * v6
 			v628 := v624 * int32(4)
 			v629 := v625 * int32(4)
 			v630 := v626 * int32(4)

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_q5_0_sdot_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q5_0_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q5_0_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -31,7 +31,7 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
@@ -374,17 +374,17 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_0_sdot_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q5_0_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q5_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -394,42 +394,42 @@ TEXT ·matmul_q5_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9004806 // str x6, [x0, #144]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405009 // ldr x9, [x0, #160]
+	WORD $0xf9407009 // ldr x9, [x0, #224]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -445,9 +445,9 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3d804806 // str q6, [x0, #288]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3d804c06 // str q6, [x0, #304]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000c // movz x12, #0
@@ -1006,15 +1006,15 @@ block3:
 	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
 	WORD $0xfd4001a9 // ldr d9, [x13, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0380a // ldr q10, [x0, #224]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	WORD $0x3d80380a // str q10, [x0, #224]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e30dd88 // fmul v8.4s, v12.4s, v16.4s
 	WORD $0xfd4005a9 // ldr d9, [x13, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc03c0a // ldr q10, [x0, #240]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	WORD $0x3d803c0a // str q10, [x0, #240]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e30dda8 // fmul v8.4s, v13.4s, v16.4s
 	WORD $0xfd4009a9 // ldr d9, [x13, #16]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
@@ -1039,9 +1039,9 @@ block3_end:
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d85 // str q5, [x12, #48]
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800562 // str q2, [x11, #16]
 	WORD $0x3d800966 // str q6, [x11, #32]
 	WORD $0x3d800d67 // str q7, [x11, #48]
@@ -1050,22 +1050,22 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q5_0_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q5_0_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1076,7 +1076,7 @@ TEXT ·matmul_q5_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1094,11 +1094,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1523,11 +1523,11 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_0_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q5_0_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1538,7 +1538,7 @@ TEXT ·matmul_q5_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1556,11 +1556,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1576,11 +1576,19 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -1589,14 +1597,6 @@ token2:
 	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d802c08 // str q8, [x0, #176]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803008 // str q8, [x0, #192]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803408 // str q8, [x0, #208]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2079,13 +2079,13 @@ block3:
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x3dc05c18 // ldr q24, [x0, #368]
 	WORD $0x4e39cdf8 // fmla v24.4s, v15.4s, v25.4s
-	WORD $0x3d804c18 // str q24, [x0, #304]
+	WORD $0x3d805c18 // str q24, [x0, #368]
 	WORD $0x6e2bde0f // fmul v15.4s, v16.4s, v11.4s
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
-	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x6e2bde2f // fmul v15.4s, v17.4s, v11.4s
 	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
 	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
@@ -2093,39 +2093,39 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bde6f // fmul v15.4s, v19.4s, v11.4s
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4e39cdf0 // fmla v16.4s, v15.4s, v25.4s
-	WORD $0x3d803c10 // str q16, [x0, #240]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x6e2bde8f // fmul v15.4s, v20.4s, v11.4s
-	WORD $0x3dc04010 // ldr q16, [x0, #256]
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
 	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
-	WORD $0x3d804010 // str q16, [x0, #256]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x6e2bdeaf // fmul v15.4s, v21.4s, v11.4s
-	WORD $0x3dc04410 // ldr q16, [x0, #272]
+	WORD $0x3dc05410 // ldr q16, [x0, #336]
 	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
-	WORD $0x3d804410 // str q16, [x0, #272]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x6e2bdecb // fmul v11.4s, v22.4s, v11.4s
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80480f // str q15, [x0, #288]
+	WORD $0x3d80580f // str q15, [x0, #352]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdeef // fmul v15.4s, v23.4s, v11.4s
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4e39cdf0 // fmla v16.4s, v15.4s, v25.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
-	WORD $0x3dc0300f // ldr q15, [x0, #192]
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
 	WORD $0x4e2ccd0f // fmla v15.4s, v8.4s, v12.4s
-	WORD $0x3d80300f // str q15, [x0, #192]
+	WORD $0x3d80400f // str q15, [x0, #256]
 	WORD $0x6e2bdd28 // fmul v8.4s, v9.4s, v11.4s
-	WORD $0x3dc03409 // ldr q9, [x0, #208]
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
 	WORD $0x4e2dcd09 // fmla v9.4s, v8.4s, v13.4s
-	WORD $0x3d803409 // str q9, [x0, #208]
+	WORD $0x3d804409 // str q9, [x0, #272]
 	WORD $0x6e2bdd48 // fmul v8.4s, v10.4s, v11.4s
-	WORD $0x3dc03809 // ldr q9, [x0, #224]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e2ecd09 // fmla v9.4s, v8.4s, v14.4s
-	WORD $0x3d803809 // str q9, [x0, #224]
+	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -2147,9 +2147,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x3d8009a6 // str q6, [x13, #32]
 	WORD $0x3d800da7 // str q7, [x13, #48]
@@ -2158,26 +2158,26 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q5_1_portable_1x1: column: unroll(4)
+// matmul_q5_1_portable_1x1: loops
 func matmul_q5_1_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q5_1_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v14 := int32(0); v14 < v0; v14++ { // row
 		v15 := int32(uint32(v14) / uint32(int32(16)))
 		v16 := v15 * v2
@@ -288,7 +288,7 @@ func matmul_q5_1_portable_1x1(args *abi.Args) {
 			}
 			v30 := v29
 			_ = v30
-			v284 := v25 * v3
+			v284 := v25 * v6
 			v285 := v284 * int32(4)
 			v286 := v23 + v285
 			*(*float32)(unsafe.Add(outPtr, int(v286))) = v30
@@ -296,7 +296,7 @@ func matmul_q5_1_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q5_1_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q5_1_portable_1x4: token: tile(4)
 func matmul_q5_1_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -304,7 +304,7 @@ func matmul_q5_1_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v13 := v1 + int32(3)
 	v14 := int32(uint32(v13) / uint32(int32(4)))
 	for v17 := int32(0); v17 < v0; v17++ { // row
@@ -885,10 +885,10 @@ func matmul_q5_1_portable_1x4(args *abi.Args) {
 			}
 			v40, v41, v42, v43 := v36, v37, v38, v39
 			_, _, _, _ = v40, v41, v42, v43
-			v600 := v29 * v3
-			v601 := v30 * v3
-			v602 := v31 * v3
-			v603 := v32 * v3
+			v600 := v29 * v6
+			v601 := v30 * v6
+			v602 := v31 * v6
+			v603 := v32 * v6
 			v604 := v600 * int32(4)
 			v605 := v601 * int32(4)
 			v606 := v602 * int32(4)

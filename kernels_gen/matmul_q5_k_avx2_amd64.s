@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avx2_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q5_k_avx2_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q5_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -21,96 +21,96 @@ TEXT ·matmul_q5_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 928(DI)
+	MOVQ         CX, 992(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 672(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   928(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   992(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
+	VMOVUPS Y3, 704(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 576(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    608(DI), R8
+	MOVQ    672(DI), R8
 	ADDQ    SI, R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    928(DI), R10
+	MOVQ    992(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 832(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 768(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 736(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 672(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -255,11 +255,11 @@ group4:
 	VPADDW       Y7, Y6, Y6
 	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VMOVUPS      Y4, 864(DI)
+	VMOVUPS      Y4, 928(DI)
 	VPMADDWD     Y2, Y5, Y4
-	VMOVUPS      Y4, 832(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPMADDWD     Y2, Y6, Y4
-	VMOVUPS      Y4, 800(DI)
+	VMOVUPS      Y4, 864(DI)
 	PREFETCHT0   1472(R12)
 	PREFETCHT0   1472(R11)
 	VPAND        448(R12), Y0, Y4
@@ -387,11 +387,11 @@ group4:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       864(DI), Y4, Y4
+	VPADDD       928(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       832(DI), Y5, Y5
+	VPADDD       896(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       800(DI), Y6, Y6
+	VPADDD       864(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -403,20 +403,20 @@ group4:
 	PREFETCHT0   1088(R14)
 	VPMOVSXBD    64(R15), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  768(DI), Y7, Y3
-	VMOVUPS      Y3, 768(DI)
+	VFMADD213PS  832(DI), Y7, Y3
+	VMOVUPS      Y3, 832(DI)
 	VPMOVSXBD    72(R15), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD213PS  800(DI), Y3, Y4
+	VMOVUPS      Y4, 800(DI)
 	VPMOVSXBD    64(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  704(DI), Y3, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y3, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  672(DI), Y3, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y6
+	VMOVUPS      Y6, 736(DI)
 	PREFETCHT0   1664(R12)
 	PREFETCHT0   1664(R11)
 	VPAND        640(R12), Y0, Y3
@@ -553,11 +553,11 @@ group4:
 	VPADDW       Y7, Y6, Y6
 	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VMOVUPS      Y4, 1024(DI)
+	VMOVUPS      Y4, 1088(DI)
 	VPMADDWD     Y2, Y5, Y4
-	VMOVUPS      Y4, 992(DI)
+	VMOVUPS      Y4, 1056(DI)
 	VPMADDWD     Y2, Y6, Y4
-	VMOVUPS      Y4, 960(DI)
+	VMOVUPS      Y4, 1024(DI)
 	PREFETCHT0   1792(R12)
 	PREFETCHT0   1792(R11)
 	VPAND        768(R12), Y0, Y4
@@ -685,51 +685,51 @@ group4:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       1024(DI), Y4, Y4
+	VPADDD       1088(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       992(DI), Y5, Y5
+	VPADDD       1056(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       960(DI), Y6, Y6
+	VPADDD       1024(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y6, Y6
 	VPMOVSXBD    80(R15), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  768(DI), Y7, Y3
-	VMOVUPS      Y3, 768(DI)
+	VFMADD213PS  832(DI), Y7, Y3
+	VMOVUPS      Y3, 832(DI)
 	VPMOVSXBD    88(R15), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD213PS  800(DI), Y3, Y4
+	VMOVUPS      Y4, 800(DI)
 	VPMOVSXBD    80(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  704(DI), Y3, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y3, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    88(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  672(DI), Y3, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y6
+	VMOVUPS      Y6, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+4
 	JLT          group4
 	VPBROADCASTD 256(R9), Y3
-	VMULPS       768(DI), Y3, Y4
+	VMULPS       832(DI), Y3, Y4
 	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       736(DI), Y3, Y4
-	VCVTPH2PS    16(R8), Y5
 	VFMADD213PS  640(DI), Y5, Y4
 	VMOVUPS      Y4, 640(DI)
-	VMULPS       704(DI), Y3, Y4
+	VMULPS       800(DI), Y3, Y4
+	VCVTPH2PS    16(R8), Y5
+	VFMADD213PS  704(DI), Y5, Y4
+	VMOVUPS      Y4, 704(DI)
+	VMULPS       768(DI), Y3, Y4
 	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       672(DI), Y3, Y3
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       736(DI), Y3, Y3
 	VCVTPH2PS    16(SI), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	VPXOR        X3, X3, X3
@@ -802,56 +802,56 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y7
-	VMULPS       480(DI), Y7, Y7
-	VFMADD213PS  576(DI), Y7, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMULPS       544(DI), Y7, Y7
+	VFMADD213PS  640(DI), Y7, Y3
+	VMOVUPS      Y3, 640(DI)
 	VCVTPH2PS    48(R8), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  640(DI), Y3, Y4
-	VMOVUPS      Y4, 640(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  704(DI), Y3, Y4
+	VMOVUPS      Y4, 704(DI)
 	VCVTPH2PS    32(SI), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y3, Y5
-	VMOVUPS      Y5, 512(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  576(DI), Y3, Y5
+	VMOVUPS      Y5, 576(DI)
 	VCVTPH2PS    48(SI), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  544(DI), Y3, Y6
-	VMOVUPS      Y6, 544(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  608(DI), Y3, Y6
+	VMOVUPS      Y6, 608(DI)
 	ADDQ         $+1, DX
 	CMPQ         DX, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, (DX)
 	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 704(DI), Y3
 	VMOVUPS Y3, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, (CX)
-	VMOVUPS 544(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
-	MOVQ    928(DI), DX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	MOVQ    992(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -859,18 +859,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q5_k_avx2_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -878,96 +878,96 @@ TEXT ·matmul_q5_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 928(DI)
+	MOVQ         CX, 992(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 672(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   928(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   992(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
+	VMOVUPS Y3, 704(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 576(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    608(DI), R8
+	MOVQ    672(DI), R8
 	ADDQ    SI, R8
-	MOVQ    896(DI), R9
+	MOVQ    960(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    928(DI), R10
+	MOVQ    992(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 832(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 768(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 736(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 672(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -1112,11 +1112,11 @@ group4:
 	VPADDW       Y7, Y6, Y6
 	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VMOVUPS      Y4, 864(DI)
+	VMOVUPS      Y4, 928(DI)
 	VPMADDWD     Y2, Y5, Y4
-	VMOVUPS      Y4, 832(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPMADDWD     Y2, Y6, Y4
-	VMOVUPS      Y4, 800(DI)
+	VMOVUPS      Y4, 864(DI)
 	PREFETCHT0   2496(R12)
 	PREFETCHT0   2496(R11)
 	VPAND        448(R12), Y0, Y4
@@ -1244,11 +1244,11 @@ group4:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       864(DI), Y4, Y4
+	VPADDD       928(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       832(DI), Y5, Y5
+	VPADDD       896(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       800(DI), Y6, Y6
+	VPADDD       864(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
@@ -1260,20 +1260,20 @@ group4:
 	PREFETCHT0   2112(R14)
 	VPMOVSXBD    64(R15), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  768(DI), Y7, Y3
-	VMOVUPS      Y3, 768(DI)
+	VFMADD213PS  832(DI), Y7, Y3
+	VMOVUPS      Y3, 832(DI)
 	VPMOVSXBD    72(R15), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD213PS  800(DI), Y3, Y4
+	VMOVUPS      Y4, 800(DI)
 	VPMOVSXBD    64(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  704(DI), Y3, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y3, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  672(DI), Y3, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y6
+	VMOVUPS      Y6, 736(DI)
 	PREFETCHT0   2688(R12)
 	PREFETCHT0   2688(R11)
 	VPAND        640(R12), Y0, Y3
@@ -1410,11 +1410,11 @@ group4:
 	VPADDW       Y7, Y6, Y6
 	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VMOVUPS      Y4, 1024(DI)
+	VMOVUPS      Y4, 1088(DI)
 	VPMADDWD     Y2, Y5, Y4
-	VMOVUPS      Y4, 992(DI)
+	VMOVUPS      Y4, 1056(DI)
 	VPMADDWD     Y2, Y6, Y4
-	VMOVUPS      Y4, 960(DI)
+	VMOVUPS      Y4, 1024(DI)
 	PREFETCHT0   2816(R12)
 	PREFETCHT0   2816(R11)
 	VPAND        768(R12), Y0, Y4
@@ -1542,51 +1542,51 @@ group4:
 	VPMADDWD     Y2, Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	VPMADDWD     Y2, Y5, Y4
-	VPADDD       1024(DI), Y4, Y4
+	VPADDD       1088(DI), Y4, Y4
 	VPMADDWD     Y2, Y6, Y5
-	VPADDD       992(DI), Y5, Y5
+	VPADDD       1056(DI), Y5, Y5
 	VPMADDWD     Y2, Y7, Y6
-	VPADDD       960(DI), Y6, Y6
+	VPADDD       1024(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y6, Y6
 	VPMOVSXBD    80(R15), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  768(DI), Y7, Y3
-	VMOVUPS      Y3, 768(DI)
+	VFMADD213PS  832(DI), Y7, Y3
+	VMOVUPS      Y3, 832(DI)
 	VPMOVSXBD    88(R15), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD213PS  800(DI), Y3, Y4
+	VMOVUPS      Y4, 800(DI)
 	VPMOVSXBD    80(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  704(DI), Y3, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y3, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    88(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  672(DI), Y3, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y3, Y6
+	VMOVUPS      Y6, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+4
 	JLT          group4
 	VPBROADCASTD 256(R9), Y3
-	VMULPS       768(DI), Y3, Y4
+	VMULPS       832(DI), Y3, Y4
 	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       736(DI), Y3, Y4
-	VCVTPH2PS    16(R8), Y5
 	VFMADD213PS  640(DI), Y5, Y4
 	VMOVUPS      Y4, 640(DI)
-	VMULPS       704(DI), Y3, Y4
+	VMULPS       800(DI), Y3, Y4
+	VCVTPH2PS    16(R8), Y5
+	VFMADD213PS  704(DI), Y5, Y4
+	VMOVUPS      Y4, 704(DI)
+	VMULPS       768(DI), Y3, Y4
 	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       672(DI), Y3, Y3
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       736(DI), Y3, Y3
 	VCVTPH2PS    16(SI), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	VPXOR        X3, X3, X3
@@ -1659,56 +1659,56 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y7
-	VMULPS       480(DI), Y7, Y7
-	VFMADD213PS  576(DI), Y7, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMULPS       544(DI), Y7, Y7
+	VFMADD213PS  640(DI), Y7, Y3
+	VMOVUPS      Y3, 640(DI)
 	VCVTPH2PS    48(R8), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  640(DI), Y3, Y4
-	VMOVUPS      Y4, 640(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  704(DI), Y3, Y4
+	VMOVUPS      Y4, 704(DI)
 	VCVTPH2PS    32(SI), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y3, Y5
-	VMOVUPS      Y5, 512(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  576(DI), Y3, Y5
+	VMOVUPS      Y5, 576(DI)
 	VCVTPH2PS    48(SI), Y3
-	VMULPS       480(DI), Y3, Y3
-	VFMADD213PS  544(DI), Y3, Y6
-	VMOVUPS      Y6, 544(DI)
+	VMULPS       544(DI), Y3, Y3
+	VFMADD213PS  608(DI), Y3, Y6
+	VMOVUPS      Y6, 608(DI)
 	ADDQ         $+1, DX
 	CMPQ         DX, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, (DX)
 	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 704(DI), Y3
 	VMOVUPS Y3, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, (CX)
-	VMOVUPS 544(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
-	MOVQ    928(DI), DX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	MOVQ    992(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1716,11 +1716,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q5_k_avx2_16x1p2: group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1729,7 +1729,7 @@ TEXT ·matmul_q5_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -1738,39 +1738,39 @@ TEXT ·matmul_q5_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   288(DI), R9
+	MOVQ   352(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
@@ -2155,10 +2155,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y5, 32(R8)
@@ -2167,11 +2167,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2179,13 +2179,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_64x1: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q5_k_avx2_64x1: group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
 TEXT ·matmul_q5_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1248(DI)
+	MOVQ         BX, 1312(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2193,124 +2193,128 @@ TEXT ·matmul_q5_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 736(DI)
+	MOVQ         BX, 800(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 1152(DI)
+	VMOVUPS      Y2, 1216(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 864(DI)
+	VMOVUPS      Y2, 928(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         192(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         192(DI), BX
+	MOVQ         256(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         256(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   1248(DI), DX
+	MOVQ   1312(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   1(BX), CX
-	MOVQ   1248(DI), DX
+	MOVQ   1312(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 640(DI)
 	LEAQ   2(BX), CX
-	MOVQ   1248(DI), DX
+	MOVQ   1312(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
+	MOVQ   CX, 672(DI)
 	ADDQ   $+3, BX
-	MOVQ   1248(DI), CX
+	MOVQ   1312(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 704(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   736(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   800(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    288(DI), CX
+	MOVQ    352(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	MOVQ    BX, 896(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 736(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 768(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
+	VMOVUPS Y2, 832(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 864(DI)
 	MOVQ    $+0, BX
-	MOVQ    BX, 3456(DI)
-	MOVQ    1248(DI), BX
+	MOVQ    BX, 3520(DI)
+	MOVQ    1312(DI), BX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	MOVQ    3456(DI), BX
+	MOVQ    3520(DI), BX
 	IMUL3Q  $+2880, BX, BX
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	ADDQ    BX, CX
-	MOVQ    576(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 5824(DI)
-	MOVQ    608(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 3552(DI)
 	MOVQ    640(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 5888(DI)
+	MOVQ    672(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 3616(DI)
+	MOVQ    704(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 3520(DI)
-	MOVQ    3456(DI), BX
-	MOVQ    736(DI), DX
+	MOVQ    BX, 3584(DI)
+	MOVQ    3520(DI), BX
+	MOVQ    800(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    832(DI), DX
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 3488(DI)
+	MOVQ    BX, 3552(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1184(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1152(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1120(DI)
 	VPXOR   X2, X2, X2
@@ -2323,10 +2327,6 @@ block3:
 	VMOVUPS Y2, 992(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
 	MOVQ    $+0, BX
 
 group4:
@@ -2334,20 +2334,20 @@ group4:
 	LEAQ         (CX)(DX*1), SI
 	VPAND        320(SI), Y0, Y2
 	VPAND        352(SI), Y0, Y3
-	MOVQ         5824(DI), R8
+	MOVQ         5888(DI), R8
 	ADDQ         DX, R8
 	VPAND        320(R8), Y0, Y4
 	VPAND        352(R8), Y0, Y5
-	MOVQ         3552(DI), R9
+	MOVQ         3616(DI), R9
 	ADDQ         DX, R9
 	VPAND        320(R9), Y0, Y6
 	VPAND        352(R9), Y0, Y7
-	MOVQ         3520(DI), R10
+	MOVQ         3584(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	VPAND        320(DX), Y0, Y8
-	VMOVUPS      Y8, 1216(DI)
+	VMOVUPS      Y8, 1280(DI)
 	VPAND        352(DX), Y0, Y8
-	VMOVUPS      Y8, 1184(DI)
+	VMOVUPS      Y8, 1248(DI)
 	VMOVUPS      576(SI), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2377,29 +2377,29 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1216(DI), Y8, Y8
+	VPOR         1280(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1184(DI), Y9, Y9
+	VPOR         1248(DI), Y9, Y9
 	IMUL3Q       $+64, BX, R10
-	MOVQ         3488(DI), R11
+	MOVQ         3552(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 1504(DI)
+	VMOVUPS      Y2, 1568(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 1472(DI)
+	VMOVUPS      Y2, 1536(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 1440(DI)
+	VMOVUPS      Y2, 1504(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 1408(DI)
+	VMOVUPS      Y2, 1472(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 1376(DI)
+	VMOVUPS      Y2, 1440(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 1344(DI)
+	VMOVUPS      Y2, 1408(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 1312(DI)
+	VMOVUPS      Y2, 1376(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 1280(DI)
+	VMOVUPS      Y2, 1344(DI)
 	VMOVUPS      320(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      352(SI), Y3
@@ -2423,9 +2423,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1568(DI)
+	VMOVUPS      Y8, 1632(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1536(DI)
+	VMOVUPS      Y8, 1600(DI)
 	VMOVUPS      576(SI), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2455,34 +2455,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1568(DI), Y8, Y8
+	VPOR         1632(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1536(DI), Y9, Y9
+	VPOR         1600(DI), Y9, Y9
 	VPBROADCASTD 4(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1504(DI), Y2, Y2
-	VMOVUPS      Y2, 1600(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1472(DI), Y2, Y2
-	VMOVUPS      Y2, 1632(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       1440(DI), Y2, Y2
-	VMOVUPS      Y2, 1760(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       1408(DI), Y2, Y2
-	VMOVUPS      Y2, 1824(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       1376(DI), Y2, Y2
-	VMOVUPS      Y2, 1792(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       1344(DI), Y2, Y2
+	VPADDW       1568(DI), Y2, Y2
 	VMOVUPS      Y2, 1664(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       1312(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       1536(DI), Y2, Y2
 	VMOVUPS      Y2, 1696(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       1280(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       1504(DI), Y2, Y2
+	VMOVUPS      Y2, 1824(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       1472(DI), Y2, Y2
+	VMOVUPS      Y2, 1888(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       1440(DI), Y2, Y2
+	VMOVUPS      Y2, 1856(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       1408(DI), Y2, Y2
 	VMOVUPS      Y2, 1728(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VPADDW       1376(DI), Y2, Y2
+	VMOVUPS      Y2, 1760(DI)
+	VPMADDUBSW   Y10, Y9, Y2
+	VPADDW       1344(DI), Y2, Y2
+	VMOVUPS      Y2, 1792(DI)
 	VPAND        384(SI), Y0, Y2
 	VPAND        416(SI), Y0, Y3
 	VPAND        384(R8), Y0, Y4
@@ -2490,9 +2490,9 @@ group4:
 	VPAND        384(R9), Y0, Y6
 	VPAND        416(R9), Y0, Y7
 	VPAND        384(DX), Y0, Y8
-	VMOVUPS      Y8, 1888(DI)
+	VMOVUPS      Y8, 1952(DI)
 	VPAND        416(DX), Y0, Y8
-	VMOVUPS      Y8, 1856(DI)
+	VMOVUPS      Y8, 1920(DI)
 	VMOVUPS      576(SI), Y8
 	VPSLLD       $0x02, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2522,34 +2522,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         1888(DI), Y8, Y8
+	VPOR         1952(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         1856(DI), Y9, Y9
+	VPOR         1920(DI), Y9, Y9
 	VPBROADCASTD 8(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1600(DI), Y2, Y2
-	VMOVUPS      Y2, 1984(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1632(DI), Y2, Y2
-	VMOVUPS      Y2, 2016(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       1760(DI), Y2, Y2
-	VMOVUPS      Y2, 2048(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       1824(DI), Y2, Y2
-	VMOVUPS      Y2, 2080(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       1792(DI), Y2, Y2
-	VMOVUPS      Y2, 2112(DI)
-	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       1664(DI), Y2, Y2
-	VMOVUPS      Y2, 2144(DI)
-	VPMADDUBSW   Y10, Y8, Y2
+	VMOVUPS      Y2, 2048(DI)
+	VPMADDUBSW   Y10, Y3, Y2
 	VPADDW       1696(DI), Y2, Y2
-	VMOVUPS      Y2, 1952(DI)
-	VPMADDUBSW   Y10, Y9, Y2
+	VMOVUPS      Y2, 2080(DI)
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       1824(DI), Y2, Y2
+	VMOVUPS      Y2, 2112(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       1888(DI), Y2, Y2
+	VMOVUPS      Y2, 2144(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       1856(DI), Y2, Y2
+	VMOVUPS      Y2, 2176(DI)
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       1728(DI), Y2, Y2
-	VMOVUPS      Y2, 1920(DI)
+	VMOVUPS      Y2, 2208(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VPADDW       1760(DI), Y2, Y2
+	VMOVUPS      Y2, 2016(DI)
+	VPMADDUBSW   Y10, Y9, Y2
+	VPADDW       1792(DI), Y2, Y2
+	VMOVUPS      Y2, 1984(DI)
 	VMOVUPS      384(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      416(SI), Y3
@@ -2573,9 +2573,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2208(DI)
+	VMOVUPS      Y8, 2272(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2176(DI)
+	VMOVUPS      Y8, 2240(DI)
 	VMOVUPS      576(SI), Y8
 	VPSLLD       $0x01, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2605,42 +2605,42 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2208(DI), Y8, Y8
+	VPOR         2272(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2176(DI), Y9, Y9
+	VPOR         2240(DI), Y9, Y9
 	VPBROADCASTD 12(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1984(DI), Y2, Y2
+	VPADDW       2048(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       2016(DI), Y3, Y3
+	VPADDW       2080(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       2048(DI), Y4, Y4
+	VPADDW       2112(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       2080(DI), Y5, Y5
+	VPADDW       2144(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       2112(DI), Y6, Y6
+	VPADDW       2176(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       2144(DI), Y7, Y7
+	VPADDW       2208(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1952(DI), Y8, Y8
+	VPADDW       2016(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1920(DI), Y9, Y9
-	VPMADDWD     1152(DI), Y2, Y2
+	VPADDW       1984(DI), Y9, Y9
+	VPMADDWD     1216(DI), Y2, Y2
+	VMOVUPS      Y2, 2528(DI)
+	VPMADDWD     1216(DI), Y3, Y2
+	VMOVUPS      Y2, 2496(DI)
+	VPMADDWD     1216(DI), Y4, Y2
 	VMOVUPS      Y2, 2464(DI)
-	VPMADDWD     1152(DI), Y3, Y2
+	VPMADDWD     1216(DI), Y5, Y2
 	VMOVUPS      Y2, 2432(DI)
-	VPMADDWD     1152(DI), Y4, Y2
+	VPMADDWD     1216(DI), Y6, Y2
 	VMOVUPS      Y2, 2400(DI)
-	VPMADDWD     1152(DI), Y5, Y2
+	VPMADDWD     1216(DI), Y7, Y2
 	VMOVUPS      Y2, 2368(DI)
-	VPMADDWD     1152(DI), Y6, Y2
+	VPMADDWD     1216(DI), Y8, Y2
 	VMOVUPS      Y2, 2336(DI)
-	VPMADDWD     1152(DI), Y7, Y2
+	VPMADDWD     1216(DI), Y9, Y2
 	VMOVUPS      Y2, 2304(DI)
-	VPMADDWD     1152(DI), Y8, Y2
-	VMOVUPS      Y2, 2272(DI)
-	VPMADDWD     1152(DI), Y9, Y2
-	VMOVUPS      Y2, 2240(DI)
 	VPAND        448(SI), Y0, Y2
 	VPAND        480(SI), Y0, Y3
 	VPAND        448(R8), Y0, Y4
@@ -2667,21 +2667,21 @@ group4:
 	VPOR         Y10, Y9, Y9
 	VPBROADCASTD 16(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2720(DI)
+	VMOVUPS      Y2, 2784(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2688(DI)
+	VMOVUPS      Y2, 2752(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2656(DI)
+	VMOVUPS      Y2, 2720(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2624(DI)
+	VMOVUPS      Y2, 2688(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2592(DI)
+	VMOVUPS      Y2, 2656(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2560(DI)
+	VMOVUPS      Y2, 2624(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 2528(DI)
+	VMOVUPS      Y2, 2592(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 2496(DI)
+	VMOVUPS      Y2, 2560(DI)
 	VMOVUPS      448(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      480(SI), Y3
@@ -2705,9 +2705,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2784(DI)
+	VMOVUPS      Y8, 2848(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2752(DI)
+	VMOVUPS      Y8, 2816(DI)
 	VMOVUPS      576(SI), Y8
 	VPSRLD       $0x01, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2737,34 +2737,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2784(DI), Y8, Y8
+	VPOR         2848(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2752(DI), Y9, Y9
+	VPOR         2816(DI), Y9, Y9
 	VPBROADCASTD 20(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       2784(DI), Y2, Y2
+	VMOVUPS      Y2, 3104(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       2752(DI), Y2, Y2
+	VMOVUPS      Y2, 3072(DI)
+	VPMADDUBSW   Y10, Y4, Y2
 	VPADDW       2720(DI), Y2, Y2
 	VMOVUPS      Y2, 3040(DI)
-	VPMADDUBSW   Y10, Y3, Y2
+	VPMADDUBSW   Y10, Y5, Y2
 	VPADDW       2688(DI), Y2, Y2
 	VMOVUPS      Y2, 3008(DI)
-	VPMADDUBSW   Y10, Y4, Y2
+	VPMADDUBSW   Y10, Y6, Y2
 	VPADDW       2656(DI), Y2, Y2
 	VMOVUPS      Y2, 2976(DI)
-	VPMADDUBSW   Y10, Y5, Y2
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       2624(DI), Y2, Y2
 	VMOVUPS      Y2, 2944(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2592(DI), Y2, Y2
-	VMOVUPS      Y2, 2912(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2560(DI), Y2, Y2
-	VMOVUPS      Y2, 2880(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2528(DI), Y2, Y2
-	VMOVUPS      Y2, 2816(DI)
+	VPADDW       2592(DI), Y2, Y2
+	VMOVUPS      Y2, 2880(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2496(DI), Y2, Y2
-	VMOVUPS      Y2, 2848(DI)
+	VPADDW       2560(DI), Y2, Y2
+	VMOVUPS      Y2, 2912(DI)
 	VPAND        512(SI), Y0, Y2
 	VPAND        544(SI), Y0, Y3
 	VPAND        512(R8), Y0, Y4
@@ -2772,9 +2772,9 @@ group4:
 	VPAND        512(R9), Y0, Y6
 	VPAND        544(R9), Y0, Y7
 	VPAND        512(DX), Y0, Y8
-	VMOVUPS      Y8, 3104(DI)
+	VMOVUPS      Y8, 3168(DI)
 	VPAND        544(DX), Y0, Y8
-	VMOVUPS      Y8, 3072(DI)
+	VMOVUPS      Y8, 3136(DI)
 	VMOVUPS      576(SI), Y8
 	VPSRLD       $0x02, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2804,34 +2804,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         3104(DI), Y8, Y8
+	VPOR         3168(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         3072(DI), Y9, Y9
+	VPOR         3136(DI), Y9, Y9
 	VPBROADCASTD 24(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       3040(DI), Y2, Y2
-	VMOVUPS      Y2, 3200(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       3008(DI), Y2, Y2
-	VMOVUPS      Y2, 3232(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2976(DI), Y2, Y2
+	VPADDW       3104(DI), Y2, Y2
 	VMOVUPS      Y2, 3264(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2944(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       3072(DI), Y2, Y2
 	VMOVUPS      Y2, 3296(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2912(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       3040(DI), Y2, Y2
 	VMOVUPS      Y2, 3328(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2880(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       3008(DI), Y2, Y2
 	VMOVUPS      Y2, 3360(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       2976(DI), Y2, Y2
+	VMOVUPS      Y2, 3392(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       2944(DI), Y2, Y2
+	VMOVUPS      Y2, 3424(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2816(DI), Y2, Y2
-	VMOVUPS      Y2, 3168(DI)
+	VPADDW       2880(DI), Y2, Y2
+	VMOVUPS      Y2, 3232(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2848(DI), Y2, Y2
-	VMOVUPS      Y2, 3136(DI)
+	VPADDW       2912(DI), Y2, Y2
+	VMOVUPS      Y2, 3200(DI)
 	VMOVUPS      512(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      544(SI), Y3
@@ -2855,9 +2855,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 3424(DI)
+	VMOVUPS      Y8, 3488(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 3392(DI)
+	VMOVUPS      Y8, 3456(DI)
 	VMOVUPS      576(SI), Y8
 	VPSRLD       $0x03, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2887,42 +2887,42 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         3424(DI), Y8, Y8
+	VPOR         3488(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         3392(DI), Y9, Y9
+	VPOR         3456(DI), Y9, Y9
 	VPBROADCASTD 28(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       3200(DI), Y2, Y2
+	VPADDW       3264(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       3232(DI), Y3, Y3
+	VPADDW       3296(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       3264(DI), Y4, Y4
+	VPADDW       3328(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       3296(DI), Y5, Y5
+	VPADDW       3360(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       3328(DI), Y6, Y6
+	VPADDW       3392(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       3360(DI), Y7, Y7
+	VPADDW       3424(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       3168(DI), Y8, Y8
+	VPADDW       3232(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       3136(DI), Y9, Y9
-	VPMADDWD     1152(DI), Y2, Y2
-	VPADDD       2464(DI), Y2, Y2
-	VPMADDWD     1152(DI), Y3, Y3
-	VPADDD       2432(DI), Y3, Y3
-	VPMADDWD     1152(DI), Y4, Y4
-	VPADDD       2400(DI), Y4, Y4
-	VPMADDWD     1152(DI), Y5, Y5
-	VPADDD       2368(DI), Y5, Y5
-	VPMADDWD     1152(DI), Y6, Y6
-	VPADDD       2336(DI), Y6, Y6
-	VPMADDWD     1152(DI), Y7, Y7
-	VPADDD       2304(DI), Y7, Y7
-	VPMADDWD     1152(DI), Y8, Y8
-	VPADDD       2272(DI), Y8, Y8
-	VPMADDWD     1152(DI), Y9, Y9
-	VPADDD       2240(DI), Y9, Y9
+	VPADDW       3200(DI), Y9, Y9
+	VPMADDWD     1216(DI), Y2, Y2
+	VPADDD       2528(DI), Y2, Y2
+	VPMADDWD     1216(DI), Y3, Y3
+	VPADDD       2496(DI), Y3, Y3
+	VPMADDWD     1216(DI), Y4, Y4
+	VPADDD       2464(DI), Y4, Y4
+	VPMADDWD     1216(DI), Y5, Y5
+	VPADDD       2432(DI), Y5, Y5
+	VPMADDWD     1216(DI), Y6, Y6
+	VPADDD       2400(DI), Y6, Y6
+	VPMADDWD     1216(DI), Y7, Y7
+	VPADDD       2368(DI), Y7, Y7
+	VPMADDWD     1216(DI), Y8, Y8
+	VPADDD       2336(DI), Y8, Y8
+	VPMADDWD     1216(DI), Y9, Y9
+	VPADDD       2304(DI), Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
@@ -2935,42 +2935,42 @@ group4:
 	LEAQ         (CX)(R11*1), R12
 	VPMOVSXBD    64(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1120(DI), Y10, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VFMADD213PS  1184(DI), Y10, Y2
+	VMOVUPS      Y2, 1184(DI)
 	VPMOVSXBD    72(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y3
-	VMOVUPS      Y3, 1088(DI)
-	MOVQ         5824(DI), R13
+	VFMADD213PS  1152(DI), Y2, Y3
+	VMOVUPS      Y3, 1152(DI)
+	MOVQ         5888(DI), R13
 	ADDQ         R11, R13
 	VPMOVSXBD    64(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  1120(DI), Y2, Y4
+	VMOVUPS      Y4, 1120(DI)
 	VPMOVSXBD    72(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y5
-	VMOVUPS      Y5, 1024(DI)
-	MOVQ         3552(DI), R14
+	VFMADD213PS  1088(DI), Y2, Y5
+	VMOVUPS      Y5, 1088(DI)
+	MOVQ         3616(DI), R14
 	ADDQ         R11, R14
 	VPMOVSXBD    64(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  1056(DI), Y2, Y6
+	VMOVUPS      Y6, 1056(DI)
 	VPMOVSXBD    72(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y7
-	VMOVUPS      Y7, 960(DI)
-	MOVQ         3520(DI), R15
+	VFMADD213PS  1024(DI), Y2, Y7
+	VMOVUPS      Y7, 1024(DI)
+	MOVQ         3584(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	VPMOVSXBD    64(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  992(DI), Y2, Y8
+	VMOVUPS      Y8, 992(DI)
 	VPMOVSXBD    72(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y9
-	VMOVUPS      Y9, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y9
+	VMOVUPS      Y9, 960(DI)
 	VPAND        640(SI), Y0, Y2
 	VPAND        672(SI), Y0, Y3
 	VPAND        640(R8), Y0, Y4
@@ -2978,9 +2978,9 @@ group4:
 	VPAND        640(R9), Y0, Y6
 	VPAND        672(R9), Y0, Y7
 	VPAND        640(DX), Y0, Y8
-	VMOVUPS      Y8, 3616(DI)
+	VMOVUPS      Y8, 3680(DI)
 	VPAND        672(DX), Y0, Y8
-	VMOVUPS      Y8, 3584(DI)
+	VMOVUPS      Y8, 3648(DI)
 	VMOVUPS      896(SI), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3010,26 +3010,26 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         3616(DI), Y8, Y8
+	VPOR         3680(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         3584(DI), Y9, Y9
+	VPOR         3648(DI), Y9, Y9
 	VPBROADCASTD 32(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 3872(DI)
+	VMOVUPS      Y2, 3936(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 3840(DI)
+	VMOVUPS      Y2, 3904(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 3808(DI)
+	VMOVUPS      Y2, 3872(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 3776(DI)
+	VMOVUPS      Y2, 3840(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 3744(DI)
+	VMOVUPS      Y2, 3808(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 3712(DI)
+	VMOVUPS      Y2, 3776(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 3680(DI)
+	VMOVUPS      Y2, 3744(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 3648(DI)
+	VMOVUPS      Y2, 3712(DI)
 	VMOVUPS      640(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      672(SI), Y3
@@ -3053,9 +3053,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 3936(DI)
+	VMOVUPS      Y8, 4000(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 3904(DI)
+	VMOVUPS      Y8, 3968(DI)
 	VMOVUPS      896(SI), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3085,34 +3085,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         3936(DI), Y8, Y8
+	VPOR         4000(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         3904(DI), Y9, Y9
+	VPOR         3968(DI), Y9, Y9
 	VPBROADCASTD 36(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       3936(DI), Y2, Y2
+	VMOVUPS      Y2, 4192(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       3904(DI), Y2, Y2
+	VMOVUPS      Y2, 4160(DI)
+	VPMADDUBSW   Y10, Y4, Y2
 	VPADDW       3872(DI), Y2, Y2
 	VMOVUPS      Y2, 4128(DI)
-	VPMADDUBSW   Y10, Y3, Y2
+	VPMADDUBSW   Y10, Y5, Y2
 	VPADDW       3840(DI), Y2, Y2
 	VMOVUPS      Y2, 4096(DI)
-	VPMADDUBSW   Y10, Y4, Y2
+	VPMADDUBSW   Y10, Y6, Y2
 	VPADDW       3808(DI), Y2, Y2
 	VMOVUPS      Y2, 4064(DI)
-	VPMADDUBSW   Y10, Y5, Y2
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       3776(DI), Y2, Y2
 	VMOVUPS      Y2, 4032(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       3744(DI), Y2, Y2
-	VMOVUPS      Y2, 4000(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       3712(DI), Y2, Y2
-	VMOVUPS      Y2, 3968(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       3680(DI), Y2, Y2
-	VMOVUPS      Y2, 4192(DI)
+	VPADDW       3744(DI), Y2, Y2
+	VMOVUPS      Y2, 4256(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       3648(DI), Y2, Y2
-	VMOVUPS      Y2, 4160(DI)
+	VPADDW       3712(DI), Y2, Y2
+	VMOVUPS      Y2, 4224(DI)
 	VPAND        704(SI), Y0, Y2
 	VPAND        736(SI), Y0, Y3
 	VPAND        704(R8), Y0, Y4
@@ -3120,9 +3120,9 @@ group4:
 	VPAND        704(R9), Y0, Y6
 	VPAND        736(R9), Y0, Y7
 	VPAND        704(DX), Y0, Y8
-	VMOVUPS      Y8, 4256(DI)
+	VMOVUPS      Y8, 4320(DI)
 	VPAND        736(DX), Y0, Y8
-	VMOVUPS      Y8, 4224(DI)
+	VMOVUPS      Y8, 4288(DI)
 	VMOVUPS      896(SI), Y8
 	VPSLLD       $0x02, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3152,34 +3152,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         4256(DI), Y8, Y8
+	VPOR         4320(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         4224(DI), Y9, Y9
+	VPOR         4288(DI), Y9, Y9
 	VPBROADCASTD 40(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       4128(DI), Y2, Y2
-	VMOVUPS      Y2, 4352(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       4096(DI), Y2, Y2
-	VMOVUPS      Y2, 4384(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       4064(DI), Y2, Y2
-	VMOVUPS      Y2, 4416(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       4032(DI), Y2, Y2
-	VMOVUPS      Y2, 4448(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       4000(DI), Y2, Y2
-	VMOVUPS      Y2, 4480(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       3968(DI), Y2, Y2
-	VMOVUPS      Y2, 4512(DI)
-	VPMADDUBSW   Y10, Y8, Y2
 	VPADDW       4192(DI), Y2, Y2
-	VMOVUPS      Y2, 4320(DI)
-	VPMADDUBSW   Y10, Y9, Y2
+	VMOVUPS      Y2, 4416(DI)
+	VPMADDUBSW   Y10, Y3, Y2
 	VPADDW       4160(DI), Y2, Y2
-	VMOVUPS      Y2, 4288(DI)
+	VMOVUPS      Y2, 4448(DI)
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       4128(DI), Y2, Y2
+	VMOVUPS      Y2, 4480(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       4096(DI), Y2, Y2
+	VMOVUPS      Y2, 4512(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       4064(DI), Y2, Y2
+	VMOVUPS      Y2, 4544(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       4032(DI), Y2, Y2
+	VMOVUPS      Y2, 4576(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VPADDW       4256(DI), Y2, Y2
+	VMOVUPS      Y2, 4384(DI)
+	VPMADDUBSW   Y10, Y9, Y2
+	VPADDW       4224(DI), Y2, Y2
+	VMOVUPS      Y2, 4352(DI)
 	VMOVUPS      704(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      736(SI), Y3
@@ -3203,9 +3203,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 4576(DI)
+	VMOVUPS      Y8, 4640(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 4544(DI)
+	VMOVUPS      Y8, 4608(DI)
 	VMOVUPS      896(SI), Y8
 	VPSLLD       $0x01, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3235,42 +3235,42 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         4576(DI), Y8, Y8
+	VPOR         4640(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         4544(DI), Y9, Y9
+	VPOR         4608(DI), Y9, Y9
 	VPBROADCASTD 44(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       4352(DI), Y2, Y2
+	VPADDW       4416(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       4384(DI), Y3, Y3
+	VPADDW       4448(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       4416(DI), Y4, Y4
+	VPADDW       4480(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       4448(DI), Y5, Y5
+	VPADDW       4512(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       4480(DI), Y6, Y6
+	VPADDW       4544(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       4512(DI), Y7, Y7
+	VPADDW       4576(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       4320(DI), Y8, Y8
+	VPADDW       4384(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       4288(DI), Y9, Y9
-	VPMADDWD     1152(DI), Y2, Y2
+	VPADDW       4352(DI), Y9, Y9
+	VPMADDWD     1216(DI), Y2, Y2
+	VMOVUPS      Y2, 4896(DI)
+	VPMADDWD     1216(DI), Y3, Y2
+	VMOVUPS      Y2, 4864(DI)
+	VPMADDWD     1216(DI), Y4, Y2
 	VMOVUPS      Y2, 4832(DI)
-	VPMADDWD     1152(DI), Y3, Y2
+	VPMADDWD     1216(DI), Y5, Y2
 	VMOVUPS      Y2, 4800(DI)
-	VPMADDWD     1152(DI), Y4, Y2
+	VPMADDWD     1216(DI), Y6, Y2
 	VMOVUPS      Y2, 4768(DI)
-	VPMADDWD     1152(DI), Y5, Y2
+	VPMADDWD     1216(DI), Y7, Y2
 	VMOVUPS      Y2, 4736(DI)
-	VPMADDWD     1152(DI), Y6, Y2
+	VPMADDWD     1216(DI), Y8, Y2
 	VMOVUPS      Y2, 4704(DI)
-	VPMADDWD     1152(DI), Y7, Y2
+	VPMADDWD     1216(DI), Y9, Y2
 	VMOVUPS      Y2, 4672(DI)
-	VPMADDWD     1152(DI), Y8, Y2
-	VMOVUPS      Y2, 4640(DI)
-	VPMADDWD     1152(DI), Y9, Y2
-	VMOVUPS      Y2, 4608(DI)
 	VPAND        768(SI), Y0, Y2
 	VPAND        800(SI), Y0, Y3
 	VPAND        768(R8), Y0, Y4
@@ -3297,21 +3297,21 @@ group4:
 	VPOR         Y10, Y9, Y9
 	VPBROADCASTD 48(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 5088(DI)
+	VMOVUPS      Y2, 5152(DI)
 	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 5056(DI)
+	VMOVUPS      Y2, 5120(DI)
 	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 5024(DI)
+	VMOVUPS      Y2, 5088(DI)
 	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 4992(DI)
+	VMOVUPS      Y2, 5056(DI)
 	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 4960(DI)
+	VMOVUPS      Y2, 5024(DI)
 	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 4928(DI)
+	VMOVUPS      Y2, 4992(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 4896(DI)
+	VMOVUPS      Y2, 4960(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 4864(DI)
+	VMOVUPS      Y2, 4928(DI)
 	VMOVUPS      768(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      800(SI), Y3
@@ -3335,9 +3335,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 5152(DI)
+	VMOVUPS      Y8, 5216(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 5120(DI)
+	VMOVUPS      Y8, 5184(DI)
 	VMOVUPS      896(SI), Y8
 	VPSRLD       $0x01, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3367,34 +3367,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         5152(DI), Y8, Y8
+	VPOR         5216(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         5120(DI), Y9, Y9
+	VPOR         5184(DI), Y9, Y9
 	VPBROADCASTD 52(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       5152(DI), Y2, Y2
+	VMOVUPS      Y2, 5472(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       5120(DI), Y2, Y2
+	VMOVUPS      Y2, 5440(DI)
+	VPMADDUBSW   Y10, Y4, Y2
 	VPADDW       5088(DI), Y2, Y2
 	VMOVUPS      Y2, 5408(DI)
-	VPMADDUBSW   Y10, Y3, Y2
+	VPMADDUBSW   Y10, Y5, Y2
 	VPADDW       5056(DI), Y2, Y2
 	VMOVUPS      Y2, 5376(DI)
-	VPMADDUBSW   Y10, Y4, Y2
+	VPMADDUBSW   Y10, Y6, Y2
 	VPADDW       5024(DI), Y2, Y2
 	VMOVUPS      Y2, 5344(DI)
-	VPMADDUBSW   Y10, Y5, Y2
+	VPMADDUBSW   Y10, Y7, Y2
 	VPADDW       4992(DI), Y2, Y2
 	VMOVUPS      Y2, 5312(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       4960(DI), Y2, Y2
-	VMOVUPS      Y2, 5280(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       4928(DI), Y2, Y2
-	VMOVUPS      Y2, 5248(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       4896(DI), Y2, Y2
-	VMOVUPS      Y2, 5184(DI)
+	VPADDW       4960(DI), Y2, Y2
+	VMOVUPS      Y2, 5248(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       4864(DI), Y2, Y2
-	VMOVUPS      Y2, 5216(DI)
+	VPADDW       4928(DI), Y2, Y2
+	VMOVUPS      Y2, 5280(DI)
 	VPAND        832(SI), Y0, Y2
 	VPAND        864(SI), Y0, Y3
 	VPAND        832(R8), Y0, Y4
@@ -3402,9 +3402,9 @@ group4:
 	VPAND        832(R9), Y0, Y6
 	VPAND        864(R9), Y0, Y7
 	VPAND        832(DX), Y0, Y8
-	VMOVUPS      Y8, 5472(DI)
+	VMOVUPS      Y8, 5536(DI)
 	VPAND        864(DX), Y0, Y8
-	VMOVUPS      Y8, 5440(DI)
+	VMOVUPS      Y8, 5504(DI)
 	VMOVUPS      896(SI), Y8
 	VPSRLD       $0x02, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3434,34 +3434,34 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         5472(DI), Y8, Y8
+	VPOR         5536(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         5440(DI), Y9, Y9
+	VPOR         5504(DI), Y9, Y9
 	VPBROADCASTD 56(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       5408(DI), Y2, Y2
-	VMOVUPS      Y2, 5568(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       5376(DI), Y2, Y2
-	VMOVUPS      Y2, 5600(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       5344(DI), Y2, Y2
+	VPADDW       5472(DI), Y2, Y2
 	VMOVUPS      Y2, 5632(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       5312(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y2
+	VPADDW       5440(DI), Y2, Y2
 	VMOVUPS      Y2, 5664(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       5280(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y4, Y2
+	VPADDW       5408(DI), Y2, Y2
 	VMOVUPS      Y2, 5696(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       5248(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y5, Y2
+	VPADDW       5376(DI), Y2, Y2
 	VMOVUPS      Y2, 5728(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VPADDW       5344(DI), Y2, Y2
+	VMOVUPS      Y2, 5760(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VPADDW       5312(DI), Y2, Y2
+	VMOVUPS      Y2, 5792(DI)
 	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       5184(DI), Y2, Y2
-	VMOVUPS      Y2, 5536(DI)
+	VPADDW       5248(DI), Y2, Y2
+	VMOVUPS      Y2, 5600(DI)
 	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       5216(DI), Y2, Y2
-	VMOVUPS      Y2, 5504(DI)
+	VPADDW       5280(DI), Y2, Y2
+	VMOVUPS      Y2, 5568(DI)
 	VMOVUPS      832(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      864(SI), Y3
@@ -3485,9 +3485,9 @@ group4:
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 5792(DI)
+	VMOVUPS      Y8, 5856(DI)
 	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 5760(DI)
+	VMOVUPS      Y8, 5824(DI)
 	VMOVUPS      896(SI), Y8
 	VPSRLD       $0x03, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -3517,42 +3517,42 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         5792(DI), Y8, Y8
+	VPOR         5856(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         5760(DI), Y9, Y9
+	VPOR         5824(DI), Y9, Y9
 	VPBROADCASTD 60(R10), Y10
 	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       5568(DI), Y2, Y2
+	VPADDW       5632(DI), Y2, Y2
 	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       5600(DI), Y3, Y3
+	VPADDW       5664(DI), Y3, Y3
 	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       5632(DI), Y4, Y4
+	VPADDW       5696(DI), Y4, Y4
 	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       5664(DI), Y5, Y5
+	VPADDW       5728(DI), Y5, Y5
 	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       5696(DI), Y6, Y6
+	VPADDW       5760(DI), Y6, Y6
 	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       5728(DI), Y7, Y7
+	VPADDW       5792(DI), Y7, Y7
 	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       5536(DI), Y8, Y8
+	VPADDW       5600(DI), Y8, Y8
 	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       5504(DI), Y9, Y9
-	VPMADDWD     1152(DI), Y2, Y2
-	VPADDD       4832(DI), Y2, Y2
-	VPMADDWD     1152(DI), Y3, Y3
-	VPADDD       4800(DI), Y3, Y3
-	VPMADDWD     1152(DI), Y4, Y4
-	VPADDD       4768(DI), Y4, Y4
-	VPMADDWD     1152(DI), Y5, Y5
-	VPADDD       4736(DI), Y5, Y5
-	VPMADDWD     1152(DI), Y6, Y6
-	VPADDD       4704(DI), Y6, Y6
-	VPMADDWD     1152(DI), Y7, Y7
-	VPADDD       4672(DI), Y7, Y7
-	VPMADDWD     1152(DI), Y8, Y8
-	VPADDD       4640(DI), Y8, Y8
-	VPMADDWD     1152(DI), Y9, Y9
-	VPADDD       4608(DI), Y9, Y9
+	VPADDW       5568(DI), Y9, Y9
+	VPMADDWD     1216(DI), Y2, Y2
+	VPADDD       4896(DI), Y2, Y2
+	VPMADDWD     1216(DI), Y3, Y3
+	VPADDD       4864(DI), Y3, Y3
+	VPMADDWD     1216(DI), Y4, Y4
+	VPADDD       4832(DI), Y4, Y4
+	VPMADDWD     1216(DI), Y5, Y5
+	VPADDD       4800(DI), Y5, Y5
+	VPMADDWD     1216(DI), Y6, Y6
+	VPADDD       4768(DI), Y6, Y6
+	VPMADDWD     1216(DI), Y7, Y7
+	VPADDD       4736(DI), Y7, Y7
+	VPMADDWD     1216(DI), Y8, Y8
+	VPADDD       4704(DI), Y8, Y8
+	VPMADDWD     1216(DI), Y9, Y9
+	VPADDD       4672(DI), Y9, Y9
 	VCVTDQ2PS    Y2, Y2
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
@@ -3563,79 +3563,79 @@ group4:
 	VCVTDQ2PS    Y9, Y9
 	VPMOVSXBD    80(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1120(DI), Y10, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VFMADD213PS  1184(DI), Y10, Y2
+	VMOVUPS      Y2, 1184(DI)
 	VPMOVSXBD    88(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y3
-	VMOVUPS      Y3, 1088(DI)
+	VFMADD213PS  1152(DI), Y2, Y3
+	VMOVUPS      Y3, 1152(DI)
 	VPMOVSXBD    80(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  1120(DI), Y2, Y4
+	VMOVUPS      Y4, 1120(DI)
 	VPMOVSXBD    88(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y5
-	VMOVUPS      Y5, 1024(DI)
+	VFMADD213PS  1088(DI), Y2, Y5
+	VMOVUPS      Y5, 1088(DI)
 	VPMOVSXBD    80(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  1056(DI), Y2, Y6
+	VMOVUPS      Y6, 1056(DI)
 	VPMOVSXBD    88(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y7
-	VMOVUPS      Y7, 960(DI)
+	VFMADD213PS  1024(DI), Y2, Y7
+	VMOVUPS      Y7, 1024(DI)
 	VPMOVSXBD    80(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  992(DI), Y2, Y8
+	VMOVUPS      Y8, 992(DI)
 	VPMOVSXBD    88(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y9
-	VMOVUPS      Y9, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y9
+	VMOVUPS      Y9, 960(DI)
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         3488(DI), BX
+	MOVQ         3552(DI), BX
 	VPBROADCASTD 256(BX), Y2
-	VMULPS       1120(DI), Y2, Y3
+	VMULPS       1184(DI), Y2, Y3
 	VCVTPH2PS    (CX), Y4
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       1088(DI), Y2, Y3
-	VCVTPH2PS    16(CX), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         5824(DI), BX
-	VCVTPH2PS    (BX), Y4
 	VFMADD213PS  512(DI), Y4, Y3
 	VMOVUPS      Y3, 512(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         5824(DI), BX
-	VCVTPH2PS    16(BX), Y4
+	VMULPS       1152(DI), Y2, Y3
+	VCVTPH2PS    16(CX), Y4
 	VFMADD213PS  544(DI), Y4, Y3
 	VMOVUPS      Y3, 544(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         3552(DI), BX
+	VMULPS       1120(DI), Y2, Y3
+	MOVQ         5888(DI), BX
 	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  672(DI), Y4, Y3
-	VMOVUPS      Y3, 672(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         3552(DI), BX
+	VFMADD213PS  576(DI), Y4, Y3
+	VMOVUPS      Y3, 576(DI)
+	VMULPS       1088(DI), Y2, Y3
+	MOVQ         5888(DI), BX
 	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       928(DI), Y2, Y3
-	MOVQ         3520(DI), BX
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
+	VMULPS       1056(DI), Y2, Y3
+	MOVQ         3616(DI), BX
 	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  736(DI), Y4, Y3
+	VMOVUPS      Y3, 736(DI)
+	VMULPS       1024(DI), Y2, Y3
+	MOVQ         3616(DI), BX
+	VCVTPH2PS    16(BX), Y4
 	VFMADD213PS  768(DI), Y4, Y3
 	VMOVUPS      Y3, 768(DI)
-	VMULPS       896(DI), Y2, Y2
-	MOVQ         3520(DI), BX
+	VMULPS       992(DI), Y2, Y3
+	MOVQ         3584(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  832(DI), Y4, Y3
+	VMOVUPS      Y3, 832(DI)
+	VMULPS       960(DI), Y2, Y2
+	MOVQ         3584(DI), BX
 	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  800(DI), Y3, Y2
-	VMOVUPS      Y2, 800(DI)
+	VFMADD213PS  864(DI), Y3, Y2
+	VMOVUPS      Y2, 864(DI)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -3652,14 +3652,14 @@ min5:
 	VPMOVZXBD    192(SI), Y10
 	VCVTDQ2PS    Y10, Y10
 	IMUL3Q       $+16, BX, R8
-	MOVQ         3488(DI), R9
+	MOVQ         3552(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD 260(R8), Y11
 	VFMADD231PS  Y10, Y11, Y2
 	VPMOVZXBD    200(SI), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y3
-	MOVQ         5824(DI), R9
+	MOVQ         5888(DI), R9
 	ADDQ         DX, R9
 	VPMOVZXBD    192(R9), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3667,7 +3667,7 @@ min5:
 	VPMOVZXBD    200(R9), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y5
-	MOVQ         3552(DI), R10
+	MOVQ         3616(DI), R10
 	ADDQ         DX, R10
 	VPMOVZXBD    192(R10), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3675,7 +3675,7 @@ min5:
 	VPMOVZXBD    200(R10), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y7
-	MOVQ         3520(DI), R11
+	MOVQ         3584(DI), R11
 	LEAQ         (R11)(DX*1), DX
 	VPMOVZXBD    192(DX), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3762,88 +3762,88 @@ min5:
 	CMPQ         BX, $+2
 	JLT          min5
 	VCVTPH2PS    32(CX), Y10
-	VMULPS       864(DI), Y10, Y10
-	VFMADD213PS  448(DI), Y10, Y2
-	VMOVUPS      Y2, 448(DI)
+	VMULPS       928(DI), Y10, Y10
+	VFMADD213PS  512(DI), Y10, Y2
+	VMOVUPS      Y2, 512(DI)
 	VCVTPH2PS    48(CX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  480(DI), Y2, Y3
-	VMOVUPS      Y3, 480(DI)
-	MOVQ         5824(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  544(DI), Y2, Y3
+	VMOVUPS      Y3, 544(DI)
+	MOVQ         5888(DI), BX
 	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
-	MOVQ         5824(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
+	MOVQ         5888(DI), BX
 	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y2, Y5
-	VMOVUPS      Y5, 544(DI)
-	MOVQ         3552(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
+	MOVQ         3616(DI), BX
 	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  672(DI), Y2, Y6
-	VMOVUPS      Y6, 672(DI)
-	MOVQ         3552(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  736(DI), Y2, Y6
+	VMOVUPS      Y6, 736(DI)
+	MOVQ         3616(DI), BX
 	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  704(DI), Y2, Y7
-	VMOVUPS      Y7, 704(DI)
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  768(DI), Y2, Y7
+	VMOVUPS      Y7, 768(DI)
+	MOVQ         3584(DI), BX
+	VCVTPH2PS    32(BX), Y2
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  832(DI), Y2, Y8
+	VMOVUPS      Y8, 832(DI)
+	MOVQ         3584(DI), BX
+	VCVTPH2PS    48(BX), Y2
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  864(DI), Y2, Y9
+	VMOVUPS      Y9, 864(DI)
 	MOVQ         3520(DI), BX
-	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  768(DI), Y2, Y8
-	VMOVUPS      Y8, 768(DI)
-	MOVQ         3520(DI), BX
-	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  800(DI), Y2, Y9
-	VMOVUPS      Y9, 800(DI)
-	MOVQ         3456(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 3456(DI)
-	MOVQ         3456(DI), BX
-	MOVQ         1248(DI), CX
+	MOVQ         BX, 3520(DI)
+	MOVQ         3520(DI), BX
+	MOVQ         1312(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 32(BX)
 	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y2, (BX)
 	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, 96(BX)
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 736(DI), Y2
 	VMOVUPS Y2, 128(BX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 160(BX)
 	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 832(DI), Y2
 	VMOVUPS Y2, 192(BX)
-	VMOVUPS 800(DI), Y2
+	VMOVUPS 864(DI), Y2
 	VMOVUPS Y2, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    736(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    800(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -3851,11 +3851,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q5_k_avx2_16x2p2: min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3864,7 +3864,7 @@ TEXT ·matmul_q5_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -3872,55 +3872,55 @@ TEXT ·matmul_q5_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 384(DI)
+	VMOVUPS      Y3, 448(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3934,11 +3934,11 @@ block3:
 	LEAQ    (R9)(R12*1), R12
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 672(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 640(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 608(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 576(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 544(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -4137,33 +4137,33 @@ group4:
 	VPMOVSXBD    64(R14), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y3
-	VFMADD213PS  576(DI), Y8, Y4
-	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  640(DI), Y8, Y4
+	VMOVUPS      Y4, 640(DI)
 	VPMOVSXBD    72(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  608(DI), Y4, Y6
-	VMOVUPS      Y6, 608(DI)
-	VFMADD213PS  544(DI), Y4, Y5
-	VMOVUPS      Y5, 544(DI)
+	VFMADD213PS  672(DI), Y4, Y6
+	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  608(DI), Y4, Y5
+	VMOVUPS      Y5, 608(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y4
 	VMULPS       Y4, Y3, Y3
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  480(DI), Y5, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMULPS       608(DI), Y4, Y3
+	VFMADD213PS  544(DI), Y5, Y3
+	VMOVUPS      Y3, 544(DI)
+	VMULPS       672(DI), Y4, Y3
 	VCVTPH2PS    16(R11), Y4
+	VFMADD213PS  576(DI), Y4, Y3
+	VMOVUPS      Y3, 576(DI)
+	VPBROADCASTD 548(R12), Y3
+	VMULPS       640(DI), Y3, Y6
+	VFMADD213PS  480(DI), Y5, Y6
+	VMOVUPS      Y6, 480(DI)
+	VMULPS       608(DI), Y3, Y3
 	VFMADD213PS  512(DI), Y4, Y3
 	VMOVUPS      Y3, 512(DI)
-	VPBROADCASTD 548(R12), Y3
-	VMULPS       576(DI), Y3, Y6
-	VFMADD213PS  416(DI), Y5, Y6
-	VMOVUPS      Y6, 416(DI)
-	VMULPS       544(DI), Y3, Y3
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -4221,17 +4221,17 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y7
-	VMULPS       384(DI), Y7, Y7
-	VFMADD213PS  480(DI), Y7, Y3
-	VMOVUPS      Y3, 480(DI)
-	VFMADD213PS  416(DI), Y7, Y5
-	VMOVUPS      Y5, 416(DI)
+	VMULPS       448(DI), Y7, Y7
+	VFMADD213PS  544(DI), Y7, Y3
+	VMOVUPS      Y3, 544(DI)
+	VFMADD213PS  480(DI), Y7, Y5
+	VMOVUPS      Y5, 480(DI)
 	VCVTPH2PS    48(R11), Y3
-	VMULPS       384(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y3, Y4
-	VMOVUPS      Y4, 512(DI)
-	VFMADD213PS  448(DI), Y3, Y6
-	VMOVUPS      Y6, 448(DI)
+	VMULPS       448(DI), Y3, Y3
+	VFMADD213PS  576(DI), Y3, Y4
+	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  512(DI), Y3, Y6
+	VMOVUPS      Y6, 512(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -4239,34 +4239,34 @@ min5:
 block3_end:
 	IMUL3Q  $+2, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, (R10)
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R10)
 	ADDQ    $+1, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R9)
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4274,11 +4274,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q5_k_avx2_16x3p2: min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q5_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -4287,7 +4287,7 @@ TEXT ·matmul_q5_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -4295,63 +4295,63 @@ TEXT ·matmul_q5_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 352(DI)
+	VMOVUPS      Y3, 416(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	LEAQ         2(CX), DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 640(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
+	VMOVUPS Y3, 480(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4364,6 +4364,10 @@ block3:
 	IMUL3Q  $+292, R12, R12
 	LEAQ    (R9)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 832(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 768(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 736(DI)
@@ -4371,10 +4375,6 @@ block3:
 	VMOVUPS Y3, 704(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 672(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 640(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -4491,11 +4491,11 @@ group4:
 	VPMADDWD     Y2, Y5, Y5
 	VPMADDWD     Y2, Y8, Y8
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      Y7, 864(DI)
+	VMOVUPS      Y7, 928(DI)
 	VPMADDWD     Y2, Y3, Y3
-	VMOVUPS      Y3, 832(DI)
+	VMOVUPS      Y3, 896(DI)
 	VPMADDWD     Y2, Y4, Y3
-	VMOVUPS      Y3, 800(DI)
+	VMOVUPS      Y3, 864(DI)
 	PREFETCHT0   2496(R14)
 	VPAND        448(R14), Y0, Y3
 	VPAND        480(R14), Y0, Y4
@@ -4603,11 +4603,11 @@ group4:
 	VPMADDWD     Y2, Y11, Y7
 	VPADDD       Y7, Y8, Y7
 	VPMADDWD     Y2, Y10, Y8
-	VPADDD       864(DI), Y8, Y8
+	VPADDD       928(DI), Y8, Y8
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       832(DI), Y3, Y3
+	VPADDD       896(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       800(DI), Y4, Y4
+	VPADDD       864(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -4619,46 +4619,46 @@ group4:
 	PREFETCHT0   2112(R14)
 	VPMOVSXBD    64(R14), Y9
 	VCVTDQ2PS    Y9, Y9
-	VFMADD213PS  768(DI), Y9, Y6
-	VMOVUPS      Y6, 768(DI)
-	VFMADD213PS  704(DI), Y9, Y7
-	VMOVUPS      Y7, 704(DI)
-	VFMADD213PS  640(DI), Y9, Y3
-	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  832(DI), Y9, Y6
+	VMOVUPS      Y6, 832(DI)
+	VFMADD213PS  768(DI), Y9, Y7
+	VMOVUPS      Y7, 768(DI)
+	VFMADD213PS  704(DI), Y9, Y3
+	VMOVUPS      Y3, 704(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y5
-	VMOVUPS      Y5, 736(DI)
-	VFMADD213PS  672(DI), Y3, Y8
-	VMOVUPS      Y8, 672(DI)
-	VFMADD213PS  608(DI), Y3, Y4
-	VMOVUPS      Y4, 608(DI)
+	VFMADD213PS  800(DI), Y3, Y5
+	VMOVUPS      Y5, 800(DI)
+	VFMADD213PS  736(DI), Y3, Y8
+	VMOVUPS      Y8, 736(DI)
+	VFMADD213PS  672(DI), Y3, Y4
+	VMOVUPS      Y4, 672(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y3
-	VMULPS       768(DI), Y3, Y4
+	VMULPS       832(DI), Y3, Y4
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       736(DI), Y3, Y3
+	VFMADD213PS  608(DI), Y5, Y4
+	VMOVUPS      Y4, 608(DI)
+	VMULPS       800(DI), Y3, Y3
 	VCVTPH2PS    16(R11), Y4
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
+	VPBROADCASTD 548(R12), Y3
+	VMULPS       768(DI), Y3, Y6
+	VFMADD213PS  512(DI), Y5, Y6
+	VMOVUPS      Y6, 512(DI)
+	VMULPS       736(DI), Y3, Y3
 	VFMADD213PS  576(DI), Y4, Y3
 	VMOVUPS      Y3, 576(DI)
-	VPBROADCASTD 548(R12), Y3
+	VPBROADCASTD 840(R12), Y3
 	VMULPS       704(DI), Y3, Y6
 	VFMADD213PS  448(DI), Y5, Y6
 	VMOVUPS      Y6, 448(DI)
 	VMULPS       672(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VPBROADCASTD 840(R12), Y3
-	VMULPS       640(DI), Y3, Y6
-	VFMADD213PS  384(DI), Y5, Y6
-	VMOVUPS      Y6, 384(DI)
-	VMULPS       608(DI), Y3, Y3
-	VFMADD213PS  416(DI), Y4, Y3
-	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -4730,21 +4730,21 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y9
-	VMULPS       352(DI), Y9, Y9
-	VFMADD213PS  544(DI), Y9, Y3
-	VMOVUPS      Y3, 544(DI)
-	VFMADD213PS  448(DI), Y9, Y5
-	VMOVUPS      Y5, 448(DI)
-	VFMADD213PS  384(DI), Y9, Y7
-	VMOVUPS      Y7, 384(DI)
+	VMULPS       416(DI), Y9, Y9
+	VFMADD213PS  608(DI), Y9, Y3
+	VMOVUPS      Y3, 608(DI)
+	VFMADD213PS  512(DI), Y9, Y5
+	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  448(DI), Y9, Y7
+	VMOVUPS      Y7, 448(DI)
 	VCVTPH2PS    48(R11), Y3
-	VMULPS       352(DI), Y3, Y3
-	VFMADD213PS  576(DI), Y3, Y4
-	VMOVUPS      Y4, 576(DI)
-	VFMADD213PS  512(DI), Y3, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  416(DI), Y3, Y8
-	VMOVUPS      Y8, 416(DI)
+	VMULPS       416(DI), Y3, Y3
+	VFMADD213PS  640(DI), Y3, Y4
+	VMOVUPS      Y4, 640(DI)
+	VFMADD213PS  576(DI), Y3, Y6
+	VMOVUPS      Y6, 576(DI)
+	VFMADD213PS  480(DI), Y3, Y8
+	VMOVUPS      Y8, 480(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -4752,43 +4752,43 @@ min5:
 block3_end:
 	IMUL3Q  $+3, R8, R9
 	MOVQ    R9, R10
-	MOVQ    480(DI), R11
+	MOVQ    544(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 544(DI), Y3
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R10)
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    480(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, (R10)
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, 32(R10)
 	ADDQ    $+2, R9
-	MOVQ    480(DI), R10
+	MOVQ    544(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R9)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4796,11 +4796,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q5_k_avx2_16x4p2: min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -4809,7 +4809,7 @@ TEXT ·matmul_q5_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 480(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -4817,63 +4817,63 @@ TEXT ·matmul_q5_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 672(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         512(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    416(DI), R10
+	MOVQ    480(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
+	VMOVUPS Y3, 704(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
+	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4886,6 +4886,10 @@ block3:
 	IMUL3Q  $+292, R12, R12
 	LEAQ    (R9)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 960(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 928(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 896(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 864(DI)
@@ -4897,10 +4901,6 @@ block3:
 	VMOVUPS Y3, 768(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 736(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -5033,19 +5033,19 @@ group4:
 	VPADDW       Y11, Y4, Y4
 	VPMADDWD     Y2, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VMOVUPS      Y5, 1120(DI)
+	VMOVUPS      Y5, 1184(DI)
 	VPMADDWD     Y2, Y8, Y5
-	VMOVUPS      Y5, 1088(DI)
+	VMOVUPS      Y5, 1152(DI)
 	VPMADDWD     Y2, Y7, Y5
-	VMOVUPS      Y5, 1056(DI)
+	VMOVUPS      Y5, 1120(DI)
 	VPMADDWD     Y2, Y10, Y5
-	VMOVUPS      Y5, 1024(DI)
+	VMOVUPS      Y5, 1088(DI)
 	VPMADDWD     Y2, Y9, Y5
-	VMOVUPS      Y5, 992(DI)
+	VMOVUPS      Y5, 1056(DI)
 	VPMADDWD     Y2, Y3, Y3
-	VMOVUPS      Y3, 960(DI)
+	VMOVUPS      Y3, 1024(DI)
 	VPMADDWD     Y2, Y4, Y3
-	VMOVUPS      Y3, 928(DI)
+	VMOVUPS      Y3, 992(DI)
 	PREFETCHT0   2496(R14)
 	VPAND        448(R14), Y0, Y3
 	VPAND        480(R14), Y0, Y4
@@ -5167,19 +5167,19 @@ group4:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       1120(DI), Y5, Y5
+	VPADDD       1184(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       1088(DI), Y7, Y7
+	VPADDD       1152(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       1056(DI), Y8, Y8
+	VPADDD       1120(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       1024(DI), Y9, Y9
+	VPADDD       1088(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       992(DI), Y10, Y10
+	VPADDD       1056(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       960(DI), Y3, Y3
+	VPADDD       1024(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       928(DI), Y4, Y4
+	VPADDD       992(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -5193,57 +5193,57 @@ group4:
 	PREFETCHT0   2112(R14)
 	VPMOVSXBD    64(R14), Y11
 	VCVTDQ2PS    Y11, Y11
-	VFMADD213PS  896(DI), Y11, Y6
-	VMOVUPS      Y6, 896(DI)
-	VFMADD213PS  832(DI), Y11, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y11, Y9
-	VMOVUPS      Y9, 768(DI)
-	VFMADD213PS  704(DI), Y11, Y3
-	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  960(DI), Y11, Y6
+	VMOVUPS      Y6, 960(DI)
+	VFMADD213PS  896(DI), Y11, Y7
+	VMOVUPS      Y7, 896(DI)
+	VFMADD213PS  832(DI), Y11, Y9
+	VMOVUPS      Y9, 832(DI)
+	VFMADD213PS  768(DI), Y11, Y3
+	VMOVUPS      Y3, 768(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  864(DI), Y3, Y5
-	VMOVUPS      Y5, 864(DI)
-	VFMADD213PS  800(DI), Y3, Y8
-	VMOVUPS      Y8, 800(DI)
-	VFMADD213PS  736(DI), Y3, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y3, Y4
-	VMOVUPS      Y4, 672(DI)
+	VFMADD213PS  928(DI), Y3, Y5
+	VMOVUPS      Y5, 928(DI)
+	VFMADD213PS  864(DI), Y3, Y8
+	VMOVUPS      Y8, 864(DI)
+	VFMADD213PS  800(DI), Y3, Y10
+	VMOVUPS      Y10, 800(DI)
+	VFMADD213PS  736(DI), Y3, Y4
+	VMOVUPS      Y4, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y3
-	VMULPS       896(DI), Y3, Y4
+	VMULPS       960(DI), Y3, Y4
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       864(DI), Y3, Y3
+	VFMADD213PS  640(DI), Y5, Y4
+	VMOVUPS      Y4, 640(DI)
+	VMULPS       928(DI), Y3, Y3
 	VCVTPH2PS    16(R11), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  704(DI), Y4, Y3
+	VMOVUPS      Y3, 704(DI)
 	VPBROADCASTD 548(R12), Y3
+	VMULPS       896(DI), Y3, Y6
+	VFMADD213PS  576(DI), Y5, Y6
+	VMOVUPS      Y6, 576(DI)
+	VMULPS       864(DI), Y3, Y3
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
+	VPBROADCASTD 840(R12), Y3
 	VMULPS       832(DI), Y3, Y6
-	VFMADD213PS  512(DI), Y5, Y6
-	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  448(DI), Y5, Y6
+	VMOVUPS      Y6, 448(DI)
 	VMULPS       800(DI), Y3, Y3
 	VFMADD213PS  544(DI), Y4, Y3
 	VMOVUPS      Y3, 544(DI)
-	VPBROADCASTD 840(R12), Y3
+	VPBROADCASTD 1132(R12), Y3
 	VMULPS       768(DI), Y3, Y6
 	VFMADD213PS  384(DI), Y5, Y6
 	VMOVUPS      Y6, 384(DI)
 	VMULPS       736(DI), Y3, Y3
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VPBROADCASTD 1132(R12), Y3
-	VMULPS       704(DI), Y3, Y6
-	VFMADD213PS  320(DI), Y5, Y6
-	VMOVUPS      Y6, 320(DI)
-	VMULPS       672(DI), Y3, Y3
-	VFMADD213PS  352(DI), Y4, Y3
-	VMOVUPS      Y3, 352(DI)
+	VFMADD213PS  416(DI), Y4, Y3
+	VMOVUPS      Y3, 416(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -5329,25 +5329,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y11
-	VMULPS       288(DI), Y11, Y11
-	VFMADD213PS  576(DI), Y11, Y3
-	VMOVUPS      Y3, 576(DI)
-	VFMADD213PS  512(DI), Y11, Y5
-	VMOVUPS      Y5, 512(DI)
-	VFMADD213PS  384(DI), Y11, Y7
-	VMOVUPS      Y7, 384(DI)
-	VFMADD213PS  320(DI), Y11, Y9
-	VMOVUPS      Y9, 320(DI)
+	VMULPS       352(DI), Y11, Y11
+	VFMADD213PS  640(DI), Y11, Y3
+	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  576(DI), Y11, Y5
+	VMOVUPS      Y5, 576(DI)
+	VFMADD213PS  448(DI), Y11, Y7
+	VMOVUPS      Y7, 448(DI)
+	VFMADD213PS  384(DI), Y11, Y9
+	VMOVUPS      Y9, 384(DI)
 	VCVTPH2PS    48(R11), Y3
-	VMULPS       288(DI), Y3, Y3
-	VFMADD213PS  640(DI), Y3, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  544(DI), Y3, Y6
-	VMOVUPS      Y6, 544(DI)
-	VFMADD213PS  480(DI), Y3, Y8
-	VMOVUPS      Y8, 480(DI)
-	VFMADD213PS  352(DI), Y3, Y10
-	VMOVUPS      Y10, 352(DI)
+	VMULPS       352(DI), Y3, Y3
+	VFMADD213PS  704(DI), Y3, Y4
+	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  608(DI), Y3, Y6
+	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  544(DI), Y3, Y8
+	VMOVUPS      Y8, 544(DI)
+	VFMADD213PS  416(DI), Y3, Y10
+	VMOVUPS      Y10, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -5355,52 +5355,52 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    608(DI), R11
+	MOVQ    672(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 704(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, (R10)
-	VMOVUPS 640(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    608(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R10)
 	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    608(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, (R10)
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, (R9)
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    448(DI), R9
+	MOVQ    512(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -5408,11 +5408,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q5_k_avx2_16x4: min: unroll(4); row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q5_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -5421,7 +5421,7 @@ TEXT ·matmul_q5_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 480(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -5429,63 +5429,63 @@ TEXT ·matmul_q5_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 288(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 672(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         512(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    416(DI), R10
+	MOVQ    480(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
+	VMOVUPS Y3, 704(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
+	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -5498,6 +5498,10 @@ block3:
 	IMUL3Q  $+292, R12, R12
 	LEAQ    (R9)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 960(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 928(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 896(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 864(DI)
@@ -5509,10 +5513,6 @@ block3:
 	VMOVUPS Y3, 768(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 736(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -5642,19 +5642,19 @@ group4:
 	VPADDW       Y11, Y4, Y4
 	VPMADDWD     Y2, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VMOVUPS      Y5, 1120(DI)
+	VMOVUPS      Y5, 1184(DI)
 	VPMADDWD     Y2, Y8, Y5
-	VMOVUPS      Y5, 1088(DI)
+	VMOVUPS      Y5, 1152(DI)
 	VPMADDWD     Y2, Y7, Y5
-	VMOVUPS      Y5, 1056(DI)
+	VMOVUPS      Y5, 1120(DI)
 	VPMADDWD     Y2, Y10, Y5
-	VMOVUPS      Y5, 1024(DI)
+	VMOVUPS      Y5, 1088(DI)
 	VPMADDWD     Y2, Y9, Y5
-	VMOVUPS      Y5, 992(DI)
+	VMOVUPS      Y5, 1056(DI)
 	VPMADDWD     Y2, Y3, Y3
-	VMOVUPS      Y3, 960(DI)
+	VMOVUPS      Y3, 1024(DI)
 	VPMADDWD     Y2, Y4, Y3
-	VMOVUPS      Y3, 928(DI)
+	VMOVUPS      Y3, 992(DI)
 	VPAND        448(R14), Y0, Y3
 	VPAND        480(R14), Y0, Y4
 	VPAND        576(R14), Y1, Y5
@@ -5774,19 +5774,19 @@ group4:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       1120(DI), Y5, Y5
+	VPADDD       1184(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       1088(DI), Y7, Y7
+	VPADDD       1152(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       1056(DI), Y8, Y8
+	VPADDD       1120(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       1024(DI), Y9, Y9
+	VPADDD       1088(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       992(DI), Y10, Y10
+	VPADDD       1056(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       960(DI), Y3, Y3
+	VPADDD       1024(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       928(DI), Y4, Y4
+	VPADDD       992(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -5799,57 +5799,57 @@ group4:
 	LEAQ         (R11)(R14*1), R14
 	VPMOVSXBD    64(R14), Y11
 	VCVTDQ2PS    Y11, Y11
-	VFMADD213PS  896(DI), Y11, Y6
-	VMOVUPS      Y6, 896(DI)
-	VFMADD213PS  832(DI), Y11, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y11, Y9
-	VMOVUPS      Y9, 768(DI)
-	VFMADD213PS  704(DI), Y11, Y3
-	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  960(DI), Y11, Y6
+	VMOVUPS      Y6, 960(DI)
+	VFMADD213PS  896(DI), Y11, Y7
+	VMOVUPS      Y7, 896(DI)
+	VFMADD213PS  832(DI), Y11, Y9
+	VMOVUPS      Y9, 832(DI)
+	VFMADD213PS  768(DI), Y11, Y3
+	VMOVUPS      Y3, 768(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  864(DI), Y3, Y5
-	VMOVUPS      Y5, 864(DI)
-	VFMADD213PS  800(DI), Y3, Y8
-	VMOVUPS      Y8, 800(DI)
-	VFMADD213PS  736(DI), Y3, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y3, Y4
-	VMOVUPS      Y4, 672(DI)
+	VFMADD213PS  928(DI), Y3, Y5
+	VMOVUPS      Y5, 928(DI)
+	VFMADD213PS  864(DI), Y3, Y8
+	VMOVUPS      Y8, 864(DI)
+	VFMADD213PS  800(DI), Y3, Y10
+	VMOVUPS      Y10, 800(DI)
+	VFMADD213PS  736(DI), Y3, Y4
+	VMOVUPS      Y4, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y3
-	VMULPS       896(DI), Y3, Y4
+	VMULPS       960(DI), Y3, Y4
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       864(DI), Y3, Y3
+	VFMADD213PS  640(DI), Y5, Y4
+	VMOVUPS      Y4, 640(DI)
+	VMULPS       928(DI), Y3, Y3
 	VCVTPH2PS    16(R11), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  704(DI), Y4, Y3
+	VMOVUPS      Y3, 704(DI)
 	VPBROADCASTD 548(R12), Y3
+	VMULPS       896(DI), Y3, Y6
+	VFMADD213PS  576(DI), Y5, Y6
+	VMOVUPS      Y6, 576(DI)
+	VMULPS       864(DI), Y3, Y3
+	VFMADD213PS  608(DI), Y4, Y3
+	VMOVUPS      Y3, 608(DI)
+	VPBROADCASTD 840(R12), Y3
 	VMULPS       832(DI), Y3, Y6
-	VFMADD213PS  512(DI), Y5, Y6
-	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  448(DI), Y5, Y6
+	VMOVUPS      Y6, 448(DI)
 	VMULPS       800(DI), Y3, Y3
 	VFMADD213PS  544(DI), Y4, Y3
 	VMOVUPS      Y3, 544(DI)
-	VPBROADCASTD 840(R12), Y3
+	VPBROADCASTD 1132(R12), Y3
 	VMULPS       768(DI), Y3, Y6
 	VFMADD213PS  384(DI), Y5, Y6
 	VMOVUPS      Y6, 384(DI)
 	VMULPS       736(DI), Y3, Y3
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VPBROADCASTD 1132(R12), Y3
-	VMULPS       704(DI), Y3, Y6
-	VFMADD213PS  320(DI), Y5, Y6
-	VMOVUPS      Y6, 320(DI)
-	VMULPS       672(DI), Y3, Y3
-	VFMADD213PS  352(DI), Y4, Y3
-	VMOVUPS      Y3, 352(DI)
+	VFMADD213PS  416(DI), Y4, Y3
+	VMOVUPS      Y3, 416(DI)
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
 	VPXOR        X5, X5, X5
@@ -5933,25 +5933,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y11
-	VMULPS       288(DI), Y11, Y11
-	VFMADD213PS  576(DI), Y11, Y3
-	VMOVUPS      Y3, 576(DI)
-	VFMADD213PS  512(DI), Y11, Y5
-	VMOVUPS      Y5, 512(DI)
-	VFMADD213PS  384(DI), Y11, Y7
-	VMOVUPS      Y7, 384(DI)
-	VFMADD213PS  320(DI), Y11, Y9
-	VMOVUPS      Y9, 320(DI)
+	VMULPS       352(DI), Y11, Y11
+	VFMADD213PS  640(DI), Y11, Y3
+	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  576(DI), Y11, Y5
+	VMOVUPS      Y5, 576(DI)
+	VFMADD213PS  448(DI), Y11, Y7
+	VMOVUPS      Y7, 448(DI)
+	VFMADD213PS  384(DI), Y11, Y9
+	VMOVUPS      Y9, 384(DI)
 	VCVTPH2PS    48(R11), Y3
-	VMULPS       288(DI), Y3, Y3
-	VFMADD213PS  640(DI), Y3, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  544(DI), Y3, Y6
-	VMOVUPS      Y6, 544(DI)
-	VFMADD213PS  480(DI), Y3, Y8
-	VMOVUPS      Y8, 480(DI)
-	VFMADD213PS  352(DI), Y3, Y10
-	VMOVUPS      Y10, 352(DI)
+	VMULPS       352(DI), Y3, Y3
+	VFMADD213PS  704(DI), Y3, Y4
+	VMOVUPS      Y4, 704(DI)
+	VFMADD213PS  608(DI), Y3, Y6
+	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  544(DI), Y3, Y8
+	VMOVUPS      Y8, 544(DI)
+	VFMADD213PS  416(DI), Y3, Y10
+	VMOVUPS      Y10, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -5959,52 +5959,52 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    608(DI), R11
+	MOVQ    672(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 704(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, (R10)
-	VMOVUPS 640(DI), Y3
+	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    608(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    672(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 512(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R10)
 	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    608(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, (R10)
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    608(DI), R10
+	MOVQ    672(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, (R9)
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    448(DI), R9
+	MOVQ    512(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -6012,21 +6012,21 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q5_k_avx2_16x5: min: unroll(4); row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q5_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1056(DI)
+	VMOVUPS      Y0, 1120(DI)
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 544(DI)
+	MOVQ         CX, 608(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
@@ -6034,59 +6034,63 @@ TEXT ·matmul_q5_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 736(DI)
+	MOVQ         DX, 800(DI)
 	LEAQ         4(CX), DX
 	MOVQ         $+3435973837, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
-	MOVQ    544(DI), R10
+	MOVQ    608(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 736(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
@@ -6095,10 +6099,6 @@ token2:
 	VMOVUPS Y2, 384(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -6110,6 +6110,10 @@ block3:
 	IMULQ   CX, R12
 	IMUL3Q  $+292, R12, R12
 	LEAQ    (R9)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1088(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1056(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1024(DI)
 	VPXOR   X2, X2, X2
@@ -6125,19 +6129,15 @@ block3:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 832(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 768(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
 	MOVQ    $+0, R13
 
 group4:
 	IMUL3Q       $+320, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1056(DI), Y2
+	VMOVUPS      1120(DI), Y2
 	VPAND        320(R14), Y2, Y2
-	VMOVUPS      1056(DI), Y3
+	VMOVUPS      1120(DI), Y3
 	VPAND        352(R14), Y3, Y3
 	VMOVUPS      576(R14), Y4
 	VPSLLD       $0x04, Y4, Y4
@@ -6168,8 +6168,8 @@ group4:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      352(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1056(DI), Y12, Y12
-	VPAND        1056(DI), Y13, Y13
+	VPAND        1120(DI), Y12, Y12
+	VPAND        1120(DI), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VMOVUPS      608(R14), Y15
@@ -6203,9 +6203,9 @@ group4:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      1056(DI), Y12
+	VMOVUPS      1120(DI), Y12
 	VPAND        384(R14), Y12, Y12
-	VMOVUPS      1056(DI), Y13
+	VMOVUPS      1120(DI), Y13
 	VPAND        416(R14), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x02, Y14, Y14
@@ -6244,8 +6244,8 @@ group4:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      416(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1056(DI), Y12, Y12
-	VPAND        1056(DI), Y13, Y13
+	VPAND        1120(DI), Y12, Y12
+	VPAND        1120(DI), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VMOVUPS      608(R14), Y15
@@ -6280,28 +6280,28 @@ group4:
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDWD     Y1, Y5, Y5
-	VMOVUPS      Y5, 1376(DI)
+	VMOVUPS      Y5, 1440(DI)
 	VPMADDWD     Y1, Y4, Y4
-	VMOVUPS      Y4, 1344(DI)
+	VMOVUPS      Y4, 1408(DI)
 	VPMADDWD     Y1, Y7, Y4
-	VMOVUPS      Y4, 1312(DI)
+	VMOVUPS      Y4, 1376(DI)
 	VPMADDWD     Y1, Y6, Y4
-	VMOVUPS      Y4, 1280(DI)
+	VMOVUPS      Y4, 1344(DI)
 	VPMADDWD     Y1, Y9, Y4
-	VMOVUPS      Y4, 1248(DI)
+	VMOVUPS      Y4, 1312(DI)
 	VPMADDWD     Y1, Y8, Y4
-	VMOVUPS      Y4, 1216(DI)
+	VMOVUPS      Y4, 1280(DI)
 	VPMADDWD     Y1, Y11, Y4
-	VMOVUPS      Y4, 1184(DI)
+	VMOVUPS      Y4, 1248(DI)
 	VPMADDWD     Y1, Y10, Y4
-	VMOVUPS      Y4, 1152(DI)
+	VMOVUPS      Y4, 1216(DI)
 	VPMADDWD     Y1, Y2, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VMOVUPS      Y2, 1184(DI)
 	VPMADDWD     Y1, Y3, Y2
-	VMOVUPS      Y2, 1088(DI)
-	VMOVUPS      1056(DI), Y2
+	VMOVUPS      Y2, 1152(DI)
+	VMOVUPS      1120(DI), Y2
 	VPAND        448(R14), Y2, Y2
-	VMOVUPS      1056(DI), Y3
+	VMOVUPS      1120(DI), Y3
 	VPAND        480(R14), Y3, Y3
 	VPAND        576(R14), Y0, Y4
 	VPOR         Y4, Y2, Y2
@@ -6326,8 +6326,8 @@ group4:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      480(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1056(DI), Y12, Y12
-	VPAND        1056(DI), Y13, Y13
+	VPAND        1120(DI), Y12, Y12
+	VPAND        1120(DI), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VMOVUPS      608(R14), Y15
@@ -6361,9 +6361,9 @@ group4:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VMOVUPS      1056(DI), Y12
+	VMOVUPS      1120(DI), Y12
 	VPAND        512(R14), Y12, Y12
-	VMOVUPS      1056(DI), Y13
+	VMOVUPS      1120(DI), Y13
 	VPAND        544(R14), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x02, Y14, Y14
@@ -6402,8 +6402,8 @@ group4:
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      544(R14), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1056(DI), Y12, Y12
-	VPAND        1056(DI), Y13, Y13
+	VPAND        1120(DI), Y12, Y12
+	VPAND        1120(DI), Y13, Y13
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VMOVUPS      608(R14), Y15
@@ -6438,25 +6438,25 @@ group4:
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDWD     Y1, Y5, Y5
-	VPADDD       1376(DI), Y5, Y5
+	VPADDD       1440(DI), Y5, Y5
 	VPMADDWD     Y1, Y4, Y4
-	VPADDD       1344(DI), Y4, Y4
+	VPADDD       1408(DI), Y4, Y4
 	VPMADDWD     Y1, Y7, Y7
-	VPADDD       1312(DI), Y7, Y7
+	VPADDD       1376(DI), Y7, Y7
 	VPMADDWD     Y1, Y6, Y6
-	VPADDD       1280(DI), Y6, Y6
+	VPADDD       1344(DI), Y6, Y6
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       1248(DI), Y9, Y9
+	VPADDD       1312(DI), Y9, Y9
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       1216(DI), Y8, Y8
+	VPADDD       1280(DI), Y8, Y8
 	VPMADDWD     Y1, Y11, Y11
-	VPADDD       1184(DI), Y11, Y11
+	VPADDD       1248(DI), Y11, Y11
 	VPMADDWD     Y1, Y10, Y10
-	VPADDD       1152(DI), Y10, Y10
+	VPADDD       1216(DI), Y10, Y10
 	VPMADDWD     Y1, Y2, Y2
-	VPADDD       1120(DI), Y2, Y2
+	VPADDD       1184(DI), Y2, Y2
 	VPMADDWD     Y1, Y3, Y3
-	VPADDD       1088(DI), Y3, Y3
+	VPADDD       1152(DI), Y3, Y3
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y7, Y7
@@ -6471,68 +6471,68 @@ group4:
 	LEAQ         (R11)(R14*1), R14
 	VPMOVSXBD    64(R14), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1024(DI), Y12, Y5
-	VMOVUPS      Y5, 1024(DI)
-	VFMADD213PS  960(DI), Y12, Y7
-	VMOVUPS      Y7, 960(DI)
-	VFMADD213PS  896(DI), Y12, Y9
-	VMOVUPS      Y9, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y11
-	VMOVUPS      Y11, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y2
-	VMOVUPS      Y2, 768(DI)
+	VFMADD213PS  1088(DI), Y12, Y5
+	VMOVUPS      Y5, 1088(DI)
+	VFMADD213PS  1024(DI), Y12, Y7
+	VMOVUPS      Y7, 1024(DI)
+	VFMADD213PS  960(DI), Y12, Y9
+	VMOVUPS      Y9, 960(DI)
+	VFMADD213PS  896(DI), Y12, Y11
+	VMOVUPS      Y11, 896(DI)
+	VFMADD213PS  832(DI), Y12, Y2
+	VMOVUPS      Y2, 832(DI)
 	VPMOVSXBD    72(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y4
-	VMOVUPS      Y4, 992(DI)
-	VFMADD213PS  928(DI), Y2, Y6
-	VMOVUPS      Y6, 928(DI)
-	VFMADD213PS  864(DI), Y2, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y2, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  704(DI), Y2, Y3
-	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  1056(DI), Y2, Y4
+	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  992(DI), Y2, Y6
+	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  928(DI), Y2, Y8
+	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  864(DI), Y2, Y10
+	VMOVUPS      Y10, 864(DI)
+	VFMADD213PS  768(DI), Y2, Y3
+	VMOVUPS      Y3, 768(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y2
-	VMULPS       1024(DI), Y2, Y3
+	VMULPS       1088(DI), Y2, Y3
 	VCVTPH2PS    (R11), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VMULPS       992(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y4, Y3
+	VMOVUPS      Y3, 704(DI)
+	VMULPS       1056(DI), Y2, Y2
 	VCVTPH2PS    16(R11), Y3
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
+	VPBROADCASTD 548(R12), Y2
+	VMULPS       1024(DI), Y2, Y5
+	VFMADD213PS  576(DI), Y4, Y5
+	VMOVUPS      Y5, 576(DI)
+	VMULPS       992(DI), Y2, Y2
 	VFMADD213PS  672(DI), Y3, Y2
 	VMOVUPS      Y2, 672(DI)
-	VPBROADCASTD 548(R12), Y2
+	VPBROADCASTD 840(R12), Y2
 	VMULPS       960(DI), Y2, Y5
 	VFMADD213PS  512(DI), Y4, Y5
 	VMOVUPS      Y5, 512(DI)
 	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VPBROADCASTD 840(R12), Y2
+	VFMADD213PS  544(DI), Y3, Y2
+	VMOVUPS      Y2, 544(DI)
+	VPBROADCASTD 1132(R12), Y2
 	VMULPS       896(DI), Y2, Y5
 	VFMADD213PS  448(DI), Y4, Y5
 	VMOVUPS      Y5, 448(DI)
 	VMULPS       864(DI), Y2, Y2
 	VFMADD213PS  480(DI), Y3, Y2
 	VMOVUPS      Y2, 480(DI)
-	VPBROADCASTD 1132(R12), Y2
+	VPBROADCASTD 1424(R12), Y2
 	VMULPS       832(DI), Y2, Y5
 	VFMADD213PS  384(DI), Y4, Y5
 	VMOVUPS      Y5, 384(DI)
-	VMULPS       800(DI), Y2, Y2
+	VMULPS       768(DI), Y2, Y2
 	VFMADD213PS  416(DI), Y3, Y2
 	VMOVUPS      Y2, 416(DI)
-	VPBROADCASTD 1424(R12), Y2
-	VMULPS       768(DI), Y2, Y5
-	VFMADD213PS  320(DI), Y4, Y5
-	VMOVUPS      Y5, 320(DI)
-	VMULPS       704(DI), Y2, Y2
-	VFMADD213PS  352(DI), Y3, Y2
-	VMOVUPS      Y2, 352(DI)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -6630,29 +6630,29 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y12
-	VMULPS       288(DI), Y12, Y12
-	VFMADD213PS  640(DI), Y12, Y2
-	VMOVUPS      Y2, 640(DI)
-	VFMADD213PS  512(DI), Y12, Y4
-	VMOVUPS      Y4, 512(DI)
-	VFMADD213PS  448(DI), Y12, Y6
-	VMOVUPS      Y6, 448(DI)
-	VFMADD213PS  384(DI), Y12, Y8
-	VMOVUPS      Y8, 384(DI)
-	VFMADD213PS  320(DI), Y12, Y10
-	VMOVUPS      Y10, 320(DI)
+	VMULPS       352(DI), Y12, Y12
+	VFMADD213PS  704(DI), Y12, Y2
+	VMOVUPS      Y2, 704(DI)
+	VFMADD213PS  576(DI), Y12, Y4
+	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  512(DI), Y12, Y6
+	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  448(DI), Y12, Y8
+	VMOVUPS      Y8, 448(DI)
+	VFMADD213PS  384(DI), Y12, Y10
+	VMOVUPS      Y10, 384(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       288(DI), Y2, Y2
-	VFMADD213PS  672(DI), Y2, Y3
-	VMOVUPS      Y3, 672(DI)
-	VFMADD213PS  608(DI), Y2, Y5
-	VMOVUPS      Y5, 608(DI)
-	VFMADD213PS  480(DI), Y2, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y2, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y2, Y11
-	VMOVUPS      Y11, 352(DI)
+	VMULPS       352(DI), Y2, Y2
+	VFMADD213PS  736(DI), Y2, Y3
+	VMOVUPS      Y3, 736(DI)
+	VFMADD213PS  672(DI), Y2, Y5
+	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  544(DI), Y2, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y2, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y2, Y11
+	VMOVUPS      Y11, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -6660,25 +6660,34 @@ min5:
 block3_end:
 	IMUL3Q  $+5, R8, R9
 	MOVQ    R9, R10
-	MOVQ    736(DI), R11
+	MOVQ    800(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    800(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (R10)
 	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    736(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    800(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    736(DI), R11
+	LEAQ    3(R9), R10
+	MOVQ    800(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -6686,35 +6695,26 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    3(R9), R10
-	MOVQ    736(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, 32(R10)
 	ADDQ    $+4, R9
-	MOVQ    736(DI), R10
+	MOVQ    800(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -2,92 +2,92 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avx512_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q5_k_avx512_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
-	MOVQ   960(DI), DX
+	MOVQ   512(DI), CX
+	MOVQ   1024(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   192(DI), DX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	MOVQ   1024(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   $+0, CX
+	MOVQ   CX, 960(DI)
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 704(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 768(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 832(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMUL3Q $+292, CX, CX
-	MOVQ   512(DI), DX
+	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2880, DX, SI
-	MOVQ   832(DI), R8
+	MOVQ   896(DI), R8
 	ADDQ   SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -474,34 +474,34 @@ min5:
 	VMULPS       Z3, Z6, Z6
 	VFMADD231PS  Z6, Z7, Z5
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
+	MOVQ         1024(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    832(DI), CX
+	MOVQ    640(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z4, (DX)
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z5, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 768(DI)
-	MOVQ    768(DI), CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
 	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -509,57 +509,57 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q5_k_avx512_16x1p2: group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R9
@@ -772,10 +772,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	ADDQ    $+1, SI
@@ -783,11 +783,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -795,57 +795,57 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_q5_k_avx512_16x1: group: unroll(2); min: unroll(4); row: lanes(16)
 TEXT ·matmul_q5_k_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R9
@@ -1045,10 +1045,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	ADDQ    $+1, SI
@@ -1056,11 +1056,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1068,154 +1068,154 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q5_k_avx512_64x1p1: group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q5_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2880, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
-	MOVQ   1280(DI), DX
-	ADDQ   BX, DX
-	MOVQ   DX, 1920(DI)
 	MOVQ   1344(DI), DX
 	ADDQ   BX, DX
-	MOVQ   DX, 1856(DI)
+	MOVQ   DX, 1984(DI)
 	MOVQ   1408(DI), DX
-	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, DX
+	MOVQ   DX, 1920(DI)
 	MOVQ   1472(DI), DX
+	LEAQ   (DX)(BX*1), BX
+	MOVQ   BX, 1856(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), DX
 	IMULQ  DX, BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   1600(DI), DX
+	MOVQ   1664(DI), DX
 	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
+	MOVQ   BX, 1792(DI)
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -1226,13 +1226,13 @@ group4:
 	IMUL3Q       $+640, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1344(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1344(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1344(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1344(DX)
 	VPANDD       320(SI), Z0, Z12
@@ -1260,7 +1260,7 @@ group4:
 	VPANDD       Z1, Z19, Z16
 	VPORD        Z16, Z15, Z15
 	IMUL3Q       $+64, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z16
 	VPMADDUBSW   Z16, Z12, Z12
@@ -1521,13 +1521,13 @@ group4:
 	IMUL3Q       $+32, BX, R11
 	LEAQ         (CX)(R11*1), R12
 	PREFETCHT0   1088(R12)
-	MOVQ         1920(DI), R13
+	MOVQ         1984(DI), R13
 	ADDQ         R11, R13
 	PREFETCHT0   1088(R13)
-	MOVQ         1856(DI), R14
+	MOVQ         1920(DI), R14
 	ADDQ         R11, R14
 	PREFETCHT0   1088(R14)
-	MOVQ         1792(DI), R15
+	MOVQ         1856(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	PREFETCHT0   1088(R11)
 	VPMOVSXBD    64(R12), Z16
@@ -1841,29 +1841,29 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VPBROADCASTD 256(BX), Z12
 	VMULPS       Z12, Z8, Z8
 	VCVTPH2PS    (CX), Z13
 	VFMADD231PS  Z13, Z8, Z4
 	VMULPS       Z12, Z9, Z8
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z9
 	VFMADD231PS  Z9, Z8, Z5
 	VMULPS       Z12, Z10, Z8
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z9
 	VFMADD231PS  Z9, Z8, Z6
 	VMULPS       Z12, Z11, Z8
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z9
 	VFMADD231PS  Z9, Z8, Z7
 	PREFETCHT0   1024(CX)
+	MOVQ         1984(DI), BX
+	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
 	PREFETCHT0   1024(BX)
 	VPXORD       X8, X8, X8
 	VPXORD       X9, X9, X9
@@ -1875,19 +1875,19 @@ min5:
 	IMUL3Q       $+64, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1216(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1216(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1216(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1216(DX)
 	VPMOVZXBD    192(SI), Z12
 	VCVTDQ2PS    Z12, Z12
 	IMUL3Q       $+16, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Z13
 	VFMADD231PS  Z12, Z13, Z8
@@ -1945,57 +1945,57 @@ min5:
 	VCVTPH2PS    32(CX), Z12
 	VMULPS       Z3, Z12, Z12
 	VFMADD231PS  Z12, Z8, Z4
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    32(BX), Z8
 	VMULPS       Z3, Z8, Z8
 	VFMADD231PS  Z8, Z9, Z5
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    32(BX), Z8
 	VMULPS       Z3, Z8, Z8
 	VFMADD231PS  Z8, Z10, Z6
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    32(BX), Z8
 	VMULPS       Z3, Z8, Z8
 	VFMADD231PS  Z8, Z11, Z7
-	MOVQ         1664(DI), BX
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
+	VMOVUPS Z4, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z6, (CX)
+	VMOVUPS Z5, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z6, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z7, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -2003,82 +2003,82 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q5_k_avx512_32x2p2: min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -2093,7 +2093,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2399,42 +2399,42 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z4, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z6, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z7, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2442,85 +2442,87 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q5_k_avx512_32x4p2: min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 960(DI)
+	VMOVUPS      Z3, 1024(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+1168, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1472(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1408(DI)
 	VPXORD  X4, X4, X4
@@ -2533,8 +2535,6 @@ token2:
 	VMOVUPS Z4, 1152(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1024(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2544,7 +2544,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2868,29 +2868,29 @@ group4:
 	VFMADD231PS  Z13, Z4, Z3
 	VMULPS       Z12, Z5, Z4
 	VCVTPH2PS    (R9), Z5
-	VFMADD213PS  1408(DI), Z5, Z4
-	VMOVUPS      Z4, 1408(DI)
+	VFMADD213PS  1472(DI), Z5, Z4
+	VMOVUPS      Z4, 1472(DI)
 	VPBROADCASTD 548(R11), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1344(DI), Z13, Z6
-	VMOVUPS      Z6, 1344(DI)
+	VFMADD213PS  1408(DI), Z13, Z6
+	VMOVUPS      Z6, 1408(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1280(DI), Z5, Z4
-	VMOVUPS      Z4, 1280(DI)
+	VFMADD213PS  1344(DI), Z5, Z4
+	VMOVUPS      Z4, 1344(DI)
 	VPBROADCASTD 840(R11), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1216(DI), Z13, Z6
-	VMOVUPS      Z6, 1216(DI)
+	VFMADD213PS  1280(DI), Z13, Z6
+	VMOVUPS      Z6, 1280(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1152(DI), Z5, Z4
-	VMOVUPS      Z4, 1152(DI)
+	VFMADD213PS  1216(DI), Z5, Z4
+	VMOVUPS      Z4, 1216(DI)
 	VPBROADCASTD 1132(R11), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1088(DI), Z13, Z6
-	VMOVUPS      Z6, 1088(DI)
+	VFMADD213PS  1152(DI), Z13, Z6
+	VMOVUPS      Z6, 1152(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1024(DI), Z5, Z4
-	VMOVUPS      Z4, 1024(DI)
+	VFMADD213PS  1088(DI), Z5, Z4
+	VMOVUPS      Z4, 1088(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X4, X4, X4
@@ -2979,92 +2979,92 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z12
-	VMULPS       960(DI), Z12, Z12
+	VMULPS       1024(DI), Z12, Z12
 	VFMADD231PS  Z12, Z4, Z3
-	VFMADD213PS  1344(DI), Z12, Z6
-	VMOVUPS      Z6, 1344(DI)
-	VFMADD213PS  1216(DI), Z12, Z8
-	VMOVUPS      Z8, 1216(DI)
-	VFMADD213PS  1088(DI), Z12, Z10
-	VMOVUPS      Z10, 1088(DI)
+	VFMADD213PS  1408(DI), Z12, Z6
+	VMOVUPS      Z6, 1408(DI)
+	VFMADD213PS  1280(DI), Z12, Z8
+	VMOVUPS      Z8, 1280(DI)
+	VFMADD213PS  1152(DI), Z12, Z10
+	VMOVUPS      Z10, 1152(DI)
 	VCVTPH2PS    32(R9), Z4
-	VMULPS       960(DI), Z4, Z4
-	VFMADD213PS  1408(DI), Z4, Z5
-	VMOVUPS      Z5, 1408(DI)
-	VFMADD213PS  1280(DI), Z4, Z7
-	VMOVUPS      Z7, 1280(DI)
-	VFMADD213PS  1152(DI), Z4, Z9
-	VMOVUPS      Z9, 1152(DI)
-	VFMADD213PS  1024(DI), Z4, Z11
-	VMOVUPS      Z11, 1024(DI)
+	VMULPS       1024(DI), Z4, Z4
+	VFMADD213PS  1472(DI), Z4, Z5
+	VMOVUPS      Z5, 1472(DI)
+	VFMADD213PS  1344(DI), Z4, Z7
+	VMOVUPS      Z7, 1344(DI)
+	VFMADD213PS  1216(DI), Z4, Z9
+	VMOVUPS      Z9, 1216(DI)
+	VFMADD213PS  1088(DI), Z4, Z11
+	VMOVUPS      Z11, 1088(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 1472(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1344(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1216(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (R8)
 	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1088(DI), Z3
-	VMOVUPS Z3, (R8)
 	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (R8)
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -3072,88 +3072,90 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q5_k_avx512_32x6p2: min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 960(DI)
+	VMOVUPS      Z3, 1024(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+1752, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1792(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1728(DI)
 	VPXORD  X3, X3, X3
@@ -3176,8 +3178,6 @@ token2:
 	VMOVUPS Z3, 1152(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1088(DI)
-	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 1024(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3187,11 +3187,13 @@ block3:
 	LEAQ    (CX)(R9*1), R10
 	LEAQ    (DX)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    896(DI), R12
+	MOVQ    960(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 2496(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 2432(DI)
 	VPXORD  X4, X4, X4
@@ -3212,8 +3214,6 @@ block3:
 	VMOVUPS Z4, 1920(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1856(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1792(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3596,77 +3596,77 @@ group4:
 	VPMOVSXBD    64(R14), Z16
 	VCVTDQ2PS    Z16, Z16
 	VFMADD231PS  Z16, Z7, Z3
-	VFMADD213PS  2368(DI), Z16, Z9
-	VMOVUPS      Z9, 2368(DI)
-	VFMADD213PS  2240(DI), Z16, Z11
-	VMOVUPS      Z11, 2240(DI)
-	VFMADD213PS  2112(DI), Z16, Z13
-	VMOVUPS      Z13, 2112(DI)
-	VFMADD213PS  1984(DI), Z16, Z15
-	VMOVUPS      Z15, 1984(DI)
-	VFMADD213PS  1856(DI), Z16, Z4
-	VMOVUPS      Z4, 1856(DI)
+	VFMADD213PS  2432(DI), Z16, Z9
+	VMOVUPS      Z9, 2432(DI)
+	VFMADD213PS  2304(DI), Z16, Z11
+	VMOVUPS      Z11, 2304(DI)
+	VFMADD213PS  2176(DI), Z16, Z13
+	VMOVUPS      Z13, 2176(DI)
+	VFMADD213PS  2048(DI), Z16, Z15
+	VMOVUPS      Z15, 2048(DI)
+	VFMADD213PS  1920(DI), Z16, Z4
+	VMOVUPS      Z4, 1920(DI)
 	VPMOVSXBD    64(R13), Z4
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  2432(DI), Z4, Z6
-	VMOVUPS      Z6, 2432(DI)
-	VFMADD213PS  2304(DI), Z4, Z8
-	VMOVUPS      Z8, 2304(DI)
-	VFMADD213PS  2176(DI), Z4, Z10
-	VMOVUPS      Z10, 2176(DI)
-	VFMADD213PS  2048(DI), Z4, Z12
-	VMOVUPS      Z12, 2048(DI)
-	VFMADD213PS  1920(DI), Z4, Z14
-	VMOVUPS      Z14, 1920(DI)
-	VFMADD213PS  1792(DI), Z4, Z5
-	VMOVUPS      Z5, 1792(DI)
+	VFMADD213PS  2496(DI), Z4, Z6
+	VMOVUPS      Z6, 2496(DI)
+	VFMADD213PS  2368(DI), Z4, Z8
+	VMOVUPS      Z8, 2368(DI)
+	VFMADD213PS  2240(DI), Z4, Z10
+	VMOVUPS      Z10, 2240(DI)
+	VFMADD213PS  2112(DI), Z4, Z12
+	VMOVUPS      Z12, 2112(DI)
+	VFMADD213PS  1984(DI), Z4, Z14
+	VMOVUPS      Z14, 1984(DI)
+	VFMADD213PS  1856(DI), Z4, Z5
+	VMOVUPS      Z5, 1856(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z4
 	VMULPS       Z4, Z3, Z3
 	VCVTPH2PS    (R10), Z5
-	VFMADD213PS  1728(DI), Z5, Z3
-	VMOVUPS      Z3, 1728(DI)
-	VMULPS       2432(DI), Z4, Z3
+	VFMADD213PS  1792(DI), Z5, Z3
+	VMOVUPS      Z3, 1792(DI)
+	VMULPS       2496(DI), Z4, Z3
 	VCVTPH2PS    (R9), Z4
-	VFMADD213PS  1664(DI), Z4, Z3
-	VMOVUPS      Z3, 1664(DI)
+	VFMADD213PS  1728(DI), Z4, Z3
+	VMOVUPS      Z3, 1728(DI)
 	VPBROADCASTD 548(R11), Z3
-	VMULPS       2368(DI), Z3, Z6
-	VFMADD213PS  1600(DI), Z5, Z6
-	VMOVUPS      Z6, 1600(DI)
-	VMULPS       2304(DI), Z3, Z3
-	VFMADD213PS  1536(DI), Z4, Z3
-	VMOVUPS      Z3, 1536(DI)
+	VMULPS       2432(DI), Z3, Z6
+	VFMADD213PS  1664(DI), Z5, Z6
+	VMOVUPS      Z6, 1664(DI)
+	VMULPS       2368(DI), Z3, Z3
+	VFMADD213PS  1600(DI), Z4, Z3
+	VMOVUPS      Z3, 1600(DI)
 	VPBROADCASTD 840(R11), Z3
-	VMULPS       2240(DI), Z3, Z6
-	VFMADD213PS  1472(DI), Z5, Z6
-	VMOVUPS      Z6, 1472(DI)
-	VMULPS       2176(DI), Z3, Z3
-	VFMADD213PS  1408(DI), Z4, Z3
-	VMOVUPS      Z3, 1408(DI)
+	VMULPS       2304(DI), Z3, Z6
+	VFMADD213PS  1536(DI), Z5, Z6
+	VMOVUPS      Z6, 1536(DI)
+	VMULPS       2240(DI), Z3, Z3
+	VFMADD213PS  1472(DI), Z4, Z3
+	VMOVUPS      Z3, 1472(DI)
 	VPBROADCASTD 1132(R11), Z3
-	VMULPS       2112(DI), Z3, Z6
-	VFMADD213PS  1344(DI), Z5, Z6
-	VMOVUPS      Z6, 1344(DI)
-	VMULPS       2048(DI), Z3, Z3
-	VFMADD213PS  1280(DI), Z4, Z3
-	VMOVUPS      Z3, 1280(DI)
+	VMULPS       2176(DI), Z3, Z6
+	VFMADD213PS  1408(DI), Z5, Z6
+	VMOVUPS      Z6, 1408(DI)
+	VMULPS       2112(DI), Z3, Z3
+	VFMADD213PS  1344(DI), Z4, Z3
+	VMOVUPS      Z3, 1344(DI)
 	VPBROADCASTD 1424(R11), Z3
-	VMULPS       1984(DI), Z3, Z6
-	VFMADD213PS  1216(DI), Z5, Z6
-	VMOVUPS      Z6, 1216(DI)
-	VMULPS       1920(DI), Z3, Z3
-	VFMADD213PS  1152(DI), Z4, Z3
-	VMOVUPS      Z3, 1152(DI)
+	VMULPS       2048(DI), Z3, Z6
+	VFMADD213PS  1280(DI), Z5, Z6
+	VMOVUPS      Z6, 1280(DI)
+	VMULPS       1984(DI), Z3, Z3
+	VFMADD213PS  1216(DI), Z4, Z3
+	VMOVUPS      Z3, 1216(DI)
 	VPBROADCASTD 1716(R11), Z3
-	VMULPS       1856(DI), Z3, Z6
-	VFMADD213PS  1088(DI), Z5, Z6
-	VMOVUPS      Z6, 1088(DI)
-	VMULPS       1792(DI), Z3, Z3
-	VFMADD213PS  1024(DI), Z4, Z3
-	VMOVUPS      Z3, 1024(DI)
+	VMULPS       1920(DI), Z3, Z6
+	VFMADD213PS  1152(DI), Z5, Z6
+	VMOVUPS      Z6, 1152(DI)
+	VMULPS       1856(DI), Z3, Z3
+	VFMADD213PS  1088(DI), Z4, Z3
+	VMOVUPS      Z3, 1088(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X3, X3, X3
@@ -3783,126 +3783,126 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z15
-	VMULPS       960(DI), Z15, Z15
-	VFMADD213PS  1728(DI), Z15, Z3
-	VMOVUPS      Z3, 1728(DI)
-	VFMADD213PS  1600(DI), Z15, Z5
-	VMOVUPS      Z5, 1600(DI)
-	VFMADD213PS  1472(DI), Z15, Z7
-	VMOVUPS      Z7, 1472(DI)
-	VFMADD213PS  1344(DI), Z15, Z9
-	VMOVUPS      Z9, 1344(DI)
-	VFMADD213PS  1216(DI), Z15, Z11
-	VMOVUPS      Z11, 1216(DI)
-	VFMADD213PS  1088(DI), Z15, Z13
-	VMOVUPS      Z13, 1088(DI)
+	VMULPS       1024(DI), Z15, Z15
+	VFMADD213PS  1792(DI), Z15, Z3
+	VMOVUPS      Z3, 1792(DI)
+	VFMADD213PS  1664(DI), Z15, Z5
+	VMOVUPS      Z5, 1664(DI)
+	VFMADD213PS  1536(DI), Z15, Z7
+	VMOVUPS      Z7, 1536(DI)
+	VFMADD213PS  1408(DI), Z15, Z9
+	VMOVUPS      Z9, 1408(DI)
+	VFMADD213PS  1280(DI), Z15, Z11
+	VMOVUPS      Z11, 1280(DI)
+	VFMADD213PS  1152(DI), Z15, Z13
+	VMOVUPS      Z13, 1152(DI)
 	VCVTPH2PS    32(R9), Z3
-	VMULPS       960(DI), Z3, Z3
-	VFMADD213PS  1664(DI), Z3, Z4
-	VMOVUPS      Z4, 1664(DI)
-	VFMADD213PS  1536(DI), Z3, Z6
-	VMOVUPS      Z6, 1536(DI)
-	VFMADD213PS  1408(DI), Z3, Z8
-	VMOVUPS      Z8, 1408(DI)
-	VFMADD213PS  1280(DI), Z3, Z10
-	VMOVUPS      Z10, 1280(DI)
-	VFMADD213PS  1152(DI), Z3, Z12
-	VMOVUPS      Z12, 1152(DI)
-	VFMADD213PS  1024(DI), Z3, Z14
-	VMOVUPS      Z14, 1024(DI)
+	VMULPS       1024(DI), Z3, Z3
+	VFMADD213PS  1728(DI), Z3, Z4
+	VMOVUPS      Z4, 1728(DI)
+	VFMADD213PS  1600(DI), Z3, Z6
+	VMOVUPS      Z6, 1600(DI)
+	VFMADD213PS  1472(DI), Z3, Z8
+	VMOVUPS      Z8, 1472(DI)
+	VFMADD213PS  1344(DI), Z3, Z10
+	VMOVUPS      Z10, 1344(DI)
+	VFMADD213PS  1216(DI), Z3, Z12
+	VMOVUPS      Z12, 1216(DI)
+	VFMADD213PS  1088(DI), Z3, Z14
+	VMOVUPS      Z14, 1088(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+6, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1728(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1792(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1664(DI), Z3
+	VMOVUPS 1728(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1600(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1664(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1536(DI), Z3
+	VMOVUPS 1600(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1472(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1536(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 1472(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1344(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1216(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (R8)
 	ADDQ    $+5, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1088(DI), Z3
-	VMOVUPS Z3, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -3910,84 +3910,86 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q5_k_avx512_32x8p2: min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q5_k_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 1024(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 704(DI)
+	VMOVUPS      Z3, 768(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 1024(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 1088(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         960(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         1024(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1152(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1408(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1472(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+2336, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 2048(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1984(DI)
 	VPXORD  X3, X3, X3
@@ -4005,7 +4007,7 @@ token2:
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1536(DI)
 	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 1472(DI)
+	VMOVUPS Z3, 1408(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1344(DI)
 	VPXORD  X3, X3, X3
@@ -4013,28 +4015,28 @@ token2:
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1216(DI)
 	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 1152(DI)
+	VMOVUPS Z3, 960(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 896(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 832(DI)
-	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 768(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R8, R9
-	MOVQ    1088(DI), R10
+	MOVQ    1152(DI), R10
 	ADDQ    R9, R10
-	MOVQ    1408(DI), R11
+	MOVQ    1472(DI), R11
 	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    960(DI), R12
+	MOVQ    1024(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 3072(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 3008(DI)
 	VPXORD  X3, X3, X3
@@ -4065,8 +4067,6 @@ block3:
 	VMOVUPS Z3, 2176(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 2112(DI)
-	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 2048(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -4283,19 +4283,19 @@ group4:
 	VPMADDWD     Z2, Z11, Z11
 	VPMADDWD     Z2, Z14, Z14
 	VPMADDWD     Z2, Z13, Z13
-	VMOVUPS      Z13, 3456(DI)
+	VMOVUPS      Z13, 3520(DI)
 	VPMADDWD     Z2, Z16, Z13
-	VMOVUPS      Z13, 3392(DI)
+	VMOVUPS      Z13, 3456(DI)
 	VPMADDWD     Z2, Z15, Z13
-	VMOVUPS      Z13, 3328(DI)
+	VMOVUPS      Z13, 3392(DI)
 	VPMADDWD     Z2, Z18, Z13
-	VMOVUPS      Z13, 3264(DI)
+	VMOVUPS      Z13, 3328(DI)
 	VPMADDWD     Z2, Z17, Z13
-	VMOVUPS      Z13, 3200(DI)
+	VMOVUPS      Z13, 3264(DI)
 	VPMADDWD     Z2, Z3, Z3
-	VMOVUPS      Z3, 3136(DI)
+	VMOVUPS      Z3, 3200(DI)
 	VPMADDWD     Z2, Z4, Z3
-	VMOVUPS      Z3, 3072(DI)
+	VMOVUPS      Z3, 3136(DI)
 	PREFETCHT0   2496(R14)
 	PREFETCHT0   2496(R13)
 	VPANDD       448(R14), Z0, Z3
@@ -4507,19 +4507,19 @@ group4:
 	VPMADDWD     Z2, Z23, Z13
 	VPADDD       Z13, Z14, Z13
 	VPMADDWD     Z2, Z22, Z14
-	VPADDD       3456(DI), Z14, Z14
+	VPADDD       3520(DI), Z14, Z14
 	VPMADDWD     Z2, Z25, Z15
-	VPADDD       3392(DI), Z15, Z15
+	VPADDD       3456(DI), Z15, Z15
 	VPMADDWD     Z2, Z24, Z16
-	VPADDD       3328(DI), Z16, Z16
+	VPADDD       3392(DI), Z16, Z16
 	VPMADDWD     Z2, Z27, Z17
-	VPADDD       3264(DI), Z17, Z17
+	VPADDD       3328(DI), Z17, Z17
 	VPMADDWD     Z2, Z26, Z18
-	VPADDD       3200(DI), Z18, Z18
+	VPADDD       3264(DI), Z18, Z18
 	VPMADDWD     Z2, Z3, Z3
-	VPADDD       3136(DI), Z3, Z3
+	VPADDD       3200(DI), Z3, Z3
 	VPMADDWD     Z2, Z4, Z4
-	VPADDD       3072(DI), Z4, Z4
+	VPADDD       3136(DI), Z4, Z4
 	VCVTDQ2PS    Z6, Z6
 	VCVTDQ2PS    Z5, Z5
 	VCVTDQ2PS    Z8, Z8
@@ -4543,101 +4543,101 @@ group4:
 	PREFETCHT0   2112(R13)
 	VPMOVSXBD    64(R14), Z19
 	VCVTDQ2PS    Z19, Z19
-	VFMADD213PS  3008(DI), Z19, Z6
-	VMOVUPS      Z6, 3008(DI)
-	VFMADD213PS  2880(DI), Z19, Z8
-	VMOVUPS      Z8, 2880(DI)
-	VFMADD213PS  2752(DI), Z19, Z10
-	VMOVUPS      Z10, 2752(DI)
-	VFMADD213PS  2624(DI), Z19, Z12
-	VMOVUPS      Z12, 2624(DI)
-	VFMADD213PS  2496(DI), Z19, Z13
-	VMOVUPS      Z13, 2496(DI)
-	VFMADD213PS  2368(DI), Z19, Z15
-	VMOVUPS      Z15, 2368(DI)
-	VFMADD213PS  2240(DI), Z19, Z17
-	VMOVUPS      Z17, 2240(DI)
-	VFMADD213PS  2112(DI), Z19, Z3
-	VMOVUPS      Z3, 2112(DI)
+	VFMADD213PS  3072(DI), Z19, Z6
+	VMOVUPS      Z6, 3072(DI)
+	VFMADD213PS  2944(DI), Z19, Z8
+	VMOVUPS      Z8, 2944(DI)
+	VFMADD213PS  2816(DI), Z19, Z10
+	VMOVUPS      Z10, 2816(DI)
+	VFMADD213PS  2688(DI), Z19, Z12
+	VMOVUPS      Z12, 2688(DI)
+	VFMADD213PS  2560(DI), Z19, Z13
+	VMOVUPS      Z13, 2560(DI)
+	VFMADD213PS  2432(DI), Z19, Z15
+	VMOVUPS      Z15, 2432(DI)
+	VFMADD213PS  2304(DI), Z19, Z17
+	VMOVUPS      Z17, 2304(DI)
+	VFMADD213PS  2176(DI), Z19, Z3
+	VMOVUPS      Z3, 2176(DI)
 	VPMOVSXBD    64(R13), Z3
 	VCVTDQ2PS    Z3, Z3
-	VFMADD213PS  2944(DI), Z3, Z5
-	VMOVUPS      Z5, 2944(DI)
-	VFMADD213PS  2816(DI), Z3, Z7
-	VMOVUPS      Z7, 2816(DI)
-	VFMADD213PS  2688(DI), Z3, Z9
-	VMOVUPS      Z9, 2688(DI)
-	VFMADD213PS  2560(DI), Z3, Z11
-	VMOVUPS      Z11, 2560(DI)
-	VFMADD213PS  2432(DI), Z3, Z14
-	VMOVUPS      Z14, 2432(DI)
-	VFMADD213PS  2304(DI), Z3, Z16
-	VMOVUPS      Z16, 2304(DI)
-	VFMADD213PS  2176(DI), Z3, Z18
-	VMOVUPS      Z18, 2176(DI)
-	VFMADD213PS  2048(DI), Z3, Z4
-	VMOVUPS      Z4, 2048(DI)
+	VFMADD213PS  3008(DI), Z3, Z5
+	VMOVUPS      Z5, 3008(DI)
+	VFMADD213PS  2880(DI), Z3, Z7
+	VMOVUPS      Z7, 2880(DI)
+	VFMADD213PS  2752(DI), Z3, Z9
+	VMOVUPS      Z9, 2752(DI)
+	VFMADD213PS  2624(DI), Z3, Z11
+	VMOVUPS      Z11, 2624(DI)
+	VFMADD213PS  2496(DI), Z3, Z14
+	VMOVUPS      Z14, 2496(DI)
+	VFMADD213PS  2368(DI), Z3, Z16
+	VMOVUPS      Z16, 2368(DI)
+	VFMADD213PS  2240(DI), Z3, Z18
+	VMOVUPS      Z18, 2240(DI)
+	VFMADD213PS  2112(DI), Z3, Z4
+	VMOVUPS      Z4, 2112(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z3
-	VMULPS       3008(DI), Z3, Z4
+	VMULPS       3072(DI), Z3, Z4
 	VCVTPH2PS    (R10), Z5
-	VFMADD213PS  1984(DI), Z5, Z4
-	VMOVUPS      Z4, 1984(DI)
-	VMULPS       2944(DI), Z3, Z3
+	VFMADD213PS  2048(DI), Z5, Z4
+	VMOVUPS      Z4, 2048(DI)
+	VMULPS       3008(DI), Z3, Z3
 	VCVTPH2PS    (R9), Z4
-	VFMADD213PS  1920(DI), Z4, Z3
-	VMOVUPS      Z3, 1920(DI)
+	VFMADD213PS  1984(DI), Z4, Z3
+	VMOVUPS      Z3, 1984(DI)
 	VPBROADCASTD 548(R11), Z3
-	VMULPS       2880(DI), Z3, Z6
-	VFMADD213PS  1856(DI), Z5, Z6
-	VMOVUPS      Z6, 1856(DI)
-	VMULPS       2816(DI), Z3, Z3
-	VFMADD213PS  1792(DI), Z4, Z3
-	VMOVUPS      Z3, 1792(DI)
+	VMULPS       2944(DI), Z3, Z6
+	VFMADD213PS  1920(DI), Z5, Z6
+	VMOVUPS      Z6, 1920(DI)
+	VMULPS       2880(DI), Z3, Z3
+	VFMADD213PS  1856(DI), Z4, Z3
+	VMOVUPS      Z3, 1856(DI)
 	VPBROADCASTD 840(R11), Z3
-	VMULPS       2752(DI), Z3, Z6
-	VFMADD213PS  1728(DI), Z5, Z6
-	VMOVUPS      Z6, 1728(DI)
-	VMULPS       2688(DI), Z3, Z3
-	VFMADD213PS  1664(DI), Z4, Z3
-	VMOVUPS      Z3, 1664(DI)
+	VMULPS       2816(DI), Z3, Z6
+	VFMADD213PS  1792(DI), Z5, Z6
+	VMOVUPS      Z6, 1792(DI)
+	VMULPS       2752(DI), Z3, Z3
+	VFMADD213PS  1728(DI), Z4, Z3
+	VMOVUPS      Z3, 1728(DI)
 	VPBROADCASTD 1132(R11), Z3
-	VMULPS       2624(DI), Z3, Z6
-	VFMADD213PS  1600(DI), Z5, Z6
-	VMOVUPS      Z6, 1600(DI)
-	VMULPS       2560(DI), Z3, Z3
-	VFMADD213PS  1536(DI), Z4, Z3
-	VMOVUPS      Z3, 1536(DI)
+	VMULPS       2688(DI), Z3, Z6
+	VFMADD213PS  1664(DI), Z5, Z6
+	VMOVUPS      Z6, 1664(DI)
+	VMULPS       2624(DI), Z3, Z3
+	VFMADD213PS  1600(DI), Z4, Z3
+	VMOVUPS      Z3, 1600(DI)
 	VPBROADCASTD 1424(R11), Z3
-	VMULPS       2496(DI), Z3, Z6
-	VFMADD213PS  1472(DI), Z5, Z6
-	VMOVUPS      Z6, 1472(DI)
-	VMULPS       2432(DI), Z3, Z3
-	VFMADD213PS  1344(DI), Z4, Z3
-	VMOVUPS      Z3, 1344(DI)
+	VMULPS       2560(DI), Z3, Z6
+	VFMADD213PS  1536(DI), Z5, Z6
+	VMOVUPS      Z6, 1536(DI)
+	VMULPS       2496(DI), Z3, Z3
+	VFMADD213PS  1408(DI), Z4, Z3
+	VMOVUPS      Z3, 1408(DI)
 	VPBROADCASTD 1716(R11), Z3
-	VMULPS       2368(DI), Z3, Z6
-	VFMADD213PS  1280(DI), Z5, Z6
-	VMOVUPS      Z6, 1280(DI)
-	VMULPS       2304(DI), Z3, Z3
-	VFMADD213PS  1216(DI), Z4, Z3
-	VMOVUPS      Z3, 1216(DI)
+	VMULPS       2432(DI), Z3, Z6
+	VFMADD213PS  1344(DI), Z5, Z6
+	VMOVUPS      Z6, 1344(DI)
+	VMULPS       2368(DI), Z3, Z3
+	VFMADD213PS  1280(DI), Z4, Z3
+	VMOVUPS      Z3, 1280(DI)
 	VPBROADCASTD 2008(R11), Z3
-	VMULPS       2240(DI), Z3, Z6
-	VFMADD213PS  1152(DI), Z5, Z6
-	VMOVUPS      Z6, 1152(DI)
-	VMULPS       2176(DI), Z3, Z3
-	VFMADD213PS  896(DI), Z4, Z3
-	VMOVUPS      Z3, 896(DI)
+	VMULPS       2304(DI), Z3, Z6
+	VFMADD213PS  1216(DI), Z5, Z6
+	VMOVUPS      Z6, 1216(DI)
+	VMULPS       2240(DI), Z3, Z3
+	VFMADD213PS  960(DI), Z4, Z3
+	VMOVUPS      Z3, 960(DI)
 	VPBROADCASTD 2300(R11), Z3
-	VMULPS       2112(DI), Z3, Z6
-	VFMADD213PS  832(DI), Z5, Z6
-	VMOVUPS      Z6, 832(DI)
-	VMULPS       2048(DI), Z3, Z3
-	VFMADD213PS  768(DI), Z4, Z3
-	VMOVUPS      Z3, 768(DI)
+	VMULPS       2176(DI), Z3, Z6
+	VFMADD213PS  896(DI), Z5, Z6
+	VMOVUPS      Z6, 896(DI)
+	VMULPS       2112(DI), Z3, Z3
+	VFMADD213PS  832(DI), Z4, Z3
+	VMOVUPS      Z3, 832(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X3, X3, X3
@@ -4782,142 +4782,142 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z19
-	VMULPS       704(DI), Z19, Z19
-	VFMADD213PS  1984(DI), Z19, Z3
-	VMOVUPS      Z3, 1984(DI)
-	VFMADD213PS  1856(DI), Z19, Z5
-	VMOVUPS      Z5, 1856(DI)
-	VFMADD213PS  1728(DI), Z19, Z7
-	VMOVUPS      Z7, 1728(DI)
-	VFMADD213PS  1600(DI), Z19, Z9
-	VMOVUPS      Z9, 1600(DI)
-	VFMADD213PS  1472(DI), Z19, Z11
-	VMOVUPS      Z11, 1472(DI)
-	VFMADD213PS  1280(DI), Z19, Z13
-	VMOVUPS      Z13, 1280(DI)
-	VFMADD213PS  1152(DI), Z19, Z15
-	VMOVUPS      Z15, 1152(DI)
-	VFMADD213PS  832(DI), Z19, Z17
-	VMOVUPS      Z17, 832(DI)
+	VMULPS       768(DI), Z19, Z19
+	VFMADD213PS  2048(DI), Z19, Z3
+	VMOVUPS      Z3, 2048(DI)
+	VFMADD213PS  1920(DI), Z19, Z5
+	VMOVUPS      Z5, 1920(DI)
+	VFMADD213PS  1792(DI), Z19, Z7
+	VMOVUPS      Z7, 1792(DI)
+	VFMADD213PS  1664(DI), Z19, Z9
+	VMOVUPS      Z9, 1664(DI)
+	VFMADD213PS  1536(DI), Z19, Z11
+	VMOVUPS      Z11, 1536(DI)
+	VFMADD213PS  1344(DI), Z19, Z13
+	VMOVUPS      Z13, 1344(DI)
+	VFMADD213PS  1216(DI), Z19, Z15
+	VMOVUPS      Z15, 1216(DI)
+	VFMADD213PS  896(DI), Z19, Z17
+	VMOVUPS      Z17, 896(DI)
 	VCVTPH2PS    32(R9), Z3
-	VMULPS       704(DI), Z3, Z3
-	VFMADD213PS  1920(DI), Z3, Z4
-	VMOVUPS      Z4, 1920(DI)
-	VFMADD213PS  1792(DI), Z3, Z6
-	VMOVUPS      Z6, 1792(DI)
-	VFMADD213PS  1664(DI), Z3, Z8
-	VMOVUPS      Z8, 1664(DI)
-	VFMADD213PS  1536(DI), Z3, Z10
-	VMOVUPS      Z10, 1536(DI)
-	VFMADD213PS  1344(DI), Z3, Z12
-	VMOVUPS      Z12, 1344(DI)
-	VFMADD213PS  1216(DI), Z3, Z14
-	VMOVUPS      Z14, 1216(DI)
-	VFMADD213PS  896(DI), Z3, Z16
-	VMOVUPS      Z16, 896(DI)
-	VFMADD213PS  768(DI), Z3, Z18
-	VMOVUPS      Z18, 768(DI)
+	VMULPS       768(DI), Z3, Z3
+	VFMADD213PS  1984(DI), Z3, Z4
+	VMOVUPS      Z4, 1984(DI)
+	VFMADD213PS  1856(DI), Z3, Z6
+	VMOVUPS      Z6, 1856(DI)
+	VFMADD213PS  1728(DI), Z3, Z8
+	VMOVUPS      Z8, 1728(DI)
+	VFMADD213PS  1600(DI), Z3, Z10
+	VMOVUPS      Z10, 1600(DI)
+	VFMADD213PS  1408(DI), Z3, Z12
+	VMOVUPS      Z12, 1408(DI)
+	VFMADD213PS  1280(DI), Z3, Z14
+	VMOVUPS      Z14, 1280(DI)
+	VFMADD213PS  960(DI), Z3, Z16
+	VMOVUPS      Z16, 960(DI)
+	VFMADD213PS  832(DI), Z3, Z18
+	VMOVUPS      Z18, 832(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1984(DI), Z3
+	VMOVUPS 2048(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1920(DI), Z3
+	VMOVUPS 1984(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1856(DI), Z3
+	VMOVUPS 1920(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1792(DI), Z3
+	VMOVUPS 1856(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1728(DI), Z3
+	VMOVUPS 1792(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1664(DI), Z3
+	VMOVUPS 1728(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1600(DI), Z3
+	VMOVUPS 1664(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1536(DI), Z3
+	VMOVUPS 1600(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1472(DI), Z3
+	VMOVUPS 1536(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 1408(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 1280(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    1024(DI), R9
+	MOVQ    1088(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 960(DI), Z3
 	VMOVUPS Z3, (R8)
 	ADDQ    $+7, SI
-	MOVQ    1024(DI), R8
+	MOVQ    1088(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), R8
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 896(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 768(DI), Z3
+	VMOVUPS 832(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

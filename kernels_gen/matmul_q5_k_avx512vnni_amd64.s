@@ -2,90 +2,90 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q5_k_avx512vnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
-	MOVQ   960(DI), DX
+	MOVQ   512(DI), CX
+	MOVQ   1024(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   192(DI), DX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	MOVQ   1024(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   $+0, CX
+	MOVQ   CX, 960(DI)
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 704(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 768(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 832(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), CX
+	MOVQ   832(DI), CX
 	IMUL3Q $+292, CX, CX
-	MOVQ   512(DI), DX
+	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, DX
-	MOVQ   960(DI), SI
+	MOVQ   1024(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2880, DX, SI
-	MOVQ   832(DI), R8
+	MOVQ   896(DI), R8
 	ADDQ   SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   960(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -440,34 +440,34 @@ min5:
 	VMULPS       Z2, Z5, Z5
 	VFMADD231PS  Z5, Z6, Z4
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
+	MOVQ         1024(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    832(DI), CX
+	MOVQ    640(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z3, (DX)
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z4, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    832(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 768(DI)
-	MOVQ    768(DI), CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
 	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -475,55 +475,55 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q5_k_avx512vnni_16x1p2: group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
@@ -704,10 +704,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	ADDQ    $+1, SI
@@ -715,11 +715,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -727,55 +727,55 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_q5_k_avx512vnni_16x1: group: unroll(2); min: unroll(4); row: lanes(16)
 TEXT ·matmul_q5_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
@@ -943,10 +943,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    512(DI), R9
+	MOVQ    576(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	ADDQ    $+1, SI
@@ -954,11 +954,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -966,152 +966,152 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q5_k_avx512vnni_64x1p1: group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q5_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2880, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+2880, BX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
-	MOVQ   1280(DI), DX
-	ADDQ   BX, DX
-	MOVQ   DX, 1920(DI)
 	MOVQ   1344(DI), DX
 	ADDQ   BX, DX
-	MOVQ   DX, 1856(DI)
+	MOVQ   DX, 1984(DI)
 	MOVQ   1408(DI), DX
-	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, DX
+	MOVQ   DX, 1920(DI)
 	MOVQ   1472(DI), DX
+	LEAQ   (DX)(BX*1), BX
+	MOVQ   BX, 1856(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), DX
 	IMULQ  DX, BX
 	IMUL3Q $+292, BX, BX
-	MOVQ   1600(DI), DX
+	MOVQ   1664(DI), DX
 	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
+	MOVQ   BX, 1792(DI)
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
@@ -1122,13 +1122,13 @@ group4:
 	IMUL3Q       $+640, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1344(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1344(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1344(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1344(DX)
 	VPANDD       320(SI), Z0, Z11
@@ -1156,7 +1156,7 @@ group4:
 	VPANDD       Z1, Z18, Z15
 	VPORD        Z15, Z14, Z14
 	IMUL3Q       $+64, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z15
 	VPXORD       X16, X16, X16
@@ -1385,13 +1385,13 @@ group4:
 	IMUL3Q       $+32, BX, R11
 	LEAQ         (CX)(R11*1), R12
 	PREFETCHT0   1088(R12)
-	MOVQ         1920(DI), R13
+	MOVQ         1984(DI), R13
 	ADDQ         R11, R13
 	PREFETCHT0   1088(R13)
-	MOVQ         1856(DI), R14
+	MOVQ         1920(DI), R14
 	ADDQ         R11, R14
 	PREFETCHT0   1088(R14)
-	MOVQ         1792(DI), R15
+	MOVQ         1856(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	PREFETCHT0   1088(R11)
 	VPMOVSXBD    64(R12), Z15
@@ -1673,29 +1673,29 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VPBROADCASTD 256(BX), Z11
 	VMULPS       Z11, Z7, Z7
 	VCVTPH2PS    (CX), Z12
 	VFMADD231PS  Z12, Z7, Z3
 	VMULPS       Z11, Z8, Z7
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z4
 	VMULPS       Z11, Z9, Z7
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z5
 	VMULPS       Z11, Z10, Z7
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z6
 	PREFETCHT0   1024(CX)
+	MOVQ         1984(DI), BX
+	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
 	PREFETCHT0   1024(BX)
 	VPXORD       X7, X7, X7
 	VPXORD       X8, X8, X8
@@ -1707,19 +1707,19 @@ min5:
 	IMUL3Q       $+64, BX, DX
 	LEAQ         (CX)(DX*1), SI
 	PREFETCHT0   1216(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         DX, R8
 	PREFETCHT0   1216(R8)
-	MOVQ         1856(DI), R9
+	MOVQ         1920(DI), R9
 	ADDQ         DX, R9
 	PREFETCHT0   1216(R9)
-	MOVQ         1792(DI), R10
+	MOVQ         1856(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	PREFETCHT0   1216(DX)
 	VPMOVZXBD    192(SI), Z11
 	VCVTDQ2PS    Z11, Z11
 	IMUL3Q       $+16, BX, R10
-	MOVQ         1728(DI), R11
+	MOVQ         1792(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD 260(R10), Z12
 	VFMADD231PS  Z11, Z12, Z7
@@ -1777,57 +1777,57 @@ min5:
 	VCVTPH2PS    32(CX), Z11
 	VMULPS       Z2, Z11, Z11
 	VFMADD231PS  Z11, Z7, Z3
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    32(BX), Z7
 	VMULPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z8, Z4
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    32(BX), Z7
 	VMULPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z9, Z5
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    32(BX), Z7
 	VMULPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z10, Z6
-	MOVQ         1664(DI), BX
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
+	VMOVUPS Z4, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z5, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1835,80 +1835,80 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q5_k_avx512vnni_32x2p2: min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -1923,7 +1923,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2197,42 +2197,42 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z5, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z6, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2240,80 +2240,80 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q5_k_avx512vnni_32x4p2: min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	IMUL3Q $+1168, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   576(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -2332,7 +2332,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2712,62 +2712,62 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z5, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z7, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z8, (R8)
 	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z9, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    832(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z10, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    896(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2775,88 +2775,90 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q5_k_avx512vnni_32x6p2: min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 960(DI)
+	VMOVUPS      Z2, 1024(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
-	MOVQ   448(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   384(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   192(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+1752, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1664(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1600(DI)
 	VPXORD  X4, X4, X4
@@ -2875,8 +2877,6 @@ token2:
 	VMOVUPS Z4, 1152(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1024(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2886,7 +2886,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   896(DI), R12
+	MOVQ   960(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -3213,39 +3213,39 @@ group4:
 	VFMADD231PS  Z5, Z4, Z3
 	VPBROADCASTD 548(R11), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1600(DI), Z17, Z6
-	VMOVUPS      Z6, 1600(DI)
+	VFMADD213PS  1664(DI), Z17, Z6
+	VMOVUPS      Z6, 1664(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1536(DI), Z5, Z4
-	VMOVUPS      Z4, 1536(DI)
+	VFMADD213PS  1600(DI), Z5, Z4
+	VMOVUPS      Z4, 1600(DI)
 	VPBROADCASTD 840(R11), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1472(DI), Z17, Z6
-	VMOVUPS      Z6, 1472(DI)
+	VFMADD213PS  1536(DI), Z17, Z6
+	VMOVUPS      Z6, 1536(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1408(DI), Z5, Z4
-	VMOVUPS      Z4, 1408(DI)
+	VFMADD213PS  1472(DI), Z5, Z4
+	VMOVUPS      Z4, 1472(DI)
 	VPBROADCASTD 1132(R11), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1344(DI), Z17, Z6
-	VMOVUPS      Z6, 1344(DI)
+	VFMADD213PS  1408(DI), Z17, Z6
+	VMOVUPS      Z6, 1408(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1280(DI), Z5, Z4
-	VMOVUPS      Z4, 1280(DI)
+	VFMADD213PS  1344(DI), Z5, Z4
+	VMOVUPS      Z4, 1344(DI)
 	VPBROADCASTD 1424(R11), Z4
 	VMULPS       Z4, Z12, Z6
-	VFMADD213PS  1216(DI), Z17, Z6
-	VMOVUPS      Z6, 1216(DI)
+	VFMADD213PS  1280(DI), Z17, Z6
+	VMOVUPS      Z6, 1280(DI)
 	VMULPS       Z4, Z13, Z4
-	VFMADD213PS  1152(DI), Z5, Z4
-	VMOVUPS      Z4, 1152(DI)
+	VFMADD213PS  1216(DI), Z5, Z4
+	VMOVUPS      Z4, 1216(DI)
 	VPBROADCASTD 1716(R11), Z4
 	VMULPS       Z4, Z14, Z6
-	VFMADD213PS  1088(DI), Z17, Z6
-	VMOVUPS      Z6, 1088(DI)
+	VFMADD213PS  1152(DI), Z17, Z6
+	VMOVUPS      Z6, 1152(DI)
 	VMULPS       Z4, Z15, Z4
-	VFMADD213PS  1024(DI), Z5, Z4
-	VMOVUPS      Z4, 1024(DI)
+	VFMADD213PS  1088(DI), Z5, Z4
+	VMOVUPS      Z4, 1088(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X4, X4, X4
@@ -3362,122 +3362,122 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z16
-	VMULPS       960(DI), Z16, Z16
+	VMULPS       1024(DI), Z16, Z16
 	VFMADD231PS  Z16, Z4, Z2
-	VFMADD213PS  1600(DI), Z16, Z6
-	VMOVUPS      Z6, 1600(DI)
-	VFMADD213PS  1472(DI), Z16, Z8
-	VMOVUPS      Z8, 1472(DI)
-	VFMADD213PS  1344(DI), Z16, Z10
-	VMOVUPS      Z10, 1344(DI)
-	VFMADD213PS  1216(DI), Z16, Z12
-	VMOVUPS      Z12, 1216(DI)
-	VFMADD213PS  1088(DI), Z16, Z14
-	VMOVUPS      Z14, 1088(DI)
+	VFMADD213PS  1664(DI), Z16, Z6
+	VMOVUPS      Z6, 1664(DI)
+	VFMADD213PS  1536(DI), Z16, Z8
+	VMOVUPS      Z8, 1536(DI)
+	VFMADD213PS  1408(DI), Z16, Z10
+	VMOVUPS      Z10, 1408(DI)
+	VFMADD213PS  1280(DI), Z16, Z12
+	VMOVUPS      Z12, 1280(DI)
+	VFMADD213PS  1152(DI), Z16, Z14
+	VMOVUPS      Z14, 1152(DI)
 	VCVTPH2PS    32(R9), Z4
-	VMULPS       960(DI), Z4, Z4
+	VMULPS       1024(DI), Z4, Z4
 	VFMADD231PS  Z4, Z5, Z3
-	VFMADD213PS  1536(DI), Z4, Z7
-	VMOVUPS      Z7, 1536(DI)
-	VFMADD213PS  1408(DI), Z4, Z9
-	VMOVUPS      Z9, 1408(DI)
-	VFMADD213PS  1280(DI), Z4, Z11
-	VMOVUPS      Z11, 1280(DI)
-	VFMADD213PS  1152(DI), Z4, Z13
-	VMOVUPS      Z13, 1152(DI)
-	VFMADD213PS  1024(DI), Z4, Z15
-	VMOVUPS      Z15, 1024(DI)
+	VFMADD213PS  1600(DI), Z4, Z7
+	VMOVUPS      Z7, 1600(DI)
+	VFMADD213PS  1472(DI), Z4, Z9
+	VMOVUPS      Z9, 1472(DI)
+	VFMADD213PS  1344(DI), Z4, Z11
+	VMOVUPS      Z11, 1344(DI)
+	VFMADD213PS  1216(DI), Z4, Z13
+	VMOVUPS      Z13, 1216(DI)
+	VFMADD213PS  1088(DI), Z4, Z15
+	VMOVUPS      Z15, 1088(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+6, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1600(DI), Z2
-	VMOVUPS Z2, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 1600(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1472(DI), Z2
-	VMOVUPS Z2, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1408(DI), Z2
+	VMOVUPS 1472(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1344(DI), Z2
-	VMOVUPS Z2, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1280(DI), Z2
+	VMOVUPS 1344(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1216(DI), Z2
-	VMOVUPS Z2, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R9)
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (R8)
 	ADDQ    $+5, SI
-	MOVQ    704(DI), R8
+	MOVQ    768(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1088(DI), Z2
-	VMOVUPS Z2, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    896(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -3485,82 +3485,84 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q5_k_avx512vnni_32x8p2: min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q5_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 704(DI)
+	VMOVUPS      Z2, 768(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 1024(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1088(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1344(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1408(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   640(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+2336, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 2048(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1984(DI)
 	VPXORD  X2, X2, X2
@@ -3580,7 +3582,7 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1472(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1408(DI)
+	VMOVUPS Z2, 1344(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1280(DI)
 	VPXORD  X2, X2, X2
@@ -3588,23 +3590,21 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1152(DI)
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1088(DI)
+	VMOVUPS Z2, 896(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 832(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 768(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R8, R9
-	MOVQ    1024(DI), R10
+	MOVQ    1088(DI), R10
 	ADDQ    R9, R10
-	MOVQ    1344(DI), R11
+	MOVQ    1408(DI), R11
 	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
-	MOVQ    896(DI), R12
+	MOVQ    960(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
@@ -3619,6 +3619,8 @@ block3:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
+	VMOVUPS Z12, 2432(DI)
+	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2368(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2304(DI)
@@ -3628,8 +3630,6 @@ block3:
 	VMOVUPS Z12, 2176(DI)
 	VPXORD  X12, X12, X12
 	VMOVUPS Z12, 2112(DI)
-	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2048(DI)
 	MOVQ    $+0, R12
 
 group4:
@@ -3976,12 +3976,12 @@ group4:
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  2368(DI), Z28, Z23
-	VMOVUPS      Z23, 2368(DI)
-	VFMADD213PS  2240(DI), Z28, Z25
-	VMOVUPS      Z25, 2240(DI)
-	VFMADD213PS  2112(DI), Z28, Z27
-	VMOVUPS      Z27, 2112(DI)
+	VFMADD213PS  2432(DI), Z28, Z23
+	VMOVUPS      Z23, 2432(DI)
+	VFMADD213PS  2304(DI), Z28, Z25
+	VMOVUPS      Z25, 2304(DI)
+	VFMADD213PS  2176(DI), Z28, Z27
+	VMOVUPS      Z27, 2176(DI)
 	VPMOVSXBD    64(R13), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z13, Z14, Z3
@@ -3989,73 +3989,73 @@ group4:
 	VFMADD231PS  Z13, Z18, Z7
 	VFMADD231PS  Z13, Z20, Z9
 	VFMADD231PS  Z13, Z22, Z11
-	VFMADD213PS  2304(DI), Z13, Z24
-	VMOVUPS      Z24, 2304(DI)
-	VFMADD213PS  2176(DI), Z13, Z26
-	VMOVUPS      Z26, 2176(DI)
-	VFMADD213PS  2048(DI), Z13, Z12
-	VMOVUPS      Z12, 2048(DI)
+	VFMADD213PS  2368(DI), Z13, Z24
+	VMOVUPS      Z24, 2368(DI)
+	VFMADD213PS  2240(DI), Z13, Z26
+	VMOVUPS      Z26, 2240(DI)
+	VFMADD213PS  2112(DI), Z13, Z12
+	VMOVUPS      Z12, 2112(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, $+8
 	JLT          group4
 	VPBROADCASTD 256(R11), Z12
 	VMULPS       Z12, Z2, Z2
 	VCVTPH2PS    (R10), Z13
-	VFMADD213PS  1984(DI), Z13, Z2
-	VMOVUPS      Z2, 1984(DI)
+	VFMADD213PS  2048(DI), Z13, Z2
+	VMOVUPS      Z2, 2048(DI)
 	VMULPS       Z12, Z3, Z2
 	VCVTPH2PS    (R9), Z3
-	VFMADD213PS  1920(DI), Z3, Z2
-	VMOVUPS      Z2, 1920(DI)
+	VFMADD213PS  1984(DI), Z3, Z2
+	VMOVUPS      Z2, 1984(DI)
 	VPBROADCASTD 548(R11), Z2
 	VMULPS       Z2, Z4, Z4
-	VFMADD213PS  1856(DI), Z13, Z4
-	VMOVUPS      Z4, 1856(DI)
+	VFMADD213PS  1920(DI), Z13, Z4
+	VMOVUPS      Z4, 1920(DI)
 	VMULPS       Z2, Z5, Z2
-	VFMADD213PS  1792(DI), Z3, Z2
-	VMOVUPS      Z2, 1792(DI)
+	VFMADD213PS  1856(DI), Z3, Z2
+	VMOVUPS      Z2, 1856(DI)
 	VPBROADCASTD 840(R11), Z2
 	VMULPS       Z2, Z6, Z4
-	VFMADD213PS  1728(DI), Z13, Z4
-	VMOVUPS      Z4, 1728(DI)
+	VFMADD213PS  1792(DI), Z13, Z4
+	VMOVUPS      Z4, 1792(DI)
 	VMULPS       Z2, Z7, Z2
-	VFMADD213PS  1664(DI), Z3, Z2
-	VMOVUPS      Z2, 1664(DI)
+	VFMADD213PS  1728(DI), Z3, Z2
+	VMOVUPS      Z2, 1728(DI)
 	VPBROADCASTD 1132(R11), Z2
 	VMULPS       Z2, Z8, Z4
-	VFMADD213PS  1600(DI), Z13, Z4
-	VMOVUPS      Z4, 1600(DI)
+	VFMADD213PS  1664(DI), Z13, Z4
+	VMOVUPS      Z4, 1664(DI)
 	VMULPS       Z2, Z9, Z2
-	VFMADD213PS  1536(DI), Z3, Z2
-	VMOVUPS      Z2, 1536(DI)
+	VFMADD213PS  1600(DI), Z3, Z2
+	VMOVUPS      Z2, 1600(DI)
 	VPBROADCASTD 1424(R11), Z2
 	VMULPS       Z2, Z10, Z4
-	VFMADD213PS  1472(DI), Z13, Z4
-	VMOVUPS      Z4, 1472(DI)
+	VFMADD213PS  1536(DI), Z13, Z4
+	VMOVUPS      Z4, 1536(DI)
 	VMULPS       Z2, Z11, Z2
-	VFMADD213PS  1408(DI), Z3, Z2
-	VMOVUPS      Z2, 1408(DI)
+	VFMADD213PS  1472(DI), Z3, Z2
+	VMOVUPS      Z2, 1472(DI)
 	VPBROADCASTD 1716(R11), Z2
-	VMULPS       2368(DI), Z2, Z4
-	VFMADD213PS  1280(DI), Z13, Z4
-	VMOVUPS      Z4, 1280(DI)
-	VMULPS       2304(DI), Z2, Z2
-	VFMADD213PS  1216(DI), Z3, Z2
-	VMOVUPS      Z2, 1216(DI)
+	VMULPS       2432(DI), Z2, Z4
+	VFMADD213PS  1344(DI), Z13, Z4
+	VMOVUPS      Z4, 1344(DI)
+	VMULPS       2368(DI), Z2, Z2
+	VFMADD213PS  1280(DI), Z3, Z2
+	VMOVUPS      Z2, 1280(DI)
 	VPBROADCASTD 2008(R11), Z2
-	VMULPS       2240(DI), Z2, Z4
-	VFMADD213PS  1152(DI), Z13, Z4
-	VMOVUPS      Z4, 1152(DI)
-	VMULPS       2176(DI), Z2, Z2
-	VFMADD213PS  1088(DI), Z3, Z2
-	VMOVUPS      Z2, 1088(DI)
+	VMULPS       2304(DI), Z2, Z4
+	VFMADD213PS  1216(DI), Z13, Z4
+	VMOVUPS      Z4, 1216(DI)
+	VMULPS       2240(DI), Z2, Z2
+	VFMADD213PS  1152(DI), Z3, Z2
+	VMOVUPS      Z2, 1152(DI)
 	VPBROADCASTD 2300(R11), Z2
-	VMULPS       2112(DI), Z2, Z4
-	VFMADD213PS  832(DI), Z13, Z4
-	VMOVUPS      Z4, 832(DI)
-	VMULPS       2048(DI), Z2, Z2
-	VFMADD213PS  768(DI), Z3, Z2
-	VMOVUPS      Z2, 768(DI)
+	VMULPS       2176(DI), Z2, Z4
+	VFMADD213PS  896(DI), Z13, Z4
+	VMOVUPS      Z4, 896(DI)
+	VMULPS       2112(DI), Z2, Z2
+	VFMADD213PS  832(DI), Z3, Z2
+	VMOVUPS      Z2, 832(DI)
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	VPXORD       X2, X2, X2
@@ -4200,142 +4200,142 @@ min5:
 	CMPQ         R12, $+2
 	JLT          min5
 	VCVTPH2PS    32(R10), Z18
-	VMULPS       704(DI), Z18, Z18
-	VFMADD213PS  1984(DI), Z18, Z2
-	VMOVUPS      Z2, 1984(DI)
-	VFMADD213PS  1856(DI), Z18, Z4
-	VMOVUPS      Z4, 1856(DI)
-	VFMADD213PS  1728(DI), Z18, Z6
-	VMOVUPS      Z6, 1728(DI)
-	VFMADD213PS  1600(DI), Z18, Z8
-	VMOVUPS      Z8, 1600(DI)
-	VFMADD213PS  1472(DI), Z18, Z10
-	VMOVUPS      Z10, 1472(DI)
-	VFMADD213PS  1280(DI), Z18, Z12
-	VMOVUPS      Z12, 1280(DI)
-	VFMADD213PS  1152(DI), Z18, Z14
-	VMOVUPS      Z14, 1152(DI)
-	VFMADD213PS  832(DI), Z18, Z16
-	VMOVUPS      Z16, 832(DI)
+	VMULPS       768(DI), Z18, Z18
+	VFMADD213PS  2048(DI), Z18, Z2
+	VMOVUPS      Z2, 2048(DI)
+	VFMADD213PS  1920(DI), Z18, Z4
+	VMOVUPS      Z4, 1920(DI)
+	VFMADD213PS  1792(DI), Z18, Z6
+	VMOVUPS      Z6, 1792(DI)
+	VFMADD213PS  1664(DI), Z18, Z8
+	VMOVUPS      Z8, 1664(DI)
+	VFMADD213PS  1536(DI), Z18, Z10
+	VMOVUPS      Z10, 1536(DI)
+	VFMADD213PS  1344(DI), Z18, Z12
+	VMOVUPS      Z12, 1344(DI)
+	VFMADD213PS  1216(DI), Z18, Z14
+	VMOVUPS      Z14, 1216(DI)
+	VFMADD213PS  896(DI), Z18, Z16
+	VMOVUPS      Z16, 896(DI)
 	VCVTPH2PS    32(R9), Z2
-	VMULPS       704(DI), Z2, Z2
-	VFMADD213PS  1920(DI), Z2, Z3
-	VMOVUPS      Z3, 1920(DI)
-	VFMADD213PS  1792(DI), Z2, Z5
-	VMOVUPS      Z5, 1792(DI)
-	VFMADD213PS  1664(DI), Z2, Z7
-	VMOVUPS      Z7, 1664(DI)
-	VFMADD213PS  1536(DI), Z2, Z9
-	VMOVUPS      Z9, 1536(DI)
-	VFMADD213PS  1408(DI), Z2, Z11
-	VMOVUPS      Z11, 1408(DI)
-	VFMADD213PS  1216(DI), Z2, Z13
-	VMOVUPS      Z13, 1216(DI)
-	VFMADD213PS  1088(DI), Z2, Z15
-	VMOVUPS      Z15, 1088(DI)
-	VFMADD213PS  768(DI), Z2, Z17
-	VMOVUPS      Z17, 768(DI)
+	VMULPS       768(DI), Z2, Z2
+	VFMADD213PS  1984(DI), Z2, Z3
+	VMOVUPS      Z3, 1984(DI)
+	VFMADD213PS  1856(DI), Z2, Z5
+	VMOVUPS      Z5, 1856(DI)
+	VFMADD213PS  1728(DI), Z2, Z7
+	VMOVUPS      Z7, 1728(DI)
+	VFMADD213PS  1600(DI), Z2, Z9
+	VMOVUPS      Z9, 1600(DI)
+	VFMADD213PS  1472(DI), Z2, Z11
+	VMOVUPS      Z11, 1472(DI)
+	VFMADD213PS  1280(DI), Z2, Z13
+	VMOVUPS      Z13, 1280(DI)
+	VFMADD213PS  1152(DI), Z2, Z15
+	VMOVUPS      Z15, 1152(DI)
+	VFMADD213PS  832(DI), Z2, Z17
+	VMOVUPS      Z17, 832(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1984(DI), Z2
+	VMOVUPS 2048(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1920(DI), Z2
+	VMOVUPS 1984(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1856(DI), Z2
+	VMOVUPS 1920(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1792(DI), Z2
+	VMOVUPS 1856(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1728(DI), Z2
+	VMOVUPS 1792(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1664(DI), Z2
+	VMOVUPS 1728(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 1664(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 1600(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1472(DI), Z2
+	VMOVUPS 1536(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1408(DI), Z2
+	VMOVUPS 1472(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1280(DI), Z2
+	VMOVUPS 1344(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 1280(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    960(DI), R9
+	MOVQ    1024(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R9
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (R9)
 	LEAQ    (CX)(R8*1), R8
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (R8)
 	ADDQ    $+7, SI
-	MOVQ    960(DI), R8
+	MOVQ    1024(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), R8
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 896(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 832(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

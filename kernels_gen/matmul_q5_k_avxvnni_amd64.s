@@ -2,18 +2,18 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avxvnni_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q5_k_avxvnni_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -21,91 +21,91 @@ TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 832(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 480(DI)
+	VMOVUPS      Y2, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 800(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 736(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   768(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   832(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	ADDQ    SI, R8
-	MOVQ    736(DI), R9
+	MOVQ    800(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    768(DI), R10
+	MOVQ    832(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
+	VMOVUPS Y4, 768(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 672(DI)
+	VMOVUPS Y4, 736(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -369,12 +369,12 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    64(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    72(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  672(DI), Y4, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y4, Y6
+	VMOVUPS      Y6, 736(DI)
 	PREFETCHT0   1664(R12)
 	PREFETCHT0   1664(R11)
 	VPAND        640(R12), Y0, Y4
@@ -625,32 +625,32 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    80(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    88(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  672(DI), Y4, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y4, Y6
+	VMOVUPS      Y6, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+4
 	JLT          group4
 	VPBROADCASTD 256(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  608(DI), Y5, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y5, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R8), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       704(DI), Y4, Y2
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
+	VMULPS       768(DI), Y4, Y2
 	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VMULPS       672(DI), Y4, Y2
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
+	VMULPS       736(DI), Y4, Y2
 	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	VPXOR        X2, X2, X2
@@ -723,56 +723,56 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y6
-	VMULPS       480(DI), Y6, Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VMULPS       544(DI), Y6, Y6
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VCVTPH2PS    48(R8), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y3
-	VMOVUPS      Y3, 640(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y3
+	VMOVUPS      Y3, 704(DI)
 	VCVTPH2PS    32(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
 	VCVTPH2PS    48(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y2, Y5
-	VMOVUPS      Y5, 544(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
 	ADDQ         $+1, DX
 	CMPQ         DX, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (DX)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (CX)
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
-	MOVQ    768(DI), DX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	MOVQ    832(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -780,18 +780,18 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q5_k_avxvnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -799,91 +799,91 @@ TEXT ·matmul_q5_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 832(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 480(DI)
+	VMOVUPS      Y2, 544(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 800(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 736(DI)
-	MOVQ   288(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   192(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 384(DI)
-	MOVQ   160(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   768(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   832(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	IMUL3Q  $+292, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	ADDQ    SI, R8
-	MOVQ    736(DI), R9
+	MOVQ    800(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    768(DI), R10
+	MOVQ    832(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
+	VMOVUPS Y4, 768(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 672(DI)
+	VMOVUPS Y4, 736(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -1147,12 +1147,12 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    64(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    72(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  672(DI), Y4, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y4, Y6
+	VMOVUPS      Y6, 736(DI)
 	PREFETCHT0   2688(R12)
 	PREFETCHT0   2688(R11)
 	VPAND        640(R12), Y0, Y4
@@ -1403,32 +1403,32 @@ group4:
 	VFMADD231PS  Y7, Y4, Y3
 	VPMOVSXBD    80(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y5
-	VMOVUPS      Y5, 704(DI)
+	VFMADD213PS  768(DI), Y4, Y5
+	VMOVUPS      Y5, 768(DI)
 	VPMOVSXBD    88(R14), Y4
 	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  672(DI), Y4, Y6
-	VMOVUPS      Y6, 672(DI)
+	VFMADD213PS  736(DI), Y4, Y6
+	VMOVUPS      Y6, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+4
 	JLT          group4
 	VPBROADCASTD 256(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  608(DI), Y5, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y5, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R8), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       704(DI), Y4, Y2
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
+	VMULPS       768(DI), Y4, Y2
 	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VMULPS       672(DI), Y4, Y2
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
+	VMULPS       736(DI), Y4, Y2
 	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	VPXOR        X2, X2, X2
@@ -1501,56 +1501,56 @@ min5:
 	CMPQ         R10, $+2
 	JLT          min5
 	VCVTPH2PS    32(R8), Y6
-	VMULPS       480(DI), Y6, Y6
-	VFMADD213PS  608(DI), Y6, Y2
-	VMOVUPS      Y2, 608(DI)
+	VMULPS       544(DI), Y6, Y6
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
 	VCVTPH2PS    48(R8), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y3
-	VMOVUPS      Y3, 640(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y3
+	VMOVUPS      Y3, 704(DI)
 	VCVTPH2PS    32(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
 	VCVTPH2PS    48(SI), Y2
-	VMULPS       480(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y2, Y5
-	VMOVUPS      Y5, 544(DI)
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
 	ADDQ         $+1, DX
 	CMPQ         DX, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    448(DI), CX
-	MOVQ    352(DI), DX
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    384(DI), DX
+	MOVQ    448(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (DX)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 32(DX)
-	MOVQ    416(DI), DX
+	MOVQ    480(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, (CX)
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, 32(CX)
-	MOVQ    448(DI), CX
+	MOVQ    512(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 448(DI)
-	MOVQ    448(DI), CX
-	MOVQ    768(DI), DX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	MOVQ    832(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1558,11 +1558,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q5_k_avxvnni_16x1p2: group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1571,45 +1571,45 @@ TEXT ·matmul_q5_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   288(DI), R9
+	MOVQ   352(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
@@ -1962,10 +1962,10 @@ min5:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y3, (R8)
 	VMOVUPS Y4, 32(R8)
@@ -1974,11 +1974,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1986,13 +1986,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_64x1: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q5_k_avxvnni_64x1: group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
 TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2000,120 +2000,124 @@ TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 864(DI)
+	VMOVUPS      Y2, 928(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         192(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         192(DI), BX
+	MOVQ         256(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         256(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), BX
+	MOVQ   320(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   1216(DI), DX
+	MOVQ   1280(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   1(BX), CX
-	MOVQ   1216(DI), DX
+	MOVQ   1280(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 544(DI)
+	MOVQ   CX, 608(DI)
 	LEAQ   2(BX), CX
-	MOVQ   1216(DI), DX
+	MOVQ   1280(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   288(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 640(DI)
 	ADDQ   $+3, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1280(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 672(DI)
+	MOVQ   320(DI), BX
+	IMUL3Q $+256, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 608(DI)
-	MOVQ   256(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   160(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 352(DI)
+	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   704(DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   768(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    288(DI), CX
+	MOVQ    352(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	MOVQ    BX, 864(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 736(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 768(DI)
+	VMOVUPS Y2, 800(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 832(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 896(DI)
 	MOVQ    $+0, BX
-	MOVQ    BX, 1888(DI)
-	MOVQ    1216(DI), BX
+	MOVQ    BX, 1952(DI)
+	MOVQ    1280(DI), BX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	MOVQ    1888(DI), BX
+	MOVQ    1952(DI), BX
 	IMUL3Q  $+2880, BX, BX
-	MOVQ    416(DI), CX
+	MOVQ    480(DI), CX
 	ADDQ    BX, CX
-	MOVQ    544(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 2912(DI)
-	MOVQ    576(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 1984(DI)
 	MOVQ    608(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 2976(DI)
+	MOVQ    640(DI), DX
+	ADDQ    BX, DX
+	MOVQ    DX, 2048(DI)
+	MOVQ    672(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 1952(DI)
-	MOVQ    1888(DI), BX
-	MOVQ    704(DI), DX
+	MOVQ    BX, 2016(DI)
+	MOVQ    1952(DI), BX
+	MOVQ    768(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    800(DI), DX
+	MOVQ    864(DI), DX
 	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 1920(DI)
+	MOVQ    BX, 1984(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1184(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1152(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1120(DI)
 	VPXOR   X2, X2, X2
@@ -2126,10 +2130,6 @@ block3:
 	VMOVUPS Y2, 992(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
 	MOVQ    $+0, BX
 
 group4:
@@ -2137,20 +2137,20 @@ group4:
 	LEAQ         (CX)(DX*1), SI
 	VPAND        320(SI), Y0, Y2
 	VPAND        352(SI), Y0, Y3
-	MOVQ         2912(DI), R8
+	MOVQ         2976(DI), R8
 	ADDQ         DX, R8
 	VPAND        320(R8), Y0, Y4
 	VPAND        352(R8), Y0, Y5
-	MOVQ         1984(DI), R9
+	MOVQ         2048(DI), R9
 	ADDQ         DX, R9
 	VPAND        320(R9), Y0, Y6
 	VPAND        352(R9), Y0, Y7
-	VMOVUPS      Y7, 1184(DI)
-	MOVQ         1952(DI), R10
+	VMOVUPS      Y7, 1248(DI)
+	MOVQ         2016(DI), R10
 	LEAQ         (R10)(DX*1), DX
 	VPAND        320(DX), Y0, Y7
 	VPAND        352(DX), Y0, Y8
-	VMOVUPS      Y8, 1152(DI)
+	VMOVUPS      Y8, 1216(DI)
 	VMOVUPS      576(SI), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      608(SI), Y9
@@ -2178,55 +2178,55 @@ group4:
 	VPAND        Y1, Y12, Y8
 	VPOR         Y8, Y6, Y6
 	VPAND        Y1, Y13, Y8
-	VPOR         1184(DI), Y8, Y8
+	VPOR         1248(DI), Y8, Y8
 	VPAND        Y1, Y14, Y9
 	VPOR         Y9, Y7, Y7
 	VPAND        Y1, Y15, Y9
-	VPOR         1152(DI), Y9, Y9
+	VPOR         1216(DI), Y9, Y9
 	IMUL3Q       $+64, BX, R10
-	MOVQ         1920(DI), R11
+	MOVQ         1984(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Y10
 	VPXOR        X11, X11, X11
-	VMOVUPS      Y11, 1248(DI)
-	VMOVUPS      1248(DI), Y11
+	VMOVUPS      Y11, 1312(DI)
+	VMOVUPS      1312(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1248(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1280(DI)
-	VMOVUPS      1280(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1280(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1312(DI)
-	VMOVUPS      1312(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1312(DI)
+	VMOVUPS      Y11, 1312(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 1344(DI)
 	VMOVUPS      1344(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
+	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
 	VMOVUPS      Y2, 1344(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 1376(DI)
 	VMOVUPS      1376(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
 	VMOVUPS      Y2, 1376(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 1408(DI)
 	VMOVUPS      1408(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
 	VMOVUPS      Y2, 1408(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 1440(DI)
 	VMOVUPS      1440(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
+	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VMOVUPS      Y2, 1440(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 1472(DI)
 	VMOVUPS      1472(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
 	VMOVUPS      Y2, 1472(DI)
+	VPXOR        X2, X2, X2
+	VMOVUPS      Y2, 1504(DI)
+	VMOVUPS      1504(DI), Y2
+	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
+	VMOVUPS      Y2, 1504(DI)
+	VPXOR        X2, X2, X2
+	VMOVUPS      Y2, 1536(DI)
+	VMOVUPS      1536(DI), Y2
+	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	VMOVUPS      Y2, 1536(DI)
 	VMOVUPS      320(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      352(SI), Y3
@@ -2249,11 +2249,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2720(DI)
+	VMOVUPS      Y7, 2784(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1536(DI)
+	VMOVUPS      Y7, 1600(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VMOVUPS      576(SI), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2273,55 +2273,55 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 4(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2720(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1536(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1504(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2784(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         1600(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1568(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VPAND        384(SI), Y0, Y2
 	VPAND        416(SI), Y0, Y3
 	VPAND        384(R8), Y0, Y4
 	VPAND        416(R8), Y0, Y5
 	VPAND        384(R9), Y0, Y6
 	VPAND        416(R9), Y0, Y7
-	VMOVUPS      Y7, 2752(DI)
+	VMOVUPS      Y7, 2816(DI)
 	VPAND        384(DX), Y0, Y7
-	VMOVUPS      Y7, 1600(DI)
+	VMOVUPS      Y7, 1664(DI)
 	VPAND        416(DX), Y0, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VMOVUPS      Y7, 1632(DI)
 	VMOVUPS      576(SI), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2341,44 +2341,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 8(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2752(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1600(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1568(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2816(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         1664(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1632(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VMOVUPS      384(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      416(SI), Y3
@@ -2401,11 +2401,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2784(DI)
+	VMOVUPS      Y7, 2848(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1664(DI)
+	VMOVUPS      Y7, 1728(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1632(DI)
+	VMOVUPS      Y7, 1696(DI)
 	VMOVUPS      576(SI), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2425,44 +2425,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 12(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2784(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1664(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1632(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2848(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         1728(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1696(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VPAND        448(SI), Y0, Y2
 	VPAND        480(SI), Y0, Y3
 	VPAND        448(R8), Y0, Y4
@@ -2474,44 +2474,44 @@ group4:
 	VPAND        576(SI), Y1, Y10
 	VPOR         Y10, Y2, Y2
 	VPBROADCASTD 16(R10), Y10
-	VMOVUPS      1248(DI), Y11
+	VMOVUPS      1312(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1248(DI)
+	VMOVUPS      Y11, 1312(DI)
 	VPAND        608(SI), Y1, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        576(R8), Y1, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        608(R8), Y1, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        576(R9), Y1, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        576(R8), Y1, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        608(R9), Y1, Y2
-	VPOR         Y2, Y7, Y2
+	VPAND        608(R8), Y1, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        576(DX), Y1, Y2
-	VPOR         Y2, Y8, Y2
+	VPAND        576(R9), Y1, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        608(DX), Y1, Y2
-	VPOR         Y2, Y9, Y2
+	VPAND        608(R9), Y1, Y2
+	VPOR         Y2, Y7, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        576(DX), Y1, Y2
+	VPOR         Y2, Y8, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        608(DX), Y1, Y2
+	VPOR         Y2, Y9, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VMOVUPS      448(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      480(SI), Y3
@@ -2534,11 +2534,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2816(DI)
+	VMOVUPS      Y7, 2880(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1728(DI)
+	VMOVUPS      Y7, 1792(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1696(DI)
+	VMOVUPS      Y7, 1760(DI)
 	VMOVUPS      576(SI), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2558,55 +2558,55 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 20(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2816(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1728(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1696(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2880(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         1792(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1760(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VPAND        512(SI), Y0, Y2
 	VPAND        544(SI), Y0, Y3
 	VPAND        512(R8), Y0, Y4
 	VPAND        544(R8), Y0, Y5
 	VPAND        512(R9), Y0, Y6
 	VPAND        544(R9), Y0, Y7
-	VMOVUPS      Y7, 2848(DI)
+	VMOVUPS      Y7, 2912(DI)
 	VPAND        512(DX), Y0, Y7
-	VMOVUPS      Y7, 1792(DI)
+	VMOVUPS      Y7, 1856(DI)
 	VPAND        544(DX), Y0, Y7
-	VMOVUPS      Y7, 1760(DI)
+	VMOVUPS      Y7, 1824(DI)
 	VMOVUPS      576(SI), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2626,44 +2626,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 24(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2848(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1792(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1760(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2912(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         1856(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1824(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
 	VMOVUPS      512(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      544(SI), Y3
@@ -2686,11 +2686,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2880(DI)
+	VMOVUPS      Y7, 2944(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1856(DI)
+	VMOVUPS      Y7, 1920(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1824(DI)
+	VMOVUPS      Y7, 1888(DI)
 	VMOVUPS      576(SI), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VMOVUPS      608(SI), Y8
@@ -2710,100 +2710,100 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 28(R10), Y7
-	VMOVUPS      1248(DI), Y15
+	VMOVUPS      1312(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1248(DI)
+	VMOVUPS      Y15, 1312(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      1280(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1312(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      1344(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      1376(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2880(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      1408(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1856(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      1440(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1824(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         2944(DI), Y2, Y2
 	VMOVUPS      1472(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 1472(DI)
-	VMOVUPS      1248(DI), Y2
+	VPAND        Y1, Y13, Y2
+	VPOR         1920(DI), Y2, Y2
+	VMOVUPS      1504(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1504(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         1888(DI), Y2, Y2
+	VMOVUPS      1536(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 1536(DI)
+	VMOVUPS      1312(DI), Y2
 	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1280(DI), Y3
+	VMOVUPS      1344(DI), Y3
 	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1312(DI), Y4
+	VMOVUPS      1376(DI), Y4
 	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1344(DI), Y5
+	VMOVUPS      1408(DI), Y5
 	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      1376(DI), Y6
+	VMOVUPS      1440(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1408(DI), Y7
+	VMOVUPS      1472(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1440(DI), Y8
+	VMOVUPS      1504(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1472(DI), Y9
+	VMOVUPS      1536(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	IMUL3Q       $+32, BX, R11
 	LEAQ         (CX)(R11*1), R12
 	VPMOVSXBD    64(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1120(DI), Y10, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VFMADD213PS  1184(DI), Y10, Y2
+	VMOVUPS      Y2, 1184(DI)
 	VPMOVSXBD    72(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y3
-	VMOVUPS      Y3, 1088(DI)
-	MOVQ         2912(DI), R13
+	VFMADD213PS  1152(DI), Y2, Y3
+	VMOVUPS      Y3, 1152(DI)
+	MOVQ         2976(DI), R13
 	ADDQ         R11, R13
 	VPMOVSXBD    64(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  1120(DI), Y2, Y4
+	VMOVUPS      Y4, 1120(DI)
 	VPMOVSXBD    72(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y5
-	VMOVUPS      Y5, 1024(DI)
-	MOVQ         1984(DI), R14
+	VFMADD213PS  1088(DI), Y2, Y5
+	VMOVUPS      Y5, 1088(DI)
+	MOVQ         2048(DI), R14
 	ADDQ         R11, R14
 	VPMOVSXBD    64(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  1056(DI), Y2, Y6
+	VMOVUPS      Y6, 1056(DI)
 	VPMOVSXBD    72(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y7
-	VMOVUPS      Y7, 960(DI)
-	MOVQ         1952(DI), R15
+	VFMADD213PS  1024(DI), Y2, Y7
+	VMOVUPS      Y7, 1024(DI)
+	MOVQ         2016(DI), R15
 	LEAQ         (R15)(R11*1), R11
 	VPMOVSXBD    64(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  992(DI), Y2, Y8
+	VMOVUPS      Y8, 992(DI)
 	VPMOVSXBD    72(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y9
-	VMOVUPS      Y9, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y9
+	VMOVUPS      Y9, 960(DI)
 	VPAND        640(SI), Y0, Y2
 	VPAND        672(SI), Y0, Y3
 	VPAND        640(R8), Y0, Y4
@@ -2811,9 +2811,9 @@ group4:
 	VPAND        640(R9), Y0, Y6
 	VPAND        672(R9), Y0, Y7
 	VPAND        640(DX), Y0, Y8
-	VMOVUPS      Y8, 2048(DI)
+	VMOVUPS      Y8, 2112(DI)
 	VPAND        672(DX), Y0, Y8
-	VMOVUPS      Y8, 2016(DI)
+	VMOVUPS      Y8, 2080(DI)
 	VMOVUPS      896(SI), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      928(SI), Y9
@@ -2843,50 +2843,50 @@ group4:
 	VPAND        Y1, Y13, Y8
 	VPOR         Y8, Y7, Y7
 	VPAND        Y1, Y14, Y8
-	VPOR         2048(DI), Y8, Y8
+	VPOR         2112(DI), Y8, Y8
 	VPAND        Y1, Y15, Y9
-	VPOR         2016(DI), Y9, Y9
+	VPOR         2080(DI), Y9, Y9
 	VPBROADCASTD 32(R10), Y10
 	VPXOR        X11, X11, X11
-	VMOVUPS      Y11, 2080(DI)
-	VMOVUPS      2080(DI), Y11
+	VMOVUPS      Y11, 2144(DI)
+	VMOVUPS      2144(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 2080(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2112(DI)
-	VMOVUPS      2112(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 2112(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2144(DI)
-	VMOVUPS      2144(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 2144(DI)
+	VMOVUPS      Y11, 2144(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 2176(DI)
 	VMOVUPS      2176(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
+	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
 	VMOVUPS      Y2, 2176(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 2208(DI)
 	VMOVUPS      2208(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
 	VMOVUPS      Y2, 2208(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 2240(DI)
 	VMOVUPS      2240(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
+	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
 	VMOVUPS      Y2, 2240(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 2272(DI)
 	VMOVUPS      2272(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
 	VMOVUPS      Y2, 2272(DI)
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 2304(DI)
 	VMOVUPS      2304(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
 	VMOVUPS      Y2, 2304(DI)
+	VPXOR        X2, X2, X2
+	VMOVUPS      Y2, 2336(DI)
+	VMOVUPS      2336(DI), Y2
+	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
+	VMOVUPS      Y2, 2336(DI)
+	VPXOR        X2, X2, X2
+	VMOVUPS      Y2, 2368(DI)
+	VMOVUPS      2368(DI), Y2
+	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
+	VMOVUPS      Y2, 2368(DI)
 	VMOVUPS      640(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      672(SI), Y3
@@ -2909,11 +2909,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2944(DI)
+	VMOVUPS      Y7, 3008(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2368(DI)
+	VMOVUPS      Y7, 2432(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2336(DI)
+	VMOVUPS      Y7, 2400(DI)
 	VMOVUPS      896(SI), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -2933,55 +2933,55 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 36(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2944(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2368(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2336(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3008(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2432(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2400(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VPAND        704(SI), Y0, Y2
 	VPAND        736(SI), Y0, Y3
 	VPAND        704(R8), Y0, Y4
 	VPAND        736(R8), Y0, Y5
 	VPAND        704(R9), Y0, Y6
 	VPAND        736(R9), Y0, Y7
-	VMOVUPS      Y7, 2976(DI)
+	VMOVUPS      Y7, 3040(DI)
 	VPAND        704(DX), Y0, Y7
-	VMOVUPS      Y7, 2432(DI)
+	VMOVUPS      Y7, 2496(DI)
 	VPAND        736(DX), Y0, Y7
-	VMOVUPS      Y7, 2400(DI)
+	VMOVUPS      Y7, 2464(DI)
 	VMOVUPS      896(SI), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -3001,44 +3001,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 40(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2976(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2432(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2400(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3040(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2496(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2464(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VMOVUPS      704(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      736(SI), Y3
@@ -3061,11 +3061,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3008(DI)
+	VMOVUPS      Y7, 3072(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2496(DI)
+	VMOVUPS      Y7, 2560(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2464(DI)
+	VMOVUPS      Y7, 2528(DI)
 	VMOVUPS      896(SI), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -3085,44 +3085,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 44(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3008(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2496(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2464(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3072(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2560(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2528(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VPAND        768(SI), Y0, Y2
 	VPAND        800(SI), Y0, Y3
 	VPAND        768(R8), Y0, Y4
@@ -3134,44 +3134,44 @@ group4:
 	VPAND        896(SI), Y1, Y10
 	VPOR         Y10, Y2, Y2
 	VPBROADCASTD 48(R10), Y10
-	VMOVUPS      2080(DI), Y11
+	VMOVUPS      2144(DI), Y11
 	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 2080(DI)
+	VMOVUPS      Y11, 2144(DI)
 	VPAND        928(SI), Y1, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        896(R8), Y1, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        928(R8), Y1, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        896(R9), Y1, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        896(R8), Y1, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        928(R9), Y1, Y2
-	VPOR         Y2, Y7, Y2
+	VPAND        928(R8), Y1, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        896(DX), Y1, Y2
-	VPOR         Y2, Y8, Y2
+	VPAND        896(R9), Y1, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        928(DX), Y1, Y2
-	VPOR         Y2, Y9, Y2
+	VPAND        928(R9), Y1, Y2
+	VPOR         Y2, Y7, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        896(DX), Y1, Y2
+	VPOR         Y2, Y8, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        928(DX), Y1, Y2
+	VPOR         Y2, Y9, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VMOVUPS      768(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      800(SI), Y3
@@ -3194,11 +3194,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3040(DI)
+	VMOVUPS      Y7, 3104(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2560(DI)
+	VMOVUPS      Y7, 2624(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2528(DI)
+	VMOVUPS      Y7, 2592(DI)
 	VMOVUPS      896(SI), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -3218,55 +3218,55 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 52(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3040(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2560(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2528(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3104(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2624(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2592(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VPAND        832(SI), Y0, Y2
 	VPAND        864(SI), Y0, Y3
 	VPAND        832(R8), Y0, Y4
 	VPAND        864(R8), Y0, Y5
 	VPAND        832(R9), Y0, Y6
 	VPAND        864(R9), Y0, Y7
-	VMOVUPS      Y7, 3072(DI)
+	VMOVUPS      Y7, 3136(DI)
 	VPAND        832(DX), Y0, Y7
-	VMOVUPS      Y7, 2624(DI)
+	VMOVUPS      Y7, 2688(DI)
 	VPAND        864(DX), Y0, Y7
-	VMOVUPS      Y7, 2592(DI)
+	VMOVUPS      Y7, 2656(DI)
 	VMOVUPS      896(SI), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -3286,44 +3286,44 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 56(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3072(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2624(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2592(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3136(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
+	VPAND        Y1, Y13, Y2
+	VPOR         2688(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2656(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
 	VMOVUPS      832(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      864(SI), Y3
@@ -3346,11 +3346,11 @@ group4:
 	VPAND        Y0, Y5, Y5
 	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3104(DI)
+	VMOVUPS      Y7, 3168(DI)
 	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2688(DI)
+	VMOVUPS      Y7, 2752(DI)
 	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2656(DI)
+	VMOVUPS      Y7, 2720(DI)
 	VMOVUPS      896(SI), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VMOVUPS      928(SI), Y8
@@ -3370,135 +3370,135 @@ group4:
 	VPAND        Y1, Y7, Y7
 	VPOR         Y7, Y2, Y2
 	VPBROADCASTD 60(R10), Y7
-	VMOVUPS      2080(DI), Y15
+	VMOVUPS      2144(DI), Y15
 	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2080(DI)
+	VMOVUPS      Y15, 2144(DI)
 	VPAND        Y1, Y8, Y2
 	VPOR         Y2, Y3, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2144(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2144(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
 	VMOVUPS      2176(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
+	VPAND        Y1, Y9, Y2
+	VPOR         Y2, Y4, Y2
 	VMOVUPS      2208(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3104(DI), Y2, Y2
+	VPAND        Y1, Y10, Y2
+	VPOR         Y2, Y5, Y2
 	VMOVUPS      2240(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2688(DI), Y2, Y2
+	VPAND        Y1, Y11, Y2
+	VPOR         Y2, Y6, Y2
 	VMOVUPS      2272(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2656(DI), Y2, Y2
+	VPAND        Y1, Y12, Y2
+	VPOR         3168(DI), Y2, Y2
 	VMOVUPS      2304(DI), Y3
 	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
 	VMOVUPS      Y3, 2304(DI)
-	VMOVUPS      2080(DI), Y2
+	VPAND        Y1, Y13, Y2
+	VPOR         2752(DI), Y2, Y2
+	VMOVUPS      2336(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2336(DI)
+	VPAND        Y1, Y14, Y2
+	VPOR         2720(DI), Y2, Y2
+	VMOVUPS      2368(DI), Y3
+	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
+	VMOVUPS      Y3, 2368(DI)
+	VMOVUPS      2144(DI), Y2
 	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      2112(DI), Y3
+	VMOVUPS      2176(DI), Y3
 	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      2144(DI), Y4
+	VMOVUPS      2208(DI), Y4
 	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      2176(DI), Y5
+	VMOVUPS      2240(DI), Y5
 	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      2208(DI), Y6
+	VMOVUPS      2272(DI), Y6
 	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      2240(DI), Y7
+	VMOVUPS      2304(DI), Y7
 	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      2272(DI), Y8
+	VMOVUPS      2336(DI), Y8
 	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      2304(DI), Y9
+	VMOVUPS      2368(DI), Y9
 	VCVTDQ2PS    Y9, Y9
 	VPMOVSXBD    80(R12), Y10
 	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1120(DI), Y10, Y2
-	VMOVUPS      Y2, 1120(DI)
+	VFMADD213PS  1184(DI), Y10, Y2
+	VMOVUPS      Y2, 1184(DI)
 	VPMOVSXBD    88(R12), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y3
-	VMOVUPS      Y3, 1088(DI)
+	VFMADD213PS  1152(DI), Y2, Y3
+	VMOVUPS      Y3, 1152(DI)
 	VPMOVSXBD    80(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  1120(DI), Y2, Y4
+	VMOVUPS      Y4, 1120(DI)
 	VPMOVSXBD    88(R13), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y5
-	VMOVUPS      Y5, 1024(DI)
+	VFMADD213PS  1088(DI), Y2, Y5
+	VMOVUPS      Y5, 1088(DI)
 	VPMOVSXBD    80(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  1056(DI), Y2, Y6
+	VMOVUPS      Y6, 1056(DI)
 	VPMOVSXBD    88(R14), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y7
-	VMOVUPS      Y7, 960(DI)
+	VFMADD213PS  1024(DI), Y2, Y7
+	VMOVUPS      Y7, 1024(DI)
 	VPMOVSXBD    80(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  992(DI), Y2, Y8
+	VMOVUPS      Y8, 992(DI)
 	VPMOVSXBD    88(R11), Y2
 	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y9
-	VMOVUPS      Y9, 896(DI)
+	VFMADD213PS  960(DI), Y2, Y9
+	VMOVUPS      Y9, 960(DI)
 	ADDQ         $+1, BX
 	CMPQ         BX, $+4
 	JLT          group4
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VPBROADCASTD 256(BX), Y2
-	VMULPS       1120(DI), Y2, Y3
+	VMULPS       1184(DI), Y2, Y3
 	VCVTPH2PS    (CX), Y4
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       1088(DI), Y2, Y3
-	VCVTPH2PS    16(CX), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         2912(DI), BX
-	VCVTPH2PS    (BX), Y4
 	VFMADD213PS  512(DI), Y4, Y3
 	VMOVUPS      Y3, 512(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         2912(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         1984(DI), BX
+	VMULPS       1152(DI), Y2, Y3
+	VCVTPH2PS    16(CX), Y4
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
+	VMULPS       1120(DI), Y2, Y3
+	MOVQ         2976(DI), BX
 	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  672(DI), Y4, Y3
-	VMOVUPS      Y3, 672(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         1984(DI), BX
+	VFMADD213PS  576(DI), Y4, Y3
+	VMOVUPS      Y3, 576(DI)
+	VMULPS       1088(DI), Y2, Y3
+	MOVQ         2976(DI), BX
 	VCVTPH2PS    16(BX), Y4
+	VFMADD213PS  704(DI), Y4, Y3
+	VMOVUPS      Y3, 704(DI)
+	VMULPS       1056(DI), Y2, Y3
+	MOVQ         2048(DI), BX
+	VCVTPH2PS    (BX), Y4
 	VFMADD213PS  736(DI), Y4, Y3
 	VMOVUPS      Y3, 736(DI)
-	VMULPS       928(DI), Y2, Y3
-	MOVQ         1952(DI), BX
+	VMULPS       1024(DI), Y2, Y3
+	MOVQ         2048(DI), BX
+	VCVTPH2PS    16(BX), Y4
+	VFMADD213PS  800(DI), Y4, Y3
+	VMOVUPS      Y3, 800(DI)
+	VMULPS       992(DI), Y2, Y3
+	MOVQ         2016(DI), BX
 	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  768(DI), Y4, Y3
-	VMOVUPS      Y3, 768(DI)
-	VMULPS       896(DI), Y2, Y2
-	MOVQ         1952(DI), BX
+	VFMADD213PS  832(DI), Y4, Y3
+	VMOVUPS      Y3, 832(DI)
+	VMULPS       960(DI), Y2, Y2
+	MOVQ         2016(DI), BX
 	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  832(DI), Y3, Y2
-	VMOVUPS      Y2, 832(DI)
+	VFMADD213PS  896(DI), Y3, Y2
+	VMOVUPS      Y2, 896(DI)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -3515,14 +3515,14 @@ min5:
 	VPMOVZXBD    192(SI), Y10
 	VCVTDQ2PS    Y10, Y10
 	IMUL3Q       $+16, BX, R8
-	MOVQ         1920(DI), R9
+	MOVQ         1984(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD 260(R8), Y11
 	VFMADD231PS  Y10, Y11, Y2
 	VPMOVZXBD    200(SI), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y3
-	MOVQ         2912(DI), R9
+	MOVQ         2976(DI), R9
 	ADDQ         DX, R9
 	VPMOVZXBD    192(R9), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3530,7 +3530,7 @@ min5:
 	VPMOVZXBD    200(R9), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y5
-	MOVQ         1984(DI), R10
+	MOVQ         2048(DI), R10
 	ADDQ         DX, R10
 	VPMOVZXBD    192(R10), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3538,7 +3538,7 @@ min5:
 	VPMOVZXBD    200(R10), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y11, Y7
-	MOVQ         1952(DI), R11
+	MOVQ         2016(DI), R11
 	LEAQ         (R11)(DX*1), DX
 	VPMOVZXBD    192(DX), Y10
 	VCVTDQ2PS    Y10, Y10
@@ -3625,88 +3625,88 @@ min5:
 	CMPQ         BX, $+2
 	JLT          min5
 	VCVTPH2PS    32(CX), Y10
-	VMULPS       864(DI), Y10, Y10
-	VFMADD213PS  448(DI), Y10, Y2
-	VMOVUPS      Y2, 448(DI)
+	VMULPS       928(DI), Y10, Y10
+	VFMADD213PS  512(DI), Y10, Y2
+	VMOVUPS      Y2, 512(DI)
 	VCVTPH2PS    48(CX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  480(DI), Y2, Y3
-	VMOVUPS      Y3, 480(DI)
-	MOVQ         2912(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  544(DI), Y2, Y3
+	VMOVUPS      Y3, 544(DI)
+	MOVQ         2976(DI), BX
 	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y2, Y4
-	VMOVUPS      Y4, 512(DI)
-	MOVQ         2912(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
+	MOVQ         2976(DI), BX
 	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y5
-	VMOVUPS      Y5, 640(DI)
-	MOVQ         1984(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y5
+	VMOVUPS      Y5, 704(DI)
+	MOVQ         2048(DI), BX
 	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  672(DI), Y2, Y6
-	VMOVUPS      Y6, 672(DI)
-	MOVQ         1984(DI), BX
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  736(DI), Y2, Y6
+	VMOVUPS      Y6, 736(DI)
+	MOVQ         2048(DI), BX
 	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  736(DI), Y2, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  800(DI), Y2, Y7
+	VMOVUPS      Y7, 800(DI)
+	MOVQ         2016(DI), BX
+	VCVTPH2PS    32(BX), Y2
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  832(DI), Y2, Y8
+	VMOVUPS      Y8, 832(DI)
+	MOVQ         2016(DI), BX
+	VCVTPH2PS    48(BX), Y2
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  896(DI), Y2, Y9
+	VMOVUPS      Y9, 896(DI)
 	MOVQ         1952(DI), BX
-	VCVTPH2PS    32(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  768(DI), Y2, Y8
-	VMOVUPS      Y8, 768(DI)
-	MOVQ         1952(DI), BX
-	VCVTPH2PS    48(BX), Y2
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  832(DI), Y2, Y9
-	VMOVUPS      Y9, 832(DI)
-	MOVQ         1888(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1888(DI)
-	MOVQ         1888(DI), BX
-	MOVQ         1216(DI), CX
+	MOVQ         BX, 1952(DI)
+	MOVQ         1952(DI), BX
+	MOVQ         1280(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), BX
-	MOVQ    320(DI), CX
+	MOVQ    448(DI), BX
+	MOVQ    384(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    352(DI), CX
+	MOVQ    416(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 32(BX)
 	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 64(BX)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 96(BX)
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, 128(BX)
 	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 800(DI), Y2
 	VMOVUPS Y2, 160(BX)
-	VMOVUPS 768(DI), Y2
-	VMOVUPS Y2, 192(BX)
 	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 896(DI), Y2
 	VMOVUPS Y2, 224(BX)
-	MOVQ    384(DI), BX
+	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 384(DI)
-	MOVQ    384(DI), BX
-	MOVQ    704(DI), CX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    768(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), BX
+	MOVQ 320(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	MOVQ 192(DI), CX
+	MOVQ BX, 320(DI)
+	MOVQ 320(DI), BX
+	MOVQ 256(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -3714,11 +3714,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q5_k_avxvnni_16x2p2: min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3727,58 +3727,58 @@ TEXT ·matmul_q5_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 384(DI)
+	VMOVUPS      Y2, 448(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 416(DI)
+	VMOVUPS Y4, 480(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 448(DI)
+	VMOVUPS Y4, 512(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3977,11 +3977,11 @@ group4:
 	VFMADD231PS  Y5, Y4, Y3
 	VPBROADCASTD 548(R12), Y4
 	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  416(DI), Y9, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y9, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X4, X4, X4
 	VPXOR        X5, X5, X5
@@ -4039,15 +4039,15 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y8
-	VMULPS       384(DI), Y8, Y8
+	VMULPS       448(DI), Y8, Y8
 	VFMADD231PS  Y8, Y4, Y2
-	VFMADD213PS  416(DI), Y8, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y8, Y6
+	VMOVUPS      Y6, 480(DI)
 	VCVTPH2PS    48(R11), Y4
-	VMULPS       384(DI), Y4, Y4
+	VMULPS       448(DI), Y4, Y4
 	VFMADD231PS  Y4, Y5, Y3
-	VFMADD213PS  448(DI), Y4, Y7
-	VMOVUPS      Y7, 448(DI)
+	VFMADD213PS  512(DI), Y4, Y7
+	VMOVUPS      Y7, 512(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -4055,32 +4055,32 @@ min5:
 block3_end:
 	IMUL3Q  $+2, R8, R9
 	MOVQ    R9, R10
-	MOVQ    352(DI), R11
+	MOVQ    416(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
 	VMOVUPS Y2, (R10)
 	VMOVUPS Y3, 32(R10)
 	ADDQ    $+1, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4088,11 +4088,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q5_k_avxvnni_16x3p2: min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -4101,68 +4101,68 @@ TEXT ·matmul_q5_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMOVUPS      Y2, 416(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	LEAQ         2(CX), DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         320(DI), DX
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 448(DI)
+	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4179,9 +4179,9 @@ block3:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 640(DI)
+	VMOVUPS Y6, 704(DI)
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 608(DI)
+	VMOVUPS Y6, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -4377,40 +4377,40 @@ group4:
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y7, Y2
 	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  640(DI), Y12, Y11
-	VMOVUPS      Y11, 640(DI)
+	VFMADD213PS  704(DI), Y12, Y11
+	VMOVUPS      Y11, 704(DI)
 	VPMOVSXBD    72(R14), Y7
 	VCVTDQ2PS    Y7, Y7
 	VFMADD231PS  Y7, Y8, Y3
 	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  608(DI), Y7, Y6
-	VMOVUPS      Y6, 608(DI)
+	VFMADD213PS  672(DI), Y7, Y6
+	VMOVUPS      Y6, 672(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y6
 	VMULPS       Y6, Y2, Y2
 	VCVTPH2PS    (R11), Y7
-	VFMADD213PS  544(DI), Y7, Y2
-	VMOVUPS      Y2, 544(DI)
+	VFMADD213PS  608(DI), Y7, Y2
+	VMOVUPS      Y2, 608(DI)
 	VMULPS       Y6, Y3, Y2
 	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 548(R12), Y2
 	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  480(DI), Y7, Y4
-	VMOVUPS      Y4, 480(DI)
+	VFMADD213PS  544(DI), Y7, Y4
+	VMOVUPS      Y4, 544(DI)
 	VMULPS       Y2, Y5, Y2
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
 	VPBROADCASTD 840(R12), Y2
-	VMULPS       640(DI), Y2, Y4
-	VFMADD213PS  384(DI), Y7, Y4
-	VMOVUPS      Y4, 384(DI)
-	VMULPS       608(DI), Y2, Y2
-	VFMADD213PS  416(DI), Y3, Y2
-	VMOVUPS      Y2, 416(DI)
+	VMULPS       704(DI), Y2, Y4
+	VFMADD213PS  448(DI), Y7, Y4
+	VMOVUPS      Y4, 448(DI)
+	VMULPS       672(DI), Y2, Y2
+	VFMADD213PS  480(DI), Y3, Y2
+	VMOVUPS      Y2, 480(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
@@ -4482,21 +4482,21 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y8
-	VMULPS       352(DI), Y8, Y8
-	VFMADD213PS  544(DI), Y8, Y2
-	VMOVUPS      Y2, 544(DI)
-	VFMADD213PS  480(DI), Y8, Y4
-	VMOVUPS      Y4, 480(DI)
-	VFMADD213PS  384(DI), Y8, Y6
-	VMOVUPS      Y6, 384(DI)
+	VMULPS       416(DI), Y8, Y8
+	VFMADD213PS  608(DI), Y8, Y2
+	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  544(DI), Y8, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y8, Y6
+	VMOVUPS      Y6, 448(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       352(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y3
-	VMOVUPS      Y3, 576(DI)
-	VFMADD213PS  512(DI), Y2, Y5
-	VMOVUPS      Y5, 512(DI)
-	VFMADD213PS  416(DI), Y2, Y7
-	VMOVUPS      Y7, 416(DI)
+	VMULPS       416(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y2, Y3
+	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  576(DI), Y2, Y5
+	VMOVUPS      Y5, 576(DI)
+	VFMADD213PS  480(DI), Y2, Y7
+	VMOVUPS      Y7, 480(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -4504,7 +4504,16 @@ min5:
 block3_end:
 	IMUL3Q  $+3, R8, R9
 	MOVQ    R9, R10
-	MOVQ    448(DI), R11
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    512(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -4512,35 +4521,26 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    448(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R10)
 	ADDQ    $+2, R9
-	MOVQ    448(DI), R10
+	MOVQ    512(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4548,11 +4548,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q5_k_avxvnni_16x4p2: min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -4561,68 +4561,68 @@ TEXT ·matmul_q5_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
+	MOVQ         DX, 480(DI)
+	MOVQ         480(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 480(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   480(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    384(DI), R10
+	MOVQ    448(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 384(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
+	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4637,6 +4637,10 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 896(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 864(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 832(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 800(DI)
@@ -4644,10 +4648,6 @@ block3:
 	VMOVUPS Y4, 768(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 736(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -4870,54 +4870,54 @@ group4:
 	VPMOVSXBD    64(R14), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  832(DI), Y12, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y9
-	VMOVUPS      Y9, 768(DI)
-	VFMADD213PS  704(DI), Y12, Y11
-	VMOVUPS      Y11, 704(DI)
+	VFMADD213PS  896(DI), Y12, Y7
+	VMOVUPS      Y7, 896(DI)
+	VFMADD213PS  832(DI), Y12, Y9
+	VMOVUPS      Y9, 832(DI)
+	VFMADD213PS  768(DI), Y12, Y11
+	VMOVUPS      Y11, 768(DI)
 	VPMOVSXBD    72(R14), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  800(DI), Y5, Y8
-	VMOVUPS      Y8, 800(DI)
-	VFMADD213PS  736(DI), Y5, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y5, Y4
-	VMOVUPS      Y4, 672(DI)
+	VFMADD213PS  864(DI), Y5, Y8
+	VMOVUPS      Y8, 864(DI)
+	VFMADD213PS  800(DI), Y5, Y10
+	VMOVUPS      Y10, 800(DI)
+	VFMADD213PS  736(DI), Y5, Y4
+	VMOVUPS      Y4, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  608(DI), Y5, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y5, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	VPBROADCASTD 548(R12), Y2
+	VMULPS       896(DI), Y2, Y4
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       864(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
+	VPBROADCASTD 840(R12), Y2
 	VMULPS       832(DI), Y2, Y4
 	VFMADD213PS  512(DI), Y5, Y4
 	VMOVUPS      Y4, 512(DI)
 	VMULPS       800(DI), Y2, Y2
 	VFMADD213PS  544(DI), Y3, Y2
 	VMOVUPS      Y2, 544(DI)
-	VPBROADCASTD 840(R12), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
 	VPBROADCASTD 1132(R12), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  320(DI), Y5, Y4
-	VMOVUPS      Y4, 320(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  352(DI), Y3, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMULPS       768(DI), Y2, Y4
+	VFMADD213PS  384(DI), Y5, Y4
+	VMOVUPS      Y4, 384(DI)
+	VMULPS       736(DI), Y2, Y2
+	VFMADD213PS  416(DI), Y3, Y2
+	VMOVUPS      Y2, 416(DI)
 	PREFETCHT0   2048(R11)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
@@ -5003,25 +5003,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y10
-	VMULPS       288(DI), Y10, Y10
-	VFMADD213PS  608(DI), Y10, Y2
-	VMOVUPS      Y2, 608(DI)
-	VFMADD213PS  512(DI), Y10, Y4
-	VMOVUPS      Y4, 512(DI)
-	VFMADD213PS  448(DI), Y10, Y6
-	VMOVUPS      Y6, 448(DI)
-	VFMADD213PS  320(DI), Y10, Y8
-	VMOVUPS      Y8, 320(DI)
+	VMULPS       352(DI), Y10, Y10
+	VFMADD213PS  672(DI), Y10, Y2
+	VMOVUPS      Y2, 672(DI)
+	VFMADD213PS  576(DI), Y10, Y4
+	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  512(DI), Y10, Y6
+	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  384(DI), Y10, Y8
+	VMOVUPS      Y8, 384(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       288(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y3
-	VMOVUPS      Y3, 640(DI)
-	VFMADD213PS  544(DI), Y2, Y5
-	VMOVUPS      Y5, 544(DI)
-	VFMADD213PS  480(DI), Y2, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  352(DI), Y2, Y9
-	VMOVUPS      Y9, 352(DI)
+	VMULPS       352(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y3
+	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
+	VFMADD213PS  544(DI), Y2, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  416(DI), Y2, Y9
+	VMOVUPS      Y9, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -5029,16 +5029,25 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    640(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -5046,35 +5055,26 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    576(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    576(DI), R10
+	MOVQ    640(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -5082,11 +5082,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q5_k_avxvnni_16x4: min: unroll(4); row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q5_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -5095,68 +5095,68 @@ TEXT ·matmul_q5_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
+	MOVQ         DX, 480(DI)
+	MOVQ         480(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 480(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   480(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
-	MOVQ    384(DI), R10
+	MOVQ    448(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
+	VMOVUPS Y2, 384(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
+	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -5171,6 +5171,10 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 896(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 864(DI)
+	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 832(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 800(DI)
@@ -5178,10 +5182,6 @@ block3:
 	VMOVUPS Y4, 768(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 736(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -5398,54 +5398,54 @@ group4:
 	VPMOVSXBD    64(R14), Y12
 	VCVTDQ2PS    Y12, Y12
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  832(DI), Y12, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y9
-	VMOVUPS      Y9, 768(DI)
-	VFMADD213PS  704(DI), Y12, Y11
-	VMOVUPS      Y11, 704(DI)
+	VFMADD213PS  896(DI), Y12, Y7
+	VMOVUPS      Y7, 896(DI)
+	VFMADD213PS  832(DI), Y12, Y9
+	VMOVUPS      Y9, 832(DI)
+	VFMADD213PS  768(DI), Y12, Y11
+	VMOVUPS      Y11, 768(DI)
 	VPMOVSXBD    72(R14), Y5
 	VCVTDQ2PS    Y5, Y5
 	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  800(DI), Y5, Y8
-	VMOVUPS      Y8, 800(DI)
-	VFMADD213PS  736(DI), Y5, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y5, Y4
-	VMOVUPS      Y4, 672(DI)
+	VFMADD213PS  864(DI), Y5, Y8
+	VMOVUPS      Y8, 864(DI)
+	VFMADD213PS  800(DI), Y5, Y10
+	VMOVUPS      Y10, 800(DI)
+	VFMADD213PS  736(DI), Y5, Y4
+	VMOVUPS      Y4, 736(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y4
 	VMULPS       Y4, Y2, Y2
 	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  608(DI), Y5, Y2
-	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  672(DI), Y5, Y2
+	VMOVUPS      Y2, 672(DI)
 	VMULPS       Y4, Y3, Y2
 	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
 	VPBROADCASTD 548(R12), Y2
+	VMULPS       896(DI), Y2, Y4
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       864(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
+	VPBROADCASTD 840(R12), Y2
 	VMULPS       832(DI), Y2, Y4
 	VFMADD213PS  512(DI), Y5, Y4
 	VMOVUPS      Y4, 512(DI)
 	VMULPS       800(DI), Y2, Y2
 	VFMADD213PS  544(DI), Y3, Y2
 	VMOVUPS      Y2, 544(DI)
-	VPBROADCASTD 840(R12), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
 	VPBROADCASTD 1132(R12), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  320(DI), Y5, Y4
-	VMOVUPS      Y4, 320(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  352(DI), Y3, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMULPS       768(DI), Y2, Y4
+	VFMADD213PS  384(DI), Y5, Y4
+	VMOVUPS      Y4, 384(DI)
+	VMULPS       736(DI), Y2, Y2
+	VFMADD213PS  416(DI), Y3, Y2
+	VMOVUPS      Y2, 416(DI)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -5529,25 +5529,25 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y10
-	VMULPS       288(DI), Y10, Y10
-	VFMADD213PS  608(DI), Y10, Y2
-	VMOVUPS      Y2, 608(DI)
-	VFMADD213PS  512(DI), Y10, Y4
-	VMOVUPS      Y4, 512(DI)
-	VFMADD213PS  448(DI), Y10, Y6
-	VMOVUPS      Y6, 448(DI)
-	VFMADD213PS  320(DI), Y10, Y8
-	VMOVUPS      Y8, 320(DI)
+	VMULPS       352(DI), Y10, Y10
+	VFMADD213PS  672(DI), Y10, Y2
+	VMOVUPS      Y2, 672(DI)
+	VFMADD213PS  576(DI), Y10, Y4
+	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  512(DI), Y10, Y6
+	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  384(DI), Y10, Y8
+	VMOVUPS      Y8, 384(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       288(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y3
-	VMOVUPS      Y3, 640(DI)
-	VFMADD213PS  544(DI), Y2, Y5
-	VMOVUPS      Y5, 544(DI)
-	VFMADD213PS  480(DI), Y2, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  352(DI), Y2, Y9
-	VMOVUPS      Y9, 352(DI)
+	VMULPS       352(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y3
+	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
+	VFMADD213PS  544(DI), Y2, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  416(DI), Y2, Y9
+	VMOVUPS      Y9, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -5555,16 +5555,25 @@ min5:
 block3_end:
 	IMUL3Q  $+4, R8, R9
 	MOVQ    R9, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 704(DI), Y2
 	VMOVUPS Y2, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    640(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -5572,35 +5581,26 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    576(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 32(R10)
 	ADDQ    $+3, R9
-	MOVQ    576(DI), R10
+	MOVQ    640(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    480(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -5608,11 +5608,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q5_k_avxvnni_16x5: min: unroll(4); row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q5_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -5621,64 +5621,68 @@ TEXT ·matmul_q5_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 288(DI)
+	VMOVUPS      Y2, 352(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 768(DI)
 	LEAQ         4(CX), DX
 	MOVQ         $+3435973837, SI
-	MOVQ         SI, 544(DI)
-	MOVQ         544(DI), SI
+	MOVQ         SI, 608(DI)
+	MOVQ         608(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 544(DI)
-	MOVQ         544(DI), DX
+	MOVQ         SI, 608(DI)
+	MOVQ         608(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 544(DI)
+	MOVQ         DX, 608(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         224(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   544(DI), R9
+	MOVQ   608(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
-	MOVQ    512(DI), R10
+	MOVQ    576(DI), R10
 	LEAQ    (R10)(R9*1), R9
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 736(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
+	VMOVUPS Y2, 512(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
@@ -5687,10 +5691,6 @@ token2:
 	VMOVUPS Y2, 384(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -5702,6 +5702,10 @@ block3:
 	IMULQ   CX, R12
 	IMUL3Q  $+292, R12, R12
 	LEAQ    (R9)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1088(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1056(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 1024(DI)
 	VPXOR   X2, X2, X2
@@ -5718,10 +5722,6 @@ block3:
 	VMOVUPS Y2, 832(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 768(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
 	MOVQ    $+0, R13
 
 group4:
@@ -5965,68 +5965,68 @@ group4:
 	LEAQ         (R11)(R14*1), R14
 	VPMOVSXBD    64(R14), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1024(DI), Y12, Y3
-	VMOVUPS      Y3, 1024(DI)
-	VFMADD213PS  960(DI), Y12, Y5
-	VMOVUPS      Y5, 960(DI)
-	VFMADD213PS  896(DI), Y12, Y7
-	VMOVUPS      Y7, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y9
-	VMOVUPS      Y9, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y11
-	VMOVUPS      Y11, 768(DI)
+	VFMADD213PS  1088(DI), Y12, Y3
+	VMOVUPS      Y3, 1088(DI)
+	VFMADD213PS  1024(DI), Y12, Y5
+	VMOVUPS      Y5, 1024(DI)
+	VFMADD213PS  960(DI), Y12, Y7
+	VMOVUPS      Y7, 960(DI)
+	VFMADD213PS  896(DI), Y12, Y9
+	VMOVUPS      Y9, 896(DI)
+	VFMADD213PS  832(DI), Y12, Y11
+	VMOVUPS      Y11, 832(DI)
 	VPMOVSXBD    72(R14), Y3
 	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  992(DI), Y3, Y4
-	VMOVUPS      Y4, 992(DI)
-	VFMADD213PS  928(DI), Y3, Y6
-	VMOVUPS      Y6, 928(DI)
-	VFMADD213PS  864(DI), Y3, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y3, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  736(DI), Y3, Y2
-	VMOVUPS      Y2, 736(DI)
+	VFMADD213PS  1056(DI), Y3, Y4
+	VMOVUPS      Y4, 1056(DI)
+	VFMADD213PS  992(DI), Y3, Y6
+	VMOVUPS      Y6, 992(DI)
+	VFMADD213PS  928(DI), Y3, Y8
+	VMOVUPS      Y8, 928(DI)
+	VFMADD213PS  864(DI), Y3, Y10
+	VMOVUPS      Y10, 864(DI)
+	VFMADD213PS  800(DI), Y3, Y2
+	VMOVUPS      Y2, 800(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
 	VPBROADCASTD 256(R12), Y2
-	VMULPS       1024(DI), Y2, Y3
+	VMULPS       1088(DI), Y2, Y3
 	VCVTPH2PS    (R11), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VMULPS       992(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y4, Y3
+	VMOVUPS      Y3, 704(DI)
+	VMULPS       1056(DI), Y2, Y2
 	VCVTPH2PS    16(R11), Y3
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
+	VPBROADCASTD 548(R12), Y2
+	VMULPS       1024(DI), Y2, Y5
+	VFMADD213PS  640(DI), Y4, Y5
+	VMOVUPS      Y5, 640(DI)
+	VMULPS       992(DI), Y2, Y2
 	VFMADD213PS  672(DI), Y3, Y2
 	VMOVUPS      Y2, 672(DI)
-	VPBROADCASTD 548(R12), Y2
-	VMULPS       960(DI), Y2, Y5
-	VFMADD213PS  576(DI), Y4, Y5
-	VMOVUPS      Y5, 576(DI)
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
 	VPBROADCASTD 840(R12), Y2
+	VMULPS       960(DI), Y2, Y5
+	VFMADD213PS  512(DI), Y4, Y5
+	VMOVUPS      Y5, 512(DI)
+	VMULPS       928(DI), Y2, Y2
+	VFMADD213PS  544(DI), Y3, Y2
+	VMOVUPS      Y2, 544(DI)
+	VPBROADCASTD 1132(R12), Y2
 	VMULPS       896(DI), Y2, Y5
 	VFMADD213PS  448(DI), Y4, Y5
 	VMOVUPS      Y5, 448(DI)
 	VMULPS       864(DI), Y2, Y2
 	VFMADD213PS  480(DI), Y3, Y2
 	VMOVUPS      Y2, 480(DI)
-	VPBROADCASTD 1132(R12), Y2
+	VPBROADCASTD 1424(R12), Y2
 	VMULPS       832(DI), Y2, Y5
 	VFMADD213PS  384(DI), Y4, Y5
 	VMOVUPS      Y5, 384(DI)
 	VMULPS       800(DI), Y2, Y2
 	VFMADD213PS  416(DI), Y3, Y2
 	VMOVUPS      Y2, 416(DI)
-	VPBROADCASTD 1424(R12), Y2
-	VMULPS       768(DI), Y2, Y5
-	VFMADD213PS  320(DI), Y4, Y5
-	VMOVUPS      Y5, 320(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  352(DI), Y3, Y2
-	VMOVUPS      Y2, 352(DI)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
@@ -6124,29 +6124,29 @@ min5:
 	CMPQ         R13, $+2
 	JLT          min5
 	VCVTPH2PS    32(R11), Y12
-	VMULPS       288(DI), Y12, Y12
-	VFMADD213PS  640(DI), Y12, Y2
-	VMOVUPS      Y2, 640(DI)
-	VFMADD213PS  576(DI), Y12, Y4
-	VMOVUPS      Y4, 576(DI)
-	VFMADD213PS  448(DI), Y12, Y6
-	VMOVUPS      Y6, 448(DI)
-	VFMADD213PS  384(DI), Y12, Y8
-	VMOVUPS      Y8, 384(DI)
-	VFMADD213PS  320(DI), Y12, Y10
-	VMOVUPS      Y10, 320(DI)
+	VMULPS       352(DI), Y12, Y12
+	VFMADD213PS  704(DI), Y12, Y2
+	VMOVUPS      Y2, 704(DI)
+	VFMADD213PS  640(DI), Y12, Y4
+	VMOVUPS      Y4, 640(DI)
+	VFMADD213PS  512(DI), Y12, Y6
+	VMOVUPS      Y6, 512(DI)
+	VFMADD213PS  448(DI), Y12, Y8
+	VMOVUPS      Y8, 448(DI)
+	VFMADD213PS  384(DI), Y12, Y10
+	VMOVUPS      Y10, 384(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       288(DI), Y2, Y2
-	VFMADD213PS  672(DI), Y2, Y3
-	VMOVUPS      Y3, 672(DI)
-	VFMADD213PS  608(DI), Y2, Y5
-	VMOVUPS      Y5, 608(DI)
-	VFMADD213PS  480(DI), Y2, Y7
-	VMOVUPS      Y7, 480(DI)
-	VFMADD213PS  416(DI), Y2, Y9
-	VMOVUPS      Y9, 416(DI)
-	VFMADD213PS  352(DI), Y2, Y11
-	VMOVUPS      Y11, 352(DI)
+	VMULPS       352(DI), Y2, Y2
+	VFMADD213PS  736(DI), Y2, Y3
+	VMOVUPS      Y3, 736(DI)
+	VFMADD213PS  672(DI), Y2, Y5
+	VMOVUPS      Y5, 672(DI)
+	VFMADD213PS  544(DI), Y2, Y7
+	VMOVUPS      Y7, 544(DI)
+	VFMADD213PS  480(DI), Y2, Y9
+	VMOVUPS      Y9, 480(DI)
+	VFMADD213PS  416(DI), Y2, Y11
+	VMOVUPS      Y11, 416(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
@@ -6154,7 +6154,16 @@ min5:
 block3_end:
 	IMUL3Q  $+5, R8, R9
 	MOVQ    R9, R10
-	MOVQ    704(DI), R11
+	MOVQ    768(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    768(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -6162,17 +6171,17 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    704(DI), R11
+	LEAQ    2(R9), R10
+	MOVQ    768(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    704(DI), R11
+	LEAQ    3(R9), R10
+	MOVQ    768(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
@@ -6180,35 +6189,26 @@ block3_end:
 	VMOVUPS Y2, (R10)
 	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	LEAQ    3(R9), R10
-	MOVQ    704(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, 32(R10)
 	ADDQ    $+4, R9
-	MOVQ    704(DI), R10
+	MOVQ    768(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    544(DI), R9
+	MOVQ    608(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 224(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

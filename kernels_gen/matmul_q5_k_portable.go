@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q5_k_portable_1x1: column: unroll(4)
+// matmul_q5_k_portable_1x1: loops
 func matmul_q5_k_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q5_k_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v18 := int32(0); v18 < v0; v18++ { // row
 		v19 := int32(uint32(v18) / uint32(int32(16)))
 		v20 := v19 * v2
@@ -319,7 +319,7 @@ func matmul_q5_k_portable_1x1(args *abi.Args) {
 			}
 			v35 := v34
 			_ = v35
-			v315 := v30 * v3
+			v315 := v30 * v6
 			v316 := v315 * int32(4)
 			v317 := v28 + v316
 			*(*float32)(unsafe.Add(outPtr, int(v317))) = v35
@@ -327,7 +327,7 @@ func matmul_q5_k_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q5_k_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q5_k_portable_1x4: token: tile(4)
 func matmul_q5_k_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -335,7 +335,7 @@ func matmul_q5_k_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v17 := v1 + int32(3)
 	v18 := int32(uint32(v17) / uint32(int32(4)))
 	for v21 := int32(0); v21 < v0; v21++ { // row
@@ -953,10 +953,10 @@ func matmul_q5_k_portable_1x4(args *abi.Args) {
 			}
 			v45, v46, v47, v48 := v41, v42, v43, v44
 			_, _, _, _ = v45, v46, v47, v48
-			v649 := v34 * v3
-			v650 := v35 * v3
-			v651 := v36 * v3
-			v652 := v37 * v3
+			v649 := v34 * v6
+			v650 := v35 * v6
+			v651 := v36 * v6
+			v652 := v37 * v6
 			v653 := v649 * int32(4)
 			v654 := v650 * int32(4)
 			v655 := v651 * int32(4)

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_sdot_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q5_k_sdot_16x1p2: group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -15,37 +15,37 @@ TEXT ·matmul_q5_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -55,7 +55,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -823,28 +823,28 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q5_k_sdot_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q5_k_sdot_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -852,82 +852,82 @@ TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900f004 // str x4, [x0, #480]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9011004 // str x4, [x0, #544]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf900c005 // str x5, [x0, #384]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900e805 // str x5, [x0, #464]
+	WORD $0xf9010805 // str x5, [x0, #528]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xf9410805 // ldr x5, [x0, #528]
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -936,7 +936,7 @@ token2:
 block3:
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0xf9411008 // ldr x8, [x0, #544]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0x9b037cc9 // mul x9, x6, x3
@@ -950,9 +950,9 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xd280000a // movz x10, #0
 
 group4:
@@ -1516,16 +1516,16 @@ group4:
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d808009 // str q9, [x0, #512]
 	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e28cdc9 // fmla v9.4s, v14.4s, v8.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d807c09 // str q9, [x0, #496]
 	WORD $0xf9834180 // prfm pldl1keep, [x12, #1664]
 	WORD $0xf9834160 // prfm pldl1keep, [x11, #1664]
 	WORD $0x3dc0a188 // ldr q8, [x12, #640]
@@ -2074,16 +2074,16 @@ group4:
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d808009 // str q9, [x0, #512]
 	WORD $0xbd405dc8 // ldr s8, [x14, #92]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e28cdc9 // fmla v9.4s, v14.4s, v8.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d807c09 // str q9, [x0, #496]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb01015f // cmp x10, x1
@@ -2093,53 +2093,53 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400109 // ldr d9, [x8, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400503 // ldr d3, [x8, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4e23cc49 // fmla v9.4s, v2.4s, v3.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d806c09 // str q9, [x0, #432]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400903 // ldr d3, [x8, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d03 // ldr d3, [x8, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d807404 // str q4, [x0, #464]
 	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
 	WORD $0xfd4000e3 // ldr d3, [x7, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x6e28dce2 // fmul v2.4s, v7.4s, v8.4s
-	WORD $0xfd4004e3 // ldr d3, [x7, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd4008e3 // ldr d3, [x7, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd400ce3 // ldr d3, [x7, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x6e28dce2 // fmul v2.4s, v7.4s, v8.4s
+	WORD $0xfd4004e3 // ldr d3, [x7, #8]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0xfd4008e3 // ldr d3, [x7, #16]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x3d805c04 // str q4, [x0, #368]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0xfd400ce3 // ldr d3, [x7, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
 	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2336,114 +2336,114 @@ min5:
 	BLT min5
 	WORD $0xfd40110a // ldr d10, [x8, #32]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0xfd401502 // ldr d2, [x8, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3d806c0a // str q10, [x0, #432]
 	WORD $0xfd401902 // ldr d2, [x8, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0xfd401d02 // ldr d2, [x8, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0xfd4010e2 // ldr d2, [x7, #32]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0xfd4014e2 // ldr d2, [x7, #40]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0xfd4018e2 // ldr d2, [x7, #48]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0xfd401ce2 // ldr d2, [x7, #56]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xfd4014e2 // ldr d2, [x7, #40]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0xfd4018e2 // ldr d2, [x7, #48]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0xfd401ce2 // ldr d2, [x7, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0200df // cmp x6, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940e805 // ldr x5, [x0, #464]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
 	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8008c2 // str q2, [x6, #32]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d800cc2 // str q2, [x6, #48]
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d8004a2 // str q2, [x5, #16]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d8008a2 // str q2, [x5, #32]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xf9410805 // ldr x5, [x0, #528]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900e805 // str x5, [x0, #464]
-	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xf9010805 // str x5, [x0, #528]
+	WORD $0xf9410805 // ldr x5, [x0, #528]
 	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q5_k_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q5_k_sdot_16x2p2: min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -2452,14 +2452,14 @@ TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -2468,25 +2468,25 @@ TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2496,16 +2496,16 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940880a // ldr x10, [x0, #272]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3d804c06 // str q6, [x0, #304]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000a // movz x10, #0
@@ -2911,13 +2911,13 @@ group4:
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	WORD $0x3d803c10 // str q16, [x0, #240]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x6e28ddac // fmul v12.4s, v13.4s, v8.4s
-	WORD $0x3dc0400d // ldr q13, [x0, #256]
+	WORD $0x3dc0500d // ldr q13, [x0, #320]
 	WORD $0x4e29cd8d // fmla v13.4s, v12.4s, v9.4s
-	WORD $0x3d80400d // str q13, [x0, #256]
+	WORD $0x3d80500d // str q13, [x0, #320]
 	WORD $0x6e28ddc9 // fmul v9.4s, v14.4s, v8.4s
 	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
@@ -3059,29 +3059,29 @@ min5:
 	BLT min5
 	WORD $0xfd401170 // ldr d16, [x11, #32]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3dc03811 // ldr q17, [x0, #224]
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
 	WORD $0x4e30cd02 // fmla v2.4s, v8.4s, v16.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0xfd401568 // ldr d8, [x11, #40]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
-	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0xfd401968 // ldr d8, [x11, #48]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc03809 // ldr q9, [x0, #224]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
 	WORD $0xfd401d68 // ldr d8, [x11, #56]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc03809 // ldr q9, [x0, #224]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 	WORD $0x4e28cde7 // fmla v7.4s, v15.4s, v8.4s
@@ -3105,9 +3105,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3d800926 // str q6, [x9, #32]
 	WORD $0x3d800d27 // str q7, [x9, #48]
@@ -3116,22 +3116,22 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q5_k_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q5_k_sdot_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -3140,14 +3140,14 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d802c02 // str q2, [x0, #176]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -3156,25 +3156,25 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3184,12 +3184,20 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0xf940e00a // ldr x10, [x0, #448]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -3199,25 +3207,17 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -3238,6 +3238,14 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d80a008 // str q8, [x0, #640]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809c08 // str q8, [x0, #624]
@@ -3249,14 +3257,6 @@ block3:
 	WORD $0x3d809008 // str q8, [x0, #576]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d808c08 // str q8, [x0, #560]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d808808 // str q8, [x0, #544]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d808408 // str q8, [x0, #528]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d808008 // str q8, [x0, #512]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -3708,52 +3708,52 @@ group4:
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38cd62 // fmla v2.4s, v11.4s, v24.4s
 	WORD $0x4e38cde6 // fmla v6.4s, v15.4s, v24.4s
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3d80a80b // str q11, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3d80980b // str q11, [x0, #608]
 	WORD $0xbd4045cb // ldr s11, [x14, #68]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
 	WORD $0x4e2bce07 // fmla v7.4s, v16.4s, v11.4s
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
 	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3d80a40c // str q12, [x0, #656]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x3d80940c // str q12, [x0, #592]
 	WORD $0xbd4049c8 // ldr s8, [x14, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cda4 // fmla v4.4s, v13.4s, v8.4s
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
 	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
+	WORD $0x3d80b00b // str q11, [x0, #704]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
 	WORD $0x3d80a00b // str q11, [x0, #640]
 	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d80900b // str q11, [x0, #576]
 	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc5 // fmla v5.4s, v14.4s, v8.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
 	WORD $0x4e28ce49 // fmla v9.4s, v18.4s, v8.4s
+	WORD $0x3d80ac09 // str q9, [x0, #688]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
 	WORD $0x3d809c09 // str q9, [x0, #624]
 	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x3d808c09 // str q9, [x0, #560]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -3763,91 +3763,91 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3d807c0a // str q10, [x0, #496]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0x3d80800a // str q10, [x0, #512]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x3d80840a // str q10, [x0, #528]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x3d808808 // str q8, [x0, #544]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d806808 // str q8, [x0, #416]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc08806 // ldr q6, [x0, #544]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03407 // ldr q7, [x0, #208]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d803407 // str q7, [x0, #208]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -4041,68 +4041,68 @@ min5:
 	BLT min5
 	WORD $0xfd401172 // ldr d18, [x11, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc02c13 // ldr q19, [x0, #176]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x3dc07c13 // ldr q19, [x0, #496]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d806c13 // str q19, [x0, #432]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d807c13 // str q19, [x0, #496]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
-	WORD $0x3d803002 // str q2, [x0, #192]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc02c06 // ldr q6, [x0, #176]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3d808006 // str q6, [x0, #512]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc02c03 // ldr q3, [x0, #176]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc02c03 // ldr q3, [x0, #176]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -4114,15 +4114,28 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -4131,46 +4144,33 @@ block3_end:
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -2,95 +2,95 @@
 
 #include "textflag.h"
 
-// matmul_q6_k_avx512_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q6_k_avx512_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 1088(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   512(DI), BX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
 	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   192(DI), CX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1024(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   $+0, BX
+	MOVQ   BX, 960(DI)
+	MOVQ   512(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 704(DI)
+	MOVQ   256(DI), CX
+	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 768(DI)
-	MOVQ   1024(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 832(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   768(DI), BX
+	MOVQ   832(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   512(DI), CX
+	MOVQ   576(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, CX
-	MOVQ   960(DI), DX
+	MOVQ   1024(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, CX, DX
-	MOVQ   832(DI), SI
+	MOVQ   896(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   960(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -289,35 +289,35 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1024(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), BX
-	MOVQ    576(DI), CX
+	MOVQ    832(DI), BX
+	MOVQ    640(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z3, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    768(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z4, (BX)
-	MOVQ    768(DI), BX
+	MOVQ    832(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 768(DI)
-	MOVQ    768(DI), BX
-	MOVQ    1024(DI), CX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -325,57 +325,57 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q6_k_avx512_16x1p2: group: unroll(2); row: lanes(16); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+3360, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R8
@@ -497,26 +497,26 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -524,57 +524,57 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+// matmul_q6_k_avx512_16x1: group: unroll(2); row: lanes(16)
 TEXT ·matmul_q6_k_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+3360, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
-	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R8
@@ -686,26 +686,26 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
-	MOVQ    512(DI), R8
+	MOVQ    704(DI), SI
+	MOVQ    576(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), DX
+	MOVQ 448(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -713,137 +713,134 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q6_k_avx512_64x1p1: group: unroll(2); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q6_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1600(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+3, BX, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1472(DI)
+	MOVQ         BX, 1536(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 832(DI)
+	MOVQ         640(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         512(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 384(DI)
-	MOVQ         576(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         512(DI), CX
+	MOVQ         640(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         576(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         576(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 512(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         640(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   896(DI), BX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   576(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   192(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   640(DI), BX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
 	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1536(DI), CX
+	MOVQ   1600(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   832(DI), BX
+	MOVQ   320(DI), BX
+	MOVQ   896(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1600(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   704(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1472(DI)
+	MOVQ   896(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   512(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   320(DI), CX
+	MOVQ   576(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
-	MOVQ   1472(DI), BX
+	MOVQ   $+0, BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   1536(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), BX
+	MOVQ   1216(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   704(DI), CX
+	MOVQ   768(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
+	MOVQ   BX, 1664(DI)
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   1536(DI), BX
+	MOVQ   BX, 1728(DI)
+	MOVQ   1600(DI), BX
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	MOVQ   1664(DI), BX
+	MOVQ   1728(DI), BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   1216(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1792(DI)
 	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
@@ -851,15 +848,18 @@ block3:
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
 	MOVQ   1408(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
-	MOVQ   1664(DI), BX
+	ADDQ   BX, CX
+	MOVQ   CX, 1984(DI)
 	MOVQ   1472(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1792(DI)
+	MOVQ   1728(DI), BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   1600(DI), CX
+	MOVQ   1664(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1984(DI)
+	MOVQ   BX, 2048(DI)
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
@@ -868,16 +868,16 @@ block3:
 
 group4:
 	IMUL3Q       $+384, BX, CX
-	MOVQ         1792(DI), DX
+	MOVQ         1856(DI), DX
 	ADDQ         CX, DX
 	PREFETCHT0   1312(DX)
-	MOVQ         1856(DI), SI
+	MOVQ         1920(DI), SI
 	ADDQ         CX, SI
 	PREFETCHT0   1312(SI)
-	MOVQ         1920(DI), R8
+	MOVQ         1984(DI), R8
 	ADDQ         CX, R8
 	PREFETCHT0   1312(R8)
-	MOVQ         1728(DI), R9
+	MOVQ         1792(DI), R9
 	LEAQ         (R9)(CX*1), CX
 	PREFETCHT0   1312(CX)
 	VPANDD       288(DX), Z0, Z11
@@ -905,7 +905,7 @@ group4:
 	VPANDD       Z1, Z18, Z15
 	VPORD        Z15, Z14, Z14
 	IMUL3Q       $+32, BX, R9
-	MOVQ         1984(DI), R10
+	MOVQ         2048(DI), R10
 	ADDQ         R9, R10
 	VPBROADCASTD (R10), Z15
 	VPMADDUBSW   Z15, Z11, Z11
@@ -954,7 +954,7 @@ group4:
 	VPMADDWD     Z2, Z13, Z13
 	VPMADDWD     Z2, Z14, Z14
 	IMUL3Q       $+8, BX, R11
-	MOVQ         1984(DI), R12
+	MOVQ         2048(DI), R12
 	LEAQ         (R12)(R11*1), R11
 	VPBROADCASTD 260(R11), Z15
 	VPADDD       Z11, Z15, Z11
@@ -1031,16 +1031,16 @@ group4:
 	VCVTDQ2PS    Z12, Z12
 	VCVTDQ2PS    Z13, Z13
 	VCVTDQ2PS    Z14, Z14
-	MOVQ         1792(DI), R12
+	MOVQ         1856(DI), R12
 	ADDQ         R9, R12
 	PREFETCHT0   1056(R12)
-	MOVQ         1856(DI), R13
+	MOVQ         1920(DI), R13
 	ADDQ         R9, R13
 	PREFETCHT0   1056(R13)
-	MOVQ         1920(DI), R14
+	MOVQ         1984(DI), R14
 	ADDQ         R9, R14
 	PREFETCHT0   1056(R14)
-	MOVQ         1728(DI), R15
+	MOVQ         1792(DI), R15
 	LEAQ         (R15)(R9*1), R9
 	PREFETCHT0   1056(R9)
 	VPMOVSXBD    32(R12), Z15
@@ -1219,71 +1219,71 @@ group4:
 	ADDQ         $+1, BX
 	CMPQ         BX, $+8
 	JLT          group4
-	MOVQ         1984(DI), BX
+	MOVQ         2048(DI), BX
 	VPBROADCASTD 256(BX), Z11
 	VMULPS       Z11, Z7, Z7
-	MOVQ         1792(DI), BX
+	MOVQ         1856(DI), BX
 	VCVTPH2PS    (BX), Z12
 	VFMADD231PS  Z12, Z7, Z3
 	VMULPS       Z11, Z8, Z7
-	MOVQ         1856(DI), BX
+	MOVQ         1920(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z4
 	VMULPS       Z11, Z9, Z7
-	MOVQ         1920(DI), BX
+	MOVQ         1984(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z5
 	VMULPS       Z11, Z10, Z7
-	MOVQ         1728(DI), BX
+	MOVQ         1792(DI), BX
 	VCVTPH2PS    (BX), Z8
 	VFMADD231PS  Z8, Z7, Z6
-	MOVQ         1792(DI), BX
-	PREFETCHT0   1024(BX)
 	MOVQ         1856(DI), BX
 	PREFETCHT0   1024(BX)
 	MOVQ         1920(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1728(DI), BX
+	MOVQ         1984(DI), BX
 	PREFETCHT0   1024(BX)
-	MOVQ         1664(DI), BX
+	MOVQ         1792(DI), BX
+	PREFETCHT0   1024(BX)
+	MOVQ         1728(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 1664(DI)
-	MOVQ         1664(DI), BX
-	MOVQ         1536(DI), CX
+	MOVQ         BX, 1728(DI)
+	MOVQ         1728(DI), BX
+	MOVQ         1600(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    1216(DI), BX
+	MOVQ    832(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    896(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
 	MOVQ    960(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
+	VMOVUPS Z3, (CX)
 	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
+	VMOVUPS Z4, (CX)
 	MOVQ    1088(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z5, (CX)
+	MOVQ    1152(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    1152(DI), BX
+	MOVQ    1216(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1152(DI)
-	MOVQ    1152(DI), BX
-	MOVQ    1472(DI), CX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1216(DI), BX
+	MOVQ    1536(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
+	MOVQ 896(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 576(DI), CX
+	MOVQ BX, 896(DI)
+	MOVQ 896(DI), BX
+	MOVQ 640(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1291,101 +1291,101 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q6_k_avx512_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 1088(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
 	SHRQ         $0x01, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
+	MOVQ   512(DI), BX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   384(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
-	MOVQ   1024(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1024(DI), CX
+	MOVQ   1088(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 704(DI)
-	MOVQ   192(DI), DX
+	MOVQ   DX, 768(DI)
+	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 832(DI)
-	MOVQ   576(DI), CX
+	MOVQ   $+0, CX
+	MOVQ   CX, 896(DI)
+	MOVQ   640(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), CX
+	MOVQ   896(DI), CX
 	IMUL3Q $+648, CX, CX
-	MOVQ   512(DI), DX
+	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, DX
-	MOVQ   1024(DI), SI
+	MOVQ   1088(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   1024(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   896(DI), R10
+	MOVQ   960(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1537,47 +1537,47 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         1024(DI), SI
+	MOVQ         1088(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), CX
+	MOVQ    896(DI), CX
 	IMUL3Q  $+2, CX, CX
 	MOVQ    CX, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z3, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z4, (DX)
 	ADDQ    $+1, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z5, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z6, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    896(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    832(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    CX, 896(DI)
+	MOVQ    896(DI), CX
+	MOVQ    640(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), BX
+	MOVQ 512(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 448(DI)
-	MOVQ 448(DI), BX
-	MOVQ 384(DI), CX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1585,84 +1585,86 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q6_k_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 704(DI)
-	MOVQ   192(DI), DX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   $+0, CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 768(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 832(DI)
-	MOVQ   576(DI), CX
+	MOVQ   $+0, CX
+	MOVQ   CX, 896(DI)
+	MOVQ   640(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    832(DI), CX
+	MOVQ    896(DI), CX
 	IMUL3Q  $+1296, CX, CX
-	MOVQ    512(DI), DX
+	MOVQ    576(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1536(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1472(DI)
 	VPXORD  X4, X4, X4
@@ -1675,20 +1677,18 @@ token2:
 	VMOVUPS Z4, 1216(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1152(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1088(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   1024(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1088(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   896(DI), R10
+	MOVQ   960(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1893,29 +1893,29 @@ group4:
 	VFMADD231PS  Z13, Z4, Z3
 	VMULPS       Z12, Z5, Z4
 	VCVTPH2PS    (SI), Z5
-	VFMADD213PS  1472(DI), Z5, Z4
-	VMOVUPS      Z4, 1472(DI)
+	VFMADD213PS  1536(DI), Z5, Z4
+	VMOVUPS      Z4, 1536(DI)
 	VPBROADCASTD 580(R9), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1408(DI), Z13, Z6
-	VMOVUPS      Z6, 1408(DI)
+	VFMADD213PS  1472(DI), Z13, Z6
+	VMOVUPS      Z6, 1472(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1344(DI), Z5, Z4
-	VMOVUPS      Z4, 1344(DI)
+	VFMADD213PS  1408(DI), Z5, Z4
+	VMOVUPS      Z4, 1408(DI)
 	VPBROADCASTD 904(R9), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1280(DI), Z13, Z6
-	VMOVUPS      Z6, 1280(DI)
+	VFMADD213PS  1344(DI), Z13, Z6
+	VMOVUPS      Z6, 1344(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1216(DI), Z5, Z4
-	VMOVUPS      Z4, 1216(DI)
+	VFMADD213PS  1280(DI), Z5, Z4
+	VMOVUPS      Z4, 1280(DI)
 	VPBROADCASTD 1228(R9), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1152(DI), Z13, Z6
-	VMOVUPS      Z6, 1152(DI)
+	VFMADD213PS  1216(DI), Z13, Z6
+	VMOVUPS      Z6, 1216(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1088(DI), Z5, Z4
-	VMOVUPS      Z4, 1088(DI)
+	VFMADD213PS  1152(DI), Z5, Z4
+	VMOVUPS      Z4, 1152(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
@@ -1923,69 +1923,69 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), CX
+	MOVQ    896(DI), CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    CX, DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z3, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1472(DI), Z3
+	VMOVUPS 1536(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1408(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1472(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 1408(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    640(DI), SI
+	MOVQ    704(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1280(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1344(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 1280(DI), Z3
 	VMOVUPS Z3, (DX)
 	ADDQ    $+3, CX
-	MOVQ    640(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1152(DI), Z3
-	VMOVUPS Z3, (DX)
 	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1216(DI), Z3
+	VMOVUPS Z3, (DX)
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1088(DI), Z3
+	VMOVUPS 1152(DI), Z3
 	VMOVUPS Z3, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    896(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    832(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    CX, 896(DI)
+	MOVQ    896(DI), CX
+	MOVQ    640(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1993,89 +1993,91 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q6_k_avx512_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+5, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x22, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1728(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1792(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
-	MOVQ   192(DI), DX
+	MOVQ   DX, 832(DI)
+	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 896(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   576(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   640(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMUL3Q  $+1944, CX, CX
-	MOVQ    512(DI), DX
+	MOVQ    576(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 1792(DI)
+	VMOVUPS Z3, 1856(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1728(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1664(DI)
 	VPXORD  X3, X3, X3
@@ -2096,24 +2098,24 @@ token2:
 	VMOVUPS Z3, 1152(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1088(DI)
-	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 1024(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    960(DI), R8
+	MOVQ    1024(DI), R8
 	ADDQ    SI, R8
-	MOVQ    1728(DI), R9
+	MOVQ    1792(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    896(DI), R10
+	MOVQ    960(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+324, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 2560(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 2496(DI)
 	VPXORD  X4, X4, X4
@@ -2134,8 +2136,6 @@ block3:
 	VMOVUPS Z4, 1984(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1920(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1856(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -2365,77 +2365,77 @@ group4:
 	VPMOVSXBD    32(R11), Z16
 	VCVTDQ2PS    Z16, Z16
 	VFMADD231PS  Z16, Z7, Z3
-	VFMADD213PS  2432(DI), Z16, Z9
-	VMOVUPS      Z9, 2432(DI)
-	VFMADD213PS  2304(DI), Z16, Z11
-	VMOVUPS      Z11, 2304(DI)
-	VFMADD213PS  2176(DI), Z16, Z13
-	VMOVUPS      Z13, 2176(DI)
-	VFMADD213PS  2048(DI), Z16, Z15
-	VMOVUPS      Z15, 2048(DI)
-	VFMADD213PS  1920(DI), Z16, Z4
-	VMOVUPS      Z4, 1920(DI)
+	VFMADD213PS  2496(DI), Z16, Z9
+	VMOVUPS      Z9, 2496(DI)
+	VFMADD213PS  2368(DI), Z16, Z11
+	VMOVUPS      Z11, 2368(DI)
+	VFMADD213PS  2240(DI), Z16, Z13
+	VMOVUPS      Z13, 2240(DI)
+	VFMADD213PS  2112(DI), Z16, Z15
+	VMOVUPS      Z15, 2112(DI)
+	VFMADD213PS  1984(DI), Z16, Z4
+	VMOVUPS      Z4, 1984(DI)
 	VPMOVSXBD    32(R12), Z4
 	VCVTDQ2PS    Z4, Z4
-	VFMADD213PS  2496(DI), Z4, Z6
-	VMOVUPS      Z6, 2496(DI)
-	VFMADD213PS  2368(DI), Z4, Z8
-	VMOVUPS      Z8, 2368(DI)
-	VFMADD213PS  2240(DI), Z4, Z10
-	VMOVUPS      Z10, 2240(DI)
-	VFMADD213PS  2112(DI), Z4, Z12
-	VMOVUPS      Z12, 2112(DI)
-	VFMADD213PS  1984(DI), Z4, Z14
-	VMOVUPS      Z14, 1984(DI)
-	VFMADD213PS  1856(DI), Z4, Z5
-	VMOVUPS      Z5, 1856(DI)
+	VFMADD213PS  2560(DI), Z4, Z6
+	VMOVUPS      Z6, 2560(DI)
+	VFMADD213PS  2432(DI), Z4, Z8
+	VMOVUPS      Z8, 2432(DI)
+	VFMADD213PS  2304(DI), Z4, Z10
+	VMOVUPS      Z10, 2304(DI)
+	VFMADD213PS  2176(DI), Z4, Z12
+	VMOVUPS      Z12, 2176(DI)
+	VFMADD213PS  2048(DI), Z4, Z14
+	VMOVUPS      Z14, 2048(DI)
+	VFMADD213PS  1920(DI), Z4, Z5
+	VMOVUPS      Z5, 1920(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+16
 	JLT          group4
 	VPBROADCASTD 256(R9), Z4
 	VMULPS       Z4, Z3, Z3
 	VCVTPH2PS    (R8), Z5
-	VFMADD213PS  1792(DI), Z5, Z3
-	VMOVUPS      Z3, 1792(DI)
-	VMULPS       2496(DI), Z4, Z3
+	VFMADD213PS  1856(DI), Z5, Z3
+	VMOVUPS      Z3, 1856(DI)
+	VMULPS       2560(DI), Z4, Z3
 	VCVTPH2PS    (SI), Z4
-	VFMADD213PS  1664(DI), Z4, Z3
-	VMOVUPS      Z3, 1664(DI)
+	VFMADD213PS  1728(DI), Z4, Z3
+	VMOVUPS      Z3, 1728(DI)
 	VPBROADCASTD 580(R9), Z3
-	VMULPS       2432(DI), Z3, Z6
-	VFMADD213PS  1600(DI), Z5, Z6
-	VMOVUPS      Z6, 1600(DI)
-	VMULPS       2368(DI), Z3, Z3
-	VFMADD213PS  1536(DI), Z4, Z3
-	VMOVUPS      Z3, 1536(DI)
+	VMULPS       2496(DI), Z3, Z6
+	VFMADD213PS  1664(DI), Z5, Z6
+	VMOVUPS      Z6, 1664(DI)
+	VMULPS       2432(DI), Z3, Z3
+	VFMADD213PS  1600(DI), Z4, Z3
+	VMOVUPS      Z3, 1600(DI)
 	VPBROADCASTD 904(R9), Z3
-	VMULPS       2304(DI), Z3, Z6
-	VFMADD213PS  1472(DI), Z5, Z6
-	VMOVUPS      Z6, 1472(DI)
-	VMULPS       2240(DI), Z3, Z3
-	VFMADD213PS  1408(DI), Z4, Z3
-	VMOVUPS      Z3, 1408(DI)
+	VMULPS       2368(DI), Z3, Z6
+	VFMADD213PS  1536(DI), Z5, Z6
+	VMOVUPS      Z6, 1536(DI)
+	VMULPS       2304(DI), Z3, Z3
+	VFMADD213PS  1472(DI), Z4, Z3
+	VMOVUPS      Z3, 1472(DI)
 	VPBROADCASTD 1228(R9), Z3
-	VMULPS       2176(DI), Z3, Z6
-	VFMADD213PS  1344(DI), Z5, Z6
-	VMOVUPS      Z6, 1344(DI)
-	VMULPS       2112(DI), Z3, Z3
-	VFMADD213PS  1280(DI), Z4, Z3
-	VMOVUPS      Z3, 1280(DI)
+	VMULPS       2240(DI), Z3, Z6
+	VFMADD213PS  1408(DI), Z5, Z6
+	VMOVUPS      Z6, 1408(DI)
+	VMULPS       2176(DI), Z3, Z3
+	VFMADD213PS  1344(DI), Z4, Z3
+	VMOVUPS      Z3, 1344(DI)
 	VPBROADCASTD 1552(R9), Z3
-	VMULPS       2048(DI), Z3, Z6
-	VFMADD213PS  1216(DI), Z5, Z6
-	VMOVUPS      Z6, 1216(DI)
-	VMULPS       1984(DI), Z3, Z3
-	VFMADD213PS  1152(DI), Z4, Z3
-	VMOVUPS      Z3, 1152(DI)
+	VMULPS       2112(DI), Z3, Z6
+	VFMADD213PS  1280(DI), Z5, Z6
+	VMOVUPS      Z6, 1280(DI)
+	VMULPS       2048(DI), Z3, Z3
+	VFMADD213PS  1216(DI), Z4, Z3
+	VMOVUPS      Z3, 1216(DI)
 	VPBROADCASTD 1876(R9), Z3
-	VMULPS       1920(DI), Z3, Z6
-	VFMADD213PS  1088(DI), Z5, Z6
-	VMOVUPS      Z6, 1088(DI)
-	VMULPS       1856(DI), Z3, Z3
-	VFMADD213PS  1024(DI), Z4, Z3
-	VMOVUPS      Z3, 1024(DI)
+	VMULPS       1984(DI), Z3, Z6
+	VFMADD213PS  1152(DI), Z5, Z6
+	VMOVUPS      Z6, 1152(DI)
+	VMULPS       1920(DI), Z3, Z3
+	VFMADD213PS  1088(DI), Z4, Z3
+	VMOVUPS      Z3, 1088(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
@@ -2443,94 +2443,94 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMUL3Q  $+6, CX, CX
 	MOVQ    CX, DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1792(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1856(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1664(DI), Z3
+	VMOVUPS 1728(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1600(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1664(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1536(DI), Z3
+	VMOVUPS 1600(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1472(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1536(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 1472(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    3(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1344(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    4(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    768(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1216(DI), Z3
-	VMOVUPS Z3, (SI)
 	MOVQ    832(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    896(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (DX)
 	ADDQ    $+5, CX
-	MOVQ    704(DI), DX
+	MOVQ    768(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1088(DI), Z3
-	VMOVUPS Z3, (DX)
 	MOVQ    832(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (DX)
+	MOVQ    896(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (CX)
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 640(DI)
-	MOVQ    640(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    CX, 704(DI)
+	MOVQ    704(DI), CX
+	MOVQ    640(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2538,85 +2538,87 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q6_k_avx512_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q6_k_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 3136(DI)
+	VMOVUPS      Z0, 3200(DI)
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 3200(DI)
+	VMOVUPS      Z0, 3264(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 960(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 1024(DI)
+	MOVQ         448(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         320(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
+	MOVQ   CX, 1088(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   384(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1344(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 1408(DI)
+	MOVQ   512(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 1408(DI)
-	MOVQ   192(DI), DX
+	MOVQ   DX, 1472(DI)
+	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 2496(DI)
+	MOVQ   CX, 2560(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   576(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   640(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMUL3Q  $+2592, CX, CX
-	MOVQ    512(DI), DX
+	MOVQ    576(DI), DX
 	LEAQ    (DX)(CX*1), CX
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2048(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1984(DI)
 	VPXORD  X1, X1, X1
@@ -2634,7 +2636,7 @@ token2:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1536(DI)
 	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 1472(DI)
+	VMOVUPS Z1, 1344(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1280(DI)
 	VPXORD  X1, X1, X1
@@ -2642,28 +2644,28 @@ token2:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 1152(DI)
 	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 1088(DI)
+	VMOVUPS Z1, 896(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 832(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 768(DI)
-	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 704(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    1024(DI), R8
+	MOVQ    1088(DI), R8
 	ADDQ    SI, R8
-	MOVQ    1344(DI), R9
+	MOVQ    1408(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    896(DI), R10
+	MOVQ    960(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+324, R9, R9
 	LEAQ    (CX)(R9*1), R9
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 3136(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 3072(DI)
 	VPXORD  X1, X1, X1
@@ -2681,7 +2683,7 @@ block3:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 2624(DI)
 	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 2560(DI)
+	VMOVUPS Z1, 2496(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 2432(DI)
 	VPXORD  X1, X1, X1
@@ -2694,8 +2696,6 @@ block3:
 	VMOVUPS Z1, 2176(DI)
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 2112(DI)
-	VPXORD  X1, X1, X1
-	VMOVUPS Z1, 2048(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -2704,9 +2704,9 @@ group4:
 	PREFETCHT0   2336(R12)
 	LEAQ         (SI)(R11*1), R11
 	PREFETCHT0   2336(R11)
-	VMOVUPS      3136(DI), Z1
+	VMOVUPS      3200(DI), Z1
 	VPANDD       288(R12), Z1, Z1
-	VMOVUPS      3136(DI), Z2
+	VMOVUPS      3200(DI), Z2
 	VPANDD       288(R11), Z2, Z2
 	PREFETCHT0   2464(R12)
 	PREFETCHT0   2464(R11)
@@ -2714,9 +2714,9 @@ group4:
 	VPSLLD       $0x04, Z3, Z3
 	VMOVUPS      416(R11), Z4
 	VPSLLD       $0x04, Z4, Z4
-	VPANDD       3200(DI), Z3, Z3
+	VPANDD       3264(DI), Z3, Z3
 	VPORD        Z3, Z1, Z1
-	VPANDD       3200(DI), Z4, Z3
+	VPANDD       3264(DI), Z4, Z3
 	VPORD        Z3, Z2, Z2
 	IMUL3Q       $+16, R10, R13
 	LEAQ         (R9)(R13*1), R14
@@ -2748,15 +2748,15 @@ group4:
 	VPSRLD       $0x04, Z17, Z17
 	VMOVUPS      288(R11), Z18
 	VPSRLD       $0x04, Z18, Z18
-	VPANDD       3136(DI), Z17, Z17
-	VPANDD       3136(DI), Z18, Z18
+	VPANDD       3200(DI), Z17, Z17
+	VPANDD       3200(DI), Z18, Z18
 	VMOVUPS      416(R12), Z19
 	VPSLLD       $0x02, Z19, Z19
 	VMOVUPS      416(R11), Z20
 	VPSLLD       $0x02, Z20, Z20
-	VPANDD       3200(DI), Z19, Z19
+	VPANDD       3264(DI), Z19, Z19
 	VPORD        Z19, Z17, Z17
-	VPANDD       3200(DI), Z20, Z19
+	VPANDD       3264(DI), Z20, Z19
 	VPORD        Z19, Z18, Z18
 	VPBROADCASTD 4(R14), Z19
 	VPMADDUBSW   Z19, Z17, Z20
@@ -2834,27 +2834,27 @@ group4:
 	VPBROADCASTD 1880(R15), Z17
 	VPADDD       Z14, Z17, Z14
 	VPADDD       Z13, Z17, Z13
-	VMOVUPS      Z13, 3456(DI)
+	VMOVUPS      Z13, 3520(DI)
 	VPBROADCASTD 2204(R15), Z13
 	VPADDD       Z16, Z13, Z16
-	VMOVUPS      Z16, 3520(DI)
+	VMOVUPS      Z16, 3584(DI)
 	VPADDD       Z15, Z13, Z13
-	VMOVUPS      Z13, 3392(DI)
+	VMOVUPS      Z13, 3456(DI)
 	VPBROADCASTD 2528(R15), Z13
 	VPADDD       Z1, Z13, Z1
-	VMOVUPS      Z1, 3328(DI)
+	VMOVUPS      Z1, 3392(DI)
 	VPADDD       Z2, Z13, Z1
-	VMOVUPS      Z1, 3264(DI)
+	VMOVUPS      Z1, 3328(DI)
 	PREFETCHT0   2400(R12)
 	PREFETCHT0   2400(R11)
-	VMOVUPS      3136(DI), Z1
+	VMOVUPS      3200(DI), Z1
 	VPANDD       352(R12), Z1, Z1
-	VMOVUPS      3136(DI), Z2
+	VMOVUPS      3200(DI), Z2
 	VPANDD       352(R11), Z2, Z2
-	VMOVUPS      3200(DI), Z13
+	VMOVUPS      3264(DI), Z13
 	VPANDD       416(R12), Z13, Z13
 	VPORD        Z13, Z1, Z1
-	VMOVUPS      3200(DI), Z13
+	VMOVUPS      3264(DI), Z13
 	VPANDD       416(R11), Z13, Z13
 	VPORD        Z13, Z2, Z2
 	VPBROADCASTD 8(R14), Z13
@@ -2885,15 +2885,15 @@ group4:
 	VPSRLD       $0x04, Z28, Z28
 	VMOVUPS      352(R11), Z29
 	VPSRLD       $0x04, Z29, Z29
-	VPANDD       3136(DI), Z28, Z28
-	VPANDD       3136(DI), Z29, Z29
+	VPANDD       3200(DI), Z28, Z28
+	VPANDD       3200(DI), Z29, Z29
 	VMOVUPS      416(R12), Z30
 	VPSRLD       $0x02, Z30, Z30
 	VMOVUPS      416(R11), Z31
 	VPSRLD       $0x02, Z31, Z31
-	VPANDD       3200(DI), Z30, Z30
+	VPANDD       3264(DI), Z30, Z30
 	VPORD        Z30, Z28, Z28
-	VPANDD       3200(DI), Z31, Z30
+	VPANDD       3264(DI), Z31, Z30
 	VPORD        Z30, Z29, Z29
 	VPBROADCASTD 12(R14), Z30
 	VPMADDUBSW   Z30, Z28, Z31
@@ -2958,15 +2958,15 @@ group4:
 	VPMADDWD     Z0, Z25, Z13
 	VPADDD       Z13, Z14, Z13
 	VPMADDWD     Z0, Z24, Z14
-	VPADDD       3456(DI), Z14, Z14
+	VPADDD       3520(DI), Z14, Z14
 	VPMADDWD     Z0, Z27, Z15
-	VPADDD       3520(DI), Z15, Z15
+	VPADDD       3584(DI), Z15, Z15
 	VPMADDWD     Z0, Z26, Z16
-	VPADDD       3392(DI), Z16, Z16
+	VPADDD       3456(DI), Z16, Z16
 	VPMADDWD     Z0, Z1, Z1
-	VPADDD       3328(DI), Z1, Z1
+	VPADDD       3392(DI), Z1, Z1
 	VPMADDWD     Z0, Z2, Z2
-	VPADDD       3264(DI), Z2, Z2
+	VPADDD       3328(DI), Z2, Z2
 	VCVTDQ2PS    Z4, Z4
 	VCVTDQ2PS    Z3, Z3
 	VCVTDQ2PS    Z6, Z6
@@ -2989,101 +2989,101 @@ group4:
 	PREFETCHT0   2080(R12)
 	VPMOVSXBD    32(R11), Z17
 	VCVTDQ2PS    Z17, Z17
-	VFMADD213PS  3072(DI), Z17, Z4
-	VMOVUPS      Z4, 3072(DI)
-	VFMADD213PS  2944(DI), Z17, Z6
-	VMOVUPS      Z6, 2944(DI)
-	VFMADD213PS  2816(DI), Z17, Z8
-	VMOVUPS      Z8, 2816(DI)
-	VFMADD213PS  2688(DI), Z17, Z10
-	VMOVUPS      Z10, 2688(DI)
-	VFMADD213PS  2560(DI), Z17, Z12
-	VMOVUPS      Z12, 2560(DI)
-	VFMADD213PS  2368(DI), Z17, Z13
-	VMOVUPS      Z13, 2368(DI)
-	VFMADD213PS  2240(DI), Z17, Z15
-	VMOVUPS      Z15, 2240(DI)
-	VFMADD213PS  2112(DI), Z17, Z1
-	VMOVUPS      Z1, 2112(DI)
+	VFMADD213PS  3136(DI), Z17, Z4
+	VMOVUPS      Z4, 3136(DI)
+	VFMADD213PS  3008(DI), Z17, Z6
+	VMOVUPS      Z6, 3008(DI)
+	VFMADD213PS  2880(DI), Z17, Z8
+	VMOVUPS      Z8, 2880(DI)
+	VFMADD213PS  2752(DI), Z17, Z10
+	VMOVUPS      Z10, 2752(DI)
+	VFMADD213PS  2624(DI), Z17, Z12
+	VMOVUPS      Z12, 2624(DI)
+	VFMADD213PS  2432(DI), Z17, Z13
+	VMOVUPS      Z13, 2432(DI)
+	VFMADD213PS  2304(DI), Z17, Z15
+	VMOVUPS      Z15, 2304(DI)
+	VFMADD213PS  2176(DI), Z17, Z1
+	VMOVUPS      Z1, 2176(DI)
 	VPMOVSXBD    32(R12), Z1
 	VCVTDQ2PS    Z1, Z1
-	VFMADD213PS  3008(DI), Z1, Z3
-	VMOVUPS      Z3, 3008(DI)
-	VFMADD213PS  2880(DI), Z1, Z5
-	VMOVUPS      Z5, 2880(DI)
-	VFMADD213PS  2752(DI), Z1, Z7
-	VMOVUPS      Z7, 2752(DI)
-	VFMADD213PS  2624(DI), Z1, Z9
-	VMOVUPS      Z9, 2624(DI)
-	VFMADD213PS  2432(DI), Z1, Z11
-	VMOVUPS      Z11, 2432(DI)
-	VFMADD213PS  2304(DI), Z1, Z14
-	VMOVUPS      Z14, 2304(DI)
-	VFMADD213PS  2176(DI), Z1, Z16
-	VMOVUPS      Z16, 2176(DI)
-	VFMADD213PS  2048(DI), Z1, Z2
-	VMOVUPS      Z2, 2048(DI)
+	VFMADD213PS  3072(DI), Z1, Z3
+	VMOVUPS      Z3, 3072(DI)
+	VFMADD213PS  2944(DI), Z1, Z5
+	VMOVUPS      Z5, 2944(DI)
+	VFMADD213PS  2816(DI), Z1, Z7
+	VMOVUPS      Z7, 2816(DI)
+	VFMADD213PS  2688(DI), Z1, Z9
+	VMOVUPS      Z9, 2688(DI)
+	VFMADD213PS  2496(DI), Z1, Z11
+	VMOVUPS      Z11, 2496(DI)
+	VFMADD213PS  2368(DI), Z1, Z14
+	VMOVUPS      Z14, 2368(DI)
+	VFMADD213PS  2240(DI), Z1, Z16
+	VMOVUPS      Z16, 2240(DI)
+	VFMADD213PS  2112(DI), Z1, Z2
+	VMOVUPS      Z2, 2112(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+16
 	JLT          group4
 	VPBROADCASTD 256(R9), Z1
-	VMULPS       3072(DI), Z1, Z2
+	VMULPS       3136(DI), Z1, Z2
 	VCVTPH2PS    (R8), Z3
-	VFMADD213PS  1984(DI), Z3, Z2
-	VMOVUPS      Z2, 1984(DI)
-	VMULPS       3008(DI), Z1, Z1
+	VFMADD213PS  2048(DI), Z3, Z2
+	VMOVUPS      Z2, 2048(DI)
+	VMULPS       3072(DI), Z1, Z1
 	VCVTPH2PS    (SI), Z2
-	VFMADD213PS  1920(DI), Z2, Z1
-	VMOVUPS      Z1, 1920(DI)
+	VFMADD213PS  1984(DI), Z2, Z1
+	VMOVUPS      Z1, 1984(DI)
 	VPBROADCASTD 580(R9), Z1
-	VMULPS       2944(DI), Z1, Z4
-	VFMADD213PS  1856(DI), Z3, Z4
-	VMOVUPS      Z4, 1856(DI)
-	VMULPS       2880(DI), Z1, Z1
-	VFMADD213PS  1792(DI), Z2, Z1
-	VMOVUPS      Z1, 1792(DI)
+	VMULPS       3008(DI), Z1, Z4
+	VFMADD213PS  1920(DI), Z3, Z4
+	VMOVUPS      Z4, 1920(DI)
+	VMULPS       2944(DI), Z1, Z1
+	VFMADD213PS  1856(DI), Z2, Z1
+	VMOVUPS      Z1, 1856(DI)
 	VPBROADCASTD 904(R9), Z1
-	VMULPS       2816(DI), Z1, Z4
-	VFMADD213PS  1728(DI), Z3, Z4
-	VMOVUPS      Z4, 1728(DI)
-	VMULPS       2752(DI), Z1, Z1
-	VFMADD213PS  1664(DI), Z2, Z1
-	VMOVUPS      Z1, 1664(DI)
+	VMULPS       2880(DI), Z1, Z4
+	VFMADD213PS  1792(DI), Z3, Z4
+	VMOVUPS      Z4, 1792(DI)
+	VMULPS       2816(DI), Z1, Z1
+	VFMADD213PS  1728(DI), Z2, Z1
+	VMOVUPS      Z1, 1728(DI)
 	VPBROADCASTD 1228(R9), Z1
-	VMULPS       2688(DI), Z1, Z4
-	VFMADD213PS  1600(DI), Z3, Z4
-	VMOVUPS      Z4, 1600(DI)
-	VMULPS       2624(DI), Z1, Z1
-	VFMADD213PS  1536(DI), Z2, Z1
-	VMOVUPS      Z1, 1536(DI)
+	VMULPS       2752(DI), Z1, Z4
+	VFMADD213PS  1664(DI), Z3, Z4
+	VMOVUPS      Z4, 1664(DI)
+	VMULPS       2688(DI), Z1, Z1
+	VFMADD213PS  1600(DI), Z2, Z1
+	VMOVUPS      Z1, 1600(DI)
 	VPBROADCASTD 1552(R9), Z1
-	VMULPS       2560(DI), Z1, Z4
-	VFMADD213PS  1472(DI), Z3, Z4
-	VMOVUPS      Z4, 1472(DI)
-	VMULPS       2432(DI), Z1, Z1
-	VFMADD213PS  1280(DI), Z2, Z1
-	VMOVUPS      Z1, 1280(DI)
+	VMULPS       2624(DI), Z1, Z4
+	VFMADD213PS  1536(DI), Z3, Z4
+	VMOVUPS      Z4, 1536(DI)
+	VMULPS       2496(DI), Z1, Z1
+	VFMADD213PS  1344(DI), Z2, Z1
+	VMOVUPS      Z1, 1344(DI)
 	VPBROADCASTD 1876(R9), Z1
-	VMULPS       2368(DI), Z1, Z4
-	VFMADD213PS  1216(DI), Z3, Z4
-	VMOVUPS      Z4, 1216(DI)
-	VMULPS       2304(DI), Z1, Z1
-	VFMADD213PS  1152(DI), Z2, Z1
-	VMOVUPS      Z1, 1152(DI)
+	VMULPS       2432(DI), Z1, Z4
+	VFMADD213PS  1280(DI), Z3, Z4
+	VMOVUPS      Z4, 1280(DI)
+	VMULPS       2368(DI), Z1, Z1
+	VFMADD213PS  1216(DI), Z2, Z1
+	VMOVUPS      Z1, 1216(DI)
 	VPBROADCASTD 2200(R9), Z1
-	VMULPS       2240(DI), Z1, Z4
-	VFMADD213PS  1088(DI), Z3, Z4
-	VMOVUPS      Z4, 1088(DI)
-	VMULPS       2176(DI), Z1, Z1
-	VFMADD213PS  832(DI), Z2, Z1
-	VMOVUPS      Z1, 832(DI)
+	VMULPS       2304(DI), Z1, Z4
+	VFMADD213PS  1152(DI), Z3, Z4
+	VMOVUPS      Z4, 1152(DI)
+	VMULPS       2240(DI), Z1, Z1
+	VFMADD213PS  896(DI), Z2, Z1
+	VMOVUPS      Z1, 896(DI)
 	VPBROADCASTD 2524(R9), Z1
-	VMULPS       2112(DI), Z1, Z4
-	VFMADD213PS  768(DI), Z3, Z4
-	VMOVUPS      Z4, 768(DI)
-	VMULPS       2048(DI), Z1, Z1
-	VFMADD213PS  704(DI), Z2, Z1
-	VMOVUPS      Z1, 704(DI)
+	VMULPS       2176(DI), Z1, Z4
+	VFMADD213PS  832(DI), Z3, Z4
+	VMOVUPS      Z4, 832(DI)
+	VMULPS       2112(DI), Z1, Z1
+	VFMADD213PS  768(DI), Z2, Z1
+	VMOVUPS      Z1, 768(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
@@ -3091,118 +3091,118 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	IMUL3Q  $+8, CX, CX
 	MOVQ    CX, DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1984(DI), Z1
+	VMOVUPS 2048(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1920(DI), Z1
+	VMOVUPS 1984(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1856(DI), Z1
+	VMOVUPS 1920(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1792(DI), Z1
+	VMOVUPS 1856(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1728(DI), Z1
+	VMOVUPS 1792(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1664(DI), Z1
+	VMOVUPS 1728(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    3(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1600(DI), Z1
+	VMOVUPS 1664(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1536(DI), Z1
+	VMOVUPS 1600(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    4(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1472(DI), Z1
+	VMOVUPS 1536(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1280(DI), Z1
+	VMOVUPS 1344(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    5(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1216(DI), Z1
+	VMOVUPS 1280(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1152(DI), Z1
+	VMOVUPS 1216(DI), Z1
 	VMOVUPS Z1, (DX)
 	LEAQ    6(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1024(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1472(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1088(DI), Z1
+	VMOVUPS 1152(DI), Z1
 	VMOVUPS Z1, (SI)
-	MOVQ    2496(DI), SI
+	MOVQ    2560(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 832(DI), Z1
+	VMOVUPS 896(DI), Z1
 	VMOVUPS Z1, (DX)
 	ADDQ    $+7, CX
-	MOVQ    960(DI), DX
+	MOVQ    1024(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1408(DI), DX
+	MOVQ    1472(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 768(DI), Z1
+	VMOVUPS 832(DI), Z1
 	VMOVUPS Z1, (DX)
-	MOVQ    2496(DI), DX
+	MOVQ    2560(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 704(DI), Z1
+	VMOVUPS 768(DI), Z1
 	VMOVUPS Z1, (CX)
-	MOVQ    640(DI), CX
+	MOVQ    704(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 640(DI)
-	MOVQ    640(DI), CX
-	MOVQ    576(DI), DX
+	MOVQ    CX, 704(DI)
+	MOVQ    704(DI), CX
+	MOVQ    640(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmul_q6_k_neon_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q6_k_neon_16x1p2: group: unroll(2); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q6_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -15,35 +15,35 @@ TEXT ·matmul_q6_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -53,7 +53,7 @@ row1:
 token2:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -535,7 +535,7 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -549,28 +549,28 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q6_k_neon_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q6_k_neon_32x1p1: group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q6_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -578,79 +578,79 @@ TEXT ·matmul_q6_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900e804 // str x4, [x0, #464]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9010804 // str x4, [x0, #528]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9013004 // str x4, [x0, #608]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9015004 // str x4, [x0, #672]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf900b804 // str x4, [x0, #368]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf900c004 // str x4, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -659,30 +659,30 @@ token2:
 block3:
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0xf9410807 // ldr x7, [x0, #528]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9413008 // ldr x8, [x0, #608]
+	WORD $0xf9415008 // ldr x8, [x0, #672]
 	WORD $0x8b060106 // add x6, x8, x6
 	WORD $0x9b037ca8 // mul x8, x5, x3
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0xd2800009 // movz x9, #0
 
 group4:
@@ -880,9 +880,9 @@ group4:
 	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
+	WORD $0x3d80a408 // str q8, [x0, #656]
 	WORD $0x4ea98548 // add v8.4s, v10.4s, v9.4s
-	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x3d80a008 // str q8, [x0, #640]
 	WORD $0xf982b160 // prfm pldl1keep, [x11, #1376]
 	WORD $0xf982b140 // prfm pldl1keep, [x10, #1376]
 	WORD $0x3dc05968 // ldr q8, [x11, #352]
@@ -1054,10 +1054,10 @@ group4:
 	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
 	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
 	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
 	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
 	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -1075,58 +1075,58 @@ group4:
 	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x3d809c0b // str q11, [x0, #624]
 	WORD $0xbd4025e2 // ldr s2, [x15, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80980a // str q10, [x0, #608]
 	WORD $0xbd4029e2 // ldr s2, [x15, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0xbd402de2 // ldr s2, [x15, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0xbd402182 // ldr s2, [x12, #32]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3d808c03 // str q3, [x0, #560]
 	WORD $0xbd402582 // ldr s2, [x12, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0xbd402982 // ldr s2, [x12, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0xbd402d82 // ldr s2, [x12, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0xf982f160 // prfm pldl1keep, [x11, #1504]
 	WORD $0xf982f140 // prfm pldl1keep, [x10, #1504]
 	WORD $0x3dc07962 // ldr q2, [x11, #480]
@@ -1312,9 +1312,9 @@ group4:
 	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x3d80b008 // str q8, [x0, #704]
 	WORD $0x4ea98548 // add v8.4s, v10.4s, v9.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3d80ac08 // str q8, [x0, #688]
 	WORD $0xf9831160 // prfm pldl1keep, [x11, #1568]
 	WORD $0xf9831140 // prfm pldl1keep, [x10, #1568]
 	WORD $0x3dc08968 // ldr q8, [x11, #544]
@@ -1486,10 +1486,10 @@ group4:
 	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
 	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
 	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
 	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
@@ -1503,120 +1503,120 @@ group4:
 	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x3d809c0b // str q11, [x0, #624]
 	WORD $0xbd4035e2 // ldr s2, [x15, #52]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80980a // str q10, [x0, #608]
 	WORD $0xbd4039e2 // ldr s2, [x15, #56]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0xbd403de2 // ldr s2, [x15, #60]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0xbd403182 // ldr s2, [x12, #48]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3d808c03 // str q3, [x0, #560]
 	WORD $0xbd403582 // ldr s2, [x12, #52]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0xbd403982 // ldr s2, [x12, #56]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0xbd403d82 // ldr s2, [x12, #60]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01013f // cmp x9, x1
 	BLT group4
 	WORD $0x91040101 // add x1, x8, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd4000e4 // ldr d4, [x7, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd4004e4 // ldr d4, [x7, #8]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd4008e4 // ldr d4, [x7, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400ce4 // ldr d4, [x7, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd4000c4 // ldr d4, [x6, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4004c4 // ldr d4, [x6, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d804805 // str q5, [x0, #288]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4008c4 // ldr d4, [x6, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x3dc05405 // ldr q5, [x0, #336]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd4004c4 // ldr d4, [x6, #8]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd4008c4 // ldr d4, [x6, #16]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400cc3 // ldr d3, [x6, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3d806804 // str q4, [x0, #416]
 	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
 	WORD $0xf98200c0 // prfm pldl1keep, [x6, #1024]
 	WORD $0x910004a5 // add x5, x5, #1
@@ -1624,55 +1624,55 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf940a005 // ldr x5, [x0, #320]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d8008a2 // str q2, [x5, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800082 // str q2, [x4, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800482 // str q2, [x4, #16]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800882 // str q2, [x4, #32]
+	WORD $0x3d800082 // str q2, [x4, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800482 // str q2, [x4, #16]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800882 // str q2, [x4, #32]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800c82 // str q2, [x4, #48]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xeb03009f // cmp x4, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q6_k_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q6_k_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q6_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1681,42 +1681,42 @@ TEXT ·matmul_q6_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf900a804 // str x4, [x0, #336]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -1724,24 +1724,24 @@ row1:
 token2:
 	WORD $0xd2805101 // movz x1, #648
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1762,9 +1762,9 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d807008 // str q8, [x0, #448]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -2070,17 +2070,17 @@ group4:
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0xbd402d88 // ldr s8, [x12, #44]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01017f // cmp x11, x1
@@ -2090,47 +2090,47 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400129 // ldr d9, [x9, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x3d80600a // str q10, [x0, #384]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x3d80640a // str q10, [x0, #400]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400924 // ldr d4, [x9, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d25 // ldr d5, [x9, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
@@ -2139,55 +2139,55 @@ group4:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q6_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q6_k_neon_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q6_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -2196,42 +2196,42 @@ TEXT ·matmul_q6_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf900d803 // str x3, [x0, #432]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9014804 // str x4, [x0, #656]
+	WORD $0xf9016804 // str x4, [x0, #720]
 	WORD $0x91000c64 // add x4, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0xf900e004 // str x4, [x0, #448]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf940e007 // ldr x7, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -2239,12 +2239,20 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2254,25 +2262,17 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d802c02 // str q2, [x0, #176]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803002 // str q2, [x0, #192]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2287,17 +2287,25 @@ block3:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2310,14 +2318,6 @@ block3:
 	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -2538,29 +2538,29 @@ group4:
 	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x3d80e40e // str q14, [x0, #912]
+	WORD $0x3d80f40e // str q14, [x0, #976]
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x910e31e1 // add x1, x15, #908
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ee // add v14.4s, v7.4s, v15.4s
-	WORD $0x3d80e00e // str q14, [x0, #896]
+	WORD $0x3d80f00e // str q14, [x0, #960]
 	WORD $0x4eb084ee // add v14.4s, v7.4s, v16.4s
-	WORD $0x3d80d80e // str q14, [x0, #864]
+	WORD $0x3d80e80e // str q14, [x0, #928]
 	WORD $0x4eb184ee // add v14.4s, v7.4s, v17.4s
-	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x3d80e40e // str q14, [x0, #912]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80dc02 // str q2, [x0, #880]
 	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80d802 // str q2, [x0, #864]
 	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d80d402 // str q2, [x0, #848]
 	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80d002 // str q2, [x0, #832]
 	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
 	WORD $0x3dc05982 // ldr q2, [x12, #352]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -2751,34 +2751,34 @@ group4:
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
+	WORD $0x3dc0f40e // ldr q14, [x0, #976]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0d012 // ldr q18, [x0, #832]
+	WORD $0x3dc0e012 // ldr q18, [x0, #896]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
+	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
+	WORD $0x3dc0d012 // ldr q18, [x0, #832]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2802,166 +2802,166 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3d80bc13 // str q19, [x0, #752]
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3d80cc13 // str q19, [x0, #816]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d80bc08 // str q8, [x0, #752]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0xbd402582 // ldr s2, [x12, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0xbd402982 // ldr s2, [x12, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
+	WORD $0x3dc0c403 // ldr q3, [x0, #784]
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
 	WORD $0x3d80a003 // str q3, [x0, #640]
 	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0xbd402d82 // ldr s2, [x12, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3dc0c003 // ldr q3, [x0, #768]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d809c03 // str q3, [x0, #624]
 	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3d808c03 // str q3, [x0, #560]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
 	WORD $0x91040141 // add x1, x10, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400124 // ldr d4, [x9, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc0b803 // ldr q3, [x0, #736]
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc0c803 // ldr q3, [x0, #800]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400525 // ldr d5, [x9, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
+	WORD $0x3d808006 // str q6, [x0, #512]
+	WORD $0x3dc0c403 // ldr q3, [x0, #784]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400926 // ldr d6, [x9, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc0c003 // ldr q3, [x0, #768]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d23 // ldr d3, [x9, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d807408 // str q8, [x0, #464]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
 	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x910e2141 // add x1, x10, #904
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x91133141 // add x1, x10, #1228
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x91133141 // add x1, x10, #1228
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3d805004 // str q4, [x0, #320]
 	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
@@ -2970,21 +2970,35 @@ group4:
 block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0xf9416808 // ldr x8, [x0, #720]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x910004e8 // add x8, x7, #1
+	WORD $0xf9416809 // ldr x9, [x0, #720]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800502 // str q2, [x8, #16]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e8 // add x8, x7, #1
-	WORD $0xf9414809 // ldr x9, [x0, #656]
+	WORD $0x910008e8 // add x8, x7, #2
+	WORD $0xf9416809 // ldr x9, [x0, #720]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -2993,49 +3007,35 @@ block3_end:
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910008e8 // add x8, x7, #2
-	WORD $0xf9414809 // ldr x9, [x0, #656]
-	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0xf9416808 // ldr x8, [x0, #720]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf940e007 // ldr x7, [x0, #448]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

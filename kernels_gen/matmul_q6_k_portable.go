@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q6_k_portable_1x1: column: unroll(4)
+// matmul_q6_k_portable_1x1: loops
 func matmul_q6_k_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q6_k_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	for v15 := int32(0); v15 < v0; v15++ { // row
 		v16 := int32(uint32(v15) / uint32(int32(16)))
 		v17 := v16 * v2
@@ -197,7 +197,7 @@ func matmul_q6_k_portable_1x1(args *abi.Args) {
 			}
 			v32 := v31
 			_ = v32
-			v192 := v27 * v3
+			v192 := v27 * v6
 			v193 := v192 * int32(4)
 			v194 := v25 + v193
 			*(*float32)(unsafe.Add(outPtr, int(v194))) = v32
@@ -205,7 +205,7 @@ func matmul_q6_k_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q6_k_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q6_k_portable_1x4: token: tile(4)
 func matmul_q6_k_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -213,7 +213,7 @@ func matmul_q6_k_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v6 := int32(args.Params[3])
 	v16 := v1 + int32(3)
 	v17 := int32(uint32(v16) / uint32(int32(4)))
 	for v20 := int32(0); v20 < v0; v20++ { // row
@@ -556,10 +556,10 @@ func matmul_q6_k_portable_1x4(args *abi.Args) {
 			}
 			v44, v45, v46, v47 := v40, v41, v42, v43
 			_, _, _, _ = v44, v45, v46, v47
-			v369 := v33 * v3
-			v370 := v34 * v3
-			v371 := v35 * v3
-			v372 := v36 * v3
+			v369 := v33 * v6
+			v370 := v34 * v6
+			v371 := v35 * v6
+			v372 := v36 * v6
 			v373 := v369 * int32(4)
 			v374 := v370 * int32(4)
 			v375 := v371 * int32(4)

@@ -2,23 +2,23 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_avx2_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q8_0_avx2_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q8_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
@@ -27,38 +27,38 @@ TEXT ·matmul_q8_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -66,16 +66,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -392,20 +392,20 @@ block3:
 	VPBROADCASTD 32(R15), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R14), Y8
-	VFMADD213PS  448(DI), Y8, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y8, Y3
+	VMOVUPS      Y3, 512(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R14), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (R13), Y4
-	VFMADD213PS  384(DI), Y4, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(R13), Y4
-	VFMADD213PS  416(DI), Y4, Y3
-	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R13)
 	ADDQ         $+1, R12
@@ -414,29 +414,29 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -444,23 +444,23 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q8_0_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
@@ -469,38 +469,38 @@ TEXT ·matmul_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         192(DI), SI
+	MOVQ         256(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -508,16 +508,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    320(DI), R12
+	MOVQ    384(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -834,20 +834,20 @@ block3:
 	VPBROADCASTD 32(R15), Y7
 	VMULPS       Y7, Y3, Y3
 	VCVTPH2PS    (R14), Y8
-	VFMADD213PS  448(DI), Y8, Y3
-	VMOVUPS      Y3, 448(DI)
+	VFMADD213PS  512(DI), Y8, Y3
+	VMOVUPS      Y3, 512(DI)
 	VMULPS       Y7, Y4, Y3
 	VCVTPH2PS    16(R14), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
 	VMULPS       Y7, Y5, Y3
 	VCVTPH2PS    (R13), Y4
-	VFMADD213PS  384(DI), Y4, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
 	VMULPS       Y7, Y6, Y3
 	VCVTPH2PS    16(R13), Y4
-	VFMADD213PS  416(DI), Y4, Y3
-	VMOVUPS      Y3, 416(DI)
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -856,29 +856,29 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 480(DI), Y3
+	VMOVUPS 544(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, (R11)
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -886,11 +886,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q8_0_avx2_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -904,16 +904,16 @@ TEXT ·matmul_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         224(DI), R9
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -921,10 +921,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -1130,7 +1130,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -1138,104 +1138,104 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q8_0_avx2_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_q8_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 704(DI)
+	VMOVUPS      Y1, 768(DI)
 	MOVL         $0x00100010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 736(DI)
+	VMOVUPS      Y1, 800(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 160(DI)
+	MOVQ         DX, 224(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+63, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         192(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 192(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         192(DI), DX
+	MOVQ         256(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 512(DI)
+	MOVQ   SI, 576(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 480(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
+	VMOVUPS Y1, 512(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 576(DI)
+	VMOVUPS Y1, 544(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 608(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 704(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 736(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R10, R11
-	MOVQ         512(DI), R12
+	MOVQ         576(DI), R12
 	ADDQ         R11, R12
 	VPAND        32(R12), Y0, Y1
 	VPAND        64(R12), Y0, Y2
@@ -1260,9 +1260,9 @@ block3:
 	VPMADDUBSW   Y9, Y5, Y5
 	VPMADDUBSW   Y9, Y6, Y6
 	VPMADDUBSW   Y9, Y7, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 864(DI)
 	VPMADDUBSW   Y9, Y8, Y7
-	VMOVUPS      Y7, 768(DI)
+	VMOVUPS      Y7, 832(DI)
 	VPAND        96(R12), Y0, Y7
 	VPAND        128(R12), Y0, Y8
 	VPAND        96(R13), Y0, Y9
@@ -1284,12 +1284,12 @@ block3:
 	VPADDW       Y7, Y5, Y5
 	VPMADDUBSW   Y15, Y12, Y7
 	VPADDW       Y7, Y6, Y6
-	VMOVUPS      Y6, 832(DI)
+	VMOVUPS      Y6, 896(DI)
 	VPMADDUBSW   Y15, Y13, Y6
-	VPADDW       800(DI), Y6, Y6
-	VMOVUPS      Y6, 864(DI)
+	VPADDW       864(DI), Y6, Y6
+	VMOVUPS      Y6, 928(DI)
 	VPMADDUBSW   Y15, Y14, Y6
-	VPADDW       768(DI), Y6, Y6
+	VPADDW       832(DI), Y6, Y6
 	VPAND        160(R12), Y0, Y7
 	VPAND        192(R12), Y0, Y8
 	VPAND        160(R13), Y0, Y9
@@ -1301,7 +1301,7 @@ block3:
 	VPBROADCASTD 8(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
 	VPADDW       Y7, Y1, Y1
-	VMOVUPS      Y1, 928(DI)
+	VMOVUPS      Y1, 992(DI)
 	VPMADDUBSW   Y15, Y8, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y15, Y9, Y2
@@ -1311,12 +1311,12 @@ block3:
 	VPMADDUBSW   Y15, Y11, Y4
 	VPADDW       Y4, Y5, Y4
 	VPMADDUBSW   Y15, Y12, Y5
-	VPADDW       832(DI), Y5, Y5
+	VPADDW       896(DI), Y5, Y5
 	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       864(DI), Y7, Y7
+	VPADDW       928(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y14, Y8
 	VPADDW       Y8, Y6, Y6
-	VMOVUPS      Y6, 896(DI)
+	VMOVUPS      Y6, 960(DI)
 	VPAND        224(R12), Y0, Y6
 	VPAND        256(R12), Y0, Y8
 	VPAND        224(R13), Y0, Y9
@@ -1327,8 +1327,8 @@ block3:
 	VPAND        256(R11), Y0, Y14
 	VPBROADCASTD 12(R15), Y15
 	VPMADDUBSW   Y15, Y6, Y6
-	VPADDW       928(DI), Y6, Y6
-	VMOVUPS      Y6, 992(DI)
+	VPADDW       992(DI), Y6, Y6
+	VMOVUPS      Y6, 1056(DI)
 	VPMADDUBSW   Y15, Y8, Y6
 	VPADDW       Y6, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y6
@@ -1342,8 +1342,8 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y6
 	VPADDW       Y6, Y7, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       896(DI), Y7, Y7
-	VMOVUPS      Y7, 960(DI)
+	VPADDW       960(DI), Y7, Y7
+	VMOVUPS      Y7, 1024(DI)
 	VPAND        288(R12), Y0, Y7
 	VPAND        320(R12), Y0, Y8
 	VPAND        288(R13), Y0, Y9
@@ -1354,10 +1354,10 @@ block3:
 	VPAND        320(R11), Y0, Y14
 	VPBROADCASTD 16(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       992(DI), Y7, Y7
+	VPADDW       1056(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y8, Y8
 	VPADDW       Y8, Y1, Y1
-	VMOVUPS      Y1, 1056(DI)
+	VMOVUPS      Y1, 1120(DI)
 	VPMADDUBSW   Y15, Y9, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y15, Y10, Y2
@@ -1369,8 +1369,8 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y5
 	VPADDW       Y5, Y6, Y5
 	VPMADDUBSW   Y15, Y14, Y6
-	VPADDW       960(DI), Y6, Y6
-	VMOVUPS      Y6, 1024(DI)
+	VPADDW       1024(DI), Y6, Y6
+	VMOVUPS      Y6, 1088(DI)
 	VPAND        352(R12), Y0, Y6
 	VPAND        384(R12), Y0, Y8
 	VPAND        352(R13), Y0, Y9
@@ -1382,36 +1382,9 @@ block3:
 	VPBROADCASTD 20(R15), Y15
 	VPMADDUBSW   Y15, Y6, Y6
 	VPADDW       Y6, Y7, Y6
-	VMOVUPS      Y6, 1120(DI)
+	VMOVUPS      Y6, 1184(DI)
 	VPMADDUBSW   Y15, Y8, Y6
-	VPADDW       1056(DI), Y6, Y6
-	VPMADDUBSW   Y15, Y9, Y7
-	VPADDW       Y7, Y1, Y1
-	VPMADDUBSW   Y15, Y10, Y7
-	VPADDW       Y7, Y2, Y2
-	VPMADDUBSW   Y15, Y11, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y15, Y12, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1024(DI), Y7, Y7
-	VMOVUPS      Y7, 1088(DI)
-	VPAND        416(R12), Y0, Y7
-	VPAND        448(R12), Y0, Y8
-	VPAND        416(R13), Y0, Y9
-	VPAND        448(R13), Y0, Y10
-	VPAND        416(R14), Y0, Y11
-	VPAND        448(R14), Y0, Y12
-	VPAND        416(R11), Y0, Y13
-	VPAND        448(R11), Y0, Y14
-	VPBROADCASTD 24(R15), Y15
-	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1120(DI), Y7, Y7
-	VMOVUPS      Y7, 1184(DI)
-	VPMADDUBSW   Y15, Y8, Y7
-	VPADDW       Y7, Y6, Y6
+	VPADDW       1120(DI), Y6, Y6
 	VPMADDUBSW   Y15, Y9, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y10, Y7
@@ -1425,6 +1398,33 @@ block3:
 	VPMADDUBSW   Y15, Y14, Y7
 	VPADDW       1088(DI), Y7, Y7
 	VMOVUPS      Y7, 1152(DI)
+	VPAND        416(R12), Y0, Y7
+	VPAND        448(R12), Y0, Y8
+	VPAND        416(R13), Y0, Y9
+	VPAND        448(R13), Y0, Y10
+	VPAND        416(R14), Y0, Y11
+	VPAND        448(R14), Y0, Y12
+	VPAND        416(R11), Y0, Y13
+	VPAND        448(R11), Y0, Y14
+	VPBROADCASTD 24(R15), Y15
+	VPMADDUBSW   Y15, Y7, Y7
+	VPADDW       1184(DI), Y7, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPMADDUBSW   Y15, Y8, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDUBSW   Y15, Y9, Y7
+	VPADDW       Y7, Y1, Y1
+	VPMADDUBSW   Y15, Y10, Y7
+	VPADDW       Y7, Y2, Y2
+	VPMADDUBSW   Y15, Y11, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y15, Y12, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y15, Y13, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y15, Y14, Y7
+	VPADDW       1152(DI), Y7, Y7
+	VMOVUPS      Y7, 1216(DI)
 	VPAND        480(R12), Y0, Y7
 	VPAND        512(R12), Y0, Y8
 	VPAND        480(R13), Y0, Y9
@@ -1435,7 +1435,7 @@ block3:
 	VPAND        512(R11), Y0, Y14
 	VPBROADCASTD 28(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1184(DI), Y7, Y7
+	VPADDW       1248(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y8, Y8
 	VPADDW       Y8, Y6, Y6
 	VPMADDUBSW   Y15, Y9, Y8
@@ -1449,32 +1449,32 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y8
 	VPADDW       Y8, Y5, Y5
 	VPMADDUBSW   Y15, Y14, Y8
-	VPADDW       1152(DI), Y8, Y8
-	VPMADDWD     704(DI), Y7, Y7
-	VPMADDWD     704(DI), Y6, Y6
-	VPMADDWD     704(DI), Y1, Y1
-	VPMADDWD     704(DI), Y2, Y2
-	VPMADDWD     704(DI), Y3, Y3
-	VPMADDWD     704(DI), Y4, Y4
-	VPMADDWD     704(DI), Y5, Y5
-	VPMADDWD     704(DI), Y8, Y8
+	VPADDW       1216(DI), Y8, Y8
+	VPMADDWD     768(DI), Y7, Y7
+	VPMADDWD     768(DI), Y6, Y6
+	VPMADDWD     768(DI), Y1, Y1
+	VPMADDWD     768(DI), Y2, Y2
+	VPMADDWD     768(DI), Y3, Y3
+	VPMADDWD     768(DI), Y4, Y4
+	VPMADDWD     768(DI), Y5, Y5
+	VPMADDWD     768(DI), Y8, Y8
 	VPBROADCASTD 36(R15), Y9
 	VPADDD       Y7, Y9, Y7
-	VMOVUPS      Y7, 1440(DI)
+	VMOVUPS      Y7, 1504(DI)
 	VPADDD       Y6, Y9, Y6
-	VMOVUPS      Y6, 1408(DI)
+	VMOVUPS      Y6, 1472(DI)
 	VPADDD       Y1, Y9, Y1
-	VMOVUPS      Y1, 1376(DI)
+	VMOVUPS      Y1, 1440(DI)
 	VPADDD       Y2, Y9, Y1
-	VMOVUPS      Y1, 1344(DI)
+	VMOVUPS      Y1, 1408(DI)
 	VPADDD       Y3, Y9, Y1
-	VMOVUPS      Y1, 1312(DI)
+	VMOVUPS      Y1, 1376(DI)
 	VPADDD       Y4, Y9, Y1
-	VMOVUPS      Y1, 1280(DI)
+	VMOVUPS      Y1, 1344(DI)
 	VPADDD       Y5, Y9, Y1
-	VMOVUPS      Y1, 1248(DI)
+	VMOVUPS      Y1, 1312(DI)
 	VPADDD       Y8, Y9, Y1
-	VMOVUPS      Y1, 1216(DI)
+	VMOVUPS      Y1, 1280(DI)
 	VMOVUPS      32(R12), Y1
 	VPSRLD       $0x04, Y1, Y1
 	VMOVUPS      64(R12), Y2
@@ -1507,9 +1507,9 @@ block3:
 	VPMADDUBSW   Y9, Y5, Y5
 	VPMADDUBSW   Y9, Y6, Y6
 	VPMADDUBSW   Y9, Y7, Y7
-	VMOVUPS      Y7, 1504(DI)
+	VMOVUPS      Y7, 1568(DI)
 	VPMADDUBSW   Y9, Y8, Y7
-	VMOVUPS      Y7, 1472(DI)
+	VMOVUPS      Y7, 1536(DI)
 	VMOVUPS      96(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      128(R12), Y8
@@ -1548,11 +1548,11 @@ block3:
 	VPMADDUBSW   Y15, Y12, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       1504(DI), Y7, Y7
-	VMOVUPS      Y7, 1568(DI)
+	VPADDW       1568(DI), Y7, Y7
+	VMOVUPS      Y7, 1632(DI)
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1472(DI), Y7, Y7
-	VMOVUPS      Y7, 1536(DI)
+	VPADDW       1536(DI), Y7, Y7
+	VMOVUPS      Y7, 1600(DI)
 	VMOVUPS      160(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      192(R12), Y8
@@ -1590,12 +1590,12 @@ block3:
 	VPADDW       Y7, Y5, Y5
 	VPMADDUBSW   Y15, Y12, Y7
 	VPADDW       Y7, Y6, Y6
-	VMOVUPS      Y6, 1632(DI)
+	VMOVUPS      Y6, 1696(DI)
 	VPMADDUBSW   Y15, Y13, Y6
-	VPADDW       1568(DI), Y6, Y6
+	VPADDW       1632(DI), Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1536(DI), Y7, Y7
-	VMOVUPS      Y7, 1600(DI)
+	VPADDW       1600(DI), Y7, Y7
+	VMOVUPS      Y7, 1664(DI)
 	VMOVUPS      224(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      256(R12), Y8
@@ -1623,7 +1623,7 @@ block3:
 	VPBROADCASTD 12(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
 	VPADDW       Y7, Y1, Y1
-	VMOVUPS      Y1, 1696(DI)
+	VMOVUPS      Y1, 1760(DI)
 	VPMADDUBSW   Y15, Y8, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y15, Y9, Y2
@@ -1633,12 +1633,12 @@ block3:
 	VPMADDUBSW   Y15, Y11, Y4
 	VPADDW       Y4, Y5, Y4
 	VPMADDUBSW   Y15, Y12, Y5
-	VPADDW       1632(DI), Y5, Y5
+	VPADDW       1696(DI), Y5, Y5
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1600(DI), Y7, Y7
-	VMOVUPS      Y7, 1664(DI)
+	VPADDW       1664(DI), Y7, Y7
+	VMOVUPS      Y7, 1728(DI)
 	VMOVUPS      288(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      320(R12), Y8
@@ -1665,8 +1665,8 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 16(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1696(DI), Y7, Y7
-	VMOVUPS      Y7, 1760(DI)
+	VPADDW       1760(DI), Y7, Y7
+	VMOVUPS      Y7, 1824(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -1680,8 +1680,8 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1664(DI), Y7, Y7
-	VMOVUPS      Y7, 1728(DI)
+	VPADDW       1728(DI), Y7, Y7
+	VMOVUPS      Y7, 1792(DI)
 	VMOVUPS      352(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      384(R12), Y8
@@ -1708,8 +1708,8 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 20(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1760(DI), Y7, Y7
-	VMOVUPS      Y7, 1824(DI)
+	VPADDW       1824(DI), Y7, Y7
+	VMOVUPS      Y7, 1888(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -1723,8 +1723,8 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1728(DI), Y7, Y7
-	VMOVUPS      Y7, 1792(DI)
+	VPADDW       1792(DI), Y7, Y7
+	VMOVUPS      Y7, 1856(DI)
 	VMOVUPS      416(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      448(R12), Y8
@@ -1751,8 +1751,8 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 24(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1824(DI), Y7, Y7
-	VMOVUPS      Y7, 1888(DI)
+	VPADDW       1888(DI), Y7, Y7
+	VMOVUPS      Y7, 1952(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -1766,8 +1766,8 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1792(DI), Y7, Y7
-	VMOVUPS      Y7, 1856(DI)
+	VPADDW       1856(DI), Y7, Y7
+	VMOVUPS      Y7, 1920(DI)
 	VMOVUPS      480(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      512(R12), Y8
@@ -1794,7 +1794,7 @@ block3:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 28(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1888(DI), Y7, Y7
+	VPADDW       1952(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y8, Y8
 	VPADDW       Y8, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y8
@@ -1808,23 +1808,23 @@ block3:
 	VPMADDUBSW   Y15, Y13, Y8
 	VPADDW       Y8, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y8
-	VPADDW       1856(DI), Y8, Y8
-	VPMADDWD     736(DI), Y7, Y7
-	VPADDD       1440(DI), Y7, Y7
-	VPMADDWD     736(DI), Y1, Y1
-	VPADDD       1408(DI), Y1, Y1
-	VPMADDWD     736(DI), Y2, Y2
-	VPADDD       1376(DI), Y2, Y2
-	VPMADDWD     736(DI), Y3, Y3
-	VPADDD       1344(DI), Y3, Y3
-	VPMADDWD     736(DI), Y4, Y4
-	VPADDD       1312(DI), Y4, Y4
-	VPMADDWD     736(DI), Y5, Y5
-	VPADDD       1280(DI), Y5, Y5
-	VPMADDWD     736(DI), Y6, Y6
-	VPADDD       1248(DI), Y6, Y6
-	VPMADDWD     736(DI), Y8, Y8
-	VPADDD       1216(DI), Y8, Y8
+	VPADDW       1920(DI), Y8, Y8
+	VPMADDWD     800(DI), Y7, Y7
+	VPADDD       1504(DI), Y7, Y7
+	VPMADDWD     800(DI), Y1, Y1
+	VPADDD       1472(DI), Y1, Y1
+	VPMADDWD     800(DI), Y2, Y2
+	VPADDD       1440(DI), Y2, Y2
+	VPMADDWD     800(DI), Y3, Y3
+	VPADDD       1408(DI), Y3, Y3
+	VPMADDWD     800(DI), Y4, Y4
+	VPADDD       1376(DI), Y4, Y4
+	VPMADDWD     800(DI), Y5, Y5
+	VPADDD       1344(DI), Y5, Y5
+	VPMADDWD     800(DI), Y6, Y6
+	VPADDD       1312(DI), Y6, Y6
+	VPMADDWD     800(DI), Y8, Y8
+	VPADDD       1280(DI), Y8, Y8
 	VCVTDQ2PS    Y7, Y7
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
@@ -1836,76 +1836,76 @@ block3:
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y7, Y7
 	VCVTPH2PS    (R12), Y10
-	VFMADD213PS  416(DI), Y10, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y10, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y9, Y1, Y1
 	VCVTPH2PS    16(R12), Y7
-	VFMADD213PS  448(DI), Y7, Y1
-	VMOVUPS      Y1, 448(DI)
+	VFMADD213PS  512(DI), Y7, Y1
+	VMOVUPS      Y1, 512(DI)
 	VMULPS       Y9, Y2, Y1
 	VCVTPH2PS    (R13), Y2
-	VFMADD213PS  480(DI), Y2, Y1
-	VMOVUPS      Y1, 480(DI)
-	VMULPS       Y9, Y3, Y1
-	VCVTPH2PS    16(R13), Y2
 	VFMADD213PS  544(DI), Y2, Y1
 	VMOVUPS      Y1, 544(DI)
-	VMULPS       Y9, Y4, Y1
-	VCVTPH2PS    (R14), Y2
-	VFMADD213PS  576(DI), Y2, Y1
-	VMOVUPS      Y1, 576(DI)
-	VMULPS       Y9, Y5, Y1
-	VCVTPH2PS    16(R14), Y2
+	VMULPS       Y9, Y3, Y1
+	VCVTPH2PS    16(R13), Y2
 	VFMADD213PS  608(DI), Y2, Y1
 	VMOVUPS      Y1, 608(DI)
-	VMULPS       Y9, Y6, Y1
-	VCVTPH2PS    (R11), Y2
+	VMULPS       Y9, Y4, Y1
+	VCVTPH2PS    (R14), Y2
 	VFMADD213PS  640(DI), Y2, Y1
 	VMOVUPS      Y1, 640(DI)
-	VMULPS       Y9, Y8, Y1
-	VCVTPH2PS    16(R11), Y2
+	VMULPS       Y9, Y5, Y1
+	VCVTPH2PS    16(R14), Y2
 	VFMADD213PS  672(DI), Y2, Y1
 	VMOVUPS      Y1, 672(DI)
+	VMULPS       Y9, Y6, Y1
+	VCVTPH2PS    (R11), Y2
+	VFMADD213PS  704(DI), Y2, Y1
+	VMOVUPS      Y1, 704(DI)
+	VMULPS       Y9, Y8, Y1
+	VCVTPH2PS    16(R11), Y2
+	VFMADD213PS  736(DI), Y2, Y1
+	VMOVUPS      Y1, 736(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 416(DI), Y1
-	VMOVUPS Y1, (R9)
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, 32(R9)
 	VMOVUPS 480(DI), Y1
-	VMOVUPS Y1, 64(R9)
+	VMOVUPS Y1, (R9)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R9)
 	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, 96(R9)
-	VMOVUPS 576(DI), Y1
-	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y1, 64(R9)
 	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, 160(R9)
+	VMOVUPS Y1, 96(R9)
 	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 192(R9)
+	VMOVUPS Y1, 128(R9)
 	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 736(DI), Y1
 	VMOVUPS Y1, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1913,11 +1913,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q8_0_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1931,31 +1931,31 @@ TEXT ·matmul_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         1(DX), R8
 	SHRQ         $0x01, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1965,12 +1965,12 @@ token2:
 	IMUL3Q  $+80, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
+	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 288(DI)
+	VMOVUPS Y4, 352(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 320(DI)
+	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2231,18 +2231,18 @@ block3:
 	VPBROADCASTD 32(R15), Y8
 	VMULPS       Y8, Y7, Y7
 	VCVTPH2PS    (R14), Y9
-	VFMADD213PS  352(DI), Y9, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y9, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y8, Y6, Y6
 	VCVTPH2PS    16(R14), Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 72(R15), Y6
 	VMULPS       Y6, Y4, Y4
-	VFMADD213PS  288(DI), Y9, Y4
-	VMOVUPS      Y4, 288(DI)
+	VFMADD213PS  352(DI), Y9, Y4
+	VMOVUPS      Y4, 352(DI)
 	VMULPS       Y6, Y5, Y4
-	VFMADD213PS  320(DI), Y7, Y4
-	VMOVUPS      Y4, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y4
+	VMOVUPS      Y4, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2254,27 +2254,27 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y4
+	VMOVUPS 416(DI), Y4
 	VMOVUPS Y4, (R13)
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+1, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -2282,11 +2282,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q8_0_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2300,7 +2300,7 @@ TEXT ·matmul_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -2308,25 +2308,25 @@ TEXT ·matmul_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -2336,6 +2336,10 @@ token2:
 	IMUL3Q  $+120, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 480(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
@@ -2343,10 +2347,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2508,12 +2508,12 @@ block3:
 	VPBROADCASTD 76(R15), Y9
 	VPADDD       Y8, Y9, Y8
 	VPADDD       Y7, Y9, Y7
-	VMOVUPS      Y7, 544(DI)
+	VMOVUPS      Y7, 608(DI)
 	VPBROADCASTD 116(R15), Y7
 	VPADDD       Y3, Y7, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 576(DI)
 	VPADDD       Y4, Y7, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 544(DI)
 	VMOVUPS      32(R14), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VMOVUPS      64(R14), Y4
@@ -2683,11 +2683,11 @@ block3:
 	VPMADDWD     Y2, Y11, Y7
 	VPADDD       Y7, Y8, Y7
 	VPMADDWD     Y2, Y10, Y8
-	VPADDD       544(DI), Y8, Y8
+	VPADDD       608(DI), Y8, Y8
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       512(DI), Y3, Y3
+	VPADDD       576(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       480(DI), Y4, Y4
+	VPADDD       544(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -2697,26 +2697,26 @@ block3:
 	VPBROADCASTD 32(R15), Y9
 	VMULPS       Y9, Y6, Y6
 	VCVTPH2PS    (R14), Y10
-	VFMADD213PS  416(DI), Y10, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y9, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  352(DI), Y10, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y10, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y10, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y10, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -2728,36 +2728,36 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
+	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	LEAQ    1(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
+	VMOVUPS 416(DI), Y3
 	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
 	ADDQ    $+2, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -2765,11 +2765,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q8_0_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -2783,31 +2783,31 @@ TEXT ·matmul_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -2816,6 +2816,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -2828,10 +2832,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3030,22 +3030,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 736(DI)
+	VMOVUPS      Y8, 800(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 672(DI)
+	VMOVUPS      Y5, 736(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 640(DI)
+	VMOVUPS      Y7, 704(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 608(DI)
+	VMOVUPS      Y5, 672(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 640(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	VMOVUPS      32(R14), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VMOVUPS      64(R14), Y4
@@ -3249,19 +3249,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       704(DI), Y5, Y5
+	VPADDD       768(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       736(DI), Y7, Y7
+	VPADDD       800(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       672(DI), Y8, Y8
+	VPADDD       736(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       640(DI), Y9, Y9
+	VPADDD       704(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       608(DI), Y10, Y10
+	VPADDD       672(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
+	VPADDD       640(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
+	VPADDD       608(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -3273,33 +3273,33 @@ block3:
 	VPBROADCASTD 32(R15), Y11
 	VMULPS       Y11, Y6, Y6
 	VCVTPH2PS    (R14), Y12
-	VFMADD213PS  480(DI), Y12, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y12, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y11, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  512(DI), Y6, Y5
-	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  576(DI), Y6, Y5
+	VMOVUPS      Y5, 576(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  416(DI), Y12, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y12, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y9, Y7
-	VFMADD213PS  352(DI), Y12, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y12, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y10, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 152(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y12, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y12, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -3311,11 +3311,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3323,32 +3331,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -3356,11 +3356,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q8_0_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q8_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3374,31 +3374,31 @@ TEXT ·matmul_q8_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 224(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 288(DI)
+	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 224(DI)
+	MOVQ         R9, 288(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         224(DI), R9
+	MOVQ         R9, 320(DI)
+	MOVQ         288(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -3407,6 +3407,10 @@ row1:
 token2:
 	IMUL3Q  $+160, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -3419,10 +3423,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3613,22 +3613,22 @@ block3:
 	VPBROADCASTD 36(R15), Y11
 	VPADDD       Y6, Y11, Y6
 	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 768(DI)
 	VPBROADCASTD 76(R15), Y5
 	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 736(DI)
+	VMOVUPS      Y8, 800(DI)
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 672(DI)
+	VMOVUPS      Y5, 736(DI)
 	VPBROADCASTD 116(R15), Y5
 	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 640(DI)
+	VMOVUPS      Y7, 704(DI)
 	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 608(DI)
+	VMOVUPS      Y5, 672(DI)
 	VPBROADCASTD 156(R15), Y5
 	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 640(DI)
 	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 608(DI)
 	VMOVUPS      32(R14), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VMOVUPS      64(R14), Y4
@@ -3832,19 +3832,19 @@ block3:
 	VPMADDWD     Y2, Y7, Y7
 	VPADDD       Y7, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
-	VPADDD       704(DI), Y5, Y5
+	VPADDD       768(DI), Y5, Y5
 	VPMADDWD     Y2, Y9, Y7
-	VPADDD       736(DI), Y7, Y7
+	VPADDD       800(DI), Y7, Y7
 	VPMADDWD     Y2, Y8, Y8
-	VPADDD       672(DI), Y8, Y8
+	VPADDD       736(DI), Y8, Y8
 	VPMADDWD     Y2, Y11, Y9
-	VPADDD       640(DI), Y9, Y9
+	VPADDD       704(DI), Y9, Y9
 	VPMADDWD     Y2, Y10, Y10
-	VPADDD       608(DI), Y10, Y10
+	VPADDD       672(DI), Y10, Y10
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
+	VPADDD       640(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
+	VPADDD       608(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
@@ -3856,33 +3856,33 @@ block3:
 	VPBROADCASTD 32(R15), Y11
 	VMULPS       Y11, Y6, Y6
 	VCVTPH2PS    (R14), Y12
-	VFMADD213PS  480(DI), Y12, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y12, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y11, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  512(DI), Y6, Y5
-	VMOVUPS      Y5, 512(DI)
+	VFMADD213PS  576(DI), Y6, Y5
+	VMOVUPS      Y5, 576(DI)
 	VPBROADCASTD 72(R15), Y5
 	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  416(DI), Y12, Y7
-	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  480(DI), Y12, Y7
+	VMOVUPS      Y7, 480(DI)
 	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
+	VFMADD213PS  512(DI), Y6, Y5
+	VMOVUPS      Y5, 512(DI)
 	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y9, Y7
-	VFMADD213PS  352(DI), Y12, Y7
-	VMOVUPS      Y7, 352(DI)
+	VFMADD213PS  416(DI), Y12, Y7
+	VMOVUPS      Y7, 416(DI)
 	VMULPS       Y5, Y10, Y5
-	VFMADD213PS  384(DI), Y6, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  448(DI), Y6, Y5
+	VMOVUPS      Y5, 448(DI)
 	VPBROADCASTD 152(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  288(DI), Y12, Y3
-	VMOVUPS      Y3, 288(DI)
+	VFMADD213PS  352(DI), Y12, Y3
+	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  320(DI), Y6, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y6, Y3
+	VMOVUPS      Y3, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -3893,11 +3893,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3905,32 +3913,24 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y3
+	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (R12)
-	VMOVUPS 320(DI), Y3
+	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -3938,11 +3938,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx2_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q8_0_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q8_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -3952,12 +3952,12 @@ TEXT ·matmul_q8_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 608(DI)
+	VMOVUPS      Y1, 672(DI)
 	MOVL         $0x00100010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -3965,25 +3965,25 @@ TEXT ·matmul_q8_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 224(DI)
+	MOVQ         R8, 288(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         224(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -3992,6 +3992,10 @@ row1:
 token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
@@ -4008,10 +4012,6 @@ token2:
 	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 288(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -4229,41 +4229,41 @@ block3:
 	VPADDW       Y12, Y2, Y2
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
-	VPMADDWD     608(DI), Y5, Y5
-	VPMADDWD     608(DI), Y4, Y4
-	VPMADDWD     608(DI), Y7, Y7
-	VPMADDWD     608(DI), Y6, Y6
-	VPMADDWD     608(DI), Y9, Y9
-	VPMADDWD     608(DI), Y8, Y8
-	VPMADDWD     608(DI), Y11, Y11
-	VPMADDWD     608(DI), Y10, Y10
-	VPMADDWD     608(DI), Y2, Y2
-	VPMADDWD     608(DI), Y3, Y3
+	VPMADDWD     672(DI), Y5, Y5
+	VPMADDWD     672(DI), Y4, Y4
+	VPMADDWD     672(DI), Y7, Y7
+	VPMADDWD     672(DI), Y6, Y6
+	VPMADDWD     672(DI), Y9, Y9
+	VPMADDWD     672(DI), Y8, Y8
+	VPMADDWD     672(DI), Y11, Y11
+	VPMADDWD     672(DI), Y10, Y10
+	VPMADDWD     672(DI), Y2, Y2
+	VPMADDWD     672(DI), Y3, Y3
 	VPBROADCASTD 36(R15), Y12
 	VPADDD       Y5, Y12, Y5
-	VMOVUPS      Y5, 928(DI)
+	VMOVUPS      Y5, 992(DI)
 	VPADDD       Y4, Y12, Y4
-	VMOVUPS      Y4, 864(DI)
+	VMOVUPS      Y4, 928(DI)
 	VPBROADCASTD 76(R15), Y4
 	VPADDD       Y7, Y4, Y5
-	VMOVUPS      Y5, 896(DI)
+	VMOVUPS      Y5, 960(DI)
 	VPADDD       Y6, Y4, Y4
-	VMOVUPS      Y4, 832(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPBROADCASTD 116(R15), Y4
 	VPADDD       Y9, Y4, Y5
-	VMOVUPS      Y5, 800(DI)
+	VMOVUPS      Y5, 864(DI)
 	VPADDD       Y8, Y4, Y4
-	VMOVUPS      Y4, 768(DI)
+	VMOVUPS      Y4, 832(DI)
 	VPBROADCASTD 156(R15), Y4
 	VPADDD       Y11, Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VMOVUPS      Y5, 800(DI)
 	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y4, 704(DI)
+	VMOVUPS      Y4, 768(DI)
 	VPBROADCASTD 196(R15), Y4
 	VPADDD       Y2, Y4, Y2
-	VMOVUPS      Y2, 672(DI)
+	VMOVUPS      Y2, 736(DI)
 	VPADDD       Y3, Y4, Y2
-	VMOVUPS      Y2, 640(DI)
+	VMOVUPS      Y2, 704(DI)
 	VMOVUPS      32(R14), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VMOVUPS      64(R14), Y3
@@ -4503,25 +4503,25 @@ block3:
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDWD     Y1, Y5, Y5
-	VPADDD       928(DI), Y5, Y5
+	VPADDD       992(DI), Y5, Y5
 	VPMADDWD     Y1, Y4, Y4
-	VPADDD       864(DI), Y4, Y4
+	VPADDD       928(DI), Y4, Y4
 	VPMADDWD     Y1, Y7, Y7
-	VPADDD       896(DI), Y7, Y7
+	VPADDD       960(DI), Y7, Y7
 	VPMADDWD     Y1, Y6, Y6
-	VPADDD       832(DI), Y6, Y6
+	VPADDD       896(DI), Y6, Y6
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       800(DI), Y9, Y9
+	VPADDD       864(DI), Y9, Y9
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       768(DI), Y8, Y8
+	VPADDD       832(DI), Y8, Y8
 	VPMADDWD     Y1, Y11, Y11
-	VPADDD       736(DI), Y11, Y11
+	VPADDD       800(DI), Y11, Y11
 	VPMADDWD     Y1, Y10, Y10
-	VPADDD       704(DI), Y10, Y10
+	VPADDD       768(DI), Y10, Y10
 	VPMADDWD     Y1, Y2, Y2
-	VPADDD       672(DI), Y2, Y2
+	VPADDD       736(DI), Y2, Y2
 	VPMADDWD     Y1, Y3, Y3
-	VPADDD       640(DI), Y3, Y3
+	VPADDD       704(DI), Y3, Y3
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y7, Y7
@@ -4535,40 +4535,40 @@ block3:
 	VPBROADCASTD 32(R15), Y12
 	VMULPS       Y12, Y5, Y5
 	VCVTPH2PS    (R14), Y13
-	VFMADD213PS  544(DI), Y13, Y5
-	VMOVUPS      Y5, 544(DI)
+	VFMADD213PS  608(DI), Y13, Y5
+	VMOVUPS      Y5, 608(DI)
 	VMULPS       Y12, Y4, Y4
 	VCVTPH2PS    16(R14), Y5
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
+	VFMADD213PS  640(DI), Y5, Y4
+	VMOVUPS      Y4, 640(DI)
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y7, Y7
-	VFMADD213PS  480(DI), Y13, Y7
-	VMOVUPS      Y7, 480(DI)
+	VFMADD213PS  544(DI), Y13, Y7
+	VMOVUPS      Y7, 544(DI)
 	VMULPS       Y4, Y6, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  576(DI), Y5, Y4
+	VMOVUPS      Y4, 576(DI)
 	VPBROADCASTD 112(R15), Y4
 	VMULPS       Y4, Y9, Y6
-	VFMADD213PS  416(DI), Y13, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y13, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y8, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	VPBROADCASTD 152(R15), Y4
 	VMULPS       Y4, Y11, Y6
-	VFMADD213PS  352(DI), Y13, Y6
-	VMOVUPS      Y6, 352(DI)
+	VFMADD213PS  416(DI), Y13, Y6
+	VMOVUPS      Y6, 416(DI)
 	VMULPS       Y4, Y10, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  448(DI), Y5, Y4
+	VMOVUPS      Y4, 448(DI)
 	VPBROADCASTD 192(R15), Y4
 	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  288(DI), Y13, Y2
-	VMOVUPS      Y2, 288(DI)
+	VFMADD213PS  352(DI), Y13, Y2
+	VMOVUPS      Y2, 352(DI)
 	VMULPS       Y4, Y3, Y2
-	VFMADD213PS  320(DI), Y5, Y2
-	VMOVUPS      Y2, 320(DI)
+	VFMADD213PS  384(DI), Y5, Y2
+	VMOVUPS      Y2, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -4579,11 +4579,19 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
 	VMOVUPS 544(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
+	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -4591,7 +4599,7 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 512(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -4599,32 +4607,24 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 320(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

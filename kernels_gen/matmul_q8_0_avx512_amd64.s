@@ -2,60 +2,60 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_avx512_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q8_0_avx512_32x1p2: row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -63,7 +63,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -261,7 +261,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    576(DI), R12
+	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -273,11 +273,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -285,11 +285,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_16x1p2: column: unroll(4); min: unroll(4); row: lanes(16); prefetch w +2048
+// matmul_q8_0_avx512_16x1p2: row: lanes(16); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -300,16 +300,16 @@ TEXT ·matmul_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -317,10 +317,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -452,7 +452,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -460,11 +460,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+// matmul_q8_0_avx512_16x1: row: lanes(16)
 TEXT ·matmul_q8_0_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -475,16 +475,16 @@ TEXT ·matmul_q8_0_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         320(DI), R8
+	MOVQ         R8, 384(DI)
+	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         R8, 384(DI)
 	MOVQ         $+0, R8
-	MOVQ         320(DI), R9
+	MOVQ         384(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -492,10 +492,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
+	MOVQ   320(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -618,7 +618,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -626,109 +626,109 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
+// matmul_q8_0_avx512_64x1p1: row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q8_0_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+63, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	SHRQ         $0x06, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
 	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         576(DI), CX
-	IMUL3Q       $+3, CX, CX
 	MOVQ         CX, 256(DI)
+	MOVQ         640(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 768(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         640(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         512(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         576(DI), DX
-	IMUL3Q       $+192, DX, DX
-	MOVQ         512(DI), SI
+	MOVQ         640(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         576(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         640(DI), DX
+	IMUL3Q       $+192, DX, DX
+	MOVQ         576(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 512(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 896(DI)
+	MOVQ         640(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   832(DI), DX
+	MOVQ   896(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1216(DI)
-	MOVQ   576(DI), DX
-	MOVQ   832(DI), SI
+	MOVQ   DX, 1280(DI)
+	MOVQ   640(DI), DX
+	MOVQ   896(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   640(DI), SI
+	MOVQ   704(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   192(DI), SI
-	MOVQ   832(DI), R8
+	MOVQ   256(DI), SI
+	MOVQ   896(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	MOVQ   832(DI), R9
+	MOVQ   320(DI), R8
+	MOVQ   896(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   640(DI), R9
+	MOVQ   704(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   832(DI), R9
+	MOVQ   896(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   512(DI), R10
-	ADDQ   R9, R10
-	MOVQ   R10, 896(DI)
-	MOVQ   320(DI), R10
+	MOVQ   576(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 960(DI)
 	MOVQ   384(DI), R10
 	ADDQ   R9, R10
 	MOVQ   R10, 1024(DI)
 	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	MOVQ   R10, 1088(DI)
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 1088(DI)
-	MOVQ   $+0, R9
 	MOVQ   R9, 1152(DI)
+	MOVQ   $+0, R9
+	MOVQ   R9, 1216(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1152(DI), R9
+	MOVQ   1216(DI), R9
 	IMUL3Q $+40, R9, R9
-	MOVQ   704(DI), R10
+	MOVQ   768(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -740,7 +740,7 @@ token2:
 
 block3:
 	IMUL3Q       $+544, R10, R11
-	MOVQ         1216(DI), R12
+	MOVQ         1280(DI), R12
 	ADDQ         R11, R12
 	PREFETCHT0   1088(R12)
 	LEAQ         (DX)(R11*1), R13
@@ -1088,35 +1088,35 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), R9
-	MOVQ    768(DI), R10
+	MOVQ    1216(DI), R9
+	MOVQ    832(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    896(DI), R10
-	ADDQ    R9, R10
-	VMOVUPS Z3, (R10)
 	MOVQ    960(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z4, (R10)
+	VMOVUPS Z3, (R10)
 	MOVQ    1024(DI), R10
 	ADDQ    R9, R10
-	VMOVUPS Z5, (R10)
+	VMOVUPS Z4, (R10)
 	MOVQ    1088(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z5, (R10)
+	MOVQ    1152(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z6, (R9)
-	MOVQ    1152(DI), R9
+	MOVQ    1216(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 1152(DI)
-	MOVQ    1152(DI), R9
+	MOVQ    R9, 1216(DI)
+	MOVQ    1216(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), DX
+	MOVQ 896(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 832(DI)
-	MOVQ 832(DI), DX
-	MOVQ 576(DI), SI
+	MOVQ DX, 896(DI)
+	MOVQ 896(DI), DX
+	MOVQ 640(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1124,74 +1124,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_32x2p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
+// matmul_q8_0_avx512_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -1484,7 +1484,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1492,7 +1492,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z4, (R12)
 	ADDQ    $+1, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1500,16 +1500,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z6, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1517,74 +1517,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
+// matmul_q8_0_avx512_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         448(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         320(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
 	MOVQ   384(DI), SI
-	MOVQ   448(DI), R8
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   576(DI), R11
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   576(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -2065,7 +2065,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -2073,7 +2073,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z4, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -2081,7 +2081,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z6, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    640(DI), R13
+	MOVQ    704(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -2089,7 +2089,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z8, (R12)
 	ADDQ    $+3, R11
-	MOVQ    640(DI), R12
+	MOVQ    704(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -2097,16 +2097,16 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z10, (R11)
 	ADDQ    $+1, R10
-	MOVQ    576(DI), R11
+	MOVQ    640(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -2114,81 +2114,83 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_32x6p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
+// matmul_q8_0_avx512_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         5(CX), SI
 	MOVQ         $+2863311531, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), R8
 	IMULQ        SI, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         R8, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x22, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+240, R11, R11
-	MOVQ    512(DI), R12
+	MOVQ    576(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VMOVUPS Z4, 1408(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1344(DI)
 	VPXORD  X4, X4, X4
@@ -2209,8 +2211,6 @@ token2:
 	VMOVUPS Z4, 832(DI)
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 768(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 704(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2831,43 +2831,43 @@ block3:
 	VFMADD231PS  Z17, Z7, Z3
 	VMULPS       Z16, Z6, Z6
 	VCVTPH2PS    (R13), Z7
-	VFMADD213PS  1344(DI), Z7, Z6
-	VMOVUPS      Z6, 1344(DI)
+	VFMADD213PS  1408(DI), Z7, Z6
+	VMOVUPS      Z6, 1408(DI)
 	VPBROADCASTD 72(R15), Z6
 	VMULPS       Z6, Z9, Z9
-	VFMADD213PS  1280(DI), Z17, Z9
-	VMOVUPS      Z9, 1280(DI)
+	VFMADD213PS  1344(DI), Z17, Z9
+	VMOVUPS      Z9, 1344(DI)
 	VMULPS       Z6, Z8, Z6
-	VFMADD213PS  1216(DI), Z7, Z6
-	VMOVUPS      Z6, 1216(DI)
+	VFMADD213PS  1280(DI), Z7, Z6
+	VMOVUPS      Z6, 1280(DI)
 	VPBROADCASTD 112(R15), Z6
 	VMULPS       Z6, Z11, Z8
-	VFMADD213PS  1152(DI), Z17, Z8
-	VMOVUPS      Z8, 1152(DI)
+	VFMADD213PS  1216(DI), Z17, Z8
+	VMOVUPS      Z8, 1216(DI)
 	VMULPS       Z6, Z10, Z6
-	VFMADD213PS  1088(DI), Z7, Z6
-	VMOVUPS      Z6, 1088(DI)
+	VFMADD213PS  1152(DI), Z7, Z6
+	VMOVUPS      Z6, 1152(DI)
 	VPBROADCASTD 152(R15), Z6
 	VMULPS       Z6, Z13, Z8
-	VFMADD213PS  1024(DI), Z17, Z8
-	VMOVUPS      Z8, 1024(DI)
+	VFMADD213PS  1088(DI), Z17, Z8
+	VMOVUPS      Z8, 1088(DI)
 	VMULPS       Z6, Z12, Z6
-	VFMADD213PS  960(DI), Z7, Z6
-	VMOVUPS      Z6, 960(DI)
+	VFMADD213PS  1024(DI), Z7, Z6
+	VMOVUPS      Z6, 1024(DI)
 	VPBROADCASTD 192(R15), Z6
 	VMULPS       Z6, Z15, Z8
-	VFMADD213PS  896(DI), Z17, Z8
-	VMOVUPS      Z8, 896(DI)
+	VFMADD213PS  960(DI), Z17, Z8
+	VMOVUPS      Z8, 960(DI)
 	VMULPS       Z6, Z14, Z6
-	VFMADD213PS  832(DI), Z7, Z6
-	VMOVUPS      Z6, 832(DI)
+	VFMADD213PS  896(DI), Z7, Z6
+	VMOVUPS      Z6, 896(DI)
 	VPBROADCASTD 232(R15), Z6
 	VMULPS       Z6, Z4, Z4
-	VFMADD213PS  768(DI), Z17, Z4
-	VMOVUPS      Z4, 768(DI)
+	VFMADD213PS  832(DI), Z17, Z4
+	VMOVUPS      Z4, 832(DI)
 	VMULPS       Z6, Z5, Z4
-	VFMADD213PS  704(DI), Z7, Z4
-	VMOVUPS      Z4, 704(DI)
+	VFMADD213PS  768(DI), Z7, Z4
+	VMOVUPS      Z4, 768(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -2875,7 +2875,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+6, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -2883,67 +2883,67 @@ block3_end:
 	LEAQ    (R10)(R12*1), R13
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 1408(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 1280(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    2(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1088(DI), Z3
+	VMOVUPS 1152(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    3(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 960(DI), Z3
+	VMOVUPS 1024(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    4(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 960(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 896(DI), Z3
 	VMOVUPS Z3, (R12)
 	ADDQ    $+5, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 768(DI), Z3
+	VMOVUPS 832(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 704(DI), Z3
+	VMOVUPS 768(DI), Z3
 	VMOVUPS Z3, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -2951,76 +2951,78 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avx512_32x8p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
+// matmul_q8_0_avx512_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
 TEXT ·matmul_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         88(DI), DX
-	MOVQ         384(DI), SI
+	MOVQ         448(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 256(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 640(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   384(DI), R8
-	MOVQ   448(DI), R9
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	MOVQ   512(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   448(DI), R9
+	MOVQ   512(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	ADDQ   R9, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 640(DI)
-	MOVQ   576(DI), R11
+	MOVQ   R11, 704(DI)
+	MOVQ   640(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    512(DI), R12
+	MOVQ    576(DI), R12
 	LEAQ    (R12)(R11*1), R11
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1728(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1664(DI)
 	VPXORD  X3, X3, X3
@@ -3051,8 +3053,6 @@ token2:
 	VMOVUPS Z3, 832(DI)
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 768(DI)
-	VPXORD  X3, X3, X3
-	VMOVUPS Z3, 704(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3432,22 +3432,22 @@ block3:
 	VPBROADCASTD 196(R15), Z19
 	VPADDD       Z14, Z19, Z14
 	VPADDD       Z13, Z19, Z13
-	VMOVUPS      Z13, 2112(DI)
+	VMOVUPS      Z13, 2176(DI)
 	VPBROADCASTD 236(R15), Z13
 	VPADDD       Z16, Z13, Z16
-	VMOVUPS      Z16, 2048(DI)
+	VMOVUPS      Z16, 2112(DI)
 	VPADDD       Z15, Z13, Z13
-	VMOVUPS      Z13, 1984(DI)
+	VMOVUPS      Z13, 2048(DI)
 	VPBROADCASTD 276(R15), Z13
 	VPADDD       Z18, Z13, Z15
-	VMOVUPS      Z15, 1920(DI)
+	VMOVUPS      Z15, 1984(DI)
 	VPADDD       Z17, Z13, Z13
-	VMOVUPS      Z13, 1856(DI)
+	VMOVUPS      Z13, 1920(DI)
 	VPBROADCASTD 316(R15), Z13
 	VPADDD       Z3, Z13, Z3
-	VMOVUPS      Z3, 1792(DI)
+	VMOVUPS      Z3, 1856(DI)
 	VPADDD       Z4, Z13, Z3
-	VMOVUPS      Z3, 1728(DI)
+	VMOVUPS      Z3, 1792(DI)
 	VMOVUPS      32(R14), Z3
 	VPSRLD       $0x04, Z3, Z3
 	VMOVUPS      32(R13), Z4
@@ -3819,19 +3819,19 @@ block3:
 	VPMADDWD     Z2, Z23, Z13
 	VPADDD       Z13, Z14, Z13
 	VPMADDWD     Z2, Z22, Z14
-	VPADDD       2112(DI), Z14, Z14
+	VPADDD       2176(DI), Z14, Z14
 	VPMADDWD     Z2, Z25, Z15
-	VPADDD       2048(DI), Z15, Z15
+	VPADDD       2112(DI), Z15, Z15
 	VPMADDWD     Z2, Z24, Z16
-	VPADDD       1984(DI), Z16, Z16
+	VPADDD       2048(DI), Z16, Z16
 	VPMADDWD     Z2, Z27, Z17
-	VPADDD       1920(DI), Z17, Z17
+	VPADDD       1984(DI), Z17, Z17
 	VPMADDWD     Z2, Z26, Z18
-	VPADDD       1856(DI), Z18, Z18
+	VPADDD       1920(DI), Z18, Z18
 	VPMADDWD     Z2, Z3, Z3
-	VPADDD       1792(DI), Z3, Z3
+	VPADDD       1856(DI), Z3, Z3
 	VPMADDWD     Z2, Z4, Z4
-	VPADDD       1728(DI), Z4, Z4
+	VPADDD       1792(DI), Z4, Z4
 	VCVTDQ2PS    Z6, Z6
 	VCVTDQ2PS    Z5, Z5
 	VCVTDQ2PS    Z8, Z8
@@ -3851,61 +3851,61 @@ block3:
 	VPBROADCASTD 32(R15), Z19
 	VMULPS       Z19, Z6, Z6
 	VCVTPH2PS    (R14), Z20
-	VFMADD213PS  1664(DI), Z20, Z6
-	VMOVUPS      Z6, 1664(DI)
+	VFMADD213PS  1728(DI), Z20, Z6
+	VMOVUPS      Z6, 1728(DI)
 	VMULPS       Z19, Z5, Z5
 	VCVTPH2PS    (R13), Z6
-	VFMADD213PS  1600(DI), Z6, Z5
-	VMOVUPS      Z5, 1600(DI)
+	VFMADD213PS  1664(DI), Z6, Z5
+	VMOVUPS      Z5, 1664(DI)
 	VPBROADCASTD 72(R15), Z5
 	VMULPS       Z5, Z8, Z8
-	VFMADD213PS  1536(DI), Z20, Z8
-	VMOVUPS      Z8, 1536(DI)
+	VFMADD213PS  1600(DI), Z20, Z8
+	VMOVUPS      Z8, 1600(DI)
 	VMULPS       Z5, Z7, Z5
-	VFMADD213PS  1472(DI), Z6, Z5
-	VMOVUPS      Z5, 1472(DI)
+	VFMADD213PS  1536(DI), Z6, Z5
+	VMOVUPS      Z5, 1536(DI)
 	VPBROADCASTD 112(R15), Z5
 	VMULPS       Z5, Z10, Z7
-	VFMADD213PS  1408(DI), Z20, Z7
-	VMOVUPS      Z7, 1408(DI)
+	VFMADD213PS  1472(DI), Z20, Z7
+	VMOVUPS      Z7, 1472(DI)
 	VMULPS       Z5, Z9, Z5
-	VFMADD213PS  1344(DI), Z6, Z5
-	VMOVUPS      Z5, 1344(DI)
+	VFMADD213PS  1408(DI), Z6, Z5
+	VMOVUPS      Z5, 1408(DI)
 	VPBROADCASTD 152(R15), Z5
 	VMULPS       Z5, Z12, Z7
-	VFMADD213PS  1280(DI), Z20, Z7
-	VMOVUPS      Z7, 1280(DI)
+	VFMADD213PS  1344(DI), Z20, Z7
+	VMOVUPS      Z7, 1344(DI)
 	VMULPS       Z5, Z11, Z5
-	VFMADD213PS  1216(DI), Z6, Z5
-	VMOVUPS      Z5, 1216(DI)
+	VFMADD213PS  1280(DI), Z6, Z5
+	VMOVUPS      Z5, 1280(DI)
 	VPBROADCASTD 192(R15), Z5
 	VMULPS       Z5, Z13, Z7
-	VFMADD213PS  1152(DI), Z20, Z7
-	VMOVUPS      Z7, 1152(DI)
+	VFMADD213PS  1216(DI), Z20, Z7
+	VMOVUPS      Z7, 1216(DI)
 	VMULPS       Z5, Z14, Z5
-	VFMADD213PS  1088(DI), Z6, Z5
-	VMOVUPS      Z5, 1088(DI)
+	VFMADD213PS  1152(DI), Z6, Z5
+	VMOVUPS      Z5, 1152(DI)
 	VPBROADCASTD 232(R15), Z5
 	VMULPS       Z5, Z15, Z7
-	VFMADD213PS  1024(DI), Z20, Z7
-	VMOVUPS      Z7, 1024(DI)
+	VFMADD213PS  1088(DI), Z20, Z7
+	VMOVUPS      Z7, 1088(DI)
 	VMULPS       Z5, Z16, Z5
-	VFMADD213PS  960(DI), Z6, Z5
-	VMOVUPS      Z5, 960(DI)
+	VFMADD213PS  1024(DI), Z6, Z5
+	VMOVUPS      Z5, 1024(DI)
 	VPBROADCASTD 272(R15), Z5
 	VMULPS       Z5, Z17, Z7
-	VFMADD213PS  896(DI), Z20, Z7
-	VMOVUPS      Z7, 896(DI)
+	VFMADD213PS  960(DI), Z20, Z7
+	VMOVUPS      Z7, 960(DI)
 	VMULPS       Z5, Z18, Z5
-	VFMADD213PS  832(DI), Z6, Z5
-	VMOVUPS      Z5, 832(DI)
+	VFMADD213PS  896(DI), Z6, Z5
+	VMOVUPS      Z5, 896(DI)
 	VPBROADCASTD 312(R15), Z5
 	VMULPS       Z5, Z3, Z3
-	VFMADD213PS  768(DI), Z20, Z3
-	VMOVUPS      Z3, 768(DI)
+	VFMADD213PS  832(DI), Z20, Z3
+	VMOVUPS      Z3, 832(DI)
 	VMULPS       Z5, Z4, Z3
-	VFMADD213PS  704(DI), Z6, Z3
-	VMOVUPS      Z3, 704(DI)
+	VFMADD213PS  768(DI), Z6, Z3
+	VMOVUPS      Z3, 768(DI)
 	PREFETCHT0   2048(R14)
 	PREFETCHT0   2048(R13)
 	ADDQ         $+1, R12
@@ -3913,94 +3913,94 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1664(DI), Z3
+	VMOVUPS 1728(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1600(DI), Z3
+	VMOVUPS 1664(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1536(DI), Z3
+	VMOVUPS 1600(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1472(DI), Z3
+	VMOVUPS 1536(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    2(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 1472(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 1408(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    3(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 1344(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 1280(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    4(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 1216(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1088(DI), Z3
+	VMOVUPS 1152(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    5(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 1088(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 960(DI), Z3
+	VMOVUPS 1024(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 960(DI), Z3
 	VMOVUPS Z3, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 896(DI), Z3
 	VMOVUPS Z3, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 768(DI), Z3
+	VMOVUPS 832(DI), Z3
 	VMOVUPS Z3, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 704(DI), Z3
+	VMOVUPS 768(DI), Z3
 	VMOVUPS Z3, (R11)
-	MOVQ    640(DI), R11
+	MOVQ    704(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 640(DI)
-	MOVQ    640(DI), R11
-	MOVQ    576(DI), R12
+	MOVQ    R11, 704(DI)
+	MOVQ    704(DI), R11
+	MOVQ    640(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

@@ -2,54 +2,54 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_avxvnni_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q8_0_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q8_0_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 224(DI)
+	MOVQ   BX, 288(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 256(DI)
-	MOVQ   256(DI), CX
-	SHRQ   $0x05, CX
-	MOVQ   CX, 256(DI)
-	MOVQ   8(DI), CX
 	MOVQ   CX, 320(DI)
+	MOVQ   320(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 320(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 384(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 192(DI)
+	MOVQ   DX, 256(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 352(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 416(DI)
+	MOVQ   320(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	ADDQ   SI, DX
-	MOVQ   DX, 160(DI)
+	MOVQ   DX, 224(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 352(DI)
+	MOVQ   320(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -57,7 +57,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -192,7 +192,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -206,11 +206,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -218,54 +218,54 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
+// matmul_q8_0_avxvnni_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q8_0_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 224(DI)
+	MOVQ   BX, 288(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 256(DI)
-	MOVQ   256(DI), CX
-	SHRQ   $0x05, CX
-	MOVQ   CX, 256(DI)
-	MOVQ   8(DI), CX
 	MOVQ   CX, 320(DI)
+	MOVQ   320(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 320(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 384(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 192(DI)
+	MOVQ   DX, 256(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 352(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 416(DI)
+	MOVQ   320(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	ADDQ   SI, DX
-	MOVQ   DX, 160(DI)
+	MOVQ   DX, 224(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 352(DI)
+	MOVQ   320(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	MOVQ   288(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
 	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	ADDQ   R8, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -273,7 +273,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
+	MOVQ   384(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -408,7 +408,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    352(DI), R12
+	MOVQ    416(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -422,11 +422,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -434,25 +434,25 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x1p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
+// matmul_q8_0_avxvnni_16x1p2: row: tile(2) lanes(8); prefetch w +2048
 TEXT ·matmul_q8_0_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
 	MOVQ 72(DI), DX
 	MOVQ 16(DI), SI
-	MOVQ SI, 192(DI)
+	MOVQ SI, 256(DI)
 	MOVQ 88(DI), SI
 	MOVQ 64(DI), R8
 	ADDQ $+15, R8
-	MOVQ R8, 224(DI)
-	MOVQ 224(DI), R8
+	MOVQ R8, 288(DI)
+	MOVQ 288(DI), R8
 	SHRQ $0x04, R8
-	MOVQ R8, 224(DI)
+	MOVQ R8, 288(DI)
 	MOVQ $+0, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
@@ -460,10 +460,10 @@ row1:
 	MOVQ   R8, R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -562,7 +562,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -570,74 +570,74 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+// matmul_q8_0_avxvnni_64x1: row: tile(8) lanes(8)
 TEXT ·matmul_q8_0_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 224(DI)
+	MOVQ BX, 288(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
-	MOVQ CX, 288(DI)
+	MOVQ CX, 352(DI)
 	MOVQ 72(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 160(DI)
+	MOVQ DX, 224(DI)
 	MOVQ 88(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+63, DX
-	MOVQ DX, 192(DI)
-	MOVQ 192(DI), DX
-	SHRQ $0x06, DX
-	MOVQ DX, 192(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
-	MOVQ 192(DI), DX
+	MOVQ 256(DI), DX
+	SHRQ $0x06, DX
+	MOVQ DX, 256(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 320(DI)
+	MOVQ 256(DI), DX
 	CMPQ DX, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
+	MOVQ   SI, 480(DI)
 	LEAQ   1(DX), SI
 	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	LEAQ   2(DX), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+3, DX
 	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(DX*1), DX
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMUL3Q $+256, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 352(DI)
+	MOVQ   R9, 416(DI)
 	MOVQ   $+0, R9
-	MOVQ   R9, 384(DI)
+	MOVQ   R9, 448(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	IMUL3Q  $+40, R9, R9
-	MOVQ    288(DI), R10
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X0, X0, X0
-	VMOVUPS Y0, 448(DI)
+	VMOVUPS Y0, 512(DI)
 	VPXOR   X0, X0, X0
-	VMOVUPS Y0, 480(DI)
+	VMOVUPS Y0, 544(DI)
 	VPXOR   X0, X0, X0
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
@@ -650,7 +650,7 @@ token2:
 
 block3:
 	IMUL3Q       $+544, R10, R11
-	MOVQ         416(DI), R12
+	MOVQ         480(DI), R12
 	ADDQ         R11, R12
 	VMOVUPS      32(R12), Y6
 	MOVQ         R10, R13
@@ -814,12 +814,12 @@ block3:
 	VPBROADCASTD 32(R13), Y14
 	VMULPS       Y14, Y6, Y6
 	VCVTPH2PS    (R12), Y15
-	VFMADD213PS  448(DI), Y15, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  512(DI), Y15, Y6
+	VMOVUPS      Y6, 512(DI)
 	VMULPS       Y14, Y7, Y6
 	VCVTPH2PS    16(R12), Y7
-	VFMADD213PS  480(DI), Y7, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y7, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y14, Y8, Y6
 	VCVTPH2PS    (R14), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -843,15 +843,15 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    384(DI), R9
-	MOVQ    320(DI), R10
+	MOVQ    448(DI), R9
+	MOVQ    384(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    352(DI), R10
+	MOVQ    416(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 448(DI), Y6
+	VMOVUPS 512(DI), Y6
 	VMOVUPS Y6, (R9)
-	VMOVUPS 480(DI), Y6
+	VMOVUPS 544(DI), Y6
 	VMOVUPS Y6, 32(R9)
 	VMOVUPS Y0, 64(R9)
 	VMOVUPS Y1, 96(R9)
@@ -859,19 +859,19 @@ block3_end:
 	VMOVUPS Y3, 160(R9)
 	VMOVUPS Y4, 192(R9)
 	VMOVUPS Y5, 224(R9)
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 384(DI)
-	MOVQ    384(DI), R9
+	MOVQ    R9, 448(DI)
+	MOVQ    448(DI), R9
 	CMPQ    R9, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	MOVQ 192(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 256(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -879,40 +879,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
+// matmul_q8_0_avxvnni_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_q8_0_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
 	MOVQ 72(DI), DX
 	MOVQ 16(DI), SI
-	MOVQ SI, 192(DI)
+	MOVQ SI, 256(DI)
 	MOVQ 88(DI), SI
 	LEAQ 1(DX), R8
 	SHRQ $0x01, R8
 	MOVQ 64(DI), R9
 	ADDQ $+15, R9
-	MOVQ R9, 224(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 288(DI)
+	MOVQ 288(DI), R9
 	SHRQ $0x04, R9
-	MOVQ R9, 224(DI)
+	MOVQ R9, 288(DI)
 	MOVQ $+0, R9
-	MOVQ R9, 256(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 320(DI)
+	MOVQ 288(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1052,11 +1052,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1064,16 +1064,16 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x3p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+// matmul_q8_0_avxvnni_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
 TEXT ·matmul_q8_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 160(DI)
+	MOVQ  BX, 224(DI)
 	MOVQ  80(DI), BX
 	MOVQ  8(DI), CX
 	MOVQ  72(DI), DX
 	MOVQ  16(DI), SI
-	MOVQ  SI, 192(DI)
+	MOVQ  SI, 256(DI)
 	MOVQ  88(DI), SI
 	LEAQ  2(DX), R8
 	MOVQ  $+2863311531, R9
@@ -1081,25 +1081,25 @@ TEXT ·matmul_q8_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ  $0x21, R9
 	MOVQ  64(DI), R8
 	ADDQ  $+15, R8
-	MOVQ  R8, 224(DI)
-	MOVQ  224(DI), R8
+	MOVQ  R8, 288(DI)
+	MOVQ  288(DI), R8
 	SHRQ  $0x04, R8
-	MOVQ  R8, 224(DI)
+	MOVQ  R8, 288(DI)
 	MOVQ  $+0, R8
-	MOVQ  R8, 256(DI)
-	MOVQ  224(DI), R8
+	MOVQ  R8, 320(DI)
+	MOVQ  288(DI), R8
 	CMPQ  R8, $+1
 	JLT   row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1280,11 +1280,11 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1292,40 +1292,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x4p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q8_0_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q8_0_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
 	MOVQ 72(DI), DX
 	MOVQ 16(DI), SI
-	MOVQ SI, 192(DI)
+	MOVQ SI, 256(DI)
 	MOVQ 88(DI), SI
 	LEAQ 3(DX), R8
 	SHRQ $0x02, R8
 	MOVQ 64(DI), R9
 	ADDQ $+15, R9
-	MOVQ R9, 224(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 288(DI)
+	MOVQ 288(DI), R9
 	SHRQ $0x04, R9
-	MOVQ R9, 224(DI)
+	MOVQ R9, 288(DI)
 	MOVQ $+0, R9
-	MOVQ R9, 256(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 320(DI)
+	MOVQ 288(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1339,12 +1339,12 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
+	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 288(DI)
+	VMOVUPS Y5, 352(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 320(DI)
+	VMOVUPS Y5, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1506,17 +1506,17 @@ block3:
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y10, Y8
-	VFMADD213PS  352(DI), Y14, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y11, Y6
 	VFMADD231PS  Y7, Y6, Y4
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y12, Y8
-	VFMADD213PS  288(DI), Y14, Y8
-	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y6, Y5, Y5
-	VFMADD213PS  320(DI), Y7, Y5
-	VMOVUPS      Y5, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y5
+	VMOVUPS      Y5, 384(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -1540,27 +1540,27 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y0
+	VMOVUPS 416(DI), Y0
 	VMOVUPS Y0, (R13)
 	VMOVUPS Y4, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y0
+	VMOVUPS 352(DI), Y0
 	VMOVUPS Y0, (R12)
-	VMOVUPS 320(DI), Y0
+	VMOVUPS 384(DI), Y0
 	VMOVUPS Y0, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1568,40 +1568,40 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// matmul_q8_0_avxvnni_16x4: row: tile(2) lanes(8); token: tile(4)
 TEXT ·matmul_q8_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
 	MOVQ 8(DI), CX
 	MOVQ 72(DI), DX
 	MOVQ 16(DI), SI
-	MOVQ SI, 192(DI)
+	MOVQ SI, 256(DI)
 	MOVQ 88(DI), SI
 	LEAQ 3(DX), R8
 	SHRQ $0x02, R8
 	MOVQ 64(DI), R9
 	ADDQ $+15, R9
-	MOVQ R9, 224(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 288(DI)
+	MOVQ 288(DI), R9
 	SHRQ $0x04, R9
-	MOVQ R9, 224(DI)
+	MOVQ R9, 288(DI)
 	MOVQ $+0, R9
-	MOVQ R9, 256(DI)
-	MOVQ 224(DI), R9
+	MOVQ R9, 320(DI)
+	MOVQ 288(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+544, R9, R9
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -1615,12 +1615,12 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
+	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 288(DI)
+	VMOVUPS Y5, 352(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 320(DI)
+	VMOVUPS Y5, 384(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1774,17 +1774,17 @@ block3:
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y10, Y8
-	VFMADD213PS  352(DI), Y14, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y8
+	VMOVUPS      Y8, 416(DI)
 	VMULPS       Y6, Y11, Y6
 	VFMADD231PS  Y7, Y6, Y4
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y12, Y8
-	VFMADD213PS  288(DI), Y14, Y8
-	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y6, Y5, Y5
-	VFMADD213PS  320(DI), Y7, Y5
-	VMOVUPS      Y5, 320(DI)
+	VFMADD213PS  384(DI), Y7, Y5
+	VMOVUPS      Y5, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -1807,27 +1807,27 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y0
+	VMOVUPS 416(DI), Y0
 	VMOVUPS Y0, (R13)
 	VMOVUPS Y4, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y0
+	VMOVUPS 352(DI), Y0
 	VMOVUPS Y0, (R12)
-	VMOVUPS 320(DI), Y0
+	VMOVUPS 384(DI), Y0
 	VMOVUPS Y0, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R9
+	MOVQ 320(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 256(DI)
-	MOVQ 256(DI), R9
-	MOVQ 224(DI), R10
+	MOVQ R9, 320(DI)
+	MOVQ 320(DI), R9
+	MOVQ 288(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -1835,16 +1835,16 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q8_0_avxvnni_16x5: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(5)
+// matmul_q8_0_avxvnni_16x5: row: tile(2) lanes(8); token: tile(5)
 TEXT ·matmul_q8_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 160(DI)
+	MOVQ  BX, 224(DI)
 	MOVQ  80(DI), BX
 	MOVQ  8(DI), CX
 	MOVQ  72(DI), DX
 	MOVQ  16(DI), SI
-	MOVQ  SI, 192(DI)
+	MOVQ  SI, 256(DI)
 	MOVQ  88(DI), SI
 	LEAQ  4(DX), R8
 	MOVQ  $+3435973837, R9
@@ -1852,25 +1852,25 @@ TEXT ·matmul_q8_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ  $0x22, R9
 	MOVQ  64(DI), R8
 	ADDQ  $+15, R8
-	MOVQ  R8, 224(DI)
-	MOVQ  224(DI), R8
+	MOVQ  R8, 288(DI)
+	MOVQ  288(DI), R8
 	SHRQ  $0x04, R8
-	MOVQ  R8, 224(DI)
+	MOVQ  R8, 288(DI)
 	MOVQ  $+0, R8
-	MOVQ  R8, 256(DI)
-	MOVQ  224(DI), R8
+	MOVQ  R8, 320(DI)
+	MOVQ  288(DI), R8
 	CMPQ  R8, $+1
 	JLT   row1_end
 
 row1:
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
-	MOVQ   160(DI), R10
+	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   192(DI), R11
+	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1882,8 +1882,12 @@ token2:
 	VPXOR   X0, X0, X0
 	VPXOR   X1, X1, X1
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 480(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
@@ -1892,10 +1896,6 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 288(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -2072,31 +2072,31 @@ block3:
 	VFMADD231PS  Y5, Y4, Y1
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  480(DI), Y14, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  544(DI), Y14, Y6
+	VMOVUPS      Y6, 544(DI)
 	VMULPS       Y4, Y7, Y4
 	VFMADD231PS  Y5, Y4, Y2
 	VPBROADCASTD 112(R15), Y4
 	VMULPS       Y4, Y8, Y6
-	VFMADD213PS  416(DI), Y14, Y6
-	VMOVUPS      Y6, 416(DI)
+	VFMADD213PS  480(DI), Y14, Y6
+	VMOVUPS      Y6, 480(DI)
 	VMULPS       Y4, Y9, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  512(DI), Y5, Y4
+	VMOVUPS      Y4, 512(DI)
 	VPBROADCASTD 152(R15), Y4
 	VMULPS       Y4, Y10, Y6
-	VFMADD213PS  352(DI), Y14, Y6
-	VMOVUPS      Y6, 352(DI)
+	VFMADD213PS  416(DI), Y14, Y6
+	VMOVUPS      Y6, 416(DI)
 	VMULPS       Y4, Y11, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
+	VFMADD213PS  448(DI), Y5, Y4
+	VMOVUPS      Y4, 448(DI)
 	VPBROADCASTD 192(R15), Y4
 	VMULPS       Y4, Y12, Y6
-	VFMADD213PS  288(DI), Y14, Y6
-	VMOVUPS      Y6, 288(DI)
+	VFMADD213PS  352(DI), Y14, Y6
+	VMOVUPS      Y6, 352(DI)
 	VMULPS       Y4, Y3, Y3
-	VFMADD213PS  320(DI), Y5, Y3
-	VMOVUPS      Y3, 320(DI)
+	VFMADD213PS  384(DI), Y5, Y3
+	VMOVUPS      Y3, 384(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -2113,10 +2113,18 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y0
+	VMOVUPS 544(DI), Y0
 	VMOVUPS Y0, (R13)
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -2124,32 +2132,24 @@ block3_end:
 	VMOVUPS Y0, (R13)
 	VMOVUPS 448(DI), Y0
 	VMOVUPS Y0, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 352(DI), Y0
-	VMOVUPS Y0, (R13)
-	VMOVUPS 384(DI), Y0
-	VMOVUPS Y0, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 288(DI), Y0
+	VMOVUPS 352(DI), Y0
 	VMOVUPS Y0, (R12)
-	VMOVUPS 320(DI), Y0
+	VMOVUPS 384(DI), Y0
 	VMOVUPS Y0, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 256(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 256(DI)
-	MOVQ 256(DI), R8
-	MOVQ 224(DI), R10
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
+	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

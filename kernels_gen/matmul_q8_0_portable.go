@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_q8_0_portable_1x1: column: unroll(4)
+// matmul_q8_0_portable_1x1: loops
 func matmul_q8_0_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -16,7 +16,7 @@ func matmul_q8_0_portable_1x1(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	for v12 := int32(0); v12 < v0; v12++ { // row
 		v13 := int32(uint32(v12) / uint32(int32(16)))
 		v14 := v13 * v2
@@ -205,7 +205,7 @@ func matmul_q8_0_portable_1x1(args *abi.Args) {
 			}
 			v28 := v27
 			_ = v28
-			v199 := v23 * v3
+			v199 := v23 * v5
 			v200 := v199 * int32(4)
 			v201 := v21 + v200
 			*(*float32)(unsafe.Add(outPtr, int(v201))) = v28
@@ -213,7 +213,7 @@ func matmul_q8_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// matmul_q8_0_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_q8_0_portable_1x4: token: tile(4)
 func matmul_q8_0_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -221,7 +221,7 @@ func matmul_q8_0_portable_1x4(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v5 := int32(args.Params[3])
 	v14 := v1 + int32(3)
 	v15 := int32(uint32(v14) / uint32(int32(4)))
 	for v17 := int32(0); v17 < v0; v17++ { // row
@@ -713,10 +713,10 @@ func matmul_q8_0_portable_1x4(args *abi.Args) {
 			}
 			v40, v41, v42, v43 := v36, v37, v38, v39
 			_, _, _, _ = v40, v41, v42, v43
-			v511 := v29 * v3
-			v512 := v30 * v3
-			v513 := v31 * v3
-			v514 := v32 * v3
+			v511 := v29 * v5
+			v512 := v30 * v5
+			v513 := v31 * v5
+			v514 := v32 * v5
 			v515 := v511 * int32(4)
 			v516 := v512 * int32(4)
 			v517 := v513 * int32(4)

@@ -2,48 +2,48 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq2_xxs_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_iq2_xxs_neon_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_iq2_xxs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9012005 // str x5, [x0, #576]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -51,8 +51,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -70,21 +78,13 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -98,6 +98,14 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80b800 // str q0, [x0, #736]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -119,17 +127,9 @@ block3:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809000 // str q0, [x0, #576]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -240,9 +240,9 @@ group4:
 	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
 	WORD $0x4ea28602 // add v2.4s, v16.4s, v2.4s
 	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
-	WORD $0x3d80c004 // str q4, [x0, #768]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0x4ea68604 // add v4.4s, v16.4s, v6.4s
-	WORD $0x3d80bc04 // str q4, [x0, #752]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0x3dc0a1a4 // ldr q4, [x13, #640]
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
@@ -317,7 +317,7 @@ group4:
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x3d80d40b // str q11, [x0, #848]
 	WORD $0x4e602acb // saddlp v11.4s, v22.8h
 	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
 	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
@@ -326,7 +326,7 @@ group4:
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x3d80c80d // str q13, [x0, #800]
+	WORD $0x3d80d80d // str q13, [x0, #864]
 	WORD $0x4e602aed // saddlp v13.4s, v23.8h
 	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
@@ -334,10 +334,10 @@ group4:
 	WORD $0x4e602a04 // saddlp v4.4s, v16.8h
 	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
 	WORD $0x4e602a44 // saddlp v4.4s, v18.8h
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x3dc0d00d // ldr q13, [x0, #832]
 	WORD $0x4ea485a4 // add v4.4s, v13.4s, v4.4s
 	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x3dc0b1ae // ldr q14, [x13, #704]
 	WORD $0x910021c1 // add x1, x14, #8
@@ -401,7 +401,7 @@ group4:
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0x4e602a63 // saddlp v3.4s, v19.8h
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
 	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
@@ -413,7 +413,7 @@ group4:
 	WORD $0x4e602b27 // saddlp v7.4s, v25.8h
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eaa85ea // add v10.4s, v15.4s, v10.4s
 	WORD $0x4e602acf // saddlp v15.4s, v22.8h
 	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
@@ -422,9 +422,9 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80cc0f // str q15, [x0, #816]
+	WORD $0x3d80dc0f // str q15, [x0, #880]
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
@@ -496,9 +496,9 @@ group4:
 	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80d811 // str q17, [x0, #864]
+	WORD $0x3d80e811 // str q17, [x0, #928]
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
 	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
 	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
@@ -518,9 +518,9 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
+	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80d40f // str q15, [x0, #848]
+	WORD $0x3d80e40f // str q15, [x0, #912]
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
@@ -592,9 +592,9 @@ group4:
 	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80e011 // str q17, [x0, #896]
+	WORD $0x3d80f011 // str q17, [x0, #960]
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
 	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
 	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
@@ -614,9 +614,9 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0e411 // ldr q17, [x0, #912]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80dc0f // str q15, [x0, #880]
+	WORD $0x3d80ec0f // str q15, [x0, #944]
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
@@ -688,9 +688,9 @@ group4:
 	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80e811 // str q17, [x0, #928]
+	WORD $0x3d80f811 // str q17, [x0, #992]
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
 	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
 	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
@@ -710,9 +710,9 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
+	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80e40f // str q15, [x0, #912]
+	WORD $0x3d80f40f // str q15, [x0, #976]
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
@@ -784,9 +784,9 @@ group4:
 	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80f011 // str q17, [x0, #960]
+	WORD $0x3d810011 // str q17, [x0, #1024]
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
 	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
 	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
@@ -806,9 +806,9 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80ec0f // str q15, [x0, #944]
+	WORD $0x3d80fc0f // str q15, [x0, #1008]
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
@@ -880,7 +880,7 @@ group4:
 	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
 	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
@@ -901,7 +901,7 @@ group4:
 	WORD $0x4e602baf // saddlp v15.4s, v29.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
 	WORD $0x4e602af3 // saddlp v19.4s, v23.8h
 	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
@@ -918,103 +918,125 @@ group4:
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4e30cdd1 // fmla v17.4s, v14.4s, v16.4s
-	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0x3d80c811 // str q17, [x0, #800]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x3dc015ae // ldr q14, [x13, #80]
-	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e2ecc71 // fmla v17.4s, v3.4s, v14.4s
-	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x3d80c411 // str q17, [x0, #784]
 	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
 	WORD $0x3dc019a5 // ldr q5, [x13, #96]
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
 	WORD $0x4e25cc71 // fmla v17.4s, v3.4s, v5.4s
-	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x3d80c011 // str q17, [x0, #768]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc01da3 // ldr q3, [x13, #112]
-	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4e23cc31 // fmla v17.4s, v1.4s, v3.4s
-	WORD $0x3d80ac11 // str q17, [x0, #688]
+	WORD $0x3d80bc11 // str q17, [x0, #752]
 	WORD $0x4e21d8c1 // scvtf v1.4s, v6.4s
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x4e30cc26 // fmla v6.4s, v1.4s, v16.4s
+	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x4e2ecc26 // fmla v6.4s, v1.4s, v14.4s
+	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
+	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0a806 // ldr q6, [x0, #672]
 	WORD $0x4e30cc26 // fmla v6.4s, v1.4s, v16.4s
 	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
 	WORD $0x3dc0a406 // ldr q6, [x0, #656]
 	WORD $0x4e2ecc26 // fmla v6.4s, v1.4s, v14.4s
 	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
 	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
 	WORD $0x3d80a006 // str q6, [x0, #640]
-	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
 	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d809c06 // str q6, [x0, #624]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x4e30cc26 // fmla v6.4s, v1.4s, v16.4s
-	WORD $0x3d809806 // str q6, [x0, #608]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x4e2ecc26 // fmla v6.4s, v1.4s, v14.4s
-	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x4e30cc01 // fmla v1.4s, v0.4s, v16.4s
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e2ecc01 // fmla v1.4s, v0.4s, v14.4s
-	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x4e21d9a0 // scvtf v0.4s, v13.4s
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b801 // ldr q1, [x0, #736]
+	WORD $0x3dc0c801 // ldr q1, [x0, #800]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc0c401 // ldr q1, [x0, #784]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc0c001 // ldr q1, [x0, #768]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc0bc01 // ldr q1, [x0, #752]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
 	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a805 // ldr q5, [x0, #672]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1036,50 +1058,28 @@ group4:
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc09805 // ldr q5, [x0, #608]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x9111b161 // add x1, x11, #1132
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803406 // str q6, [x0, #208]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1091,6 +1091,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3dc06c00 // ldr q0, [x0, #432]
@@ -1099,7 +1112,7 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1112,43 +1125,30 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
-	WORD $0x3d800900 // str q0, [x8, #32]
 	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800500 // str q0, [x8, #16]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800900 // str q0, [x8, #32]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -2,48 +2,48 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq2_xxs_sdot_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_iq2_xxs_sdot_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_iq2_xxs_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf900a005 // str x5, [x0, #320]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -51,8 +51,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -70,21 +78,13 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -110,15 +110,15 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d808c0b // str q11, [x0, #560]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -416,25 +416,25 @@ group4:
 	WORD $0x4e21db4c // scvtf v12.4s, v26.4s
 	WORD $0x4e31cd8a // fmla v10.4s, v12.4s, v17.4s
 	WORD $0x4e21db6c // scvtf v12.4s, v27.4s
-	WORD $0x3dc08c13 // ldr q19, [x0, #560]
+	WORD $0x3dc09c13 // ldr q19, [x0, #624]
 	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d808c13 // str q19, [x0, #560]
+	WORD $0x3d809c13 // str q19, [x0, #624]
 	WORD $0x4e21db8c // scvtf v12.4s, v28.4s
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e2dcd93 // fmla v19.4s, v12.4s, v13.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
+	WORD $0x3d809813 // str q19, [x0, #608]
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
 	WORD $0x4e2fcd6c // fmla v12.4s, v11.4s, v15.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x3d80940c // str q12, [x0, #592]
 	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x3d80900c // str q12, [x0, #576]
 	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e32cd6c // fmla v12.4s, v11.4s, v18.4s
-	WORD $0x3d807c0c // str q12, [x0, #496]
+	WORD $0x3d808c0c // str q12, [x0, #560]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
@@ -443,83 +443,83 @@ group4:
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
 	WORD $0x3dc0014c // ldr q12, [x10, #0]
-	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
 	WORD $0x4e2ccc0d // fmla v13.4s, v0.4s, v12.4s
-	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x3d807c0d // str q13, [x0, #496]
 	WORD $0x6e2bdc20 // fmul v0.4s, v1.4s, v11.4s
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
-	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x4e21cc0d // fmla v13.4s, v0.4s, v1.4s
-	WORD $0x3d80700d // str q13, [x0, #448]
+	WORD $0x3d80800d // str q13, [x0, #512]
 	WORD $0x6e2bdc40 // fmul v0.4s, v2.4s, v11.4s
 	WORD $0x3dc00942 // ldr q2, [x10, #32]
-	WORD $0x3dc0740d // ldr q13, [x0, #464]
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
 	WORD $0x4e22cc0d // fmla v13.4s, v0.4s, v2.4s
-	WORD $0x3d80740d // str q13, [x0, #464]
+	WORD $0x3d80840d // str q13, [x0, #528]
 	WORD $0x6e2bdc60 // fmul v0.4s, v3.4s, v11.4s
 	WORD $0x3dc00d43 // ldr q3, [x10, #48]
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e23cc0b // fmla v11.4s, v0.4s, v3.4s
-	WORD $0x3d80780b // str q11, [x0, #480]
+	WORD $0x3d80880b // str q11, [x0, #544]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3d807005 // str q5, [x0, #448]
 	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3d807405 // str q5, [x0, #464]
 	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3d807804 // str q4, [x0, #480]
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc05c05 // ldr q5, [x0, #368]
 	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3d805c05 // str q5, [x0, #368]
 	WORD $0x6e20dd24 // fmul v4.4s, v9.4s, v0.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3d806005 // str q5, [x0, #384]
 	WORD $0x6e20dd44 // fmul v4.4s, v10.4s, v0.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3d806804 // str q4, [x0, #416]
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc03405 // ldr q5, [x0, #208]
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
 	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d803405 // str q5, [x0, #208]
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -531,6 +531,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3dc07000 // ldr q0, [x0, #448]
@@ -539,7 +552,7 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -552,43 +565,30 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
-	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d800500 // str q0, [x8, #16]
 	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800500 // str q0, [x8, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

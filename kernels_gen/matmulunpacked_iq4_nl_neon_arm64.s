@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq4_nl_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_iq4_nl_neon_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_iq4_nl_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
@@ -14,7 +14,7 @@ TEXT ·matmulunpacked_iq4_nl_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -32,11 +32,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -47,6 +47,14 @@ token2:
 	WORD $0xd2801401 // movz x1, #160
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -71,14 +79,6 @@ token2:
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d802c01 // str q1, [x0, #176]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803001 // str q1, [x0, #192]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803801 // str q1, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -169,11 +169,11 @@ block3:
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d808402 // str q2, [x0, #528]
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0x3dc021c2 // ldr q2, [x14, #128]
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0x3dc025c3 // ldr q3, [x14, #144]
@@ -250,10 +250,10 @@ block3:
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80780c // str q12, [x0, #480]
+	WORD $0x3d80880c // str q12, [x0, #544]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d807c0c // str q12, [x0, #496]
+	WORD $0x3d808c0c // str q12, [x0, #560]
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
@@ -267,15 +267,15 @@ block3:
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4ea485e4 // add v4.4s, v15.4s, v4.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3d809004 // str q4, [x0, #576]
 	WORD $0x3dc031c4 // ldr q4, [x14, #192]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc035cf // ldr q15, [x14, #208]
@@ -342,7 +342,7 @@ block3:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
 	WORD $0x4e602ac8 // saddlp v8.4s, v22.8h
@@ -352,10 +352,10 @@ block3:
 	WORD $0x4e602b09 // saddlp v9.4s, v24.8h
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
+	WORD $0x3dc08c14 // ldr q20, [x0, #560]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384c6 // add v6.4s, v6.4s, v19.4s
@@ -363,10 +363,10 @@ block3:
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
 	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
-	WORD $0x3d80840d // str q13, [x0, #528]
+	WORD $0x3d80940d // str q13, [x0, #592]
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d80880d // str q13, [x0, #544]
+	WORD $0x3d80980d // str q13, [x0, #608]
 	WORD $0x4e602aed // saddlp v13.4s, v23.8h
 	WORD $0x4ead854a // add v10.4s, v10.4s, v13.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
@@ -376,7 +376,7 @@ block3:
 	WORD $0x4e602a04 // saddlp v4.4s, v16.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
 	WORD $0x4ea485a4 // add v4.4s, v13.4s, v4.4s
 	WORD $0x3dc041cd // ldr q13, [x14, #256]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
@@ -443,9 +443,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x3dc09c1b // ldr q27, [x0, #624]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d809814 // str q20, [x0, #608]
+	WORD $0x3d80a814 // str q20, [x0, #672]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -463,13 +463,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d809012 // str q18, [x0, #576]
+	WORD $0x3d80a012 // str q18, [x0, #640]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d809412 // str q18, [x0, #592]
+	WORD $0x3d80a412 // str q18, [x0, #656]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -545,9 +545,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0981b // ldr q27, [x0, #608]
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80a414 // str q20, [x0, #656]
+	WORD $0x3d80b414 // str q20, [x0, #720]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -565,13 +565,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc0a013 // ldr q19, [x0, #640]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d809c12 // str q18, [x0, #624]
+	WORD $0x3d80ac12 // str q18, [x0, #688]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
+	WORD $0x3dc0a413 // ldr q19, [x0, #656]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80a012 // str q18, [x0, #640]
+	WORD $0x3d80b012 // str q18, [x0, #704]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -647,9 +647,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0a41b // ldr q27, [x0, #656]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80b014 // str q20, [x0, #704]
+	WORD $0x3d80c014 // str q20, [x0, #768]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -667,13 +667,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc09c13 // ldr q19, [x0, #624]
+	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80a812 // str q18, [x0, #672]
+	WORD $0x3d80b812 // str q18, [x0, #736]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0a013 // ldr q19, [x0, #640]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80ac12 // str q18, [x0, #688]
+	WORD $0x3d80bc12 // str q18, [x0, #752]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -749,9 +749,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80bc14 // str q20, [x0, #752]
+	WORD $0x3d80cc14 // str q20, [x0, #816]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -769,13 +769,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b412 // str q18, [x0, #720]
+	WORD $0x3d80c412 // str q18, [x0, #784]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b812 // str q18, [x0, #736]
+	WORD $0x3d80c812 // str q18, [x0, #800]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -851,7 +851,7 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
@@ -870,10 +870,10 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bd3 // saddlp v19.4s, v30.8h
-	WORD $0x3dc0b815 // ldr q21, [x0, #736]
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
 	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
@@ -905,78 +905,78 @@ block3:
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc05c13 // ldr q19, [x0, #368]
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
 	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	WORD $0x3d805c13 // str q19, [x0, #368]
+	WORD $0x3d806c13 // str q19, [x0, #432]
 	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
 	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x3dc06013 // ldr q19, [x0, #384]
+	WORD $0x3dc07013 // ldr q19, [x0, #448]
 	WORD $0x4e2dccf3 // fmla v19.4s, v7.4s, v13.4s
-	WORD $0x3d806013 // str q19, [x0, #384]
+	WORD $0x3d807013 // str q19, [x0, #448]
 	WORD $0x6e31dd07 // fmul v7.4s, v8.4s, v17.4s
 	WORD $0x3dc009c8 // ldr q8, [x14, #32]
-	WORD $0x3dc06413 // ldr q19, [x0, #400]
+	WORD $0x3dc07413 // ldr q19, [x0, #464]
 	WORD $0x4e28ccf3 // fmla v19.4s, v7.4s, v8.4s
-	WORD $0x3d806413 // str q19, [x0, #400]
+	WORD $0x3d807413 // str q19, [x0, #464]
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
 	WORD $0x4e27ccb1 // fmla v17.4s, v5.4s, v7.4s
-	WORD $0x3d806811 // str q17, [x0, #416]
+	WORD $0x3d807811 // str q17, [x0, #480]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x3d804c11 // str q17, [x0, #304]
+	WORD $0x3d805c11 // str q17, [x0, #368]
 	WORD $0x6e25dd69 // fmul v9.4s, v11.4s, v5.4s
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4e2dcd2b // fmla v11.4s, v9.4s, v13.4s
-	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x3d80600b // str q11, [x0, #384]
 	WORD $0x6e25ddc9 // fmul v9.4s, v14.4s, v5.4s
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x3d80640b // str q11, [x0, #400]
 	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd86 // fmul v6.4s, v12.4s, v5.4s
-	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
 	WORD $0x4e32ccc9 // fmla v9.4s, v6.4s, v18.4s
-	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x3d804c09 // str q9, [x0, #304]
 	WORD $0x6e25dde6 // fmul v6.4s, v15.4s, v5.4s
-	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
 	WORD $0x4e2dccc9 // fmla v9.4s, v6.4s, v13.4s
-	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0x6e25de06 // fmul v6.4s, v16.4s, v5.4s
-	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
 	WORD $0x4e28ccc9 // fmla v9.4s, v6.4s, v8.4s
-	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x3d805409 // str q9, [x0, #336]
 	WORD $0x6e25dd45 // fmul v5.4s, v10.4s, v5.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc02c06 // ldr q6, [x0, #176]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e32cc26 // fmla v6.4s, v1.4s, v18.4s
-	WORD $0x3d802c06 // str q6, [x0, #176]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e2dcc22 // fmla v2.4s, v1.4s, v13.4s
-	WORD $0x3d803002 // str q2, [x0, #192]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
-	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -988,6 +988,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
 	WORD $0x3dc06001 // ldr q1, [x0, #384]
@@ -996,7 +1009,7 @@ block3_end:
 	WORD $0x3d8009a1 // str q1, [x13, #32]
 	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800da1 // str q1, [x13, #48]
-	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1009,31 +1022,18 @@ block3_end:
 	WORD $0x3d8009a1 // str q1, [x13, #32]
 	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800da1 // str q1, [x13, #48]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b057dad // mul x13, x13, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
-	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
-	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
-	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c01 // ldr q1, [x0, #176]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -2,20 +2,20 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq4_xs_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_iq4_xs_neon_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_iq4_xs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf900b003 // str x3, [x0, #352]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -24,25 +24,25 @@ TEXT ·matmulunpacked_iq4_xs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -52,8 +52,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940900a // ldr x10, [x0, #288]
+	WORD $0xf940b00a // ldr x10, [x0, #352]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -63,7 +71,7 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -71,21 +79,13 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805401 // str q1, [x0, #336]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d802c01 // str q1, [x0, #176]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803801 // str q1, [x0, #224]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -99,6 +99,14 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80b801 // str q1, [x0, #736]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d80b401 // str q1, [x0, #720]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -123,14 +131,6 @@ block3:
 	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -217,11 +217,11 @@ group4:
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80d002 // str q2, [x0, #832]
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d80cc02 // str q2, [x0, #816]
 	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d80c802 // str q2, [x0, #800]
 	WORD $0x3dc0a1c2 // ldr q2, [x14, #640]
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
 	WORD $0x3dc0a5c3 // ldr q3, [x14, #656]
@@ -298,17 +298,17 @@ group4:
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80c40c // str q12, [x0, #784]
+	WORD $0x3d80d40c // str q12, [x0, #848]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80c80c // str q12, [x0, #800]
+	WORD $0x3d80d80c // str q12, [x0, #864]
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
 	WORD $0x4e602bad // saddlp v13.4s, v29.8h
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x3d80cc0d // str q13, [x0, #816]
+	WORD $0x3d80dc0d // str q13, [x0, #880]
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
@@ -316,13 +316,13 @@ group4:
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc0d003 // ldr q3, [x0, #832]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
 	WORD $0x4ea485c4 // add v4.4s, v14.4s, v4.4s
 	WORD $0x3dc0b1ce // ldr q14, [x14, #704]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
@@ -390,7 +390,7 @@ group4:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
 	WORD $0x4e602ac8 // saddlp v8.4s, v22.8h
@@ -400,22 +400,22 @@ group4:
 	WORD $0x4e602b09 // saddlp v9.4s, v24.8h
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384c6 // add v6.4s, v6.4s, v19.4s
 	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc0cc14 // ldr q20, [x0, #816]
+	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
-	WORD $0x3d80d013 // str q19, [x0, #832]
+	WORD $0x3d80e013 // str q19, [x0, #896]
 	WORD $0x4e602bd3 // saddlp v19.4s, v30.8h
 	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
-	WORD $0x3d80d40d // str q13, [x0, #848]
+	WORD $0x3d80e40d // str q13, [x0, #912]
 	WORD $0x4e602aed // saddlp v13.4s, v23.8h
 	WORD $0x4ead854a // add v10.4s, v10.4s, v13.4s
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
@@ -491,9 +491,9 @@ group4:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80e414 // str q20, [x0, #912]
+	WORD $0x3d80f414 // str q20, [x0, #976]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -511,13 +511,13 @@ group4:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0d013 // ldr q19, [x0, #832]
+	WORD $0x3dc0e013 // ldr q19, [x0, #896]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80dc12 // str q18, [x0, #880]
+	WORD $0x3d80ec12 // str q18, [x0, #944]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80e012 // str q18, [x0, #896]
+	WORD $0x3d80f012 // str q18, [x0, #960]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -593,9 +593,9 @@ group4:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80f014 // str q20, [x0, #960]
+	WORD $0x3d810014 // str q20, [x0, #1024]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -613,13 +613,13 @@ group4:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80e812 // str q18, [x0, #928]
+	WORD $0x3d80f812 // str q18, [x0, #992]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0e013 // ldr q19, [x0, #896]
+	WORD $0x3dc0f013 // ldr q19, [x0, #960]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80ec12 // str q18, [x0, #944]
+	WORD $0x3d80fc12 // str q18, [x0, #1008]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -695,9 +695,9 @@ group4:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80fc14 // str q20, [x0, #1008]
+	WORD $0x3d810c14 // str q20, [x0, #1072]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -715,13 +715,13 @@ group4:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80f412 // str q18, [x0, #976]
+	WORD $0x3d810412 // str q18, [x0, #1040]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80f812 // str q18, [x0, #992]
+	WORD $0x3d810812 // str q18, [x0, #1056]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -797,9 +797,9 @@ group4:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d810814 // str q20, [x0, #1056]
+	WORD $0x3d811814 // str q20, [x0, #1120]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -817,13 +817,13 @@ group4:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810012 // str q18, [x0, #1024]
+	WORD $0x3d811012 // str q18, [x0, #1088]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810412 // str q18, [x0, #1040]
+	WORD $0x3d811412 // str q18, [x0, #1104]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -899,7 +899,7 @@ group4:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
@@ -918,10 +918,10 @@ group4:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc11013 // ldr q19, [x0, #1088]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bd3 // saddlp v19.4s, v30.8h
-	WORD $0x3dc10415 // ldr q21, [x0, #1040]
+	WORD $0x3dc11415 // ldr q21, [x0, #1104]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
 	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
@@ -938,109 +938,131 @@ group4:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3dc011ce // ldr q14, [x14, #64]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
-	WORD $0x3d80b40f // str q15, [x0, #720]
+	WORD $0x3d80c40f // str q15, [x0, #784]
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x3dc015cd // ldr q13, [x14, #80]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e2dccef // fmla v15.4s, v7.4s, v13.4s
-	WORD $0x3d80b00f // str q15, [x0, #704]
+	WORD $0x3d80c00f // str q15, [x0, #768]
 	WORD $0x4e21d907 // scvtf v7.4s, v8.4s
 	WORD $0x3dc019c8 // ldr q8, [x14, #96]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e28ccef // fmla v15.4s, v7.4s, v8.4s
-	WORD $0x3d80ac0f // str q15, [x0, #688]
+	WORD $0x3d80bc0f // str q15, [x0, #752]
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e27ccaf // fmla v15.4s, v5.4s, v7.4s
-	WORD $0x3d80a80f // str q15, [x0, #672]
+	WORD $0x3d80b80f // str q15, [x0, #736]
 	WORD $0x4e21d925 // scvtf v5.4s, v9.4s
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x4e2ecca9 // fmla v9.4s, v5.4s, v14.4s
-	WORD $0x3d80a409 // str q9, [x0, #656]
+	WORD $0x3d80b409 // str q9, [x0, #720]
 	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x4e2dcca9 // fmla v9.4s, v5.4s, v13.4s
-	WORD $0x3d80a009 // str q9, [x0, #640]
+	WORD $0x3d80b009 // str q9, [x0, #704]
 	WORD $0x4e21da25 // scvtf v5.4s, v17.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x3d80ac09 // str q9, [x0, #688]
 	WORD $0x4e21d8c5 // scvtf v5.4s, v6.4s
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x4e2ecca6 // fmla v6.4s, v5.4s, v14.4s
+	WORD $0x3d80a406 // str q6, [x0, #656]
+	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x4e2dcca6 // fmla v6.4s, v5.4s, v13.4s
+	WORD $0x3d80a006 // str q6, [x0, #640]
+	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
+	WORD $0x3d809c06 // str q6, [x0, #624]
+	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
 	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
 	WORD $0x3d809806 // str q6, [x0, #608]
-	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x4e2ecca6 // fmla v6.4s, v5.4s, v14.4s
-	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e2dcca6 // fmla v6.4s, v5.4s, v13.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
-	WORD $0x3dc08806 // ldr q6, [x0, #544]
-	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d808806 // str q6, [x0, #544]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x4e2ecc25 // fmla v5.4s, v1.4s, v14.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
 	WORD $0x4e2dcc22 // fmla v2.4s, v1.4s, v13.4s
-	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x4e21d881 // scvtf v1.4s, v4.4s
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x3dc0c402 // ldr q2, [x0, #784]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00163 // ldr q3, [x11, #0]
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3d807804 // str q4, [x0, #480]
+	WORD $0x3dc0c002 // ldr q2, [x0, #768]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00564 // ldr q4, [x11, #16]
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x4e24cc45 // fmla v5.4s, v2.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc0bc02 // ldr q2, [x0, #752]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00965 // ldr q5, [x11, #32]
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3d808006 // str q6, [x0, #512]
+	WORD $0x3dc0b802 // ldr q2, [x0, #736]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	WORD $0x3dc00d62 // ldr q2, [x11, #48]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
 	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0a406 // ldr q6, [x0, #656]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
@@ -1056,50 +1078,28 @@ group4:
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc08806 // ldr q6, [x0, #544]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc02c07 // ldr q7, [x0, #176]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
-	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d803806 // str q6, [x0, #224]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	WORD $0x3d803c04 // str q4, [x0, #240]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1111,6 +1111,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc06c01 // ldr q1, [x0, #432]
@@ -1119,12 +1132,12 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800541 // str q1, [x10, #16]
@@ -1132,42 +1145,29 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc02c01 // ldr q1, [x0, #176]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
-	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

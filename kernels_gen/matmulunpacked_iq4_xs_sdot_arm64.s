@@ -2,20 +2,20 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq4_xs_sdot_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_iq4_xs_sdot_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_iq4_xs_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf900b003 // str x3, [x0, #352]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -24,25 +24,25 @@ TEXT ·matmulunpacked_iq4_xs_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -52,8 +52,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940900a // ldr x10, [x0, #288]
+	WORD $0xf940b00a // ldr x10, [x0, #352]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -63,7 +71,7 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -71,21 +79,13 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805401 // str q1, [x0, #336]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d802c01 // str q1, [x0, #176]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803801 // str q1, [x0, #224]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -110,17 +110,17 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d808c0b // str q11, [x0, #560]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d807c0b // str q11, [x0, #496]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -429,29 +429,29 @@ group4:
 	WORD $0x4e21db2e // scvtf v14.4s, v25.4s
 	WORD $0x4e30cdca // fmla v10.4s, v14.4s, v16.4s
 	WORD $0x4e21db4e // scvtf v14.4s, v26.4s
-	WORD $0x3dc08c13 // ldr q19, [x0, #560]
+	WORD $0x3dc09c13 // ldr q19, [x0, #624]
 	WORD $0x4e31cdd3 // fmla v19.4s, v14.4s, v17.4s
-	WORD $0x3d808c13 // str q19, [x0, #560]
+	WORD $0x3d809c13 // str q19, [x0, #624]
 	WORD $0x4e21db6e // scvtf v14.4s, v27.4s
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e32cdd3 // fmla v19.4s, v14.4s, v18.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
+	WORD $0x3d809813 // str q19, [x0, #608]
 	WORD $0x4e21db8e // scvtf v14.4s, v28.4s
-	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
 	WORD $0x4e2fcdd3 // fmla v19.4s, v14.4s, v15.4s
-	WORD $0x3d808413 // str q19, [x0, #528]
+	WORD $0x3d809413 // str q19, [x0, #592]
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4e30cd6e // fmla v14.4s, v11.4s, v16.4s
-	WORD $0x3d80800e // str q14, [x0, #512]
+	WORD $0x3d80900e // str q14, [x0, #576]
 	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d807c0c // str q12, [x0, #496]
+	WORD $0x3d808c0c // str q12, [x0, #560]
 	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e32cd6c // fmla v12.4s, v11.4s, v18.4s
-	WORD $0x3d80780c // str q12, [x0, #480]
+	WORD $0x3d80880c // str q12, [x0, #544]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -460,84 +460,84 @@ group4:
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	WORD $0x3dc0016c // ldr q12, [x11, #0]
-	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x4e2ccc2d // fmla v13.4s, v1.4s, v12.4s
-	WORD $0x3d80680d // str q13, [x0, #416]
+	WORD $0x3d80780d // str q13, [x0, #480]
 	WORD $0x6e2bdc41 // fmul v1.4s, v2.4s, v11.4s
 	WORD $0x3dc00562 // ldr q2, [x11, #16]
-	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
 	WORD $0x4e22cc2d // fmla v13.4s, v1.4s, v2.4s
-	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x3d807c0d // str q13, [x0, #496]
 	WORD $0x6e2bdc61 // fmul v1.4s, v3.4s, v11.4s
 	WORD $0x3dc00963 // ldr q3, [x11, #32]
-	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x4e23cc2d // fmla v13.4s, v1.4s, v3.4s
-	WORD $0x3d80700d // str q13, [x0, #448]
+	WORD $0x3d80800d // str q13, [x0, #512]
 	WORD $0x6e2bdc81 // fmul v1.4s, v4.4s, v11.4s
 	WORD $0x3dc00d64 // ldr q4, [x11, #48]
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e24cc2b // fmla v11.4s, v1.4s, v4.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2cccab // fmla v11.4s, v5.4s, v12.4s
-	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d807006 // str q6, [x0, #448]
 	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3d807405 // str q5, [x0, #464]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x6e21dd45 // fmul v5.4s, v10.4s, v1.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
 	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3d806405 // str q5, [x0, #400]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc02c06 // ldr q6, [x0, #176]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d802c06 // str q6, [x0, #176]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803806 // str q6, [x0, #224]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -549,6 +549,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc06c01 // ldr q1, [x0, #432]
@@ -557,12 +570,12 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800541 // str q1, [x10, #16]
@@ -570,42 +583,29 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc02c01 // ldr q1, [x0, #176]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
-	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

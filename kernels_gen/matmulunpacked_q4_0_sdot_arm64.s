@@ -2,16 +2,16 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q4_0_sdot_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_q4_0_sdot_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_q4_0_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -29,11 +29,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -53,18 +53,18 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d802c0b // str q11, [x0, #176]
+	WORD $0x3d803c0b // str q11, [x0, #240]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80300b // str q11, [x0, #192]
+	WORD $0x3d80400b // str q11, [x0, #256]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80340b // str q11, [x0, #208]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80380b // str q11, [x0, #224]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -376,9 +376,9 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6e2cded2 // fmul v18.4s, v22.4s, v12.4s
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d803c13 // str q19, [x0, #240]
+	WORD $0x3d804c13 // str q19, [x0, #304]
 	WORD $0x6e2cdef2 // fmul v18.4s, v23.4s, v12.4s
 	WORD $0x4e2dce48 // fmla v8.4s, v18.4s, v13.4s
 	WORD $0x6e2cdf12 // fmul v18.4s, v24.4s, v12.4s
@@ -388,21 +388,21 @@ block3:
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6e2cdf52 // fmul v18.4s, v26.4s, v12.4s
-	WORD $0x3dc02c13 // ldr q19, [x0, #176]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d802c13 // str q19, [x0, #176]
+	WORD $0x3d803c13 // str q19, [x0, #240]
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x3dc03012 // ldr q18, [x0, #192]
+	WORD $0x3dc04012 // ldr q18, [x0, #256]
 	WORD $0x4e2dcd72 // fmla v18.4s, v11.4s, v13.4s
-	WORD $0x3d803012 // str q18, [x0, #192]
+	WORD $0x3d804012 // str q18, [x0, #256]
 	WORD $0x6e2cddcb // fmul v11.4s, v14.4s, v12.4s
-	WORD $0x3dc0340d // ldr q13, [x0, #208]
+	WORD $0x3dc0440d // ldr q13, [x0, #272]
 	WORD $0x4e2fcd6d // fmla v13.4s, v11.4s, v15.4s
-	WORD $0x3d80340d // str q13, [x0, #208]
+	WORD $0x3d80440d // str q13, [x0, #272]
 	WORD $0x6e2cde0b // fmul v11.4s, v16.4s, v12.4s
-	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80380c // str q12, [x0, #224]
+	WORD $0x3d80480c // str q12, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -432,7 +432,7 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
 	WORD $0x3d8005a8 // str q8, [x13, #16]
 	WORD $0x3d8009a9 // str q9, [x13, #32]
@@ -442,13 +442,13 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c00 // ldr q0, [x0, #176]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800180 // str q0, [x12, #0]
-	WORD $0x3dc03000 // ldr q0, [x0, #192]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800580 // str q0, [x12, #16]
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800980 // str q0, [x12, #32]
-	WORD $0x3dc03800 // ldr q0, [x0, #224]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d80 // str q0, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

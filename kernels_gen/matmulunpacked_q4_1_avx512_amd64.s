@@ -2,66 +2,66 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q4_1_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// matmulunpacked_q4_1_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·matmulunpacked_q4_1_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         16(DI), DX
-	MOVQ         DX, 192(DI)
+	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
 	LEAQ         5(CX), SI
 	MOVQ         $+2863311531, R8
-	MOVQ         R8, 512(DI)
-	MOVQ         512(DI), R8
+	MOVQ         R8, 576(DI)
+	MOVQ         576(DI), R8
 	IMULQ        SI, R8
-	MOVQ         R8, 512(DI)
-	MOVQ         512(DI), SI
+	MOVQ         R8, 576(DI)
+	MOVQ         576(DI), SI
 	SHRQ         $0x22, SI
-	MOVQ         SI, 512(DI)
+	MOVQ         SI, 576(DI)
 	MOVQ         64(DI), SI
 	ADDQ         $+31, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), SI
+	MOVQ         SI, 320(DI)
+	MOVQ         320(DI), SI
 	SHRQ         $0x05, SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 320(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         256(DI), SI
+	MOVQ         SI, 448(DI)
+	MOVQ         320(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   384(DI), SI
+	MOVQ   448(DI), SI
 	IMUL3Q $+2, SI, SI
 	MOVQ   SI, R8
 	IMULQ  BX, R8
 	IMUL3Q $+640, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	ADDQ   $+1, SI
 	IMULQ  BX, SI
 	IMUL3Q $+640, SI, SI
-	MOVQ   320(DI), R9
-	LEAQ   (R9)(SI*1), SI
 	MOVQ   384(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	MOVQ   448(DI), R9
 	IMUL3Q $+128, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	MOVQ   512(DI), R11
+	MOVQ   576(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+240, R10, R11
-	MOVQ   448(DI), R12
+	MOVQ   512(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -450,16 +450,16 @@ block3_end:
 	VMOVUPS Z11, (R11)
 	VMOVUPS Z12, 64(R11)
 	ADDQ    $+1, R10
-	MOVQ    512(DI), R11
+	MOVQ    576(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 384(DI), SI
+	MOVQ 448(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 384(DI)
-	MOVQ 384(DI), SI
-	MOVQ 256(DI), R8
+	MOVQ SI, 448(DI)
+	MOVQ 448(DI), SI
+	MOVQ 320(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

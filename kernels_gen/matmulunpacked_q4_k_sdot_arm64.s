@@ -2,17 +2,17 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q4_k_sdot_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_q4_k_sdot_16x4: min: unroll(4); row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_q4_k_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -21,25 +21,25 @@ TEXT ·matmulunpacked_q4_k_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2829001 // movz x1, #5248
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -49,8 +49,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940700a // ldr x10, [x0, #224]
+	WORD $0xf940900a // ldr x10, [x0, #288]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -68,21 +76,13 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -108,15 +108,15 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d807c0b // str q11, [x0, #496]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -395,25 +395,25 @@ group4:
 	WORD $0x4e21db4c // scvtf v12.4s, v26.4s
 	WORD $0x4e31cd8a // fmla v10.4s, v12.4s, v17.4s
 	WORD $0x4e21db6c // scvtf v12.4s, v27.4s
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
+	WORD $0x3d809813 // str q19, [x0, #608]
 	WORD $0x4e21db8c // scvtf v12.4s, v28.4s
-	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
 	WORD $0x4e2dcd93 // fmla v19.4s, v12.4s, v13.4s
-	WORD $0x3d808413 // str q19, [x0, #528]
+	WORD $0x3d809413 // str q19, [x0, #592]
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x4e2fcd6c // fmla v12.4s, v11.4s, v15.4s
-	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x3d80900c // str q12, [x0, #576]
 	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d807c0c // str q12, [x0, #496]
+	WORD $0x3d808c0c // str q12, [x0, #560]
 	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e32cd6c // fmla v12.4s, v11.4s, v18.4s
-	WORD $0x3d80780c // str q12, [x0, #480]
+	WORD $0x3d80880c // str q12, [x0, #544]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -422,83 +422,83 @@ group4:
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
 	WORD $0x3dc0016c // ldr q12, [x11, #0]
-	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x4e2ccc0d // fmla v13.4s, v0.4s, v12.4s
-	WORD $0x3d80680d // str q13, [x0, #416]
+	WORD $0x3d80780d // str q13, [x0, #480]
 	WORD $0x6e2bdc20 // fmul v0.4s, v1.4s, v11.4s
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
 	WORD $0x4e21cc0d // fmla v13.4s, v0.4s, v1.4s
-	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x3d807c0d // str q13, [x0, #496]
 	WORD $0x6e2bdc40 // fmul v0.4s, v2.4s, v11.4s
 	WORD $0x3dc00962 // ldr q2, [x11, #32]
-	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x4e22cc0d // fmla v13.4s, v0.4s, v2.4s
-	WORD $0x3d80700d // str q13, [x0, #448]
+	WORD $0x3d80800d // str q13, [x0, #512]
 	WORD $0x6e2bdc60 // fmul v0.4s, v3.4s, v11.4s
 	WORD $0x3dc00d63 // ldr q3, [x11, #48]
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e23cc0b // fmla v11.4s, v0.4s, v3.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
-	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x3d806c05 // str q5, [x0, #432]
 	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3d807005 // str q5, [x0, #448]
 	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d807404 // str q4, [x0, #464]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
 	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d804805 // str q5, [x0, #288]
+	WORD $0x3d805805 // str q5, [x0, #352]
 	WORD $0x6e20dd24 // fmul v4.4s, v9.4s, v0.4s
+	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
+	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x6e20dd44 // fmul v4.4s, v10.4s, v0.4s
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
+	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
 	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x6e20dd44 // fmul v4.4s, v10.4s, v0.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc03405 // ldr q5, [x0, #208]
-	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d803405 // str q5, [x0, #208]
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -641,57 +641,57 @@ min5:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0x3dc01170 // ldr q16, [x11, #64]
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
 	WORD $0x4e30cc11 // fmla v17.4s, v0.4s, v16.4s
-	WORD $0x3d806811 // str q17, [x0, #416]
+	WORD $0x3d807811 // str q17, [x0, #480]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x4e20cc31 // fmla v17.4s, v1.4s, v0.4s
-	WORD $0x3d806c11 // str q17, [x0, #432]
+	WORD $0x3d807c11 // str q17, [x0, #496]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
 	WORD $0x4e21cc51 // fmla v17.4s, v2.4s, v1.4s
-	WORD $0x3d807011 // str q17, [x0, #448]
+	WORD $0x3d808011 // str q17, [x0, #512]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
 	WORD $0x4e22cc71 // fmla v17.4s, v3.4s, v2.4s
-	WORD $0x3d807411 // str q17, [x0, #464]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3d808411 // str q17, [x0, #528]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
 	WORD $0x4e30cc83 // fmla v3.4s, v4.4s, v16.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e30cd83 // fmla v3.4s, v12.4s, v16.4s
-	WORD $0x3d803403 // str q3, [x0, #208]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
 	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x4e21cdc0 // fmla v0.4s, v14.4s, v1.4s
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x4e22cde0 // fmla v0.4s, v15.4s, v2.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -703,6 +703,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800140 // str q0, [x10, #0]
 	WORD $0x3dc06c00 // ldr q0, [x0, #432]
@@ -711,7 +724,7 @@ block3_end:
 	WORD $0x3d800940 // str q0, [x10, #32]
 	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -724,42 +737,29 @@ block3_end:
 	WORD $0x3d800940 // str q0, [x10, #32]
 	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
-	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

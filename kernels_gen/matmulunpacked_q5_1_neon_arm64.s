@@ -2,16 +2,16 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q5_1_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_q5_1_neon_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_q5_1_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -29,11 +29,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940500b // ldr x11, [x0, #160]
+	WORD $0xf940700b // ldr x11, [x0, #224]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -44,6 +44,14 @@ token2:
 	WORD $0xd2801401 // movz x1, #160
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -68,14 +76,6 @@ token2:
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802c00 // str q0, [x0, #176]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803000 // str q0, [x0, #192]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -386,19 +386,19 @@ block3:
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3d80840e // str q14, [x0, #528]
+	WORD $0x3d80940e // str q14, [x0, #592]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x3d80800e // str q14, [x0, #512]
+	WORD $0x3d80900e // str q14, [x0, #576]
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x3d808c09 // str q9, [x0, #560]
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x4e602840 // saddlp v0.4s, v2.8h
-	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x4e602880 // saddlp v0.4s, v4.8h
-	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x4e6028c0 // saddlp v0.4s, v6.8h
-	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x3dc061c0 // ldr q0, [x14, #384]
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
@@ -706,25 +706,25 @@ block3:
 	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x3dc08c10 // ldr q16, [x0, #560]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x3dc08810 // ldr q16, [x0, #544]
 	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
 	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
 	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
@@ -746,97 +746,111 @@ block3:
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
 	WORD $0x3dc001d1 // ldr q17, [x14, #0]
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
 	WORD $0x4e31cc72 // fmla v18.4s, v3.4s, v17.4s
-	WORD $0x3d805c12 // str q18, [x0, #368]
+	WORD $0x3d806c12 // str q18, [x0, #432]
 	WORD $0x6e30dca3 // fmul v3.4s, v5.4s, v16.4s
 	WORD $0x3dc005c5 // ldr q5, [x14, #16]
-	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
 	WORD $0x4e25cc72 // fmla v18.4s, v3.4s, v5.4s
-	WORD $0x3d806012 // str q18, [x0, #384]
+	WORD $0x3d807012 // str q18, [x0, #448]
 	WORD $0x6e30dcc3 // fmul v3.4s, v6.4s, v16.4s
 	WORD $0x3dc009c6 // ldr q6, [x14, #32]
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
 	WORD $0x4e26cc72 // fmla v18.4s, v3.4s, v6.4s
-	WORD $0x3d806412 // str q18, [x0, #400]
+	WORD $0x3d807412 // str q18, [x0, #464]
 	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
 	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x4e23cc30 // fmla v16.4s, v1.4s, v3.4s
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
 	WORD $0x4e31cc50 // fmla v16.4s, v2.4s, v17.4s
-	WORD $0x3d804c10 // str q16, [x0, #304]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x6e21dce2 // fmul v2.4s, v7.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6e21dd42 // fmul v2.4s, v10.4s, v1.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd62 // fmul v2.4s, v11.4s, v1.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4e31cc47 // fmla v7.4s, v2.4s, v17.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x6e21dd82 // fmul v2.4s, v12.4s, v1.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x6e21dda2 // fmul v2.4s, v13.4s, v1.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6e21ddc1 // fmul v1.4s, v14.4s, v1.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e31cc02 // fmla v2.4s, v0.4s, v17.4s
-	WORD $0x3d802c02 // str q2, [x0, #176]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6e21dc80 // fmul v0.4s, v4.4s, v1.4s
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e25cc02 // fmla v2.4s, v0.4s, v5.4s
-	WORD $0x3d803002 // str q2, [x0, #192]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6e21dd20 // fmul v0.4s, v9.4s, v1.4s
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e26cc02 // fmla v2.4s, v0.4s, v6.4s
-	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6e21dde0 // fmul v0.4s, v15.4s, v1.4s
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc011c1 // ldr q1, [x14, #64]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x3dc015c2 // ldr q2, [x14, #80]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc03 // fmla v3.4s, v0.4s, v2.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc019c3 // ldr q3, [x14, #96]
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d807404 // str q4, [x0, #464]
 	WORD $0x3dc01dc4 // ldr q4, [x14, #112]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d806405 // str q5, [x0, #400]
 	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
 	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
@@ -850,34 +864,20 @@ block3:
 	WORD $0x3dc05805 // ldr q5, [x0, #352]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
 	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
-	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
-	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
-	WORD $0x3d804805 // str q5, [x0, #288]
-	WORD $0x910271e1 // add x1, x15, #156
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc02c05 // ldr q5, [x0, #176]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d802c05 // str q5, [x0, #176]
-	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
-	WORD $0x3d803001 // str q1, [x0, #192]
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
-	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -889,6 +889,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
 	WORD $0x3dc06000 // ldr q0, [x0, #384]
@@ -897,7 +910,7 @@ block3_end:
 	WORD $0x3d8009a0 // str q0, [x13, #32]
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800da0 // str q0, [x13, #48]
-	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -910,31 +923,18 @@ block3_end:
 	WORD $0x3d8009a0 // str q0, [x13, #32]
 	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800da0 // str q0, [x13, #48]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b057dad // mul x13, x13, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
-	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
-	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
-	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02c00 // ldr q0, [x0, #176]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800180 // str q0, [x12, #0]
-	WORD $0x3dc03000 // ldr q0, [x0, #192]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800580 // str q0, [x12, #16]
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800980 // str q0, [x12, #32]
-	WORD $0x3dc03800 // ldr q0, [x0, #224]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d80 // str q0, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

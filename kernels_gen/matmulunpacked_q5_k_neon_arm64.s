@@ -2,17 +2,17 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q5_k_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_q5_k_neon_16x4: min: unroll(4); row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_q5_k_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -21,25 +21,25 @@ TEXT ·matmulunpacked_q5_k_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2829001 // movz x1, #5248
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -49,8 +49,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940700a // ldr x10, [x0, #224]
+	WORD $0xf940900a // ldr x10, [x0, #288]
 	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -68,21 +76,13 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -96,6 +96,14 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b800 // str q0, [x0, #736]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80b400 // str q0, [x0, #720]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -120,14 +128,6 @@ block3:
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -434,19 +434,19 @@ group4:
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3d80d00e // str q14, [x0, #832]
+	WORD $0x3d80e00e // str q14, [x0, #896]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x3d80cc0e // str q14, [x0, #816]
+	WORD $0x3d80dc0e // str q14, [x0, #880]
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3d80c809 // str q9, [x0, #800]
+	WORD $0x3d80d809 // str q9, [x0, #864]
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x3d80d400 // str q0, [x0, #848]
 	WORD $0x4e602840 // saddlp v0.4s, v2.8h
-	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x3d80d000 // str q0, [x0, #832]
 	WORD $0x4e602880 // saddlp v0.4s, v4.8h
-	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x3d80cc00 // str q0, [x0, #816]
 	WORD $0x4e6028c0 // saddlp v0.4s, v6.8h
-	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x3d80c800 // str q0, [x0, #800]
 	WORD $0x3dc161c0 // ldr q0, [x14, #1408]
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
@@ -754,128 +754,150 @@ group4:
 	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc0b810 // ldr q16, [x0, #736]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3dc021d0 // ldr q16, [x14, #128]
-	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e30cc71 // fmla v17.4s, v3.4s, v16.4s
-	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x3d80c411 // str q17, [x0, #784]
 	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
 	WORD $0x3dc025c5 // ldr q5, [x14, #144]
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
 	WORD $0x4e25cc71 // fmla v17.4s, v3.4s, v5.4s
-	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x3d80c011 // str q17, [x0, #768]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc029c6 // ldr q6, [x14, #160]
-	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4e26cc71 // fmla v17.4s, v3.4s, v6.4s
-	WORD $0x3d80ac11 // str q17, [x0, #688]
+	WORD $0x3d80bc11 // str q17, [x0, #752]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x3dc0a811 // ldr q17, [x0, #672]
+	WORD $0x3dc0b811 // ldr q17, [x0, #736]
 	WORD $0x4e23cc31 // fmla v17.4s, v1.4s, v3.4s
-	WORD $0x3d80a811 // str q17, [x0, #672]
+	WORD $0x3d80b811 // str q17, [x0, #736]
 	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
+	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0a402 // ldr q2, [x0, #656]
 	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
 	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
 	WORD $0x3dc0a002 // ldr q2, [x0, #640]
 	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
 	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
 	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
 	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
 	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
 	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e30cc01 // fmla v1.4s, v0.4s, v16.4s
-	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x4e21d920 // scvtf v0.4s, v9.4s
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x4e21d9e0 // scvtf v0.4s, v15.4s
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3dc0c401 // ldr q1, [x0, #784]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00162 // ldr q2, [x11, #0]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc0c001 // ldr q1, [x0, #768]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00563 // ldr q3, [x11, #16]
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc0bc01 // ldr q1, [x0, #752]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00964 // ldr q4, [x11, #32]
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc0b801 // ldr q1, [x0, #736]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d61 // ldr q1, [x11, #48]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
 	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a405 // ldr q5, [x0, #656]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -897,50 +919,28 @@ group4:
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803406 // str q6, [x0, #208]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1083,57 +1083,57 @@ min5:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0x3dc01170 // ldr q16, [x11, #64]
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
 	WORD $0x4e30cc11 // fmla v17.4s, v0.4s, v16.4s
-	WORD $0x3d806811 // str q17, [x0, #416]
+	WORD $0x3d807811 // str q17, [x0, #480]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x4e20cc31 // fmla v17.4s, v1.4s, v0.4s
-	WORD $0x3d806c11 // str q17, [x0, #432]
+	WORD $0x3d807c11 // str q17, [x0, #496]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
 	WORD $0x4e21cc51 // fmla v17.4s, v2.4s, v1.4s
-	WORD $0x3d807011 // str q17, [x0, #448]
+	WORD $0x3d808011 // str q17, [x0, #512]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
 	WORD $0x4e22cc71 // fmla v17.4s, v3.4s, v2.4s
-	WORD $0x3d807411 // str q17, [x0, #464]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3d808411 // str q17, [x0, #528]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
 	WORD $0x4e30cc83 // fmla v3.4s, v4.4s, v16.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e30cd83 // fmla v3.4s, v12.4s, v16.4s
-	WORD $0x3d803403 // str q3, [x0, #208]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
 	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x4e21cdc0 // fmla v0.4s, v14.4s, v1.4s
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x4e22cde0 // fmla v0.4s, v15.4s, v2.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1145,6 +1145,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800140 // str q0, [x10, #0]
 	WORD $0x3dc06c00 // ldr q0, [x0, #432]
@@ -1153,7 +1166,7 @@ block3_end:
 	WORD $0x3d800940 // str q0, [x10, #32]
 	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -1166,42 +1179,29 @@ block3_end:
 	WORD $0x3d800940 // str q0, [x10, #32]
 	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
-	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006006 // str x6, [x0, #192]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -2,48 +2,48 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q6_k_neon_16x4: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4)
+// matmulunpacked_q6_k_neon_16x4: row: tile(4) lanes(4); token: tile(4)
 TEXT ·matmulunpacked_q6_k_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9012805 // str x5, [x0, #592]
+	WORD $0xf9014805 // str x5, [x0, #656]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9412808 // ldr x8, [x0, #592]
+	WORD $0xf9414808 // ldr x8, [x0, #656]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -51,8 +51,16 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -70,21 +78,13 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803400 // str q0, [x0, #208]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -99,6 +99,14 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80b800 // str q0, [x0, #736]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80b400 // str q0, [x0, #720]
@@ -109,27 +117,19 @@ block3:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a000 // str q0, [x0, #640]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808800 // str q0, [x0, #544]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -309,21 +309,21 @@ group4:
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x3d80e40e // str q14, [x0, #912]
 	WORD $0x4eaf860e // add v14.4s, v16.4s, v15.4s
-	WORD $0x3d80d00e // str q14, [x0, #832]
+	WORD $0x3d80e00e // str q14, [x0, #896]
 	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
-	WORD $0x3d80c809 // str q9, [x0, #800]
+	WORD $0x3d80d809 // str q9, [x0, #864]
 	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4ea08520 // add v0.4s, v9.4s, v0.4s
-	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x3d80dc00 // str q0, [x0, #880]
 	WORD $0x4ea28520 // add v0.4s, v9.4s, v2.4s
-	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x3d80d400 // str q0, [x0, #848]
 	WORD $0x4ea48520 // add v0.4s, v9.4s, v4.4s
-	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x3d80d000 // str q0, [x0, #832]
 	WORD $0x4ea68520 // add v0.4s, v9.4s, v6.4s
-	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x3d80cc00 // str q0, [x0, #816]
 	WORD $0x3dc131a0 // ldr q0, [x13, #1216]
 	WORD $0x910021c1 // add x1, x14, #8
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
@@ -479,193 +479,193 @@ group4:
 	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4e30cc71 // fmla v17.4s, v3.4s, v16.4s
-	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0x3d80c811 // str q17, [x0, #800]
 	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
 	WORD $0x3dc015a5 // ldr q5, [x13, #80]
-	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e25cc71 // fmla v17.4s, v3.4s, v5.4s
-	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x3d80c411 // str q17, [x0, #784]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc019a6 // ldr q6, [x13, #96]
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
 	WORD $0x4e26cc71 // fmla v17.4s, v3.4s, v6.4s
-	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x3d80c011 // str q17, [x0, #768]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc01da3 // ldr q3, [x13, #112]
-	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4e23cc31 // fmla v17.4s, v1.4s, v3.4s
-	WORD $0x3d80ac11 // str q17, [x0, #688]
+	WORD $0x3d80bc11 // str q17, [x0, #752]
 	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
+	WORD $0x3dc0b802 // ldr q2, [x0, #736]
+	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0a802 // ldr q2, [x0, #672]
 	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
 	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
-	WORD $0x3dc0a402 // ldr q2, [x0, #656]
-	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
-	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
 	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e30cc01 // fmla v1.4s, v0.4s, v16.4s
-	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x4e21d920 // scvtf v0.4s, v9.4s
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x4e21d9e0 // scvtf v0.4s, v15.4s
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b801 // ldr q1, [x0, #736]
+	WORD $0x3dc0c801 // ldr q1, [x0, #800]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc0c401 // ldr q1, [x0, #784]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc0c001 // ldr q1, [x0, #768]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc0bc01 // ldr q1, [x0, #752]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
 	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x910e2161 // add x1, x11, #904
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a805 // ldr q5, [x0, #672]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc05806 // ldr q6, [x0, #352]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
 	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
 	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
 	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803406 // str q6, [x0, #208]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -677,6 +677,19 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3dc06c00 // ldr q0, [x0, #432]
@@ -685,7 +698,7 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -698,43 +711,30 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03400 // ldr q0, [x0, #208]
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
-	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
-	WORD $0x3d800900 // str q0, [x8, #32]
 	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800500 // str q0, [x8, #16]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800900 // str q0, [x8, #32]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9412808 // ldr x8, [x0, #592]
+	WORD $0xf9414808 // ldr x8, [x0, #656]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

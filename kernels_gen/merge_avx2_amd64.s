@@ -2,61 +2,64 @@
 
 #include "textflag.h"
 
-// merge_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// merge_avx2: channel: lanes(8)
 TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 544(DI)
+	MOVQ         544(DI), BX
+	IMUL3Q       $+528, BX, BX
+	MOVQ         BX, 352(DI)
 	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 160(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 480(DI)
+	VMOVUPS      Y1, 608(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 512(DI)
+	VMOVUPS      Y1, 640(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 544(DI)
+	VMOVUPS      Y1, 672(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 672(DI)
+	VMOVUPS      Y1, 800(DI)
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 704(DI)
+	VMOVUPS      Y1, 832(DI)
 	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 736(DI)
+	VMOVUPS      Y1, 864(DI)
 	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 768(DI)
+	VMOVUPS      Y1, 896(DI)
 	MOVL         $0x3f000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 800(DI)
+	VMOVUPS      Y1, 928(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -78,53 +81,61 @@ TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X7, Y7
 	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
+	MOVQ         SI, 704(DI)
+	MOVQ         704(DI), SI
+	MOVQ         SI, 448(DI)
+	MOVQ         448(DI), SI
+	MOVQ         544(DI), R8
+	IMULQ        R8, SI
 	MOVQ         SI, 448(DI)
 	IMUL3Q       $+4, DX, DX
 	MOVQ         64(DI), SI
-	MOVQ         SI, 288(DI)
+	MOVQ         SI, 416(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         288(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         416(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ   320(DI), SI
-	MOVQ   SI, 640(DI)
-	MOVQ   640(DI), SI
-	MOVQ   576(DI), R8
+	MOVQ   512(DI), SI
+	MOVQ   352(DI), R8
 	IMULQ  R8, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   640(DI), SI
-	IMUL3Q $+2112, SI, SI
-	MOVQ   256(DI), R8
+	IMUL3Q $+4, SI, SI
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 608(DI)
+	MOVQ   SI, 736(DI)
+	MOVQ   512(DI), SI
+	MOVQ   448(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   544(DI), R8
 	CMPQ   R8, $+1
 	JLT    head2_end
 
 head2:
 	IMUL3Q       $+2112, SI, R8
-	MOVQ         608(DI), R9
+	MOVQ         736(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	IMUL3Q       $+4, SI, R9
-	MOVQ         384(DI), R10
+	MOVQ         576(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Y8
-	VMOVUPS      Y8, 352(DI)
-	MOVQ         640(DI), R9
-	ADDQ         SI, R9
-	MOVQ         448(DI), R10
+	VMOVUPS      Y8, 480(DI)
+	MOVQ         SI, R9
+	MOVQ         704(DI), R10
 	IMULQ        R10, R9
 	IMUL3Q       $+4, R9, R9
-	MOVQ         416(DI), R10
+	MOVQ         768(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
 	CMPQ         DX, $+1
@@ -133,7 +144,7 @@ head2:
 channel3:
 	IMUL3Q  $+32, R10, R11
 	LEAQ    (R8)(R11*1), R12
-	VMOVUPS 352(DI), Y8
+	VMOVUPS 480(DI), Y8
 	VMOVAPS Y1, Y9
 	VPXOR   X10, X10, X10
 	MOVQ    $+0, R13
@@ -148,21 +159,21 @@ segment4:
 	VPBROADCASTD 2048(R15), Y11
 	VMAXPS       Y11, Y8, Y11
 	VSUBPS       Y11, Y8, Y8
-	VMOVUPS      160(DI), Y12
+	VMOVUPS      224(DI), Y12
 	VMAXPS       Y8, Y12, Y12
-	VMOVUPS      192(DI), Y13
+	VMOVUPS      256(DI), Y13
 	VMINPS       Y12, Y13, Y12
 	VMOVAPS      Y0, Y13
-	VFMADD231PS  224(DI), Y12, Y13
+	VFMADD231PS  288(DI), Y12, Y13
 	VSUBPS       Y0, Y13, Y14
-	VFMADD231PS  480(DI), Y14, Y12
-	VFMADD231PS  512(DI), Y14, Y12
-	VMOVUPS      672(DI), Y14
-	VFMADD231PS  544(DI), Y12, Y14
-	VFMADD213PS  704(DI), Y12, Y14
-	VFMADD213PS  736(DI), Y12, Y14
-	VFMADD213PS  768(DI), Y12, Y14
-	VFMADD213PS  800(DI), Y12, Y14
+	VFMADD231PS  608(DI), Y14, Y12
+	VFMADD231PS  640(DI), Y14, Y12
+	VMOVUPS      800(DI), Y14
+	VFMADD231PS  672(DI), Y12, Y14
+	VFMADD213PS  832(DI), Y12, Y14
+	VFMADD213PS  864(DI), Y12, Y14
+	VFMADD213PS  896(DI), Y12, Y14
+	VFMADD213PS  928(DI), Y12, Y14
 	VFMADD213PS  Y1, Y12, Y14
 	VFMADD213PS  Y1, Y12, Y14
 	VPADDD       Y2, Y13, Y12
@@ -175,21 +186,21 @@ segment4:
 	VBLENDVPS    Y13, Y12, Y7, Y8
 	VPBROADCASTD 2048(R15), Y12
 	VSUBPS       Y11, Y12, Y12
-	VMOVUPS      160(DI), Y13
+	VMOVUPS      224(DI), Y13
 	VMAXPS       Y12, Y13, Y13
-	VMOVUPS      192(DI), Y14
+	VMOVUPS      256(DI), Y14
 	VMINPS       Y13, Y14, Y13
 	VMOVAPS      Y0, Y14
-	VFMADD231PS  224(DI), Y13, Y14
+	VFMADD231PS  288(DI), Y13, Y14
 	VSUBPS       Y0, Y14, Y15
-	VFMADD231PS  480(DI), Y15, Y13
-	VFMADD231PS  512(DI), Y15, Y13
-	VMOVUPS      672(DI), Y15
-	VFMADD231PS  544(DI), Y13, Y15
-	VFMADD213PS  704(DI), Y13, Y15
-	VFMADD213PS  736(DI), Y13, Y15
-	VFMADD213PS  768(DI), Y13, Y15
-	VFMADD213PS  800(DI), Y13, Y15
+	VFMADD231PS  608(DI), Y15, Y13
+	VFMADD231PS  640(DI), Y15, Y13
+	VMOVUPS      800(DI), Y15
+	VFMADD231PS  672(DI), Y13, Y15
+	VFMADD213PS  832(DI), Y13, Y15
+	VFMADD213PS  864(DI), Y13, Y15
+	VFMADD213PS  896(DI), Y13, Y15
+	VFMADD213PS  928(DI), Y13, Y15
 	VFMADD213PS  Y1, Y13, Y15
 	VFMADD213PS  Y1, Y13, Y15
 	VPADDD       Y2, Y14, Y13
@@ -221,16 +232,16 @@ segment4_end:
 
 channel3_end:
 	ADDQ $+1, SI
-	MOVQ 576(DI), R8
+	MOVQ 544(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 320(DI), SI
+	MOVQ 512(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 320(DI)
-	MOVQ 320(DI), SI
-	MOVQ 288(DI), R8
+	MOVQ SI, 512(DI)
+	MOVQ 512(DI), SI
+	MOVQ 416(DI), R8
 	CMPQ SI, R8
 	JLT  token1
 

@@ -2,13 +2,16 @@
 
 #include "textflag.h"
 
-// merge_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// merge_avx512: channel: lanes(16)
 TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
+	IMUL3Q       $+528, BX, BX
+	MOVQ         BX, 320(DI)
 	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -49,52 +52,60 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z18
 	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 704(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
+	MOVQ         SI, 768(DI)
+	MOVQ         768(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         512(DI), SI
+	MOVQ         640(DI), R8
+	IMULQ        R8, SI
 	MOVQ         SI, 512(DI)
 	IMUL3Q       $+2, DX, DX
 	MOVQ         64(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 448(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 320(DI)
-	MOVQ         256(DI), SI
+	MOVQ         SI, 576(DI)
+	MOVQ         448(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ   320(DI), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   704(DI), SI
-	MOVQ   576(DI), R8
+	MOVQ   576(DI), SI
+	MOVQ   320(DI), R8
 	IMULQ  R8, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   704(DI), SI
-	IMUL3Q $+2112, SI, SI
-	MOVQ   192(DI), R8
+	IMUL3Q $+4, SI, SI
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	MOVQ   512(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    head2_end
 
 head2:
 	IMUL3Q       $+2112, SI, R8
-	MOVQ         640(DI), R9
+	MOVQ         832(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	IMUL3Q       $+4, SI, R9
-	MOVQ         384(DI), R10
+	MOVQ         704(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z19
-	MOVQ         704(DI), R9
-	ADDQ         SI, R9
-	MOVQ         512(DI), R10
+	MOVQ         SI, R9
+	MOVQ         768(DI), R10
 	IMULQ        R10, R9
 	IMUL3Q       $+4, R9, R9
-	MOVQ         448(DI), R10
+	MOVQ         896(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
 	CMPQ         DX, $+1
@@ -185,16 +196,16 @@ segment4_end:
 
 channel3_end:
 	ADDQ $+1, SI
-	MOVQ 576(DI), R8
+	MOVQ 640(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 320(DI), SI
+	MOVQ 576(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 320(DI)
-	MOVQ 320(DI), SI
-	MOVQ 256(DI), R8
+	MOVQ SI, 576(DI)
+	MOVQ 576(DI), SI
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  token1
 

@@ -2,13 +2,17 @@
 
 #include "textflag.h"
 
-// merge_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// merge_neon: channel: lanes(4)
 TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xd2804201 // movz x1, #528
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
@@ -66,34 +70,45 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c32 // dup v18.4s, w1
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf900a004 // str x4, [x0, #320]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9008805 // str x5, [x0, #272]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9005805 // str x5, [x0, #176]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9405805 // ldr x5, [x0, #176]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
@@ -101,19 +116,17 @@ token1:
 head2:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940600a // ldr x10, [x0, #192]
+	WORD $0xf940a00a // ldr x10, [x0, #320]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x4d40c933 // ld1r {v19.4s}, [x9]
-	WORD $0x8b0700a9 // add x9, x5, x7
-	WORD $0xf940700a // ldr x10, [x0, #224]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -238,16 +251,16 @@ segment4_end:
 
 channel3_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9005805 // str x5, [x0, #176]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
 

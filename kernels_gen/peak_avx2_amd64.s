@@ -2,15 +2,15 @@
 
 #include "textflag.h"
 
-// peak_float_avx2_16x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(6)
+// peak_float_avx2_16x6: column: unroll(4); row: tile(2) lanes(8); token: tile(6)
 TEXT ·peak_float_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 160(DI)
+	MOVQ  BX, 224(DI)
 	MOVQ  8(DI), BX
 	MOVQ  80(DI), CX
 	MOVQ  16(DI), DX
-	MOVQ  DX, 192(DI)
+	MOVQ  DX, 256(DI)
 	MOVQ  64(DI), DX
 	MOVQ  72(DI), SI
 	ADDQ  $+5, SI
@@ -18,22 +18,22 @@ TEXT ·peak_float_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	IMULQ SI, R8
 	SHRQ  $0x22, R8
 	LEAQ  15(DX), SI
-	MOVQ  SI, 224(DI)
-	MOVQ  224(DI), SI
+	MOVQ  SI, 288(DI)
+	MOVQ  288(DI), SI
 	SHRQ  $0x04, SI
-	MOVQ  SI, 224(DI)
+	MOVQ  SI, 288(DI)
 	MOVQ  $+0, SI
-	MOVQ  224(DI), R9
+	MOVQ  288(DI), R9
 	CMPQ  R9, $+1
 	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, SI, R9
-	MOVQ    160(DI), R10
+	MOVQ    224(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS (R10), Y0
 	VMOVUPS 32(R10), Y1
-	MOVQ    192(DI), R10
+	MOVQ    256(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
 	CMPQ    R8, $+1
@@ -191,7 +191,7 @@ round3_end:
 
 token2_end:
 	ADDQ $+1, SI
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ SI, R9
 	JLT  row1
 
@@ -199,36 +199,36 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_float_avx2_16x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(4)
+// peak_float_avx2_16x4: column: unroll(4); row: tile(2) lanes(8); token: tile(4)
 TEXT ·peak_float_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 160(DI)
+	MOVQ BX, 224(DI)
 	MOVQ 8(DI), BX
 	MOVQ 80(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 192(DI)
+	MOVQ DX, 256(DI)
 	MOVQ 64(DI), DX
 	MOVQ 72(DI), SI
 	ADDQ $+3, SI
 	SHRQ $0x02, SI
 	LEAQ 15(DX), R8
-	MOVQ R8, 224(DI)
-	MOVQ 224(DI), R8
+	MOVQ R8, 288(DI)
+	MOVQ 288(DI), R8
 	SHRQ $0x04, R8
-	MOVQ R8, 224(DI)
+	MOVQ R8, 288(DI)
 	MOVQ $+0, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R8, R9
-	MOVQ    160(DI), R10
+	MOVQ    224(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS (R10), Y0
 	VMOVUPS 32(R10), Y1
-	MOVQ    192(DI), R10
+	MOVQ    256(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
 	CMPQ    SI, $+1
@@ -346,7 +346,7 @@ round3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 224(DI), R9
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -354,15 +354,15 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u255_avx2_16x3: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3)
+// peak_u255_avx2_16x3: row: tile(2) lanes(8); token: tile(3)
 TEXT ·peak_u255_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -386,16 +386,16 @@ TEXT ·peak_u255_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y2
-	VPAND   192(DI), Y2, Y3
+	VPAND   256(DI), Y2, Y3
 	VMOVUPS 32(R12), Y4
-	VPAND   192(DI), Y4, Y5
+	VPAND   256(DI), Y4, Y5
 	VPSRLD  $0x04, Y2, Y2
 	VPSRLD  $0x04, Y4, Y4
-	VPAND   192(DI), Y2, Y2
-	VPAND   192(DI), Y4, Y4
+	VPAND   256(DI), Y2, Y2
+	VPAND   256(DI), Y4, Y4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
 	CMPQ    R9, $+1
@@ -407,13 +407,13 @@ token2:
 	VPXOR   X6, X6, X6
 	VPXOR   X7, X7, X7
 	VPXOR   X8, X8, X8
+	VMOVUPS Y8, 352(DI)
+	VPXOR   X8, X8, X8
+	VMOVUPS Y8, 384(DI)
+	VPXOR   X8, X8, X8
 	VMOVUPS Y8, 288(DI)
 	VPXOR   X8, X8, X8
 	VMOVUPS Y8, 320(DI)
-	VPXOR   X8, X8, X8
-	VMOVUPS Y8, 224(DI)
-	VPXOR   X8, X8, X8
-	VMOVUPS Y8, 256(DI)
 	MOVQ    $+0, R14
 	CMPQ    CX, $+1
 	JLT     round3_end
@@ -539,20 +539,20 @@ round3:
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
 	VPADDD       Y9, Y6, Y6
-	VMOVUPS      Y6, 384(DI)
+	VMOVUPS      Y6, 448(DI)
 	VPMADDWD     Y0, Y8, Y6
 	VPADDD       Y6, Y7, Y6
-	VMOVUPS      Y6, 416(DI)
+	VMOVUPS      Y6, 480(DI)
 	VPMADDWD     Y0, Y11, Y6
-	VPADDD       288(DI), Y6, Y6
-	VMOVUPS      Y6, 352(DI)
+	VPADDD       352(DI), Y6, Y6
+	VMOVUPS      Y6, 416(DI)
 	VPMADDWD     Y0, Y10, Y6
-	VPADDD       320(DI), Y6, Y6
-	VMOVUPS      Y6, 448(DI)
+	VPADDD       384(DI), Y6, Y6
+	VMOVUPS      Y6, 512(DI)
 	VPMADDWD     Y0, Y13, Y6
-	VPADDD       224(DI), Y6, Y6
+	VPADDD       288(DI), Y6, Y6
 	VPMADDWD     Y0, Y12, Y7
-	VPADDD       256(DI), Y7, Y7
+	VPADDD       320(DI), Y7, Y7
 	VPBROADCASTD 32(R15), Y8
 	VPMADDUBSW   Y8, Y3, Y9
 	VPMADDUBSW   Y8, Y5, Y8
@@ -668,21 +668,21 @@ round3:
 	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       384(DI), Y9, Y9
-	VMOVUPS      Y9, 576(DI)
-	VPMADDWD     Y0, Y8, Y8
-	VPADDD       416(DI), Y8, Y8
-	VMOVUPS      Y8, 544(DI)
-	VPMADDWD     Y0, Y11, Y8
-	VPADDD       352(DI), Y8, Y8
-	VPMADDWD     Y0, Y10, Y9
 	VPADDD       448(DI), Y9, Y9
+	VMOVUPS      Y9, 640(DI)
+	VPMADDWD     Y0, Y8, Y8
+	VPADDD       480(DI), Y8, Y8
+	VMOVUPS      Y8, 608(DI)
+	VPMADDWD     Y0, Y11, Y8
+	VPADDD       416(DI), Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       512(DI), Y9, Y9
 	VPMADDWD     Y0, Y13, Y10
 	VPADDD       Y10, Y6, Y6
-	VMOVUPS      Y6, 512(DI)
+	VMOVUPS      Y6, 576(DI)
 	VPMADDWD     Y0, Y12, Y6
 	VPADDD       Y6, Y7, Y6
-	VMOVUPS      Y6, 480(DI)
+	VMOVUPS      Y6, 544(DI)
 	VPBROADCASTD 64(R15), Y6
 	VPMADDUBSW   Y6, Y3, Y7
 	VPMADDUBSW   Y6, Y5, Y6
@@ -798,21 +798,21 @@ round3:
 	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y7, Y7
-	VPADDD       576(DI), Y7, Y7
-	VMOVUPS      Y7, 704(DI)
+	VPADDD       640(DI), Y7, Y7
+	VMOVUPS      Y7, 768(DI)
 	VPMADDWD     Y0, Y6, Y6
-	VPADDD       544(DI), Y6, Y6
-	VMOVUPS      Y6, 672(DI)
+	VPADDD       608(DI), Y6, Y6
+	VMOVUPS      Y6, 736(DI)
 	VPMADDWD     Y0, Y11, Y6
 	VPADDD       Y6, Y8, Y6
 	VPMADDWD     Y0, Y10, Y7
 	VPADDD       Y7, Y9, Y7
 	VPMADDWD     Y0, Y13, Y8
-	VPADDD       512(DI), Y8, Y8
-	VMOVUPS      Y8, 640(DI)
+	VPADDD       576(DI), Y8, Y8
+	VMOVUPS      Y8, 704(DI)
 	VPMADDWD     Y0, Y12, Y8
-	VPADDD       480(DI), Y8, Y8
-	VMOVUPS      Y8, 608(DI)
+	VPADDD       544(DI), Y8, Y8
+	VMOVUPS      Y8, 672(DI)
 	VPBROADCASTD 96(R15), Y8
 	VPMADDUBSW   Y8, Y3, Y9
 	VPMADDUBSW   Y8, Y5, Y8
@@ -928,21 +928,21 @@ round3:
 	VPMADDUBSW   Y14, Y5, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       704(DI), Y9, Y9
-	VMOVUPS      Y9, 832(DI)
+	VPADDD       768(DI), Y9, Y9
+	VMOVUPS      Y9, 896(DI)
 	VPMADDWD     Y0, Y8, Y8
-	VPADDD       672(DI), Y8, Y8
-	VMOVUPS      Y8, 800(DI)
+	VPADDD       736(DI), Y8, Y8
+	VMOVUPS      Y8, 864(DI)
 	VPMADDWD     Y0, Y11, Y8
 	VPADDD       Y8, Y6, Y6
 	VPMADDWD     Y0, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	VPMADDWD     Y0, Y13, Y8
-	VPADDD       640(DI), Y8, Y8
-	VMOVUPS      Y8, 768(DI)
+	VPADDD       704(DI), Y8, Y8
+	VMOVUPS      Y8, 832(DI)
 	VPMADDWD     Y0, Y12, Y8
-	VPADDD       608(DI), Y8, Y8
-	VMOVUPS      Y8, 736(DI)
+	VPADDD       672(DI), Y8, Y8
+	VMOVUPS      Y8, 800(DI)
 	VPBROADCASTD (R15), Y8
 	VPMADDUBSW   Y8, Y2, Y9
 	VPMADDUBSW   Y8, Y4, Y8
@@ -1058,21 +1058,21 @@ round3:
 	VPMADDUBSW   Y14, Y4, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       832(DI), Y9, Y9
-	VMOVUPS      Y9, 960(DI)
+	VPADDD       896(DI), Y9, Y9
+	VMOVUPS      Y9, 1024(DI)
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       800(DI), Y8, Y8
-	VMOVUPS      Y8, 928(DI)
+	VPADDD       864(DI), Y8, Y8
+	VMOVUPS      Y8, 992(DI)
 	VPMADDWD     Y1, Y11, Y8
 	VPADDD       Y8, Y6, Y6
 	VPMADDWD     Y1, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	VPMADDWD     Y1, Y13, Y8
-	VPADDD       768(DI), Y8, Y8
-	VMOVUPS      Y8, 896(DI)
+	VPADDD       832(DI), Y8, Y8
+	VMOVUPS      Y8, 960(DI)
 	VPMADDWD     Y1, Y12, Y8
-	VPADDD       736(DI), Y8, Y8
-	VMOVUPS      Y8, 864(DI)
+	VPADDD       800(DI), Y8, Y8
+	VMOVUPS      Y8, 928(DI)
 	VPBROADCASTD 32(R15), Y8
 	VPMADDUBSW   Y8, Y2, Y9
 	VPMADDUBSW   Y8, Y4, Y8
@@ -1188,21 +1188,21 @@ round3:
 	VPMADDUBSW   Y14, Y4, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       960(DI), Y9, Y9
-	VMOVUPS      Y9, 1088(DI)
+	VPADDD       1024(DI), Y9, Y9
+	VMOVUPS      Y9, 1152(DI)
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       928(DI), Y8, Y8
-	VMOVUPS      Y8, 1056(DI)
+	VPADDD       992(DI), Y8, Y8
+	VMOVUPS      Y8, 1120(DI)
 	VPMADDWD     Y1, Y11, Y8
 	VPADDD       Y8, Y6, Y6
 	VPMADDWD     Y1, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	VPMADDWD     Y1, Y13, Y8
-	VPADDD       896(DI), Y8, Y8
-	VMOVUPS      Y8, 1024(DI)
+	VPADDD       960(DI), Y8, Y8
+	VMOVUPS      Y8, 1088(DI)
 	VPMADDWD     Y1, Y12, Y8
-	VPADDD       864(DI), Y8, Y8
-	VMOVUPS      Y8, 992(DI)
+	VPADDD       928(DI), Y8, Y8
+	VMOVUPS      Y8, 1056(DI)
 	VPBROADCASTD 64(R15), Y8
 	VPMADDUBSW   Y8, Y2, Y9
 	VPMADDUBSW   Y8, Y4, Y8
@@ -1318,21 +1318,21 @@ round3:
 	VPMADDUBSW   Y14, Y4, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y1, Y9, Y9
-	VPADDD       1088(DI), Y9, Y9
-	VMOVUPS      Y9, 1184(DI)
+	VPADDD       1152(DI), Y9, Y9
+	VMOVUPS      Y9, 1248(DI)
 	VPMADDWD     Y1, Y8, Y8
-	VPADDD       1056(DI), Y8, Y8
-	VMOVUPS      Y8, 1152(DI)
+	VPADDD       1120(DI), Y8, Y8
+	VMOVUPS      Y8, 1216(DI)
 	VPMADDWD     Y1, Y11, Y8
 	VPADDD       Y8, Y6, Y8
 	VPMADDWD     Y1, Y10, Y6
 	VPADDD       Y6, Y7, Y6
-	VMOVUPS      Y6, 1216(DI)
+	VMOVUPS      Y6, 1280(DI)
 	VPMADDWD     Y1, Y13, Y6
-	VPADDD       1024(DI), Y6, Y9
+	VPADDD       1088(DI), Y6, Y9
 	VPMADDWD     Y1, Y12, Y6
-	VPADDD       992(DI), Y6, Y6
-	VMOVUPS      Y6, 1120(DI)
+	VPADDD       1056(DI), Y6, Y6
+	VMOVUPS      Y6, 1184(DI)
 	VPBROADCASTD 96(R15), Y6
 	VPMADDUBSW   Y6, Y2, Y7
 	VPMADDUBSW   Y6, Y4, Y6
@@ -1448,21 +1448,21 @@ round3:
 	VPMADDUBSW   Y6, Y4, Y6
 	VPADDW       Y6, Y12, Y12
 	VPMADDWD     Y1, Y7, Y6
-	VPADDD       1184(DI), Y6, Y6
+	VPADDD       1248(DI), Y6, Y6
 	VPMADDWD     Y1, Y14, Y7
-	VPADDD       1152(DI), Y7, Y7
+	VPADDD       1216(DI), Y7, Y7
 	VPMADDWD     Y1, Y11, Y11
 	VPADDD       Y11, Y8, Y8
-	VMOVUPS      Y8, 288(DI)
+	VMOVUPS      Y8, 352(DI)
 	VPMADDWD     Y1, Y10, Y8
-	VPADDD       1216(DI), Y8, Y8
-	VMOVUPS      Y8, 320(DI)
+	VPADDD       1280(DI), Y8, Y8
+	VMOVUPS      Y8, 384(DI)
 	VPMADDWD     Y1, Y13, Y8
 	VPADDD       Y8, Y9, Y8
-	VMOVUPS      Y8, 224(DI)
+	VMOVUPS      Y8, 288(DI)
 	VPMADDWD     Y1, Y12, Y8
-	VPADDD       1120(DI), Y8, Y8
-	VMOVUPS      Y8, 256(DI)
+	VPADDD       1184(DI), Y8, Y8
+	VMOVUPS      Y8, 320(DI)
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
@@ -1479,17 +1479,17 @@ round3_end:
 	IMULQ   SI, R14
 	IMUL3Q  $+4, R14, R14
 	LEAQ    (R11)(R14*1), R14
-	VMOVUPS 288(DI), Y6
+	VMOVUPS 352(DI), Y6
 	VMOVUPS Y6, (R14)
-	VMOVUPS 320(DI), Y6
+	VMOVUPS 384(DI), Y6
 	VMOVUPS Y6, 32(R14)
 	ADDQ    $+2, R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS 224(DI), Y6
+	VMOVUPS 288(DI), Y6
 	VMOVUPS Y6, (R13)
-	VMOVUPS 256(DI), Y6
+	VMOVUPS 320(DI), Y6
 	VMOVUPS Y6, 32(R13)
 	ADDQ    $+1, R12
 	CMPQ    R12, R9
@@ -1504,15 +1504,15 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u255_avx2_16x2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2)
+// peak_u255_avx2_16x2: row: tile(2) lanes(8); token: tile(2)
 TEXT ·peak_u255_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -1534,16 +1534,16 @@ TEXT ·peak_u255_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y2
-	VPAND   192(DI), Y2, Y3
+	VPAND   256(DI), Y2, Y3
 	VMOVUPS 32(R12), Y4
-	VPAND   192(DI), Y4, Y5
+	VPAND   256(DI), Y4, Y5
 	VPSRLD  $0x04, Y2, Y2
 	VPSRLD  $0x04, Y4, Y4
-	VPAND   192(DI), Y2, Y2
-	VPAND   192(DI), Y4, Y4
+	VPAND   256(DI), Y2, Y2
+	VPAND   256(DI), Y4, Y4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
 	CMPQ    R8, $+1
@@ -2268,11 +2268,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u15_avx2_16x3: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3)
+// peak_u15_avx2_16x3: row: tile(2) lanes(8); token: tile(3)
 TEXT ·peak_u15_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -2293,7 +2293,7 @@ TEXT ·peak_u15_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -2310,7 +2310,7 @@ token2:
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
 	VPXOR   X7, X7, X7
-	VMOVUPS Y7, 192(DI)
+	VMOVUPS Y7, 256(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
 	CMPQ    CX, $+1
@@ -2437,7 +2437,7 @@ round3:
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
 	VPADDD       Y9, Y3, Y3
-	VMOVUPS      Y3, 224(DI)
+	VMOVUPS      Y3, 288(DI)
 	VPMADDWD     Y0, Y8, Y3
 	VPADDD       Y3, Y4, Y3
 	VPMADDWD     Y0, Y11, Y4
@@ -2445,7 +2445,7 @@ round3:
 	VPMADDWD     Y0, Y10, Y5
 	VPADDD       Y5, Y6, Y5
 	VPMADDWD     Y0, Y13, Y6
-	VPADDD       192(DI), Y6, Y6
+	VPADDD       256(DI), Y6, Y6
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	VPBROADCASTD 32(R15), Y8
@@ -2563,8 +2563,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       224(DI), Y9, Y9
-	VMOVUPS      Y9, 256(DI)
+	VPADDD       288(DI), Y9, Y9
+	VMOVUPS      Y9, 320(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -2690,8 +2690,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       256(DI), Y9, Y9
-	VMOVUPS      Y9, 288(DI)
+	VPADDD       320(DI), Y9, Y9
+	VMOVUPS      Y9, 352(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y8
 	VPMADDWD     Y0, Y11, Y3
@@ -2817,7 +2817,7 @@ round3:
 	VPMADDUBSW   Y3, Y2, Y3
 	VPADDW       Y3, Y12, Y12
 	VPMADDWD     Y0, Y4, Y3
-	VPADDD       288(DI), Y3, Y3
+	VPADDD       352(DI), Y3, Y3
 	VPMADDWD     Y0, Y14, Y4
 	VPADDD       Y4, Y8, Y4
 	VPMADDWD     Y0, Y6, Y5
@@ -2826,7 +2826,7 @@ round3:
 	VPADDD       Y6, Y10, Y6
 	VPMADDWD     Y0, Y13, Y8
 	VPADDD       Y8, Y11, Y8
-	VMOVUPS      Y8, 192(DI)
+	VMOVUPS      Y8, 256(DI)
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $+1, R14
@@ -2851,7 +2851,7 @@ round3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS 192(DI), Y3
+	VMOVUPS 256(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS Y7, 32(R13)
 	ADDQ    $+1, R12
@@ -2867,11 +2867,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u15_avx2_16x2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2)
+// peak_u15_avx2_16x2: row: tile(2) lanes(8); token: tile(2)
 TEXT ·peak_u15_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -2890,7 +2890,7 @@ TEXT ·peak_u15_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -3282,11 +3282,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u31_avx2_16x3: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3)
+// peak_u31_avx2_16x3: row: tile(2) lanes(8); token: tile(3)
 TEXT ·peak_u31_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -3307,7 +3307,7 @@ TEXT ·peak_u31_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -3324,7 +3324,7 @@ token2:
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
 	VPXOR   X7, X7, X7
-	VMOVUPS Y7, 192(DI)
+	VMOVUPS Y7, 256(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
 	CMPQ    CX, $+1
@@ -3391,7 +3391,7 @@ round3:
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
 	VPADDD       Y9, Y3, Y3
-	VMOVUPS      Y3, 224(DI)
+	VMOVUPS      Y3, 288(DI)
 	VPMADDWD     Y0, Y8, Y3
 	VPADDD       Y3, Y4, Y3
 	VPMADDWD     Y0, Y11, Y4
@@ -3399,7 +3399,7 @@ round3:
 	VPMADDWD     Y0, Y10, Y5
 	VPADDD       Y5, Y6, Y5
 	VPMADDWD     Y0, Y13, Y6
-	VPADDD       192(DI), Y6, Y6
+	VPADDD       256(DI), Y6, Y6
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	VPBROADCASTD 16(R15), Y8
@@ -3457,8 +3457,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       224(DI), Y9, Y9
-	VMOVUPS      Y9, 256(DI)
+	VPADDD       288(DI), Y9, Y9
+	VMOVUPS      Y9, 320(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -3524,8 +3524,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       256(DI), Y9, Y9
-	VMOVUPS      Y9, 288(DI)
+	VPADDD       320(DI), Y9, Y9
+	VMOVUPS      Y9, 352(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -3591,8 +3591,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       288(DI), Y9, Y9
-	VMOVUPS      Y9, 320(DI)
+	VPADDD       352(DI), Y9, Y9
+	VMOVUPS      Y9, 384(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -3658,8 +3658,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       320(DI), Y9, Y9
-	VMOVUPS      Y9, 352(DI)
+	VPADDD       384(DI), Y9, Y9
+	VMOVUPS      Y9, 416(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -3725,8 +3725,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       352(DI), Y9, Y9
-	VMOVUPS      Y9, 384(DI)
+	VPADDD       416(DI), Y9, Y9
+	VMOVUPS      Y9, 448(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -3792,8 +3792,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       384(DI), Y9, Y9
-	VMOVUPS      Y9, 416(DI)
+	VPADDD       448(DI), Y9, Y9
+	VMOVUPS      Y9, 480(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y8
 	VPMADDWD     Y0, Y11, Y3
@@ -3859,7 +3859,7 @@ round3:
 	VPMADDUBSW   Y3, Y2, Y3
 	VPADDW       Y3, Y12, Y12
 	VPMADDWD     Y0, Y4, Y3
-	VPADDD       416(DI), Y3, Y3
+	VPADDD       480(DI), Y3, Y3
 	VPMADDWD     Y0, Y14, Y4
 	VPADDD       Y4, Y8, Y4
 	VPMADDWD     Y0, Y6, Y5
@@ -3868,7 +3868,7 @@ round3:
 	VPADDD       Y6, Y10, Y6
 	VPMADDWD     Y0, Y13, Y8
 	VPADDD       Y8, Y11, Y8
-	VMOVUPS      Y8, 192(DI)
+	VMOVUPS      Y8, 256(DI)
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $+1, R14
@@ -3893,7 +3893,7 @@ round3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS 192(DI), Y3
+	VMOVUPS 256(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS Y7, 32(R13)
 	ADDQ    $+1, R12
@@ -3909,11 +3909,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u31_avx2_16x2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2)
+// peak_u31_avx2_16x2: row: tile(2) lanes(8); token: tile(2)
 TEXT ·peak_u31_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -3932,7 +3932,7 @@ TEXT ·peak_u31_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -4340,11 +4340,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u63_avx2_16x3: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3)
+// peak_u63_avx2_16x3: row: tile(2) lanes(8); token: tile(3)
 TEXT ·peak_u63_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -4365,7 +4365,7 @@ TEXT ·peak_u63_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -4382,7 +4382,7 @@ token2:
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
 	VPXOR   X7, X7, X7
-	VMOVUPS Y7, 192(DI)
+	VMOVUPS Y7, 256(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
 	CMPQ    CX, $+1
@@ -4419,7 +4419,7 @@ round3:
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
 	VPADDD       Y9, Y3, Y3
-	VMOVUPS      Y3, 224(DI)
+	VMOVUPS      Y3, 288(DI)
 	VPMADDWD     Y0, Y8, Y3
 	VPADDD       Y3, Y4, Y3
 	VPMADDWD     Y0, Y11, Y4
@@ -4427,7 +4427,7 @@ round3:
 	VPMADDWD     Y0, Y10, Y5
 	VPADDD       Y5, Y6, Y5
 	VPMADDWD     Y0, Y13, Y6
-	VPADDD       192(DI), Y6, Y6
+	VPADDD       256(DI), Y6, Y6
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	VPBROADCASTD 8(R15), Y8
@@ -4455,8 +4455,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       224(DI), Y9, Y9
-	VMOVUPS      Y9, 256(DI)
+	VPADDD       288(DI), Y9, Y9
+	VMOVUPS      Y9, 320(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4492,8 +4492,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       256(DI), Y9, Y9
-	VMOVUPS      Y9, 288(DI)
+	VPADDD       320(DI), Y9, Y9
+	VMOVUPS      Y9, 352(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4529,8 +4529,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       288(DI), Y9, Y9
-	VMOVUPS      Y9, 320(DI)
+	VPADDD       352(DI), Y9, Y9
+	VMOVUPS      Y9, 384(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4566,8 +4566,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       320(DI), Y9, Y9
-	VMOVUPS      Y9, 352(DI)
+	VPADDD       384(DI), Y9, Y9
+	VMOVUPS      Y9, 416(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4603,8 +4603,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       352(DI), Y9, Y9
-	VMOVUPS      Y9, 384(DI)
+	VPADDD       416(DI), Y9, Y9
+	VMOVUPS      Y9, 448(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4640,8 +4640,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       384(DI), Y9, Y9
-	VMOVUPS      Y9, 416(DI)
+	VPADDD       448(DI), Y9, Y9
+	VMOVUPS      Y9, 480(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4677,8 +4677,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       416(DI), Y9, Y9
-	VMOVUPS      Y9, 448(DI)
+	VPADDD       480(DI), Y9, Y9
+	VMOVUPS      Y9, 512(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4714,8 +4714,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       448(DI), Y9, Y9
-	VMOVUPS      Y9, 480(DI)
+	VPADDD       512(DI), Y9, Y9
+	VMOVUPS      Y9, 544(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4751,8 +4751,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       480(DI), Y9, Y9
-	VMOVUPS      Y9, 512(DI)
+	VPADDD       544(DI), Y9, Y9
+	VMOVUPS      Y9, 576(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4788,8 +4788,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       512(DI), Y9, Y9
-	VMOVUPS      Y9, 544(DI)
+	VPADDD       576(DI), Y9, Y9
+	VMOVUPS      Y9, 608(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4825,8 +4825,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       544(DI), Y9, Y9
-	VMOVUPS      Y9, 576(DI)
+	VPADDD       608(DI), Y9, Y9
+	VMOVUPS      Y9, 640(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4862,8 +4862,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       576(DI), Y9, Y9
-	VMOVUPS      Y9, 608(DI)
+	VPADDD       640(DI), Y9, Y9
+	VMOVUPS      Y9, 672(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4899,8 +4899,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       608(DI), Y9, Y9
-	VMOVUPS      Y9, 640(DI)
+	VPADDD       672(DI), Y9, Y9
+	VMOVUPS      Y9, 704(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VPMADDWD     Y0, Y11, Y8
@@ -4936,8 +4936,8 @@ round3:
 	VPMADDUBSW   Y14, Y2, Y14
 	VPADDW       Y14, Y12, Y12
 	VPMADDWD     Y0, Y9, Y9
-	VPADDD       640(DI), Y9, Y9
-	VMOVUPS      Y9, 672(DI)
+	VPADDD       704(DI), Y9, Y9
+	VMOVUPS      Y9, 736(DI)
 	VPMADDWD     Y0, Y8, Y8
 	VPADDD       Y8, Y3, Y8
 	VPMADDWD     Y0, Y11, Y3
@@ -4973,7 +4973,7 @@ round3:
 	VPMADDUBSW   Y3, Y2, Y3
 	VPADDW       Y3, Y12, Y12
 	VPMADDWD     Y0, Y4, Y3
-	VPADDD       672(DI), Y3, Y3
+	VPADDD       736(DI), Y3, Y3
 	VPMADDWD     Y0, Y14, Y4
 	VPADDD       Y4, Y8, Y4
 	VPMADDWD     Y0, Y6, Y5
@@ -4982,7 +4982,7 @@ round3:
 	VPADDD       Y6, Y10, Y6
 	VPMADDWD     Y0, Y13, Y8
 	VPADDD       Y8, Y11, Y8
-	VMOVUPS      Y8, 192(DI)
+	VMOVUPS      Y8, 256(DI)
 	VPMADDWD     Y0, Y12, Y8
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $+1, R14
@@ -5007,7 +5007,7 @@ round3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS 192(DI), Y3
+	VMOVUPS 256(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS Y7, 32(R13)
 	ADDQ    $+1, R12
@@ -5023,11 +5023,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u63_avx2_16x2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2)
+// peak_u63_avx2_16x2: row: tile(2) lanes(8); token: tile(2)
 TEXT ·peak_u63_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -5046,7 +5046,7 @@ TEXT ·peak_u63_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -5486,11 +5486,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u127_avx2_16x3: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(3)
+// peak_u127_avx2_16x3: row: tile(2) lanes(8); token: tile(3)
 TEXT ·peak_u127_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -5511,7 +5511,7 @@ TEXT ·peak_u127_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2
@@ -6247,11 +6247,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u127_avx2_16x2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2)
+// peak_u127_avx2_16x2: row: tile(2) lanes(8); token: tile(2)
 TEXT ·peak_u127_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -6270,7 +6270,7 @@ TEXT ·peak_u127_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+64, R10, R11
-	MOVQ    160(DI), R12
+	MOVQ    224(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Y1
 	VMOVUPS 32(R12), Y2

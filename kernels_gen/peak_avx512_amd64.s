@@ -2,15 +2,15 @@
 
 #include "textflag.h"
 
-// peak_float_avx512_32x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(12)
+// peak_float_avx512_32x12: column: unroll(4); row: tile(2) lanes(16); token: tile(12)
 TEXT ·peak_float_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 192(DI)
+	MOVQ  BX, 256(DI)
 	MOVQ  8(DI), BX
 	MOVQ  80(DI), CX
 	MOVQ  16(DI), DX
-	MOVQ  DX, 256(DI)
+	MOVQ  DX, 320(DI)
 	MOVQ  64(DI), DX
 	MOVQ  72(DI), SI
 	ADDQ  $+11, SI
@@ -18,22 +18,22 @@ TEXT ·peak_float_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	IMULQ SI, R8
 	SHRQ  $0x23, R8
 	LEAQ  31(DX), SI
-	MOVQ  SI, 320(DI)
-	MOVQ  320(DI), SI
+	MOVQ  SI, 384(DI)
+	MOVQ  384(DI), SI
 	SHRQ  $0x05, SI
-	MOVQ  SI, 320(DI)
+	MOVQ  SI, 384(DI)
 	MOVQ  $+0, SI
-	MOVQ  320(DI), R9
+	MOVQ  384(DI), R9
 	CMPQ  R9, $+1
 	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, SI, R9
-	MOVQ    192(DI), R10
+	MOVQ    256(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS (R10), Z0
 	VMOVUPS 64(R10), Z1
-	MOVQ    256(DI), R10
+	MOVQ    320(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
 	CMPQ    R8, $+1
@@ -311,7 +311,7 @@ round3_end:
 
 token2_end:
 	ADDQ $+1, SI
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ SI, R9
 	JLT  row1
 
@@ -319,36 +319,36 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_float_avx512_32x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(8)
+// peak_float_avx512_32x8: column: unroll(4); row: tile(2) lanes(16); token: tile(8)
 TEXT ·peak_float_avx512_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
-	MOVQ BX, 192(DI)
+	MOVQ BX, 256(DI)
 	MOVQ 8(DI), BX
 	MOVQ 80(DI), CX
 	MOVQ 16(DI), DX
-	MOVQ DX, 256(DI)
+	MOVQ DX, 320(DI)
 	MOVQ 64(DI), DX
 	MOVQ 72(DI), SI
 	ADDQ $+7, SI
 	SHRQ $0x03, SI
 	LEAQ 31(DX), R8
-	MOVQ R8, 320(DI)
-	MOVQ 320(DI), R8
+	MOVQ R8, 384(DI)
+	MOVQ 384(DI), R8
 	SHRQ $0x05, R8
-	MOVQ R8, 320(DI)
+	MOVQ R8, 384(DI)
 	MOVQ $+0, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R9, $+1
 	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R8, R9
-	MOVQ    192(DI), R10
+	MOVQ    256(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS (R10), Z0
 	VMOVUPS 64(R10), Z1
-	MOVQ    256(DI), R10
+	MOVQ    320(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
 	CMPQ    SI, $+1
@@ -546,7 +546,7 @@ round3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 320(DI), R9
+	MOVQ 384(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -554,14 +554,14 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u255_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// peak_u255_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·peak_u255_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 256(DI)
+	VMOVUPS      Z0, 320(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -583,16 +583,16 @@ TEXT ·peak_u255_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z2
-	VPANDD  256(DI), Z2, Z3
+	VPANDD  320(DI), Z2, Z3
 	VMOVUPS 64(R12), Z4
-	VPANDD  256(DI), Z4, Z5
+	VPANDD  320(DI), Z4, Z5
 	VPSRLD  $0x04, Z2, Z2
 	VPSRLD  $0x04, Z4, Z4
-	VPANDD  256(DI), Z2, Z2
-	VPANDD  256(DI), Z4, Z4
+	VPANDD  320(DI), Z2, Z2
+	VPANDD  320(DI), Z4, Z4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
 	CMPQ    R9, $+1
@@ -606,16 +606,16 @@ token2:
 	VPXORD  X8, X8, X8
 	VPXORD  X9, X9, X9
 	VPXORD  X10, X10, X10
-	VMOVUPS Z10, 320(DI)
+	VMOVUPS Z10, 384(DI)
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
-	VMOVUPS Z11, 384(DI)
+	VMOVUPS Z11, 448(DI)
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 448(DI)
+	VMOVUPS Z12, 512(DI)
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 512(DI)
+	VMOVUPS Z13, 576(DI)
 	VPXORD  X13, X13, X13
 	MOVQ    $+0, R14
 	CMPQ    CX, $+1
@@ -863,19 +863,19 @@ round3:
 	VPMADDWD     Z0, Z16, Z14
 	VPADDD       Z14, Z9, Z9
 	VPMADDWD     Z0, Z19, Z14
-	VPADDD       320(DI), Z14, Z14
+	VPADDD       384(DI), Z14, Z14
 	VPMADDWD     Z0, Z18, Z15
 	VPADDD       Z15, Z10, Z10
 	VPMADDWD     Z0, Z21, Z15
-	VPADDD       384(DI), Z15, Z15
+	VPADDD       448(DI), Z15, Z15
 	VPMADDWD     Z0, Z20, Z16
 	VPADDD       Z16, Z11, Z11
 	VPMADDWD     Z0, Z23, Z16
-	VPADDD       448(DI), Z16, Z16
+	VPADDD       512(DI), Z16, Z16
 	VPMADDWD     Z0, Z22, Z17
 	VPADDD       Z17, Z12, Z12
 	VPMADDWD     Z0, Z25, Z17
-	VPADDD       512(DI), Z17, Z17
+	VPADDD       576(DI), Z17, Z17
 	VPMADDWD     Z0, Z24, Z18
 	VPADDD       Z18, Z13, Z13
 	VPBROADCASTD 32(R15), Z18
@@ -2628,22 +2628,22 @@ round3:
 	VPADDD       Z18, Z9, Z9
 	VPMADDWD     Z1, Z23, Z18
 	VPADDD       Z18, Z14, Z14
-	VMOVUPS      Z14, 320(DI)
+	VMOVUPS      Z14, 384(DI)
 	VPMADDWD     Z1, Z22, Z14
 	VPADDD       Z14, Z10, Z10
 	VPMADDWD     Z1, Z25, Z14
 	VPADDD       Z14, Z15, Z14
-	VMOVUPS      Z14, 384(DI)
+	VMOVUPS      Z14, 448(DI)
 	VPMADDWD     Z1, Z24, Z14
 	VPADDD       Z14, Z11, Z11
 	VPMADDWD     Z1, Z27, Z14
 	VPADDD       Z14, Z16, Z14
-	VMOVUPS      Z14, 448(DI)
+	VMOVUPS      Z14, 512(DI)
 	VPMADDWD     Z1, Z26, Z14
 	VPADDD       Z14, Z12, Z12
 	VPMADDWD     Z1, Z29, Z14
 	VPADDD       Z14, Z17, Z14
-	VMOVUPS      Z14, 512(DI)
+	VMOVUPS      Z14, 576(DI)
 	VPMADDWD     Z1, Z28, Z14
 	VPADDD       Z14, Z13, Z13
 	ADDQ         $+1, R14
@@ -2668,28 +2668,28 @@ round3_end:
 	IMULQ   SI, R14
 	IMUL3Q  $+4, R14, R14
 	LEAQ    (R11)(R14*1), R14
-	VMOVUPS 320(DI), Z6
+	VMOVUPS 384(DI), Z6
 	VMOVUPS Z6, (R14)
 	VMOVUPS Z10, 64(R14)
 	LEAQ    3(R13), R14
 	IMULQ   SI, R14
 	IMUL3Q  $+4, R14, R14
 	LEAQ    (R11)(R14*1), R14
-	VMOVUPS 384(DI), Z6
+	VMOVUPS 448(DI), Z6
 	VMOVUPS Z6, (R14)
 	VMOVUPS Z11, 64(R14)
 	LEAQ    4(R13), R14
 	IMULQ   SI, R14
 	IMUL3Q  $+4, R14, R14
 	LEAQ    (R11)(R14*1), R14
-	VMOVUPS 448(DI), Z6
+	VMOVUPS 512(DI), Z6
 	VMOVUPS Z6, (R14)
 	VMOVUPS Z12, 64(R14)
 	ADDQ    $+5, R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS 512(DI), Z6
+	VMOVUPS 576(DI), Z6
 	VMOVUPS Z6, (R13)
 	VMOVUPS Z13, 64(R13)
 	ADDQ    $+1, R12
@@ -2705,11 +2705,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u255_avx512_32x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(4)
+// peak_u255_avx512_32x4: row: tile(2) lanes(16); token: tile(4)
 TEXT ·peak_u255_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), BX
@@ -2731,7 +2731,7 @@ TEXT ·peak_u255_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z3
 	VPANDD  Z0, Z3, Z4
@@ -4153,11 +4153,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u15_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// peak_u15_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·peak_u15_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -4177,7 +4177,7 @@ TEXT ·peak_u15_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -5273,11 +5273,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u15_avx512_32x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(4)
+// peak_u15_avx512_32x4: row: tile(2) lanes(16); token: tile(4)
 TEXT ·peak_u15_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -5295,7 +5295,7 @@ TEXT ·peak_u15_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -6039,11 +6039,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u31_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// peak_u31_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·peak_u31_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -6063,7 +6063,7 @@ TEXT ·peak_u31_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -7207,11 +7207,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u31_avx512_32x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(4)
+// peak_u31_avx512_32x4: row: tile(2) lanes(16); token: tile(4)
 TEXT ·peak_u31_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -7229,7 +7229,7 @@ TEXT ·peak_u31_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -8005,11 +8005,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u63_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// peak_u63_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·peak_u63_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -8029,7 +8029,7 @@ TEXT ·peak_u63_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -9269,11 +9269,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u63_avx512_32x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(4)
+// peak_u63_avx512_32x4: row: tile(2) lanes(16); token: tile(4)
 TEXT ·peak_u63_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -9291,7 +9291,7 @@ TEXT ·peak_u63_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -10131,11 +10131,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u127_avx512_32x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(6)
+// peak_u127_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
 TEXT ·peak_u127_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -10155,7 +10155,7 @@ TEXT ·peak_u127_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2
@@ -11587,11 +11587,11 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// peak_u127_avx512_32x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(16); token: tile(4)
+// peak_u127_avx512_32x4: row: tile(2) lanes(16); token: tile(4)
 TEXT ·peak_u127_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
@@ -11609,7 +11609,7 @@ TEXT ·peak_u127_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	IMUL3Q  $+128, R10, R11
-	MOVQ    192(DI), R12
+	MOVQ    256(DI), R12
 	ADDQ    R11, R12
 	VMOVUPS (R12), Z1
 	VMOVUPS 64(R12), Z2

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// peak_float_neon_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_float_neon_8x12: column: unroll(4); row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_float_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
@@ -29,7 +29,7 @@ TEXT ·peak_float_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 row1:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x3dc00140 // ldr q0, [x10, #0]
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
@@ -413,11 +413,11 @@ token2_end:
 row1_end:
 	RET
 
-// peak_float_neon_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_float_neon_8x8: column: unroll(4); row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_float_neon_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
@@ -437,7 +437,7 @@ TEXT ·peak_float_neon_8x8(SB), NOSPLIT|NOFRAME, $0-8
 row1:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940480a // ldr x10, [x0, #144]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x3dc00140 // ldr q0, [x10, #0]
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
@@ -705,7 +705,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_s127_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+// peak_s127_neon_8x6: row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_s127_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -3130,7 +3130,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_s127_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+// peak_s127_neon_8x4: row: tile(2) lanes(4); token: tile(4)
 TEXT ·peak_s127_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -4766,7 +4766,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u15_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+// peak_u15_neon_8x6: row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_u15_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -6855,7 +6855,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u15_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+// peak_u15_neon_8x4: row: tile(2) lanes(4); token: tile(4)
 TEXT ·peak_u15_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -8267,7 +8267,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u31_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+// peak_u31_neon_8x6: row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_u31_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -10404,7 +10404,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u31_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+// peak_u31_neon_8x4: row: tile(2) lanes(4); token: tile(4)
 TEXT ·peak_u31_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -11848,7 +11848,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u63_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+// peak_u63_neon_8x6: row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_u63_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -14081,7 +14081,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u63_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+// peak_u63_neon_8x4: row: tile(2) lanes(4); token: tile(4)
 TEXT ·peak_u63_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -15589,7 +15589,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u127_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+// peak_u127_neon_8x6: row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_u127_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -18014,7 +18014,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u127_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+// peak_u127_neon_8x4: row: tile(2) lanes(4); token: tile(4)
 TEXT ·peak_u127_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]

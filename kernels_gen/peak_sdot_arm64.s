@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// peak_s127_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_s127_sdot_8x12: row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_s127_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -46,8 +46,16 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -76,14 +84,6 @@ token2:
 	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -1621,101 +1621,101 @@ round3:
 	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
 	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
 	WORD $0x910df1c1 // add x1, x14, #892
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x9111f1c1 // add x1, x14, #1148
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x9115f1c1 // add x1, x14, #1404
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x9121f1c1 // add x1, x14, #2172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9125f1c1 // add x1, x14, #2428
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3d804807 // str q7, [x0, #288]
 	WORD $0x9129f1c1 // add x1, x14, #2684
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x912df1c1 // add x1, x14, #2940
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -1741,10 +1741,28 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005a6 // str q6, [x13, #16]
 	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1753,7 +1771,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9100198d // add x13, x12, #6
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1762,7 +1780,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x91001d8d // add x13, x12, #7
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1771,7 +1789,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9100218d // add x13, x12, #8
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1780,7 +1798,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9100258d // add x13, x12, #9
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1789,7 +1807,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9100298d // add x13, x12, #10
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -1798,32 +1816,14 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x91002d8c // add x12, x12, #11
 	WORD $0x9b067d8c // mul x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -1837,7 +1837,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_s127_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_s127_sdot_8x8: row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_s127_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -1886,12 +1886,12 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x3d80340f // str q15, [x0, #208]
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -2949,21 +2949,21 @@ round3:
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -3017,7 +3017,7 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005ae // str q14, [x13, #16]
 	WORD $0x91001d8c // add x12, x12, #7
@@ -3025,9 +3025,9 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -3041,7 +3041,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u15_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_u15_sdot_8x12: row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_u15_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -3085,8 +3085,16 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -3115,14 +3123,6 @@ token2:
 	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -4660,101 +4660,101 @@ round3:
 	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
 	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
 	WORD $0x910df1c1 // add x1, x14, #892
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x9111f1c1 // add x1, x14, #1148
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x9115f1c1 // add x1, x14, #1404
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x9121f1c1 // add x1, x14, #2172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9125f1c1 // add x1, x14, #2428
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3d804807 // str q7, [x0, #288]
 	WORD $0x9129f1c1 // add x1, x14, #2684
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x912df1c1 // add x1, x14, #2940
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -4780,10 +4780,28 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005a6 // str q6, [x13, #16]
 	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4792,7 +4810,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9100198d // add x13, x12, #6
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4801,7 +4819,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x91001d8d // add x13, x12, #7
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4810,7 +4828,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9100218d // add x13, x12, #8
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4819,7 +4837,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9100258d // add x13, x12, #9
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4828,7 +4846,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9100298d // add x13, x12, #10
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -4837,32 +4855,14 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x91002d8c // add x12, x12, #11
 	WORD $0x9b067d8c // mul x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -4876,7 +4876,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u15_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_u15_sdot_8x8: row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_u15_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -4925,12 +4925,12 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x3d80340f // str q15, [x0, #208]
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -5988,21 +5988,21 @@ round3:
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -6056,7 +6056,7 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005ae // str q14, [x13, #16]
 	WORD $0x91001d8c // add x12, x12, #7
@@ -6064,9 +6064,9 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -6080,7 +6080,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u31_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_u31_sdot_8x12: row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_u31_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -6124,8 +6124,16 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -6154,14 +6162,6 @@ token2:
 	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -7699,101 +7699,101 @@ round3:
 	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
 	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
 	WORD $0x910df1c1 // add x1, x14, #892
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x9111f1c1 // add x1, x14, #1148
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x9115f1c1 // add x1, x14, #1404
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x9121f1c1 // add x1, x14, #2172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9125f1c1 // add x1, x14, #2428
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3d804807 // str q7, [x0, #288]
 	WORD $0x9129f1c1 // add x1, x14, #2684
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x912df1c1 // add x1, x14, #2940
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -7819,10 +7819,28 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005a6 // str q6, [x13, #16]
 	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7831,7 +7849,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9100198d // add x13, x12, #6
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7840,7 +7858,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x91001d8d // add x13, x12, #7
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7849,7 +7867,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9100218d // add x13, x12, #8
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7858,7 +7876,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9100258d // add x13, x12, #9
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7867,7 +7885,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9100298d // add x13, x12, #10
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -7876,32 +7894,14 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x91002d8c // add x12, x12, #11
 	WORD $0x9b067d8c // mul x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -7915,7 +7915,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u31_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_u31_sdot_8x8: row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_u31_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -7964,12 +7964,12 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x3d80340f // str q15, [x0, #208]
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -9027,21 +9027,21 @@ round3:
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -9095,7 +9095,7 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005ae // str q14, [x13, #16]
 	WORD $0x91001d8c // add x12, x12, #7
@@ -9103,9 +9103,9 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -9119,7 +9119,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u63_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_u63_sdot_8x12: row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_u63_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -9163,8 +9163,16 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -9193,14 +9201,6 @@ token2:
 	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -10738,101 +10738,101 @@ round3:
 	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
 	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
 	WORD $0x910df1c1 // add x1, x14, #892
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x9111f1c1 // add x1, x14, #1148
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x9115f1c1 // add x1, x14, #1404
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x9121f1c1 // add x1, x14, #2172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9125f1c1 // add x1, x14, #2428
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3d804807 // str q7, [x0, #288]
 	WORD $0x9129f1c1 // add x1, x14, #2684
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x912df1c1 // add x1, x14, #2940
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -10858,10 +10858,28 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005a6 // str q6, [x13, #16]
 	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10870,7 +10888,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9100198d // add x13, x12, #6
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10879,7 +10897,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x91001d8d // add x13, x12, #7
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10888,7 +10906,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9100218d // add x13, x12, #8
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10897,7 +10915,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9100258d // add x13, x12, #9
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10906,7 +10924,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9100298d // add x13, x12, #10
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -10915,32 +10933,14 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x91002d8c // add x12, x12, #11
 	WORD $0x9b067d8c // mul x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -10954,7 +10954,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u63_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_u63_sdot_8x8: row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_u63_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -11003,12 +11003,12 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x3d80340f // str q15, [x0, #208]
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -12066,21 +12066,21 @@ round3:
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -12134,7 +12134,7 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005ae // str q14, [x13, #16]
 	WORD $0x91001d8c // add x12, x12, #7
@@ -12142,9 +12142,9 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -12158,7 +12158,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u127_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+// peak_u127_sdot_8x12: row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_u127_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -12202,8 +12202,16 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -12232,14 +12240,6 @@ token2:
 	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -13777,101 +13777,101 @@ round3:
 	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
 	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
 	WORD $0x910df1c1 // add x1, x14, #892
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x9111f1c1 // add x1, x14, #1148
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x9115f1c1 // add x1, x14, #1404
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x9121f1c1 // add x1, x14, #2172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9125f1c1 // add x1, x14, #2428
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3d804807 // str q7, [x0, #288]
 	WORD $0x9129f1c1 // add x1, x14, #2684
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x912df1c1 // add x1, x14, #2940
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -13897,10 +13897,28 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005a6 // str q6, [x13, #16]
 	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13909,7 +13927,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9100198d // add x13, x12, #6
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13918,7 +13936,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x91001d8d // add x13, x12, #7
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13927,7 +13945,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9100218d // add x13, x12, #8
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13936,7 +13954,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9100258d // add x13, x12, #9
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13945,7 +13963,7 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9100298d // add x13, x12, #10
 	WORD $0x9b067dad // mul x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -13954,32 +13972,14 @@ round3_end:
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x91002d8c // add x12, x12, #11
 	WORD $0x9b067d8c // mul x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
@@ -13993,7 +13993,7 @@ token2_end:
 row1_end:
 	RET
 
-// peak_u127_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+// peak_u127_sdot_8x8: row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_u127_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -14042,12 +14042,12 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x3d803c0e // str q14, [x0, #240]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x3d80340f // str q15, [x0, #208]
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -15105,21 +15105,21 @@ round3:
 	WORD $0x9119f1c1 // add x1, x14, #1660
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x911df1c1 // add x1, x14, #1916
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
@@ -15173,7 +15173,7 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
 	WORD $0x3d8005ae // str q14, [x13, #16]
 	WORD $0x91001d8c // add x12, x12, #7
@@ -15181,9 +15181,9 @@ round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7

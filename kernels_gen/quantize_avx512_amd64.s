@@ -2,16 +2,16 @@
 
 #include "textflag.h"
 
-// quantize_f32_avx512: lane: lanes(16); value: lanes(16)
+// quantize_f32_avx512: value: lanes(16)
 TEXT ·quantize_f32_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
+	MOVQ BX, 256(DI)
 	MOVQ 88(DI), BX
 	MOVQ (DI), CX
-	MOVQ CX, 256(DI)
-	MOVQ 80(DI), CX
 	MOVQ CX, 320(DI)
+	MOVQ 80(DI), CX
+	MOVQ CX, 384(DI)
 	MOVQ 72(DI), CX
 	MOVQ 64(DI), DX
 	MOVQ $+0, SI
@@ -20,13 +20,13 @@ TEXT ·quantize_f32_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	IMUL3Q $+128, SI, R8
-	MOVQ   192(DI), R9
+	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -541,9 +541,9 @@ token1_end:
 TEXT ·quantize_b256g16z0s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -571,10 +571,10 @@ TEXT ·quantize_b256g16z0s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+324, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -667,9 +667,9 @@ token1_end:
 TEXT ·quantize_b256g16z4_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -699,10 +699,10 @@ TEXT ·quantize_b256g16z4_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+324, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -801,9 +801,9 @@ token1_end:
 TEXT ·quantize_b256g32z0s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -831,10 +831,10 @@ TEXT ·quantize_b256g32z0s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+292, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -938,9 +938,9 @@ token1_end:
 TEXT ·quantize_b256g16z32_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -970,10 +970,10 @@ TEXT ·quantize_b256g16z32_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+324, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -1072,9 +1072,9 @@ token1_end:
 TEXT ·quantize_b256g32z128_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -1104,10 +1104,10 @@ TEXT ·quantize_b256g32z128_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+292, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -1219,9 +1219,9 @@ token1_end:
 TEXT ·quantize_b256g32z16_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -1251,10 +1251,10 @@ TEXT ·quantize_b256g32z16_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+292, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -1366,9 +1366,9 @@ token1_end:
 TEXT ·quantize_b256g32z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -1398,10 +1398,10 @@ TEXT ·quantize_b256g32z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+292, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -1513,9 +1513,9 @@ token1_end:
 TEXT ·quantize_b256g16z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -1545,10 +1545,10 @@ TEXT ·quantize_b256g16z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   192(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+324, R8, R10
 	LEAQ   (BX)(R10*1), R10

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// quantize_f32_neon: lane: lanes(4); value: lanes(4)
+// quantize_f32_neon: value: lanes(4)
 TEXT ·quantize_f32_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
@@ -20,7 +20,7 @@ TEXT ·quantize_f32_neon(SB), NOSPLIT|NOFRAME, $0-8
 token1:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9404809 // ldr x9, [x0, #144]
+	WORD $0xf9406809 // ldr x9, [x0, #208]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x9b047ce9 // mul x9, x7, x4
 	WORD $0xd2800081 // movz x1, #4

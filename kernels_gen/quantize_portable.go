@@ -15,13 +15,13 @@ func quantize_f32_portable(args *abi.Args) {
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
+	v4 := int32(args.Params[3])
 	for v8 := int32(0); v8 < v0; v8++ { // token
 		v9 := v8 * int32(128)
 		v10 := v8 * v2
 		v11 := v10 * int32(4)
 		for v13 := int32(0); v13 < v1; v13++ { // block
-			v14 := v13 * v3
+			v14 := v13 * v4
 			v15 := v14 * int32(128)
 			v16 := v9 + v15
 			v17 := v13 * int32(128)

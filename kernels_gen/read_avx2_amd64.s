@@ -4,48 +4,49 @@
 
 // read_avx2_32x1: word: tile(4) lanes(8); prefetch x +0
 TEXT ·read_avx2_32x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q $+128, R10, R11
-	LEAQ   (R9)(R11*1), R11
-	VPXOR  (R11), Y0, Y0
-	VPXOR  32(R11), Y1, Y1
-	VPXOR  64(R11), Y2, Y2
-	VPXOR  96(R11), Y3, Y3
-	ADDQ   $+1, R10
-	CMPQ   R10, CX
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R10)(R12*1), R12
+	VPXOR  (R12), Y0, Y0
+	VPXOR  32(R12), Y1, Y1
+	VPXOR  64(R12), Y2, Y2
+	VPXOR  96(R12), Y3, Y3
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
 	JLT    line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y2, 64(R10)
+	VMOVUPS Y3, 96(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -54,50 +55,51 @@ stream1_end:
 
 // read_avx2_32x1p1: word: tile(4) lanes(8); prefetch x +1024
 TEXT ·read_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 1024(R11)
-	PREFETCHT0 1088(R11)
-	VPXOR      (R11), Y0, Y0
-	VPXOR      32(R11), Y1, Y1
-	VPXOR      64(R11), Y2, Y2
-	VPXOR      96(R11), Y3, Y3
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 1024(R12)
+	PREFETCHT0 1088(R12)
+	VPXOR      (R12), Y0, Y0
+	VPXOR      32(R12), Y1, Y1
+	VPXOR      64(R12), Y2, Y2
+	VPXOR      96(R12), Y3, Y3
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y2, 64(R10)
+	VMOVUPS Y3, 96(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -106,50 +108,51 @@ stream1_end:
 
 // read_avx2_32x1p2: word: tile(4) lanes(8); prefetch x +2048
 TEXT ·read_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 2048(R11)
-	PREFETCHT0 2112(R11)
-	VPXOR      (R11), Y0, Y0
-	VPXOR      32(R11), Y1, Y1
-	VPXOR      64(R11), Y2, Y2
-	VPXOR      96(R11), Y3, Y3
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	PREFETCHT0 2112(R12)
+	VPXOR      (R12), Y0, Y0
+	VPXOR      32(R12), Y1, Y1
+	VPXOR      64(R12), Y2, Y2
+	VPXOR      96(R12), Y3, Y3
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y2, 64(R10)
+	VMOVUPS Y3, 96(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -158,50 +161,51 @@ stream1_end:
 
 // read_avx2_32x1p4: word: tile(4) lanes(8); prefetch x +4096
 TEXT ·read_avx2_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 4096(R11)
-	PREFETCHT0 4160(R11)
-	VPXOR      (R11), Y0, Y0
-	VPXOR      32(R11), Y1, Y1
-	VPXOR      64(R11), Y2, Y2
-	VPXOR      96(R11), Y3, Y3
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 4096(R12)
+	PREFETCHT0 4160(R12)
+	VPXOR      (R12), Y0, Y0
+	VPXOR      32(R12), Y1, Y1
+	VPXOR      64(R12), Y2, Y2
+	VPXOR      96(R12), Y3, Y3
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	VMOVUPS Y2, 64(R10)
+	VMOVUPS Y3, 96(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -210,27 +214,28 @@ stream1_end:
 
 // read_avx2_32x2: stream: tile(2); word: tile(4) lanes(8); prefetch x +0
 TEXT ·read_avx2_32x2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -239,39 +244,39 @@ stream1:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q $+128, R11, R12
-	LEAQ   (R10)(R12*1), R13
-	VPXOR  (R13), Y0, Y0
-	LEAQ   (R9)(R12*1), R12
-	VPXOR  (R12), Y1, Y1
-	VPXOR  32(R13), Y2, Y2
-	VPXOR  32(R12), Y3, Y3
-	VPXOR  64(R13), Y4, Y4
-	VPXOR  64(R12), Y5, Y5
-	VPXOR  96(R13), Y6, Y6
-	VPXOR  96(R12), Y7, Y7
-	ADDQ   $+1, R11
-	CMPQ   R11, CX
+	IMUL3Q $+128, R12, R13
+	LEAQ   (R11)(R13*1), R14
+	VPXOR  (R14), Y0, Y0
+	LEAQ   (R10)(R13*1), R13
+	VPXOR  (R13), Y1, Y1
+	VPXOR  32(R14), Y2, Y2
+	VPXOR  32(R13), Y3, Y3
+	VPXOR  64(R14), Y4, Y4
+	VPXOR  64(R13), Y5, Y5
+	VPXOR  96(R14), Y6, Y6
+	VPXOR  96(R13), Y7, Y7
+	ADDQ   $+1, R12
+	CMPQ   R12, CX
 	JLT    line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 128(R9)
-	VMOVUPS Y2, 32(R9)
-	VMOVUPS Y3, 160(R9)
-	VMOVUPS Y4, 64(R9)
-	VMOVUPS Y5, 192(R9)
-	VMOVUPS Y6, 96(R9)
-	VMOVUPS Y7, 224(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 128(R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 160(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y5, 192(R10)
+	VMOVUPS Y6, 96(R10)
+	VMOVUPS Y7, 224(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -280,27 +285,28 @@ stream1_end:
 
 // read_avx2_32x2p1: stream: tile(2); word: tile(4) lanes(8); prefetch x +1024
 TEXT ·read_avx2_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -309,43 +315,43 @@ stream1:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 1024(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 1024(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 1024(R12)
+	PREFETCHT0 1088(R14)
 	PREFETCHT0 1088(R13)
-	PREFETCHT0 1088(R12)
-	VPXOR      (R13), Y0, Y0
-	VPXOR      (R12), Y1, Y1
-	VPXOR      32(R13), Y2, Y2
-	VPXOR      32(R12), Y3, Y3
-	VPXOR      64(R13), Y4, Y4
-	VPXOR      64(R12), Y5, Y5
-	VPXOR      96(R13), Y6, Y6
-	VPXOR      96(R12), Y7, Y7
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXOR      (R14), Y0, Y0
+	VPXOR      (R13), Y1, Y1
+	VPXOR      32(R14), Y2, Y2
+	VPXOR      32(R13), Y3, Y3
+	VPXOR      64(R14), Y4, Y4
+	VPXOR      64(R13), Y5, Y5
+	VPXOR      96(R14), Y6, Y6
+	VPXOR      96(R13), Y7, Y7
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 128(R9)
-	VMOVUPS Y2, 32(R9)
-	VMOVUPS Y3, 160(R9)
-	VMOVUPS Y4, 64(R9)
-	VMOVUPS Y5, 192(R9)
-	VMOVUPS Y6, 96(R9)
-	VMOVUPS Y7, 224(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 128(R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 160(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y5, 192(R10)
+	VMOVUPS Y6, 96(R10)
+	VMOVUPS Y7, 224(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -354,27 +360,28 @@ stream1_end:
 
 // read_avx2_32x2p2: stream: tile(2); word: tile(4) lanes(8); prefetch x +2048
 TEXT ·read_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -383,43 +390,43 @@ stream1:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 2048(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 2048(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2048(R12)
+	PREFETCHT0 2112(R14)
 	PREFETCHT0 2112(R13)
-	PREFETCHT0 2112(R12)
-	VPXOR      (R13), Y0, Y0
-	VPXOR      (R12), Y1, Y1
-	VPXOR      32(R13), Y2, Y2
-	VPXOR      32(R12), Y3, Y3
-	VPXOR      64(R13), Y4, Y4
-	VPXOR      64(R12), Y5, Y5
-	VPXOR      96(R13), Y6, Y6
-	VPXOR      96(R12), Y7, Y7
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXOR      (R14), Y0, Y0
+	VPXOR      (R13), Y1, Y1
+	VPXOR      32(R14), Y2, Y2
+	VPXOR      32(R13), Y3, Y3
+	VPXOR      64(R14), Y4, Y4
+	VPXOR      64(R13), Y5, Y5
+	VPXOR      96(R14), Y6, Y6
+	VPXOR      96(R13), Y7, Y7
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 128(R9)
-	VMOVUPS Y2, 32(R9)
-	VMOVUPS Y3, 160(R9)
-	VMOVUPS Y4, 64(R9)
-	VMOVUPS Y5, 192(R9)
-	VMOVUPS Y6, 96(R9)
-	VMOVUPS Y7, 224(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 128(R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 160(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y5, 192(R10)
+	VMOVUPS Y6, 96(R10)
+	VMOVUPS Y7, 224(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -428,27 +435,28 @@ stream1_end:
 
 // read_avx2_32x2p4: stream: tile(2); word: tile(4) lanes(8); prefetch x +4096
 TEXT ·read_avx2_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -457,43 +465,43 @@ stream1:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 4096(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 4096(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 4096(R12)
+	PREFETCHT0 4160(R14)
 	PREFETCHT0 4160(R13)
-	PREFETCHT0 4160(R12)
-	VPXOR      (R13), Y0, Y0
-	VPXOR      (R12), Y1, Y1
-	VPXOR      32(R13), Y2, Y2
-	VPXOR      32(R12), Y3, Y3
-	VPXOR      64(R13), Y4, Y4
-	VPXOR      64(R12), Y5, Y5
-	VPXOR      96(R13), Y6, Y6
-	VPXOR      96(R12), Y7, Y7
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXOR      (R14), Y0, Y0
+	VPXOR      (R13), Y1, Y1
+	VPXOR      32(R14), Y2, Y2
+	VPXOR      32(R13), Y3, Y3
+	VPXOR      64(R14), Y4, Y4
+	VPXOR      64(R13), Y5, Y5
+	VPXOR      96(R14), Y6, Y6
+	VPXOR      96(R13), Y7, Y7
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 128(R9)
-	VMOVUPS Y2, 32(R9)
-	VMOVUPS Y3, 160(R9)
-	VMOVUPS Y4, 64(R9)
-	VMOVUPS Y5, 192(R9)
-	VMOVUPS Y6, 96(R9)
-	VMOVUPS Y7, 224(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 128(R10)
+	VMOVUPS Y2, 32(R10)
+	VMOVUPS Y3, 160(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y5, 192(R10)
+	VMOVUPS Y6, 96(R10)
+	VMOVUPS Y7, 224(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -502,40 +510,46 @@ stream1_end:
 
 // read_avx2_32x4: stream: tile(4); word: tile(4) lanes(8); prefetch x +0
 TEXT ·read_avx2_32x4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 160(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 192(DI)
-	MOVQ 192(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 192(DI)
-	MOVQ $+0, DX
-	MOVQ 192(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 224(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   256(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   $+0, DX
+	MOVQ   256(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   288(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   288(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -553,7 +567,7 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -579,12 +593,12 @@ line2:
 	VPXOR  96(R15), Y14, Y14
 	VPXOR  96(R12), Y15, Y15
 	ADDQ   $+1, R11
-	CMPQ   R11, CX
+	CMPQ   R11, BX
 	JLT    line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    160(DI), R8
+	MOVQ    224(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 128(SI)
@@ -603,7 +617,7 @@ line2_end:
 	VMOVUPS Y14, 352(SI)
 	VMOVUPS Y15, 480(SI)
 	ADDQ    $+1, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -613,40 +627,46 @@ stream1_end:
 
 // read_avx2_32x4p1: stream: tile(4); word: tile(4) lanes(8); prefetch x +1024
 TEXT ·read_avx2_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 160(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 192(DI)
-	MOVQ 192(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 192(DI)
-	MOVQ $+0, DX
-	MOVQ 192(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 224(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   256(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   $+0, DX
+	MOVQ   256(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   288(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   288(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -664,7 +684,7 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -698,12 +718,12 @@ line2:
 	VPXOR      96(R15), Y14, Y14
 	VPXOR      96(R12), Y15, Y15
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    160(DI), R8
+	MOVQ    224(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 128(SI)
@@ -722,7 +742,7 @@ line2_end:
 	VMOVUPS Y14, 352(SI)
 	VMOVUPS Y15, 480(SI)
 	ADDQ    $+1, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -732,40 +752,46 @@ stream1_end:
 
 // read_avx2_32x4p2: stream: tile(4); word: tile(4) lanes(8); prefetch x +2048
 TEXT ·read_avx2_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 160(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 192(DI)
-	MOVQ 192(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 192(DI)
-	MOVQ $+0, DX
-	MOVQ 192(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 224(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   256(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   $+0, DX
+	MOVQ   256(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   288(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   288(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -783,7 +809,7 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -817,12 +843,12 @@ line2:
 	VPXOR      96(R15), Y14, Y14
 	VPXOR      96(R12), Y15, Y15
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    160(DI), R8
+	MOVQ    224(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 128(SI)
@@ -841,7 +867,7 @@ line2_end:
 	VMOVUPS Y14, 352(SI)
 	VMOVUPS Y15, 480(SI)
 	ADDQ    $+1, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -851,40 +877,46 @@ stream1_end:
 
 // read_avx2_32x4p4: stream: tile(4); word: tile(4) lanes(8); prefetch x +4096
 TEXT ·read_avx2_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 160(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 192(DI)
-	MOVQ 192(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 192(DI)
-	MOVQ $+0, DX
-	MOVQ 192(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 224(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   256(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   $+0, DX
+	MOVQ   256(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   288(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   288(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   288(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -902,7 +934,7 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -936,12 +968,12 @@ line2:
 	VPXOR      96(R15), Y14, Y14
 	VPXOR      96(R12), Y15, Y15
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    160(DI), R8
+	MOVQ    224(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 128(SI)
@@ -960,7 +992,7 @@ line2_end:
 	VMOVUPS Y14, 352(SI)
 	VMOVUPS Y15, 480(SI)
 	ADDQ    $+1, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 

@@ -4,42 +4,43 @@
 
 // read_avx512_32x1: word: tile(2) lanes(16); prefetch x +0
 TEXT ·read_avx512_32x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q $+128, R10, R11
-	LEAQ   (R9)(R11*1), R11
-	VPXORD (R11), Z0, Z0
-	VPXORD 64(R11), Z1, Z1
-	ADDQ   $+1, R10
-	CMPQ   R10, CX
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R10)(R12*1), R12
+	VPXORD (R12), Z0, Z0
+	VPXORD 64(R12), Z1, Z1
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
 	JLT    line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 64(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -48,44 +49,45 @@ stream1_end:
 
 // read_avx512_32x1p1: word: tile(2) lanes(16); prefetch x +1024
 TEXT ·read_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 1024(R11)
-	PREFETCHT0 1088(R11)
-	VPXORD     (R11), Z0, Z0
-	VPXORD     64(R11), Z1, Z1
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 1024(R12)
+	PREFETCHT0 1088(R12)
+	VPXORD     (R12), Z0, Z0
+	VPXORD     64(R12), Z1, Z1
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 64(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -94,44 +96,45 @@ stream1_end:
 
 // read_avx512_32x1p2: word: tile(2) lanes(16); prefetch x +2048
 TEXT ·read_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 2048(R11)
-	PREFETCHT0 2112(R11)
-	VPXORD     (R11), Z0, Z0
-	VPXORD     64(R11), Z1, Z1
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	PREFETCHT0 2112(R12)
+	VPXORD     (R12), Z0, Z0
+	VPXORD     64(R12), Z1, Z1
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 64(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -140,44 +143,45 @@ stream1_end:
 
 // read_avx512_32x1p4: word: tile(2) lanes(16); prefetch x +4096
 TEXT ·read_avx512_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	MOVQ   R8, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   R9, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (BX)(R10*1), R10
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (R9)(R11*1), R11
-	PREFETCHT0 4096(R11)
-	PREFETCHT0 4160(R11)
-	VPXORD     (R11), Z0, Z0
-	VPXORD     64(R11), Z1, Z1
-	ADDQ       $+1, R10
-	CMPQ       R10, CX
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 4096(R12)
+	PREFETCHT0 4160(R12)
+	VPXORD     (R12), Z0, Z0
+	VPXORD     64(R12), Z1, Z1
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 64(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -186,56 +190,57 @@ stream1_end:
 
 // read_avx512_32x2: stream: tile(2); word: tile(2) lanes(16); prefetch x +0
 TEXT ·read_avx512_32x2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q $+128, R11, R12
-	LEAQ   (R10)(R12*1), R13
-	VPXORD (R13), Z0, Z0
-	LEAQ   (R9)(R12*1), R12
-	VPXORD (R12), Z1, Z1
-	VPXORD 64(R13), Z2, Z2
-	VPXORD 64(R12), Z3, Z3
-	ADDQ   $+1, R11
-	CMPQ   R11, CX
+	IMUL3Q $+128, R12, R13
+	LEAQ   (R11)(R13*1), R14
+	VPXORD (R14), Z0, Z0
+	LEAQ   (R10)(R13*1), R13
+	VPXORD (R13), Z1, Z1
+	VPXORD 64(R14), Z2, Z2
+	VPXORD 64(R13), Z3, Z3
+	ADDQ   $+1, R12
+	CMPQ   R12, CX
 	JLT    line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS Z2, 64(R9)
-	VMOVUPS Z3, 192(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 128(R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 192(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -244,60 +249,61 @@ stream1_end:
 
 // read_avx512_32x2p1: stream: tile(2); word: tile(2) lanes(16); prefetch x +1024
 TEXT ·read_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 1024(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 1024(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 1024(R12)
+	PREFETCHT0 1088(R14)
 	PREFETCHT0 1088(R13)
-	PREFETCHT0 1088(R12)
-	VPXORD     (R13), Z0, Z0
-	VPXORD     (R12), Z1, Z1
-	VPXORD     64(R13), Z2, Z2
-	VPXORD     64(R12), Z3, Z3
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXORD     (R14), Z0, Z0
+	VPXORD     (R13), Z1, Z1
+	VPXORD     64(R14), Z2, Z2
+	VPXORD     64(R13), Z3, Z3
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS Z2, 64(R9)
-	VMOVUPS Z3, 192(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 128(R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 192(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -306,60 +312,61 @@ stream1_end:
 
 // read_avx512_32x2p2: stream: tile(2); word: tile(2) lanes(16); prefetch x +2048
 TEXT ·read_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 2048(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 2048(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2048(R12)
+	PREFETCHT0 2112(R14)
 	PREFETCHT0 2112(R13)
-	PREFETCHT0 2112(R12)
-	VPXORD     (R13), Z0, Z0
-	VPXORD     (R12), Z1, Z1
-	VPXORD     64(R13), Z2, Z2
-	VPXORD     64(R12), Z3, Z3
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXORD     (R14), Z0, Z0
+	VPXORD     (R13), Z1, Z1
+	VPXORD     64(R14), Z2, Z2
+	VPXORD     64(R13), Z3, Z3
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS Z2, 64(R9)
-	VMOVUPS Z3, 192(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 128(R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 192(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -368,60 +375,61 @@ stream1_end:
 
 // read_avx512_32x2p4: stream: tile(2); word: tile(2) lanes(16); prefetch x +4096
 TEXT ·read_avx512_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ 64(DI), SI
-	ADDQ $+1, SI
-	SHRQ $0x01, SI
-	MOVQ $+0, R8
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   8(DI), SI
+	MOVQ   64(DI), R8
+	ADDQ   $+1, R8
+	SHRQ   $0x01, R8
+	MOVQ   $+0, R9
+	CMPQ   R8, $+1
+	JLT    stream1_end
 
 stream1:
-	IMUL3Q $+2, R8, R9
-	MOVQ   R9, R10
-	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
+	IMUL3Q $+2, R9, R10
+	MOVQ   R10, R11
+	IMULQ  DX, R11
+	IMUL3Q $+4, R11, R11
+	LEAQ   (BX)(R11*1), R11
+	ADDQ   $+1, R10
+	IMULQ  DX, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (BX)(R10*1), R10
-	ADDQ   $+1, R9
-	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
+	MOVQ   $+0, R12
 	CMPQ   CX, $+1
 	JLT    line2_end
 
 line2:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R10)(R12*1), R13
+	IMUL3Q     $+128, R12, R13
+	LEAQ       (R11)(R13*1), R14
+	PREFETCHT0 4096(R14)
+	LEAQ       (R10)(R13*1), R13
 	PREFETCHT0 4096(R13)
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 4096(R12)
+	PREFETCHT0 4160(R14)
 	PREFETCHT0 4160(R13)
-	PREFETCHT0 4160(R12)
-	VPXORD     (R13), Z0, Z0
-	VPXORD     (R12), Z1, Z1
-	VPXORD     64(R13), Z2, Z2
-	VPXORD     64(R12), Z3, Z3
-	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	VPXORD     (R14), Z0, Z0
+	VPXORD     (R13), Z1, Z1
+	VPXORD     64(R14), Z2, Z2
+	VPXORD     64(R13), Z3, Z3
+	ADDQ       $+1, R12
+	CMPQ       R12, CX
 	JLT        line2
 
 line2_end:
-	IMUL3Q  $+256, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 128(R9)
-	VMOVUPS Z2, 64(R9)
-	VMOVUPS Z3, 192(R9)
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Z0, (R10)
+	VMOVUPS Z1, 128(R10)
+	VMOVUPS Z2, 64(R10)
+	VMOVUPS Z3, 192(R10)
+	ADDQ    $+1, R9
+	CMPQ    R9, R8
 	JLT     stream1
 
 stream1_end:
@@ -430,40 +438,46 @@ stream1_end:
 
 // read_avx512_32x4: stream: tile(4); word: tile(2) lanes(16); prefetch x +0
 TEXT ·read_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 192(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
-	MOVQ 256(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   320(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   $+0, DX
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   384(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -473,7 +487,7 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -491,12 +505,12 @@ line2:
 	VPXORD 64(R15), Z6, Z6
 	VPXORD 64(R12), Z7, Z7
 	ADDQ   $+1, R11
-	CMPQ   R11, CX
+	CMPQ   R11, BX
 	JLT    line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    192(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 128(SI)
@@ -507,7 +521,7 @@ line2_end:
 	VMOVUPS Z6, 320(SI)
 	VMOVUPS Z7, 448(SI)
 	ADDQ    $+1, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -517,40 +531,46 @@ stream1_end:
 
 // read_avx512_32x4p1: stream: tile(4); word: tile(2) lanes(16); prefetch x +1024
 TEXT ·read_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 192(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
-	MOVQ 256(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   320(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   $+0, DX
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   384(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -560,7 +580,7 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -586,12 +606,12 @@ line2:
 	VPXORD     64(R15), Z6, Z6
 	VPXORD     64(R12), Z7, Z7
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    192(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 128(SI)
@@ -602,7 +622,7 @@ line2_end:
 	VMOVUPS Z6, 320(SI)
 	VMOVUPS Z7, 448(SI)
 	ADDQ    $+1, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -612,40 +632,46 @@ stream1_end:
 
 // read_avx512_32x4p2: stream: tile(4); word: tile(2) lanes(16); prefetch x +2048
 TEXT ·read_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 192(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
-	MOVQ 256(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   320(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   $+0, DX
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   384(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -655,7 +681,7 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -681,12 +707,12 @@ line2:
 	VPXORD     64(R15), Z6, Z6
 	VPXORD     64(R12), Z7, Z7
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    192(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 128(SI)
@@ -697,7 +723,7 @@ line2_end:
 	VMOVUPS Z6, 320(SI)
 	VMOVUPS Z7, 448(SI)
 	ADDQ    $+1, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 
@@ -707,40 +733,46 @@ stream1_end:
 
 // read_avx512_32x4p4: stream: tile(4); word: tile(2) lanes(16); prefetch x +4096
 TEXT ·read_avx512_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ 72(DI), CX
-	MOVQ 8(DI), DX
-	MOVQ DX, 192(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 256(DI)
-	MOVQ 256(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
-	MOVQ 256(DI), SI
-	CMPQ SI, $+1
-	JLT  stream1_end
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   8(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   320(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   $+0, DX
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
 	MOVQ   SI, R8
 	IMULQ  CX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	LEAQ   1(SI), R9
 	IMULQ  CX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   384(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	LEAQ   2(SI), R10
 	IMULQ  CX, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+4, R10, R10
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(R10*1), R10
 	ADDQ   $+3, SI
 	IMULQ  CX, SI
-	IMUL3Q $+128, SI, SI
-	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   384(DI), R11
+	LEAQ   (R11)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -750,7 +782,7 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    line2_end
 
 line2:
@@ -776,12 +808,12 @@ line2:
 	VPXORD     64(R15), Z6, Z6
 	VPXORD     64(R12), Z7, Z7
 	ADDQ       $+1, R11
-	CMPQ       R11, CX
+	CMPQ       R11, BX
 	JLT        line2
 
 line2_end:
 	IMUL3Q  $+512, DX, SI
-	MOVQ    192(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 128(SI)
@@ -792,7 +824,7 @@ line2_end:
 	VMOVUPS Z6, 320(SI)
 	VMOVUPS Z7, 448(SI)
 	ADDQ    $+1, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
 

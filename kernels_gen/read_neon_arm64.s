@@ -7,18 +7,20 @@ TEXT ·read_neon_32x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
-	WORD $0x9b037cc7 // mul x7, x6, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -27,49 +29,49 @@ stream1:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
 	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
-	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
 	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
-	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x3dc00948 // ldr q8, [x10, #32]
 	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
-	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x3dc00d48 // ldr q8, [x10, #48]
 	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
-	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x3dc01148 // ldr q8, [x10, #64]
 	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x3dc01548 // ldr q8, [x10, #80]
 	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x3dc01948 // ldr q8, [x10, #96]
 	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x3dc01d48 // ldr q8, [x10, #112]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3d800ce3 // str q3, [x7, #48]
-	WORD $0x3d8010e4 // str q4, [x7, #64]
-	WORD $0x3d8014e5 // str q5, [x7, #80]
-	WORD $0x3d8018e6 // str q6, [x7, #96]
-	WORD $0x3d801ce7 // str q7, [x7, #112]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800d03 // str q3, [x8, #48]
+	WORD $0x3d801104 // str q4, [x8, #64]
+	WORD $0x3d801505 // str q5, [x8, #80]
+	WORD $0x3d801906 // str q6, [x8, #96]
+	WORD $0x3d801d07 // str q7, [x8, #112]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -80,18 +82,20 @@ TEXT ·read_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
-	WORD $0x9b037cc7 // mul x7, x6, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -100,51 +104,51 @@ stream1:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0xf9822120 // prfm pldl1keep, [x9, #1088]
-	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9822140 // prfm pldl1keep, [x10, #1088]
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
 	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
-	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
 	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
-	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x3dc00948 // ldr q8, [x10, #32]
 	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
-	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x3dc00d48 // ldr q8, [x10, #48]
 	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
-	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x3dc01148 // ldr q8, [x10, #64]
 	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x3dc01548 // ldr q8, [x10, #80]
 	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x3dc01948 // ldr q8, [x10, #96]
 	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x3dc01d48 // ldr q8, [x10, #112]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3d800ce3 // str q3, [x7, #48]
-	WORD $0x3d8010e4 // str q4, [x7, #64]
-	WORD $0x3d8014e5 // str q5, [x7, #80]
-	WORD $0x3d8018e6 // str q6, [x7, #96]
-	WORD $0x3d801ce7 // str q7, [x7, #112]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800d03 // str q3, [x8, #48]
+	WORD $0x3d801104 // str q4, [x8, #64]
+	WORD $0x3d801505 // str q5, [x8, #80]
+	WORD $0x3d801906 // str q6, [x8, #96]
+	WORD $0x3d801d07 // str q7, [x8, #112]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -155,18 +159,20 @@ TEXT ·read_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
-	WORD $0x9b037cc7 // mul x7, x6, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -175,51 +181,51 @@ stream1:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
-	WORD $0xf9842120 // prfm pldl1keep, [x9, #2112]
-	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9842140 // prfm pldl1keep, [x10, #2112]
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
 	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
-	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
 	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
-	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x3dc00948 // ldr q8, [x10, #32]
 	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
-	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x3dc00d48 // ldr q8, [x10, #48]
 	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
-	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x3dc01148 // ldr q8, [x10, #64]
 	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x3dc01548 // ldr q8, [x10, #80]
 	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x3dc01948 // ldr q8, [x10, #96]
 	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x3dc01d48 // ldr q8, [x10, #112]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3d800ce3 // str q3, [x7, #48]
-	WORD $0x3d8010e4 // str q4, [x7, #64]
-	WORD $0x3d8014e5 // str q5, [x7, #80]
-	WORD $0x3d8018e6 // str q6, [x7, #96]
-	WORD $0x3d801ce7 // str q7, [x7, #112]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800d03 // str q3, [x8, #48]
+	WORD $0x3d801104 // str q4, [x8, #64]
+	WORD $0x3d801505 // str q5, [x8, #80]
+	WORD $0x3d801906 // str q6, [x8, #96]
+	WORD $0x3d801d07 // str q7, [x8, #112]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -230,18 +236,20 @@ TEXT ·read_neon_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
-	WORD $0x9b037cc7 // mul x7, x6, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -250,51 +258,51 @@ stream1:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9880120 // prfm pldl1keep, [x9, #4096]
-	WORD $0xf9882120 // prfm pldl1keep, [x9, #4160]
-	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9880140 // prfm pldl1keep, [x10, #4096]
+	WORD $0xf9882140 // prfm pldl1keep, [x10, #4160]
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
 	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
-	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
 	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
-	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x3dc00948 // ldr q8, [x10, #32]
 	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
-	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x3dc00d48 // ldr q8, [x10, #48]
 	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
-	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x3dc01148 // ldr q8, [x10, #64]
 	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
-	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x3dc01548 // ldr q8, [x10, #80]
 	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
-	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x3dc01948 // ldr q8, [x10, #96]
 	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
-	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x3dc01d48 // ldr q8, [x10, #112]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3d800ce3 // str q3, [x7, #48]
-	WORD $0x3d8010e4 // str q4, [x7, #64]
-	WORD $0x3d8014e5 // str q5, [x7, #80]
-	WORD $0x3d8018e6 // str q6, [x7, #96]
-	WORD $0x3d801ce7 // str q7, [x7, #112]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800d03 // str q3, [x8, #48]
+	WORD $0x3d801104 // str q4, [x8, #64]
+	WORD $0x3d801505 // str q5, [x8, #80]
+	WORD $0x3d801906 // str q6, [x8, #96]
+	WORD $0x3d801d07 // str q7, [x8, #112]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -305,28 +313,30 @@ TEXT ·read_neon_32x2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x9b047d08 // mul x8, x8, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -343,74 +353,74 @@ stream1:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x3dc00170 // ldr q16, [x11, #0]
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x6e301c00 // eor v0.16b, v0.16b, v16.16b
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc00170 // ldr q16, [x11, #0]
 	WORD $0x6e301c21 // eor v1.16b, v1.16b, v16.16b
-	WORD $0x3dc00570 // ldr q16, [x11, #16]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
 	WORD $0x6e301c42 // eor v2.16b, v2.16b, v16.16b
-	WORD $0x3dc00550 // ldr q16, [x10, #16]
+	WORD $0x3dc00570 // ldr q16, [x11, #16]
 	WORD $0x6e301c63 // eor v3.16b, v3.16b, v16.16b
-	WORD $0x3dc00970 // ldr q16, [x11, #32]
+	WORD $0x3dc00990 // ldr q16, [x12, #32]
 	WORD $0x6e301c84 // eor v4.16b, v4.16b, v16.16b
-	WORD $0x3dc00950 // ldr q16, [x10, #32]
+	WORD $0x3dc00970 // ldr q16, [x11, #32]
 	WORD $0x6e301ca5 // eor v5.16b, v5.16b, v16.16b
-	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc00d90 // ldr q16, [x12, #48]
 	WORD $0x6e301cc6 // eor v6.16b, v6.16b, v16.16b
-	WORD $0x3dc00d50 // ldr q16, [x10, #48]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
 	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
+	WORD $0x3dc01190 // ldr q16, [x12, #64]
 	WORD $0x6e301d08 // eor v8.16b, v8.16b, v16.16b
-	WORD $0x3dc01150 // ldr q16, [x10, #64]
+	WORD $0x3dc01170 // ldr q16, [x11, #64]
 	WORD $0x6e301d29 // eor v9.16b, v9.16b, v16.16b
-	WORD $0x3dc01570 // ldr q16, [x11, #80]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
 	WORD $0x6e301d4a // eor v10.16b, v10.16b, v16.16b
-	WORD $0x3dc01550 // ldr q16, [x10, #80]
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
 	WORD $0x6e301d6b // eor v11.16b, v11.16b, v16.16b
-	WORD $0x3dc01970 // ldr q16, [x11, #96]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
 	WORD $0x6e301d8c // eor v12.16b, v12.16b, v16.16b
-	WORD $0x3dc01950 // ldr q16, [x10, #96]
+	WORD $0x3dc01970 // ldr q16, [x11, #96]
 	WORD $0x6e301dad // eor v13.16b, v13.16b, v16.16b
-	WORD $0x3dc01d70 // ldr q16, [x11, #112]
+	WORD $0x3dc01d90 // ldr q16, [x12, #112]
 	WORD $0x6e301dce // eor v14.16b, v14.16b, v16.16b
-	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x3dc01d70 // ldr q16, [x11, #112]
 	WORD $0x6e301def // eor v15.16b, v15.16b, v16.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb03015f // cmp x10, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8020e1 // str q1, [x7, #128]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3d8024e3 // str q3, [x7, #144]
-	WORD $0x3d8008e4 // str q4, [x7, #32]
-	WORD $0x3d8028e5 // str q5, [x7, #160]
-	WORD $0x3d800ce6 // str q6, [x7, #48]
-	WORD $0x3d802ce7 // str q7, [x7, #176]
-	WORD $0x3d8010e8 // str q8, [x7, #64]
-	WORD $0x3d8030e9 // str q9, [x7, #192]
-	WORD $0x3d8014ea // str q10, [x7, #80]
-	WORD $0x3d8034eb // str q11, [x7, #208]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d8038ed // str q13, [x7, #224]
-	WORD $0x3d801cee // str q14, [x7, #112]
-	WORD $0x3d803cef // str q15, [x7, #240]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d802101 // str q1, [x8, #128]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d802503 // str q3, [x8, #144]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d802905 // str q5, [x8, #160]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	WORD $0x3d802d07 // str q7, [x8, #176]
+	WORD $0x3d801108 // str q8, [x8, #64]
+	WORD $0x3d803109 // str q9, [x8, #192]
+	WORD $0x3d80150a // str q10, [x8, #80]
+	WORD $0x3d80350b // str q11, [x8, #208]
+	WORD $0x3d80190c // str q12, [x8, #96]
+	WORD $0x3d80390d // str q13, [x8, #224]
+	WORD $0x3d801d0e // str q14, [x8, #112]
+	WORD $0x3d803d0f // str q15, [x8, #240]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -421,28 +431,30 @@ TEXT ·read_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x9b047d08 // mul x8, x8, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -459,78 +471,78 @@ stream1:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0xf9820180 // prfm pldl1keep, [x12, #1024]
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xf9820160 // prfm pldl1keep, [x11, #1024]
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
 	WORD $0xf9822160 // prfm pldl1keep, [x11, #1088]
-	WORD $0xf9822140 // prfm pldl1keep, [x10, #1088]
-	WORD $0x3dc00170 // ldr q16, [x11, #0]
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x6e301c00 // eor v0.16b, v0.16b, v16.16b
-	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x3dc00170 // ldr q16, [x11, #0]
 	WORD $0x6e301c21 // eor v1.16b, v1.16b, v16.16b
-	WORD $0x3dc00570 // ldr q16, [x11, #16]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
 	WORD $0x6e301c42 // eor v2.16b, v2.16b, v16.16b
-	WORD $0x3dc00550 // ldr q16, [x10, #16]
+	WORD $0x3dc00570 // ldr q16, [x11, #16]
 	WORD $0x6e301c63 // eor v3.16b, v3.16b, v16.16b
-	WORD $0x3dc00970 // ldr q16, [x11, #32]
+	WORD $0x3dc00990 // ldr q16, [x12, #32]
 	WORD $0x6e301c84 // eor v4.16b, v4.16b, v16.16b
-	WORD $0x3dc00950 // ldr q16, [x10, #32]
+	WORD $0x3dc00970 // ldr q16, [x11, #32]
 	WORD $0x6e301ca5 // eor v5.16b, v5.16b, v16.16b
-	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc00d90 // ldr q16, [x12, #48]
 	WORD $0x6e301cc6 // eor v6.16b, v6.16b, v16.16b
-	WORD $0x3dc00d50 // ldr q16, [x10, #48]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
 	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
+	WORD $0x3dc01190 // ldr q16, [x12, #64]
 	WORD $0x6e301d08 // eor v8.16b, v8.16b, v16.16b
-	WORD $0x3dc01150 // ldr q16, [x10, #64]
+	WORD $0x3dc01170 // ldr q16, [x11, #64]
 	WORD $0x6e301d29 // eor v9.16b, v9.16b, v16.16b
-	WORD $0x3dc01570 // ldr q16, [x11, #80]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
 	WORD $0x6e301d4a // eor v10.16b, v10.16b, v16.16b
-	WORD $0x3dc01550 // ldr q16, [x10, #80]
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
 	WORD $0x6e301d6b // eor v11.16b, v11.16b, v16.16b
-	WORD $0x3dc01970 // ldr q16, [x11, #96]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
 	WORD $0x6e301d8c // eor v12.16b, v12.16b, v16.16b
-	WORD $0x3dc01950 // ldr q16, [x10, #96]
+	WORD $0x3dc01970 // ldr q16, [x11, #96]
 	WORD $0x6e301dad // eor v13.16b, v13.16b, v16.16b
-	WORD $0x3dc01d70 // ldr q16, [x11, #112]
+	WORD $0x3dc01d90 // ldr q16, [x12, #112]
 	WORD $0x6e301dce // eor v14.16b, v14.16b, v16.16b
-	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x3dc01d70 // ldr q16, [x11, #112]
 	WORD $0x6e301def // eor v15.16b, v15.16b, v16.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb03015f // cmp x10, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8020e1 // str q1, [x7, #128]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3d8024e3 // str q3, [x7, #144]
-	WORD $0x3d8008e4 // str q4, [x7, #32]
-	WORD $0x3d8028e5 // str q5, [x7, #160]
-	WORD $0x3d800ce6 // str q6, [x7, #48]
-	WORD $0x3d802ce7 // str q7, [x7, #176]
-	WORD $0x3d8010e8 // str q8, [x7, #64]
-	WORD $0x3d8030e9 // str q9, [x7, #192]
-	WORD $0x3d8014ea // str q10, [x7, #80]
-	WORD $0x3d8034eb // str q11, [x7, #208]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d8038ed // str q13, [x7, #224]
-	WORD $0x3d801cee // str q14, [x7, #112]
-	WORD $0x3d803cef // str q15, [x7, #240]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d802101 // str q1, [x8, #128]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d802503 // str q3, [x8, #144]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d802905 // str q5, [x8, #160]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	WORD $0x3d802d07 // str q7, [x8, #176]
+	WORD $0x3d801108 // str q8, [x8, #64]
+	WORD $0x3d803109 // str q9, [x8, #192]
+	WORD $0x3d80150a // str q10, [x8, #80]
+	WORD $0x3d80350b // str q11, [x8, #208]
+	WORD $0x3d80190c // str q12, [x8, #96]
+	WORD $0x3d80390d // str q13, [x8, #224]
+	WORD $0x3d801d0e // str q14, [x8, #112]
+	WORD $0x3d803d0f // str q15, [x8, #240]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -541,28 +553,30 @@ TEXT ·read_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x9b047d08 // mul x8, x8, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -579,78 +593,78 @@ stream1:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0xf9840180 // prfm pldl1keep, [x12, #2048]
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
 	WORD $0xf9842160 // prfm pldl1keep, [x11, #2112]
-	WORD $0xf9842140 // prfm pldl1keep, [x10, #2112]
-	WORD $0x3dc00170 // ldr q16, [x11, #0]
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x6e301c00 // eor v0.16b, v0.16b, v16.16b
-	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x3dc00170 // ldr q16, [x11, #0]
 	WORD $0x6e301c21 // eor v1.16b, v1.16b, v16.16b
-	WORD $0x3dc00570 // ldr q16, [x11, #16]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
 	WORD $0x6e301c42 // eor v2.16b, v2.16b, v16.16b
-	WORD $0x3dc00550 // ldr q16, [x10, #16]
+	WORD $0x3dc00570 // ldr q16, [x11, #16]
 	WORD $0x6e301c63 // eor v3.16b, v3.16b, v16.16b
-	WORD $0x3dc00970 // ldr q16, [x11, #32]
+	WORD $0x3dc00990 // ldr q16, [x12, #32]
 	WORD $0x6e301c84 // eor v4.16b, v4.16b, v16.16b
-	WORD $0x3dc00950 // ldr q16, [x10, #32]
+	WORD $0x3dc00970 // ldr q16, [x11, #32]
 	WORD $0x6e301ca5 // eor v5.16b, v5.16b, v16.16b
-	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc00d90 // ldr q16, [x12, #48]
 	WORD $0x6e301cc6 // eor v6.16b, v6.16b, v16.16b
-	WORD $0x3dc00d50 // ldr q16, [x10, #48]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
 	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
+	WORD $0x3dc01190 // ldr q16, [x12, #64]
 	WORD $0x6e301d08 // eor v8.16b, v8.16b, v16.16b
-	WORD $0x3dc01150 // ldr q16, [x10, #64]
+	WORD $0x3dc01170 // ldr q16, [x11, #64]
 	WORD $0x6e301d29 // eor v9.16b, v9.16b, v16.16b
-	WORD $0x3dc01570 // ldr q16, [x11, #80]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
 	WORD $0x6e301d4a // eor v10.16b, v10.16b, v16.16b
-	WORD $0x3dc01550 // ldr q16, [x10, #80]
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
 	WORD $0x6e301d6b // eor v11.16b, v11.16b, v16.16b
-	WORD $0x3dc01970 // ldr q16, [x11, #96]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
 	WORD $0x6e301d8c // eor v12.16b, v12.16b, v16.16b
-	WORD $0x3dc01950 // ldr q16, [x10, #96]
+	WORD $0x3dc01970 // ldr q16, [x11, #96]
 	WORD $0x6e301dad // eor v13.16b, v13.16b, v16.16b
-	WORD $0x3dc01d70 // ldr q16, [x11, #112]
+	WORD $0x3dc01d90 // ldr q16, [x12, #112]
 	WORD $0x6e301dce // eor v14.16b, v14.16b, v16.16b
-	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x3dc01d70 // ldr q16, [x11, #112]
 	WORD $0x6e301def // eor v15.16b, v15.16b, v16.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb03015f // cmp x10, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8020e1 // str q1, [x7, #128]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3d8024e3 // str q3, [x7, #144]
-	WORD $0x3d8008e4 // str q4, [x7, #32]
-	WORD $0x3d8028e5 // str q5, [x7, #160]
-	WORD $0x3d800ce6 // str q6, [x7, #48]
-	WORD $0x3d802ce7 // str q7, [x7, #176]
-	WORD $0x3d8010e8 // str q8, [x7, #64]
-	WORD $0x3d8030e9 // str q9, [x7, #192]
-	WORD $0x3d8014ea // str q10, [x7, #80]
-	WORD $0x3d8034eb // str q11, [x7, #208]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d8038ed // str q13, [x7, #224]
-	WORD $0x3d801cee // str q14, [x7, #112]
-	WORD $0x3d803cef // str q15, [x7, #240]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d802101 // str q1, [x8, #128]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d802503 // str q3, [x8, #144]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d802905 // str q5, [x8, #160]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	WORD $0x3d802d07 // str q7, [x8, #176]
+	WORD $0x3d801108 // str q8, [x8, #64]
+	WORD $0x3d803109 // str q9, [x8, #192]
+	WORD $0x3d80150a // str q10, [x8, #80]
+	WORD $0x3d80350b // str q11, [x8, #208]
+	WORD $0x3d80190c // str q12, [x8, #96]
+	WORD $0x3d80390d // str q13, [x8, #224]
+	WORD $0x3d801d0e // str q14, [x8, #112]
+	WORD $0x3d803d0f // str q15, [x8, #240]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -661,28 +675,30 @@ TEXT ·read_neon_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x9b047d08 // mul x8, x8, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -699,78 +715,78 @@ stream1:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0xf9880180 // prfm pldl1keep, [x12, #4096]
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xf9880160 // prfm pldl1keep, [x11, #4096]
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xf9880140 // prfm pldl1keep, [x10, #4096]
+	WORD $0xf9882180 // prfm pldl1keep, [x12, #4160]
 	WORD $0xf9882160 // prfm pldl1keep, [x11, #4160]
-	WORD $0xf9882140 // prfm pldl1keep, [x10, #4160]
-	WORD $0x3dc00170 // ldr q16, [x11, #0]
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x6e301c00 // eor v0.16b, v0.16b, v16.16b
-	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x3dc00170 // ldr q16, [x11, #0]
 	WORD $0x6e301c21 // eor v1.16b, v1.16b, v16.16b
-	WORD $0x3dc00570 // ldr q16, [x11, #16]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
 	WORD $0x6e301c42 // eor v2.16b, v2.16b, v16.16b
-	WORD $0x3dc00550 // ldr q16, [x10, #16]
+	WORD $0x3dc00570 // ldr q16, [x11, #16]
 	WORD $0x6e301c63 // eor v3.16b, v3.16b, v16.16b
-	WORD $0x3dc00970 // ldr q16, [x11, #32]
+	WORD $0x3dc00990 // ldr q16, [x12, #32]
 	WORD $0x6e301c84 // eor v4.16b, v4.16b, v16.16b
-	WORD $0x3dc00950 // ldr q16, [x10, #32]
+	WORD $0x3dc00970 // ldr q16, [x11, #32]
 	WORD $0x6e301ca5 // eor v5.16b, v5.16b, v16.16b
-	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc00d90 // ldr q16, [x12, #48]
 	WORD $0x6e301cc6 // eor v6.16b, v6.16b, v16.16b
-	WORD $0x3dc00d50 // ldr q16, [x10, #48]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
 	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
+	WORD $0x3dc01190 // ldr q16, [x12, #64]
 	WORD $0x6e301d08 // eor v8.16b, v8.16b, v16.16b
-	WORD $0x3dc01150 // ldr q16, [x10, #64]
+	WORD $0x3dc01170 // ldr q16, [x11, #64]
 	WORD $0x6e301d29 // eor v9.16b, v9.16b, v16.16b
-	WORD $0x3dc01570 // ldr q16, [x11, #80]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
 	WORD $0x6e301d4a // eor v10.16b, v10.16b, v16.16b
-	WORD $0x3dc01550 // ldr q16, [x10, #80]
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
 	WORD $0x6e301d6b // eor v11.16b, v11.16b, v16.16b
-	WORD $0x3dc01970 // ldr q16, [x11, #96]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
 	WORD $0x6e301d8c // eor v12.16b, v12.16b, v16.16b
-	WORD $0x3dc01950 // ldr q16, [x10, #96]
+	WORD $0x3dc01970 // ldr q16, [x11, #96]
 	WORD $0x6e301dad // eor v13.16b, v13.16b, v16.16b
-	WORD $0x3dc01d70 // ldr q16, [x11, #112]
+	WORD $0x3dc01d90 // ldr q16, [x12, #112]
 	WORD $0x6e301dce // eor v14.16b, v14.16b, v16.16b
-	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x3dc01d70 // ldr q16, [x11, #112]
 	WORD $0x6e301def // eor v15.16b, v15.16b, v16.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb03015f // cmp x10, x3
 	BLT line2
 
 line2_end:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8020e1 // str q1, [x7, #128]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3d8024e3 // str q3, [x7, #144]
-	WORD $0x3d8008e4 // str q4, [x7, #32]
-	WORD $0x3d8028e5 // str q5, [x7, #160]
-	WORD $0x3d800ce6 // str q6, [x7, #48]
-	WORD $0x3d802ce7 // str q7, [x7, #176]
-	WORD $0x3d8010e8 // str q8, [x7, #64]
-	WORD $0x3d8030e9 // str q9, [x7, #192]
-	WORD $0x3d8014ea // str q10, [x7, #80]
-	WORD $0x3d8034eb // str q11, [x7, #208]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d8038ed // str q13, [x7, #224]
-	WORD $0x3d801cee // str q14, [x7, #112]
-	WORD $0x3d803cef // str q15, [x7, #240]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d802101 // str q1, [x8, #128]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d802503 // str q3, [x8, #144]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d802905 // str q5, [x8, #160]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	WORD $0x3d802d07 // str q7, [x8, #176]
+	WORD $0x3d801108 // str q8, [x8, #64]
+	WORD $0x3d803109 // str q9, [x8, #192]
+	WORD $0x3d80150a // str q10, [x8, #80]
+	WORD $0x3d80350b // str q11, [x8, #208]
+	WORD $0x3d80190c // str q12, [x8, #96]
+	WORD $0x3d80390d // str q13, [x8, #224]
+	WORD $0x3d801d0e // str q14, [x8, #112]
+	WORD $0x3d803d0f // str q15, [x8, #240]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT stream1
 
 stream1_end:
@@ -781,7 +797,10 @@ TEXT ·read_neon_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -794,29 +813,29 @@ TEXT ·read_neon_32x4(SB), NOSPLIT|NOFRAME, $0-8
 stream1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x910004e9 // add x9, x7, #1
-	WORD $0x9b037d29 // mul x9, x9, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
 	WORD $0x910008ea // add x10, x7, #2
-	WORD $0x9b037d4a // mul x10, x10, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a004a // add x10, x2, x10
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce7 // mul x7, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802400 // str q0, [x0, #144]
+	WORD $0x3d803400 // str q0, [x0, #208]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -857,14 +876,14 @@ line2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c010d // add x13, x8, x12
 	WORD $0x3dc001be // ldr q30, [x13, #0]
-	WORD $0x3dc0241f // ldr q31, [x0, #144]
+	WORD $0x3dc0341f // ldr q31, [x0, #208]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80241f // str q31, [x0, #144]
+	WORD $0x3d80341f // str q31, [x0, #208]
 	WORD $0x8b0c012e // add x14, x9, x12
 	WORD $0x3dc001de // ldr q30, [x14, #0]
-	WORD $0x3dc0281f // ldr q31, [x0, #160]
+	WORD $0x3dc03c1f // ldr q31, [x0, #240]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80281f // str q31, [x0, #160]
+	WORD $0x3d803c1f // str q31, [x0, #240]
 	WORD $0x8b0c014f // add x15, x10, x12
 	WORD $0x3dc001fe // ldr q30, [x15, #0]
 	WORD $0x6e3e1c00 // eor v0.16b, v0.16b, v30.16b
@@ -934,10 +953,11 @@ line2:
 line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc0241e // ldr q30, [x0, #144]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc0341e // ldr q30, [x0, #208]
 	WORD $0x3d8000fe // str q30, [x7, #0]
-	WORD $0x3dc0281e // ldr q30, [x0, #160]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x3d8020fe // str q30, [x7, #128]
 	WORD $0x3d8040e0 // str q0, [x7, #256]
 	WORD $0x3d8060e1 // str q1, [x7, #384]
@@ -981,7 +1001,10 @@ TEXT ·read_neon_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9006805 // str x5, [x0, #208]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -994,29 +1017,29 @@ TEXT ·read_neon_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 stream1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x910004e9 // add x9, x7, #1
-	WORD $0x9b037d29 // mul x9, x9, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
 	WORD $0x910008ea // add x10, x7, #2
-	WORD $0x9b037d4a // mul x10, x10, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a004a // add x10, x2, x10
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce7 // mul x7, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802400 // str q0, [x0, #144]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1068,13 +1091,13 @@ line2:
 	WORD $0xf98221e0 // prfm pldl1keep, [x15, #1088]
 	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
 	WORD $0x3dc001be // ldr q30, [x13, #0]
-	WORD $0x3dc0241f // ldr q31, [x0, #144]
+	WORD $0x3dc0381f // ldr q31, [x0, #224]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80241f // str q31, [x0, #144]
+	WORD $0x3d80381f // str q31, [x0, #224]
 	WORD $0x3dc001de // ldr q30, [x14, #0]
-	WORD $0x3dc0281f // ldr q31, [x0, #160]
+	WORD $0x3dc03c1f // ldr q31, [x0, #240]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80281f // str q31, [x0, #160]
+	WORD $0x3d803c1f // str q31, [x0, #240]
 	WORD $0x3dc001fe // ldr q30, [x15, #0]
 	WORD $0x6e3e1c00 // eor v0.16b, v0.16b, v30.16b
 	WORD $0x3dc0019e // ldr q30, [x12, #0]
@@ -1142,10 +1165,11 @@ line2:
 line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc0241e // ldr q30, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc0381e // ldr q30, [x0, #224]
 	WORD $0x3d8000fe // str q30, [x7, #0]
-	WORD $0x3dc0281e // ldr q30, [x0, #160]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x3d8020fe // str q30, [x7, #128]
 	WORD $0x3d8040e0 // str q0, [x7, #256]
 	WORD $0x3d8060e1 // str q1, [x7, #384]
@@ -1189,7 +1213,10 @@ TEXT ·read_neon_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9006805 // str x5, [x0, #208]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1202,29 +1229,29 @@ TEXT ·read_neon_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 stream1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x910004e9 // add x9, x7, #1
-	WORD $0x9b037d29 // mul x9, x9, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
 	WORD $0x910008ea // add x10, x7, #2
-	WORD $0x9b037d4a // mul x10, x10, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a004a // add x10, x2, x10
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce7 // mul x7, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802400 // str q0, [x0, #144]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1276,13 +1303,13 @@ line2:
 	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
 	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
 	WORD $0x3dc001be // ldr q30, [x13, #0]
-	WORD $0x3dc0241f // ldr q31, [x0, #144]
+	WORD $0x3dc0381f // ldr q31, [x0, #224]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80241f // str q31, [x0, #144]
+	WORD $0x3d80381f // str q31, [x0, #224]
 	WORD $0x3dc001de // ldr q30, [x14, #0]
-	WORD $0x3dc0281f // ldr q31, [x0, #160]
+	WORD $0x3dc03c1f // ldr q31, [x0, #240]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80281f // str q31, [x0, #160]
+	WORD $0x3d803c1f // str q31, [x0, #240]
 	WORD $0x3dc001fe // ldr q30, [x15, #0]
 	WORD $0x6e3e1c00 // eor v0.16b, v0.16b, v30.16b
 	WORD $0x3dc0019e // ldr q30, [x12, #0]
@@ -1350,10 +1377,11 @@ line2:
 line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc0241e // ldr q30, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc0381e // ldr q30, [x0, #224]
 	WORD $0x3d8000fe // str q30, [x7, #0]
-	WORD $0x3dc0281e // ldr q30, [x0, #160]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x3d8020fe // str q30, [x7, #128]
 	WORD $0x3d8040e0 // str q0, [x7, #256]
 	WORD $0x3d8060e1 // str q1, [x7, #384]
@@ -1397,7 +1425,10 @@ TEXT ·read_neon_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9006805 // str x5, [x0, #208]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1410,29 +1441,29 @@ TEXT ·read_neon_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
 stream1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x9b037ce8 // mul x8, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0x910004e9 // add x9, x7, #1
-	WORD $0x9b037d29 // mul x9, x9, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
 	WORD $0x910008ea // add x10, x7, #2
-	WORD $0x9b037d4a // mul x10, x10, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a004a // add x10, x2, x10
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b047ce7 // mul x7, x7, x4
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802400 // str q0, [x0, #144]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1484,13 +1515,13 @@ line2:
 	WORD $0xf98821e0 // prfm pldl1keep, [x15, #4160]
 	WORD $0xf9882180 // prfm pldl1keep, [x12, #4160]
 	WORD $0x3dc001be // ldr q30, [x13, #0]
-	WORD $0x3dc0241f // ldr q31, [x0, #144]
+	WORD $0x3dc0381f // ldr q31, [x0, #224]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80241f // str q31, [x0, #144]
+	WORD $0x3d80381f // str q31, [x0, #224]
 	WORD $0x3dc001de // ldr q30, [x14, #0]
-	WORD $0x3dc0281f // ldr q31, [x0, #160]
+	WORD $0x3dc03c1f // ldr q31, [x0, #240]
 	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
-	WORD $0x3d80281f // str q31, [x0, #160]
+	WORD $0x3d803c1f // str q31, [x0, #240]
 	WORD $0x3dc001fe // ldr q30, [x15, #0]
 	WORD $0x6e3e1c00 // eor v0.16b, v0.16b, v30.16b
 	WORD $0x3dc0019e // ldr q30, [x12, #0]
@@ -1558,10 +1589,11 @@ line2:
 line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc0241e // ldr q30, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc0381e // ldr q30, [x0, #224]
 	WORD $0x3d8000fe // str q30, [x7, #0]
-	WORD $0x3dc0281e // ldr q30, [x0, #160]
+	WORD $0x3dc03c1e // ldr q30, [x0, #240]
 	WORD $0x3d8020fe // str q30, [x7, #128]
 	WORD $0x3d8040e0 // str q0, [x7, #256]
 	WORD $0x3d8060e1 // str q1, [x7, #384]

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// rmsnorm_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// rmsnorm_avx512: column: lanes(16); lane: lanes(16)
 TEXT ·rmsnorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         72(DI), BX
@@ -10,9 +10,9 @@ TEXT ·rmsnorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD CX, Z0
 	VCVTDQ2PS    Z0, Z0
 	MOVQ         (DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         80(DI), CX
 	MOVQ         CX, 256(DI)
+	MOVQ         80(DI), CX
+	MOVQ         CX, 320(DI)
 	VPBROADCASTD 96(DI), Z1
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z2
@@ -33,10 +33,10 @@ TEXT ·rmsnorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	MOVQ   R10, R11
-	MOVQ   256(DI), R12
+	MOVQ   320(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+4, R11, R11
-	MOVQ   192(DI), R12
+	MOVQ   256(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7

@@ -2,55 +2,69 @@
 
 #include "textflag.h"
 
-// ropeadjacent_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// ropeadjacent_avx512: channel: lanes(16)
 TEXT ·ropeadjacent_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
-	MOVQ   72(DI), BX
-	MOVQ   80(DI), CX
-	IMUL3Q $+32, CX, DX
-	IMUL3Q $+128, CX, SI
-	MOVQ   8(DI), R8
-	MOVQ   R8, 256(DI)
-	MOVQ   256(DI), R8
-	ADDQ   R8, SI
-	MOVQ   SI, 192(DI)
-	MOVQ   16(DI), SI
+	MOVQ   BX, 256(DI)
+	MOVQ   80(DI), BX
+	IMUL3Q $+32, BX, CX
+	MOVQ   CX, 768(DI)
+	MOVQ   72(DI), CX
+	MOVQ   768(DI), DX
+	MOVQ   DX, 576(DI)
+	MOVQ   576(DI), DX
+	IMULQ  CX, DX
+	MOVQ   DX, 576(DI)
+	IMUL3Q $+128, BX, DX
+	MOVQ   8(DI), SI
 	MOVQ   SI, 512(DI)
-	IMUL3Q $+2, CX, CX
-	MOVQ   64(DI), SI
-	MOVQ   SI, 320(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 384(DI)
-	MOVQ   320(DI), SI
-	CMPQ   SI, $+1
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 320(DI)
+	IMUL3Q $+64, BX, DX
+	MOVQ   DX, 384(DI)
+	MOVQ   16(DI), DX
+	MOVQ   DX, 448(DI)
+	IMUL3Q $+2, BX, BX
+	MOVQ   64(DI), DX
+	MOVQ   DX, 640(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 704(DI)
+	MOVQ   640(DI), DX
+	CMPQ   DX, $+1
 	JLT    token1_end
 
 token1:
-	MOVQ   384(DI), SI
-	IMULQ  BX, SI
-	MOVQ   384(DI), R8
-	IMULQ  DX, R8
-	IMUL3Q $+8, R8, R8
-	MOVQ   192(DI), R9
+	MOVQ   704(DI), DX
+	MOVQ   576(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   256(DI), SI
+	ADDQ   DX, SI
+	MOVQ   704(DI), R8
+	MOVQ   384(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   320(DI), R9
 	ADDQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R8*1), R8
+	MOVQ   448(DI), R10
+	LEAQ   (R10)(DX*1), DX
 	MOVQ   $+0, R10
-	CMPQ   BX, $+1
+	CMPQ   CX, $+1
 	JLT    head2_end
 
 head2:
-	LEAQ   (SI)(R10*1), R11
-	IMULQ  DX, R11
+	MOVQ   R10, R11
+	MOVQ   768(DI), R12
+	IMULQ  R12, R11
 	IMUL3Q $+4, R11, R11
-	MOVQ   448(DI), R12
-	ADDQ   R11, R12
-	MOVQ   512(DI), R13
-	LEAQ   (R13)(R11*1), R11
+	LEAQ   (SI)(R11*1), R12
+	LEAQ   (DX)(R11*1), R11
 	MOVQ   $+0, R13
-	CMPQ   CX, $+1
+	CMPQ   BX, $+1
 	JLT    channel3_end
 
 channel3:
@@ -65,21 +79,21 @@ channel3:
 	LEAQ        (R11)(R14*1), R14
 	VMOVUPS     Z1, (R14)
 	ADDQ        $+1, R13
-	CMPQ        R13, CX
+	CMPQ        R13, BX
 	JLT         channel3
 
 channel3_end:
 	ADDQ $+1, R10
-	CMPQ R10, BX
+	CMPQ R10, CX
 	JLT  head2
 
 head2_end:
-	MOVQ 384(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 384(DI)
-	MOVQ 384(DI), SI
-	MOVQ 320(DI), R8
-	CMPQ SI, R8
+	MOVQ 704(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 704(DI)
+	MOVQ 704(DI), DX
+	MOVQ 640(DI), SI
+	CMPQ DX, SI
 	JLT  token1
 
 token1_end:

@@ -2,59 +2,70 @@
 
 #include "textflag.h"
 
-// ropeadjacent_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// ropeadjacent_neon: channel: lanes(4)
 TEXT ·ropeadjacent_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0x9b047c65 // mul x5, x3, x4
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c86 // mul x6, x4, x1
-	WORD $0xf9400407 // ldr x7, [x0, #8]
-	WORD $0xf9005007 // str x7, [x0, #160]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9004806 // str x6, [x0, #144]
-	WORD $0xf9400806 // ldr x6, [x0, #16]
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf9400406 // ldr x6, [x0, #8]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9008805 // str x5, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xf9005807 // str x7, [x0, #176]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9006007 // str x7, [x0, #192]
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0x9b037ce7 // mul x7, x7, x3
-	WORD $0xf9406008 // ldr x8, [x0, #192]
-	WORD $0x9b057d08 // mul x8, x8, x5
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x9b067ca6 // mul x6, x5, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x9b087ca8 // mul x8, x5, x8
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9404809 // ldr x9, [x0, #144]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940500a // ldr x10, [x0, #160]
+	WORD $0xf940900a // ldr x10, [x0, #288]
 	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b060146 // add x6, x10, x6
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT head2_end
 
 head2:
-	WORD $0x8b0a00eb // add x11, x7, x10
-	WORD $0x9b057d6b // mul x11, x11, x5
+	WORD $0x9b037d4b // mul x11, x10, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b004c // add x12, x2, x11
+	WORD $0x8b0b00ec // add x12, x7, x11
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT channel3_end
 
 channel3:
@@ -72,21 +83,18 @@ channel3:
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3d8001c1 // str q1, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT channel3
 
 channel3_end:
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb03015f // cmp x10, x3
+	WORD $0xeb04015f // cmp x10, x4
 	BLT head2
 
 head2_end:
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9006007 // str x7, [x0, #192]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
 
 token1_end:

@@ -2,79 +2,88 @@
 
 #include "textflag.h"
 
-// ropehalves_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// ropehalves_avx2: channel: lanes(8)
 TEXT ·ropehalves_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX
-	MOVQ   BX, 384(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 480(DI)
+	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 416(DI)
+	MOVQ   BX, 544(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   544(DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   384(DI), BX
+	MOVQ   576(DI), CX
+	IMULQ  CX, BX
+	MOVQ   BX, 384(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+64, BX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (CX)(DX*1), DX
-	MOVQ   DX, 448(DI)
-	IMUL3Q $+128, BX, DX
-	MOVQ   (DI), SI
-	MOVQ   SI, 320(DI)
-	MOVQ   320(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 160(DI)
-	IMUL3Q $+32, BX, DX
-	MOVQ   DX, 192(DI)
-	IMUL3Q $+192, BX, DX
-	MOVQ   320(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 224(DI)
-	MOVQ   320(DI), DX
+	MOVQ   CX, 416(DI)
+	MOVQ   416(DI), CX
+	MOVQ   224(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 256(DI)
+	IMUL3Q $+128, BX, CX
+	MOVQ   (DI), DX
+	MOVQ   DX, 480(DI)
+	MOVQ   480(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 288(DI)
+	IMUL3Q $+192, BX, CX
+	MOVQ   480(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 320(DI)
+	MOVQ   416(DI), CX
+	MOVQ   480(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 352(DI)
 	IMUL3Q $+2, BX, BX
 	MOVQ   64(DI), CX
-	MOVQ   CX, 288(DI)
+	MOVQ   CX, 448(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 352(DI)
-	MOVQ   288(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   448(DI), CX
 	CMPQ   CX, $+1
 	JLT    token1_end
 
 token1:
-	MOVQ   352(DI), CX
-	MOVQ   CX, 512(DI)
 	MOVQ   512(DI), CX
-	MOVQ   480(DI), DX
+	MOVQ   384(DI), DX
 	IMULQ  DX, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   352(DI), CX
-	MOVQ   192(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+8, CX, CX
-	MOVQ   160(DI), DX
+	IMUL3Q $+4, CX, CX
+	MOVQ   224(DI), DX
 	ADDQ   CX, DX
-	MOVQ   320(DI), SI
+	MOVQ   DX, 608(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   512(DI), CX
+	MOVQ   416(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   288(DI), DX
+	ADDQ   CX, DX
+	MOVQ   480(DI), SI
 	ADDQ   CX, SI
-	MOVQ   224(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   CX, R8
-	MOVQ   256(DI), R9
+	MOVQ   352(DI), R9
 	LEAQ   (R9)(CX*1), CX
 	MOVQ   $+0, R9
-	MOVQ   R9, 544(DI)
-	MOVQ   480(DI), R9
+	MOVQ   R9, 672(DI)
+	MOVQ   576(DI), R9
 	CMPQ   R9, $+1
 	JLT    head2_end
 
 head2:
-	MOVQ   512(DI), R9
+	MOVQ   672(DI), R9
 	MOVQ   544(DI), R10
-	ADDQ   R10, R9
-	MOVQ   416(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   384(DI), R10
+	MOVQ   608(DI), R10
 	ADDQ   R9, R10
-	MOVQ   448(DI), R11
+	MOVQ   640(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
 	CMPQ   BX, $+1
@@ -101,20 +110,20 @@ channel3:
 	JLT         channel3
 
 channel3_end:
-	MOVQ 544(DI), R9
+	MOVQ 672(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 544(DI)
-	MOVQ 544(DI), R9
-	MOVQ 480(DI), R10
+	MOVQ R9, 672(DI)
+	MOVQ 672(DI), R9
+	MOVQ 576(DI), R10
 	CMPQ R9, R10
 	JLT  head2
 
 head2_end:
-	MOVQ 352(DI), CX
+	MOVQ 512(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 288(DI), DX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

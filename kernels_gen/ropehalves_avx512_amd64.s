@@ -2,78 +2,87 @@
 
 #include "textflag.h"
 
-// ropehalves_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// ropehalves_avx512: channel: lanes(16)
 TEXT ·ropehalves_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 832(DI)
+	MOVQ   BX, 256(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 704(DI)
+	MOVQ   BX, 896(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   896(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   576(DI), BX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	MOVQ   BX, 576(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+64, BX, CX
-	MOVQ   640(DI), DX
-	LEAQ   (CX)(DX*1), DX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	MOVQ   256(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 320(DI)
+	IMUL3Q $+128, BX, CX
+	MOVQ   (DI), DX
 	MOVQ   DX, 768(DI)
-	IMUL3Q $+128, BX, DX
-	MOVQ   (DI), SI
-	MOVQ   SI, 512(DI)
-	MOVQ   512(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 192(DI)
-	IMUL3Q $+32, BX, DX
-	MOVQ   DX, 256(DI)
-	IMUL3Q $+192, BX, DX
-	MOVQ   512(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 320(DI)
-	MOVQ   512(DI), DX
+	MOVQ   768(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 384(DI)
-	MOVQ   64(DI), CX
+	IMUL3Q $+192, BX, CX
+	MOVQ   768(DI), DX
+	ADDQ   DX, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   640(DI), CX
+	MOVQ   768(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 704(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   704(DI), CX
 	CMPQ   CX, $+1
 	JLT    token1_end
 
 token1:
-	MOVQ   576(DI), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   896(DI), CX
-	MOVQ   832(DI), DX
+	MOVQ   832(DI), CX
+	MOVQ   576(DI), DX
 	IMULQ  DX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   576(DI), CX
+	IMUL3Q $+4, CX, CX
 	MOVQ   256(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+8, CX, CX
-	MOVQ   192(DI), DX
 	ADDQ   CX, DX
-	MOVQ   512(DI), SI
+	MOVQ   DX, 1024(DI)
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   832(DI), CX
+	MOVQ   640(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   384(DI), DX
+	ADDQ   CX, DX
+	MOVQ   768(DI), SI
 	ADDQ   CX, SI
-	MOVQ   320(DI), R8
+	MOVQ   448(DI), R8
 	ADDQ   CX, R8
-	MOVQ   384(DI), R9
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(CX*1), CX
 	MOVQ   $+0, R9
-	MOVQ   R9, 960(DI)
-	MOVQ   832(DI), R9
+	MOVQ   R9, 1152(DI)
+	MOVQ   960(DI), R9
 	CMPQ   R9, $+1
 	JLT    head2_end
 
 head2:
-	MOVQ   896(DI), R9
-	MOVQ   960(DI), R10
-	ADDQ   R10, R9
-	MOVQ   704(DI), R10
+	MOVQ   1152(DI), R9
+	MOVQ   896(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   640(DI), R10
+	MOVQ   1024(DI), R10
 	ADDQ   R9, R10
-	MOVQ   768(DI), R11
+	MOVQ   1088(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
 	CMPQ   BX, $+1
@@ -100,20 +109,20 @@ channel3:
 	JLT         channel3
 
 channel3_end:
-	MOVQ 960(DI), R9
+	MOVQ 1152(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 960(DI)
-	MOVQ 960(DI), R9
-	MOVQ 832(DI), R10
+	MOVQ R9, 1152(DI)
+	MOVQ 1152(DI), R9
+	MOVQ 960(DI), R10
 	CMPQ R9, R10
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), CX
+	MOVQ 832(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 832(DI)
+	MOVQ 832(DI), CX
+	MOVQ 704(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

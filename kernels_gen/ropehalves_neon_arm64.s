@@ -2,83 +2,92 @@
 
 #include "textflag.h"
 
-// ropehalves_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// ropehalves_neon: channel: lanes(4)
 TEXT ·ropehalves_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf900c002 // str x2, [x0, #384]
+	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf940c003 // ldr x3, [x0, #384]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9400005 // ldr x5, [x0, #0]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9005004 // str x4, [x0, #160]
-	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9005804 // str x4, [x0, #176]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9400004 // ldr x4, [x0, #0]
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf900a003 // str x3, [x0, #320]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf940a003 // ldr x3, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9407803 // ldr x3, [x0, #240]
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf900c804 // str x4, [x0, #400]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b040104 // add x4, x8, x4
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT head2_end
 
 head2:
-	WORD $0x8b080069 // add x9, x3, x8
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0xf940c80a // ldr x10, [x0, #400]
 	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xf940900b // ldr x11, [x0, #288]
-	WORD $0x8b090169 // add x9, x11, x9
+	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -111,16 +120,16 @@ channel3:
 
 channel3_end:
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT head2
 
 head2_end:
-	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf940b003 // ldr x3, [x0, #352]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9407803 // ldr x3, [x0, #240]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// scale_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// scale_avx2: column: lanes(8)
 TEXT ·scale_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX

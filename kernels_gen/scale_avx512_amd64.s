@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// scale_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// scale_avx512: column: lanes(16)
 TEXT ·scale_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX

@@ -13,17 +13,17 @@ func scale_portable(args *abi.Args) {
 	yPtr := args.Buffers[0]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v2 := int32(args.Params[2])
-	v3 := abi.Float(int32(args.Params[3]))
-	v5 := v1 * int32(32)
+	v3 := v1 * int32(32)
+	v4 := int32(args.Params[2])
+	v5 := abi.Float(int32(args.Params[3]))
 	for v8 := int32(0); v8 < v0; v8++ { // row
-		v9 := v8 * v2
+		v9 := v8 * v4
 		v10 := v9 * int32(4)
-		for v12 := int32(0); v12 < v5; v12++ { // column
+		for v12 := int32(0); v12 < v3; v12++ { // column
 			v13 := v12 * int32(4)
 			v14 := v10 + v13
 			v15 := *(*float32)(unsafe.Add(yPtr, int(v14)))
-			v16 := float32(v15 * v3)
+			v16 := float32(v15 * v5)
 			*(*float32)(unsafe.Add(yPtr, int(v14))) = v16
 		}
 	}

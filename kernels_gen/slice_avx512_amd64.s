@@ -2,17 +2,17 @@
 
 #include "textflag.h"
 
-// slice_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// slice_avx512: column: lanes(16)
 TEXT ·slice_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX
 	MOVQ   72(DI), CX
 	IMUL3Q $+32, CX, DX
-	MOVQ   88(DI), SI
+	MOVQ   80(DI), SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   (DI), R8
 	ADDQ   R8, SI
-	MOVQ   80(DI), R8
+	MOVQ   88(DI), R8
 	IMUL3Q $+2, CX, CX
 	MOVQ   64(DI), R9
 	MOVQ   $+0, R10

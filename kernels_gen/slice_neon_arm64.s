@@ -2,19 +2,19 @@
 
 #include "textflag.h"
 
-// slice_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// slice_neon: column: lanes(4)
 TEXT ·slice_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9400006 // ldr x6, [x0, #0]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9402806 // ldr x6, [x0, #80]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// softcap_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// softcap_avx512: column: lanes(16)
 TEXT ·softcap_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 88(DI), Z0

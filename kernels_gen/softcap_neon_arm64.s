@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// softcap_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// softcap_neon: column: lanes(4)
 TEXT ·softcap_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x91016001 // add x1, x0, #88

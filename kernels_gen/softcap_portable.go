@@ -13,15 +13,15 @@ func softcap_portable(args *abi.Args) {
 	yPtr := args.Buffers[0]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v2 := int32(args.Params[2])
-	v3 := abi.Float(int32(args.Params[3]))
-	v5 := v1 * int32(32)
-	v7 := v3 + v3
-	v9 := float32(float32(2) / v3)
+	v3 := v1 * int32(32)
+	v4 := int32(args.Params[2])
+	v5 := abi.Float(int32(args.Params[3]))
+	v7 := v5 + v5
+	v9 := float32(float32(2) / v5)
 	for v31 := int32(0); v31 < v0; v31++ { // row
-		v32 := v31 * v2
+		v32 := v31 * v4
 		v33 := v32 * int32(4)
-		for v35 := int32(0); v35 < v5; v35++ { // column
+		for v35 := int32(0); v35 < v3; v35++ { // column
 			v36 := v35 * int32(4)
 			v37 := v33 + v36
 			v38 := *(*float32)(unsafe.Add(yPtr, int(v37)))
@@ -51,7 +51,7 @@ func softcap_portable(args *abi.Args) {
 			v62 := abi.Bits(v39)
 			v63 := v62 & int32(2147483647)
 			v64 := abi.If(v63 < int32(2139095040), v61, abi.Float(2143289344))
-			v65 := v64 - v3
+			v65 := v64 - v5
 			*(*float32)(unsafe.Add(yPtr, int(v37))) = v65
 		}
 	}

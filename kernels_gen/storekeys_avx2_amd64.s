@@ -2,17 +2,19 @@
 
 #include "textflag.h"
 
-// storekeys_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storekeys_avx2: channel: lanes(8)
 TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Y0
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 480(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -22,38 +24,38 @@ TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 224(DI)
 	MOVQ         24(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         16(DI), CX
 	MOVQ         CX, 288(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         96(DI), CX
-	MOVQ         CX, 448(DI)
-	MOVQ         64(DI), CX
+	MOVQ         16(DI), CX
 	MOVQ         CX, 320(DI)
-	MOVQ         $+0, CX
+	MOVQ         8(DI), CX
 	MOVQ         CX, 352(DI)
-	MOVQ         320(DI), CX
+	MOVQ         96(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 544(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         384(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    352(DI), CX
-	MOVQ    192(DI), DX
+	MOVQ    416(DI), CX
+	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    160(DI), DX
-	ADDQ    CX, DX
-	MOVQ    DX, 480(DI)
 	MOVQ    224(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 512(DI)
-	MOVQ    352(DI), CX
-	IMUL3Q  $+4, CX, CX
+	ADDQ    CX, DX
+	MOVQ    DX, 576(DI)
 	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 608(DI)
+	MOVQ    416(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    352(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -61,33 +63,34 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+2048, CX, CX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 544(DI)
+	MOVQ    CX, 640(DI)
 	MOVQ    $+0, CX
-	MOVQ    448(DI), DX
+	MOVQ    544(DI), DX
 	CMPQ    DX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   384(DI), DX
+	MOVQ   448(DI), DX
 	ADDQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+128, DX, DX
 	MOVQ   480(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   576(DI), SI
 	ADDQ   DX, SI
-	MOVQ   512(DI), R8
+	MOVQ   608(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	IMULQ  BX, R8
-	MOVQ   416(DI), R9
+	MOVQ   512(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+2048, R8, R8
-	MOVQ   544(DI), R9
+	MOVQ   640(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -115,22 +118,22 @@ channel4:
 	VBLENDVPS Y6, Y3, Y4, Y4
 	IMUL3Q    $+512, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VCVTPS2PH $0x00, Y4, 128(DI)
-	MOVWQZX   128(DI), R15
+	VCVTPS2PH $0x00, Y4, 192(DI)
+	MOVWQZX   192(DI), R15
 	MOVW      R15, (R14)
-	MOVWQZX   130(DI), R15
+	MOVWQZX   194(DI), R15
 	MOVW      R15, 64(R14)
-	MOVWQZX   132(DI), R15
+	MOVWQZX   196(DI), R15
 	MOVW      R15, 128(R14)
-	MOVWQZX   134(DI), R15
+	MOVWQZX   198(DI), R15
 	MOVW      R15, 192(R14)
-	MOVWQZX   136(DI), R15
+	MOVWQZX   200(DI), R15
 	MOVW      R15, 256(R14)
-	MOVWQZX   138(DI), R15
+	MOVWQZX   202(DI), R15
 	MOVW      R15, 320(R14)
-	MOVWQZX   140(DI), R15
+	MOVWQZX   204(DI), R15
 	MOVW      R15, 384(R14)
-	MOVWQZX   142(DI), R15
+	MOVWQZX   206(DI), R15
 	MOVW      R15, 448(R14)
 	ADDQ      $+1, R13
 	CMPQ      R13, $+4
@@ -141,16 +144,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, CX
-	MOVQ 448(DI), DX
+	MOVQ 544(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 352(DI), CX
+	MOVQ 416(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 320(DI), DX
+	MOVQ CX, 416(DI)
+	MOVQ 416(DI), CX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -158,17 +161,19 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storekeys_q8_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storekeys_q8_0_avx2: channel: lanes(8); lane: lanes(8)
 TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Y0
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 480(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -178,70 +183,70 @@ TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVQ         24(DI), CX
+	MOVQ         CX, 288(DI)
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 576(DI)
+	VMOVUPS      Y4, 672(DI)
 	VPXOR        X4, X4, X4
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 608(DI)
+	VMOVUPS      Y5, 704(DI)
 	MOVL         $0x3c010204, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 512(DI)
-	MOVQ         24(DI), CX
-	MOVQ         CX, 320(DI)
+	VMOVUPS      Y5, 608(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 384(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 512(DI)
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y5, 640(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 640(DI)
+	VMOVUPS      Y5, 736(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 672(DI)
+	VMOVUPS      Y5, 768(DI)
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 704(DI)
+	VMOVUPS      Y5, 800(DI)
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         96(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 544(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
 	MOVQ         CX, 352(DI)
-	MOVQ         288(DI), CX
+	MOVQ         $+0, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         352(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    352(DI), CX
-	MOVQ    192(DI), DX
+	MOVQ    416(DI), CX
+	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    160(DI), DX
-	ADDQ    CX, DX
-	MOVQ    DX, 480(DI)
 	MOVQ    224(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 576(DI)
+	MOVQ    288(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 736(DI)
-	MOVQ    352(DI), CX
+	MOVQ    CX, 832(DI)
+	MOVQ    416(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    256(DI), DX
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -249,41 +254,42 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    320(DI), R8
+	MOVQ    384(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 768(DI)
-	MOVQ    320(DI), SI
+	MOVQ    SI, 864(DI)
+	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 800(DI)
+	MOVQ    CX, 896(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    448(DI), CX
+	MOVQ    CX, 928(DI)
+	MOVQ    544(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   384(DI), CX
-	MOVQ   832(DI), DX
+	MOVQ   448(DI), CX
+	MOVQ   928(DI), DX
 	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+128, CX, CX
 	MOVQ   480(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   576(DI), DX
 	ADDQ   CX, DX
-	MOVQ   736(DI), SI
-	LEAQ   (SI)(CX*1), CX
 	MOVQ   832(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   928(DI), SI
 	IMULQ  BX, SI
-	MOVQ   416(DI), R8
+	MOVQ   512(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1088, SI, SI
-	MOVQ   768(DI), R8
+	MOVQ   864(DI), R8
 	ADDQ   SI, R8
-	MOVQ   800(DI), R9
+	MOVQ   896(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -329,10 +335,10 @@ block3:
 	VPAND      Y1, Y7, Y7
 	VPAND      Y1, Y8, Y8
 	VPAND      Y1, Y9, Y9
-	VMAXPS     576(DI), Y6, Y6
-	VMAXPS     576(DI), Y7, Y7
-	VMAXPS     576(DI), Y8, Y8
-	VMAXPS     576(DI), Y9, Y9
+	VMAXPS     672(DI), Y6, Y6
+	VMAXPS     672(DI), Y7, Y7
+	VMAXPS     672(DI), Y8, Y8
+	VMAXPS     672(DI), Y9, Y9
 	VPAND      Y1, Y6, Y10
 	VPAND      Y1, Y7, Y11
 	VPAND      Y1, Y8, Y12
@@ -340,26 +346,26 @@ block3:
 	VPXOR      Y1, Y6, Y14
 	VPCMPGTD   Y6, Y4, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    608(DI), Y14
+	VMOVUPS    704(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y1, Y6
 	VPXOR      Y1, Y7, Y10
 	VPCMPGTD   Y7, Y4, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    608(DI), Y10
+	VMOVUPS    704(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y1, Y7
 	VPXOR      Y1, Y8, Y10
 	VPCMPGTD   Y8, Y4, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    608(DI), Y10
+	VMOVUPS    704(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y1, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y1, Y9, Y8
 	VPCMPGTD   Y9, Y4, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    608(DI), Y9
+	VMOVUPS    704(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y1, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -373,27 +379,27 @@ block3:
 	VPXOR      Y1, Y6, Y7
 	VPCMPGTD   Y6, Y4, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMULPS     512(DI), Y6, Y7
+	VMULPS     608(DI), Y6, Y7
 	IMUL3Q     $+1088, R9, R12
 	LEAQ       (R8)(R12*1), R13
-	VCVTPS2PH  $0x00, Y7, 128(DI)
-	MOVWQZX    128(DI), R14
+	VCVTPS2PH  $0x00, Y7, 192(DI)
+	MOVWQZX    192(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    130(DI), R14
+	MOVWQZX    194(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    132(DI), R14
+	MOVWQZX    196(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    134(DI), R14
+	MOVWQZX    198(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    136(DI), R14
+	MOVWQZX    200(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    138(DI), R14
+	MOVWQZX    202(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    140(DI), R14
+	MOVWQZX    204(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    142(DI), R14
+	MOVWQZX    206(DI), R14
 	MOVW       R14, 1024(R13)
-	VMOVUPS    544(DI), Y7
+	VMOVUPS    640(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
@@ -412,12 +418,12 @@ channel4:
 	VBLENDVPS Y9, Y3, Y7, Y7
 	VMULPS    Y6, Y7, Y7
 	VPAND     Y1, Y7, Y8
-	VMOVUPS   640(DI), Y9
+	VMOVUPS   736(DI), Y9
 	VCMPPS    $0x11, Y9, Y8, Y10
 	VBLENDVPS Y10, Y7, Y4, Y8
 	VCVTPS2DQ Y8, Y8
-	VMOVUPS   672(DI), Y9
-	VMOVUPS   704(DI), Y10
+	VMOVUPS   768(DI), Y9
+	VMOVUPS   800(DI), Y10
 	VCMPPS    $0x11, Y9, Y7, Y11
 	VBLENDVPS Y11, Y10, Y8, Y8
 	VCMPPS    $0x11, Y7, Y5, Y9
@@ -429,22 +435,22 @@ channel4:
 	VPACKUSDW Y8, Y8, Y8
 	VPERMQ    $0x08, Y8, Y8
 	VPACKUSWB X8, X8, X8
-	VMOVQ     X8, 128(DI)
-	MOVBQZX   128(DI), R15
+	VMOVQ     X8, 192(DI)
+	MOVBQZX   192(DI), R15
 	MOVB      R15, (R14)
-	MOVBQZX   129(DI), R15
+	MOVBQZX   193(DI), R15
 	MOVB      R15, 32(R14)
-	MOVBQZX   130(DI), R15
+	MOVBQZX   194(DI), R15
 	MOVB      R15, 64(R14)
-	MOVBQZX   131(DI), R15
+	MOVBQZX   195(DI), R15
 	MOVB      R15, 96(R14)
-	MOVBQZX   132(DI), R15
+	MOVBQZX   196(DI), R15
 	MOVB      R15, 128(R14)
-	MOVBQZX   133(DI), R15
+	MOVBQZX   197(DI), R15
 	MOVB      R15, 160(R14)
-	MOVBQZX   134(DI), R15
+	MOVBQZX   198(DI), R15
 	MOVB      R15, 192(R14)
-	MOVBQZX   135(DI), R15
+	MOVBQZX   199(DI), R15
 	MOVB      R15, 224(R14)
 	ADDQ      $+1, R13
 	CMPQ      R13, $+4
@@ -454,20 +460,20 @@ channel4:
 	JLT       block3
 
 block3_end:
-	MOVQ 832(DI), CX
+	MOVQ 928(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 832(DI)
-	MOVQ 832(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 928(DI)
+	MOVQ 928(DI), CX
+	MOVQ 544(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 352(DI), CX
+	MOVQ 416(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 288(DI), DX
+	MOVQ CX, 416(DI)
+	MOVQ 416(DI), CX
+	MOVQ 352(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -475,18 +481,20 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storekeys_q4_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storekeys_q4_0_avx2: channel: lanes(8); lane: lanes(8)
 TEXT ·storekeys_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Y0
-	VMOVUPS      Y0, 928(DI)
+	VMOVUPS      Y0, 1024(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 480(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -496,83 +504,83 @@ TEXT ·storekeys_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         8(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVQ         24(DI), CX
+	MOVQ         CX, 288(DI)
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 608(DI)
+	VMOVUPS      Y3, 704(DI)
 	VPXOR        X3, X3, X3
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 640(DI)
+	VMOVUPS      Y4, 736(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 576(DI)
+	VMOVUPS      Y4, 672(DI)
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 512(DI)
-	MOVQ         24(DI), CX
-	MOVQ         CX, 320(DI)
+	VMOVUPS      Y4, 608(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 384(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 512(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 544(DI)
+	VMOVUPS      Y4, 640(DI)
 	MOVL         $0x41000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 672(DI)
+	VMOVUPS      Y4, 768(DI)
 	MOVL         $0x41700000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 704(DI)
+	VMOVUPS      Y4, 800(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 736(DI)
+	VMOVUPS      Y4, 832(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 768(DI)
+	VMOVUPS      Y4, 864(DI)
 	MOVL         $0x80000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 800(DI)
+	VMOVUPS      Y4, 896(DI)
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 832(DI)
-	MOVQ         96(DI), CX
-	MOVQ         CX, 448(DI)
+	VMOVUPS      Y4, 928(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 544(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
 	MOVQ         CX, 352(DI)
-	MOVQ         288(DI), CX
+	MOVQ         $+0, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         352(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    352(DI), CX
-	MOVQ    192(DI), DX
+	MOVQ    416(DI), CX
+	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    160(DI), DX
-	ADDQ    CX, DX
-	MOVQ    DX, 480(DI)
 	MOVQ    224(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 576(DI)
+	MOVQ    288(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 960(DI)
-	MOVQ    352(DI), CX
+	MOVQ    CX, 1056(DI)
+	MOVQ    416(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    256(DI), DX
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -580,41 +588,42 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    320(DI), R8
+	MOVQ    384(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+576, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 992(DI)
-	MOVQ    320(DI), SI
+	MOVQ    SI, 1088(DI)
+	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1024(DI)
+	MOVQ    CX, 1120(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 1056(DI)
-	MOVQ    448(DI), CX
+	MOVQ    CX, 1152(DI)
+	MOVQ    544(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   384(DI), CX
-	MOVQ   1056(DI), DX
+	MOVQ   448(DI), CX
+	MOVQ   1152(DI), DX
 	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+128, CX, CX
 	MOVQ   480(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   576(DI), DX
 	ADDQ   CX, DX
-	MOVQ   960(DI), SI
-	LEAQ   (SI)(CX*1), CX
 	MOVQ   1056(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   1152(DI), SI
 	IMULQ  BX, SI
-	MOVQ   416(DI), R8
+	MOVQ   512(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+576, SI, SI
-	MOVQ   992(DI), R8
+	MOVQ   1088(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1120(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -645,29 +654,29 @@ block3:
 	VMOVUPS    64(R10), Y10
 	VMOVUPS    96(R10), Y11
 	VPAND      Y0, Y8, Y8
-	VMOVUPS    928(DI), Y12
+	VMOVUPS    1024(DI), Y12
 	VPCMPGTD   Y12, Y8, Y13
 	VBLENDVPS  Y13, Y2, Y4, Y4
-	VMOVUPS    Y4, 864(DI)
+	VMOVUPS    Y4, 960(DI)
 	VPAND      Y0, Y9, Y4
-	VMOVUPS    928(DI), Y8
+	VMOVUPS    1024(DI), Y8
 	VPCMPGTD   Y8, Y4, Y9
 	VBLENDVPS  Y9, Y2, Y5, Y4
-	VMOVUPS    Y4, 896(DI)
+	VMOVUPS    Y4, 992(DI)
 	VPAND      Y0, Y10, Y4
-	VMOVUPS    928(DI), Y5
+	VMOVUPS    1024(DI), Y5
 	VPCMPGTD   Y5, Y4, Y8
 	VBLENDVPS  Y8, Y2, Y6, Y4
 	VPAND      Y0, Y11, Y5
-	VMOVUPS    928(DI), Y6
+	VMOVUPS    1024(DI), Y6
 	VPCMPGTD   Y6, Y5, Y8
 	VBLENDVPS  Y8, Y2, Y7, Y5
-	VMOVUPS    864(DI), Y6
-	VMAXPS     608(DI), Y6, Y6
-	VMOVUPS    896(DI), Y7
-	VMAXPS     608(DI), Y7, Y7
-	VMAXPS     608(DI), Y4, Y8
-	VMAXPS     608(DI), Y5, Y9
+	VMOVUPS    960(DI), Y6
+	VMAXPS     704(DI), Y6, Y6
+	VMOVUPS    992(DI), Y7
+	VMAXPS     704(DI), Y7, Y7
+	VMAXPS     704(DI), Y4, Y8
+	VMAXPS     704(DI), Y5, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -675,26 +684,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y3, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    640(DI), Y14
+	VMOVUPS    736(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y3, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    640(DI), Y10
+	VMOVUPS    736(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y3, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    640(DI), Y10
+	VMOVUPS    736(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y3, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    640(DI), Y9
+	VMOVUPS    736(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -708,16 +717,16 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y3, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMOVUPS    576(DI), Y7
-	VMULPS     864(DI), Y7, Y7
-	VMOVUPS    576(DI), Y8
-	VMULPS     896(DI), Y8, Y8
-	VMULPS     576(DI), Y4, Y4
-	VMULPS     576(DI), Y5, Y5
-	VMAXPS     608(DI), Y7, Y7
-	VMAXPS     608(DI), Y8, Y8
-	VMAXPS     608(DI), Y4, Y4
-	VMAXPS     608(DI), Y5, Y5
+	VMOVUPS    672(DI), Y7
+	VMULPS     960(DI), Y7, Y7
+	VMOVUPS    672(DI), Y8
+	VMULPS     992(DI), Y8, Y8
+	VMULPS     672(DI), Y4, Y4
+	VMULPS     672(DI), Y5, Y5
+	VMAXPS     704(DI), Y7, Y7
+	VMAXPS     704(DI), Y8, Y8
+	VMAXPS     704(DI), Y4, Y4
+	VMAXPS     704(DI), Y5, Y5
 	VPAND      Y0, Y7, Y9
 	VPAND      Y0, Y8, Y10
 	VPAND      Y0, Y4, Y11
@@ -725,26 +734,26 @@ block3:
 	VPXOR      Y0, Y7, Y13
 	VPCMPGTD   Y7, Y3, Y14
 	VBLENDVPS  Y14, Y13, Y7, Y7
-	VMOVUPS    640(DI), Y13
+	VMOVUPS    736(DI), Y13
 	VPCMPGTD   Y9, Y13, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y9
 	VPCMPGTD   Y8, Y3, Y13
 	VBLENDVPS  Y13, Y9, Y8, Y8
-	VMOVUPS    640(DI), Y9
+	VMOVUPS    736(DI), Y9
 	VPCMPGTD   Y10, Y9, Y13
 	VBLENDVPS  Y13, Y8, Y0, Y8
 	VPXOR      Y0, Y4, Y9
 	VPCMPGTD   Y4, Y3, Y10
 	VBLENDVPS  Y10, Y9, Y4, Y4
-	VMOVUPS    640(DI), Y9
+	VMOVUPS    736(DI), Y9
 	VPCMPGTD   Y11, Y9, Y10
 	VBLENDVPS  Y10, Y4, Y0, Y4
 	VPMAXSD    Y4, Y7, Y4
 	VPXOR      Y0, Y5, Y7
 	VPCMPGTD   Y5, Y3, Y9
 	VBLENDVPS  Y9, Y7, Y5, Y5
-	VMOVUPS    640(DI), Y7
+	VMOVUPS    736(DI), Y7
 	VPCMPGTD   Y12, Y7, Y9
 	VBLENDVPS  Y9, Y5, Y0, Y5
 	VPMAXSD    Y5, Y8, Y5
@@ -758,30 +767,30 @@ block3:
 	VPXOR      Y0, Y4, Y5
 	VPCMPGTD   Y4, Y3, Y7
 	VBLENDVPS  Y7, Y5, Y4, Y4
-	VMULPS     576(DI), Y6, Y5
+	VMULPS     672(DI), Y6, Y5
 	VCMPPS     $0x11, Y4, Y6, Y7
 	VBLENDVPS  Y7, Y4, Y5, Y4
-	VMULPS     512(DI), Y4, Y4
+	VMULPS     608(DI), Y4, Y4
 	IMUL3Q     $+576, R9, R12
 	LEAQ       (R8)(R12*1), R13
-	VCVTPS2PH  $0x00, Y4, 128(DI)
-	MOVWQZX    128(DI), R14
+	VCVTPS2PH  $0x00, Y4, 192(DI)
+	MOVWQZX    192(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    130(DI), R14
+	MOVWQZX    194(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    132(DI), R14
+	MOVWQZX    196(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    134(DI), R14
+	MOVWQZX    198(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    136(DI), R14
+	MOVWQZX    200(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    138(DI), R14
+	MOVWQZX    202(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    140(DI), R14
+	MOVWQZX    204(DI), R14
 	MOVW       R14, 512(R13)
-	MOVWQZX    142(DI), R14
+	MOVWQZX    206(DI), R14
 	MOVW       R14, 512(R13)
-	VMOVUPS    544(DI), Y5
+	VMOVUPS    640(DI), Y5
 	VDIVPS     Y4, Y5, Y4
 	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
@@ -796,21 +805,21 @@ channel4:
 	LEAQ        (R10)(R14*1), R14
 	VMOVUPS     (R14), Y6
 	VPAND       Y0, Y6, Y6
-	VMOVUPS     928(DI), Y7
+	VMOVUPS     1024(DI), Y7
 	VPCMPGTD    Y7, Y6, Y8
 	VBLENDVPS   Y8, Y2, Y5, Y5
-	VFMADD213PS 672(DI), Y4, Y5
-	VMINPS      704(DI), Y5, Y5
+	VFMADD213PS 768(DI), Y4, Y5
+	VMINPS      800(DI), Y5, Y5
 	VPAND       Y0, Y5, Y6
-	VMOVUPS     736(DI), Y7
+	VMOVUPS     832(DI), Y7
 	VCMPPS      $0x11, Y7, Y6, Y8
 	VBLENDVPS   Y8, Y5, Y3, Y6
 	VCVTPS2DQ   Y6, Y6
-	VMOVUPS     768(DI), Y7
-	VMOVUPS     800(DI), Y8
+	VMOVUPS     864(DI), Y7
+	VMOVUPS     896(DI), Y8
 	VCMPPS      $0x11, Y7, Y5, Y9
 	VBLENDVPS   Y9, Y8, Y6, Y6
-	VMOVUPS     832(DI), Y7
+	VMOVUPS     928(DI), Y7
 	VCMPPS      $0x11, Y5, Y7, Y8
 	VBLENDVPS   Y8, Y0, Y6, Y5
 	VMOVUPS     64(R15), Y6
@@ -819,21 +828,21 @@ channel4:
 	VBLENDVPS   Y8, Y2, Y6, Y6
 	VMOVUPS     64(R14), Y7
 	VPAND       Y0, Y7, Y7
-	VMOVUPS     928(DI), Y8
+	VMOVUPS     1024(DI), Y8
 	VPCMPGTD    Y8, Y7, Y9
 	VBLENDVPS   Y9, Y2, Y6, Y6
-	VFMADD213PS 672(DI), Y4, Y6
-	VMINPS      704(DI), Y6, Y6
+	VFMADD213PS 768(DI), Y4, Y6
+	VMINPS      800(DI), Y6, Y6
 	VPAND       Y0, Y6, Y7
-	VMOVUPS     736(DI), Y8
+	VMOVUPS     832(DI), Y8
 	VCMPPS      $0x11, Y8, Y7, Y9
 	VBLENDVPS   Y9, Y6, Y3, Y7
 	VCVTPS2DQ   Y7, Y7
-	VMOVUPS     768(DI), Y8
-	VMOVUPS     800(DI), Y9
+	VMOVUPS     864(DI), Y8
+	VMOVUPS     896(DI), Y9
 	VCMPPS      $0x11, Y8, Y6, Y10
 	VBLENDVPS   Y10, Y9, Y7, Y7
-	VMOVUPS     832(DI), Y8
+	VMOVUPS     928(DI), Y8
 	VCMPPS      $0x11, Y6, Y8, Y9
 	VBLENDVPS   Y9, Y0, Y7, Y6
 	VPSLLD      $0x04, Y6, Y6
@@ -845,22 +854,22 @@ channel4:
 	VPACKUSDW   Y6, Y6, Y6
 	VPERMQ      $0x08, Y6, Y6
 	VPACKUSWB   X6, X6, X6
-	VMOVQ       X6, 128(DI)
-	MOVBQZX     128(DI), R15
+	VMOVQ       X6, 192(DI)
+	MOVBQZX     192(DI), R15
 	MOVB        R15, (R14)
-	MOVBQZX     129(DI), R15
+	MOVBQZX     193(DI), R15
 	MOVB        R15, 32(R14)
-	MOVBQZX     130(DI), R15
+	MOVBQZX     194(DI), R15
 	MOVB        R15, 64(R14)
-	MOVBQZX     131(DI), R15
+	MOVBQZX     195(DI), R15
 	MOVB        R15, 96(R14)
-	MOVBQZX     132(DI), R15
+	MOVBQZX     196(DI), R15
 	MOVB        R15, 128(R14)
-	MOVBQZX     133(DI), R15
+	MOVBQZX     197(DI), R15
 	MOVB        R15, 160(R14)
-	MOVBQZX     134(DI), R15
+	MOVBQZX     198(DI), R15
 	MOVB        R15, 192(R14)
-	MOVBQZX     135(DI), R15
+	MOVBQZX     199(DI), R15
 	MOVB        R15, 224(R14)
 	ADDQ        $+1, R13
 	CMPQ        R13, $+2
@@ -870,20 +879,20 @@ channel4:
 	JLT         block3
 
 block3_end:
-	MOVQ 1056(DI), CX
+	MOVQ 1152(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1056(DI)
-	MOVQ 1056(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 1152(DI)
+	MOVQ 1152(DI), CX
+	MOVQ 544(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 352(DI), CX
+	MOVQ 416(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 288(DI), DX
+	MOVQ CX, 416(DI)
+	MOVQ 416(DI), CX
+	MOVQ 352(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

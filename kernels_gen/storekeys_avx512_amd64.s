@@ -2,55 +2,57 @@
 
 #include "textflag.h"
 
-// storekeys_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storekeys_avx512: channel: lanes(16)
 TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 768(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVQ         24(DI), CX
 	MOVQ         CX, 384(DI)
 	MOVQ         16(DI), CX
 	MOVQ         CX, 448(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         96(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         64(DI), CX
+	MOVQ         8(DI), CX
 	MOVQ         CX, 512(DI)
-	MOVQ         $+0, CX
+	MOVQ         96(DI), CX
+	MOVQ         CX, 832(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         64(DI), CX
 	MOVQ         CX, 576(DI)
-	MOVQ         512(DI), CX
+	MOVQ         $+0, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         576(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), CX
-	MOVQ    256(DI), DX
+	MOVQ    640(DI), CX
+	MOVQ    320(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    192(DI), DX
+	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    320(DI), DX
+	MOVQ    DX, 960(DI)
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 896(DI)
-	MOVQ    576(DI), CX
+	MOVQ    CX, 1024(DI)
+	MOVQ    640(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
+	MOVQ    512(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -58,33 +60,34 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+2048, CX, CX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 960(DI)
+	MOVQ    CX, 1088(DI)
 	MOVQ    $+0, CX
-	MOVQ    768(DI), DX
+	MOVQ    896(DI), DX
 	CMPQ    DX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), DX
+	MOVQ   704(DI), DX
 	ADDQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   832(DI), SI
+	MOVQ   768(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   1024(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	IMULQ  BX, R8
-	MOVQ   704(DI), R9
+	MOVQ   832(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+2048, R8, R8
-	MOVQ   960(DI), R9
+	MOVQ   1088(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -112,38 +115,38 @@ channel4:
 	VBLENDMPS Z3, Z4, K1, Z4
 	IMUL3Q    $+1024, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VCVTPS2PH $0x00, Z4, 128(DI)
-	MOVWQZX   128(DI), R15
+	VCVTPS2PH $0x00, Z4, 192(DI)
+	MOVWQZX   192(DI), R15
 	MOVW      R15, (R14)
-	MOVWQZX   130(DI), R15
+	MOVWQZX   194(DI), R15
 	MOVW      R15, 64(R14)
-	MOVWQZX   132(DI), R15
+	MOVWQZX   196(DI), R15
 	MOVW      R15, 128(R14)
-	MOVWQZX   134(DI), R15
+	MOVWQZX   198(DI), R15
 	MOVW      R15, 192(R14)
-	MOVWQZX   136(DI), R15
+	MOVWQZX   200(DI), R15
 	MOVW      R15, 256(R14)
-	MOVWQZX   138(DI), R15
+	MOVWQZX   202(DI), R15
 	MOVW      R15, 320(R14)
-	MOVWQZX   140(DI), R15
+	MOVWQZX   204(DI), R15
 	MOVW      R15, 384(R14)
-	MOVWQZX   142(DI), R15
+	MOVWQZX   206(DI), R15
 	MOVW      R15, 448(R14)
-	MOVWQZX   144(DI), R15
+	MOVWQZX   208(DI), R15
 	MOVW      R15, 512(R14)
-	MOVWQZX   146(DI), R15
+	MOVWQZX   210(DI), R15
 	MOVW      R15, 576(R14)
-	MOVWQZX   148(DI), R15
+	MOVWQZX   212(DI), R15
 	MOVW      R15, 640(R14)
-	MOVWQZX   150(DI), R15
+	MOVWQZX   214(DI), R15
 	MOVW      R15, 704(R14)
-	MOVWQZX   152(DI), R15
+	MOVWQZX   216(DI), R15
 	MOVW      R15, 768(R14)
-	MOVWQZX   154(DI), R15
+	MOVWQZX   218(DI), R15
 	MOVW      R15, 832(R14)
-	MOVWQZX   156(DI), R15
+	MOVWQZX   220(DI), R15
 	MOVW      R15, 896(R14)
-	MOVWQZX   158(DI), R15
+	MOVWQZX   222(DI), R15
 	MOVW      R15, 960(R14)
 	ADDQ      $+1, R13
 	CMPQ      R13, $+2
@@ -154,16 +157,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, CX
-	MOVQ 768(DI), DX
+	MOVQ 896(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), CX
+	MOVQ 640(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 512(DI), DX
+	MOVQ CX, 640(DI)
+	MOVQ 640(DI), CX
+	MOVQ 576(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -171,25 +174,27 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storekeys_q8_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storekeys_q8_0_avx512: channel: lanes(16); lane: lanes(16)
 TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 768(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x4afde040, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         24(DI), CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z4
 	VPXORD       X5, X5, X5
@@ -197,12 +202,12 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z6
 	MOVL         $0x3c010204, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         24(DI), CX
-	MOVQ         CX, 512(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 576(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 832(DI)
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z8
 	MOVL         $0x4f000000, AX
@@ -213,30 +218,30 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z11
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z12
-	MOVQ         96(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         512(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), CX
-	MOVQ    256(DI), DX
+	MOVQ    640(DI), CX
+	MOVQ    320(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    192(DI), DX
+	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    320(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 896(DI)
-	MOVQ    576(DI), CX
-	IMUL3Q  $+4, CX, CX
+	MOVQ    DX, 960(DI)
 	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1024(DI)
+	MOVQ    640(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    448(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -244,41 +249,42 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 960(DI)
-	MOVQ    512(DI), SI
+	MOVQ    SI, 1088(DI)
+	MOVQ    576(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1024(DI)
+	MOVQ    CX, 1152(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 1088(DI)
-	MOVQ    768(DI), CX
+	MOVQ    CX, 1216(DI)
+	MOVQ    896(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), CX
-	MOVQ   1088(DI), DX
+	MOVQ   704(DI), CX
+	MOVQ   1216(DI), DX
 	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+128, CX, CX
-	MOVQ   832(DI), DX
+	MOVQ   768(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   960(DI), DX
 	ADDQ   CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   1024(DI), SI
 	LEAQ   (SI)(CX*1), CX
-	MOVQ   1088(DI), SI
+	MOVQ   1216(DI), SI
 	IMULQ  BX, SI
-	MOVQ   704(DI), R8
+	MOVQ   832(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1088, SI, SI
-	MOVQ   960(DI), R8
+	MOVQ   1088(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1024(DI), R9
+	MOVQ   1152(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -335,38 +341,38 @@ block3:
 	VMULPS     Z7, Z13, Z14
 	IMUL3Q     $+1088, R9, R12
 	LEAQ       (R8)(R12*1), R13
-	VCVTPS2PH  $0x00, Z14, 128(DI)
-	MOVWQZX    128(DI), R14
+	VCVTPS2PH  $0x00, Z14, 192(DI)
+	MOVWQZX    192(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    130(DI), R14
+	MOVWQZX    194(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    132(DI), R14
+	MOVWQZX    196(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    134(DI), R14
+	MOVWQZX    198(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    136(DI), R14
+	MOVWQZX    200(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    138(DI), R14
+	MOVWQZX    202(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    140(DI), R14
+	MOVWQZX    204(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    142(DI), R14
+	MOVWQZX    206(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    144(DI), R14
+	MOVWQZX    208(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    146(DI), R14
+	MOVWQZX    210(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    148(DI), R14
+	MOVWQZX    212(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    150(DI), R14
+	MOVWQZX    214(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    152(DI), R14
+	MOVWQZX    216(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    154(DI), R14
+	MOVWQZX    218(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    156(DI), R14
+	MOVWQZX    220(DI), R14
 	MOVW       R14, 1024(R13)
-	MOVWQZX    158(DI), R14
+	MOVWQZX    222(DI), R14
 	MOVW       R14, 1024(R13)
 	VDIVPS     Z13, Z8, Z13
 	LEAQ       (SI)(R12*1), R12
@@ -395,38 +401,38 @@ channel4:
 	VBLENDMPS Z1, Z15, K1, Z14
 	IMUL3Q    $+512, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VPMOVDB   Z14, 128(DI)
-	MOVBQZX   128(DI), R15
+	VPMOVDB   Z14, 192(DI)
+	MOVBQZX   192(DI), R15
 	MOVB      R15, (R14)
-	MOVBQZX   129(DI), R15
+	MOVBQZX   193(DI), R15
 	MOVB      R15, 32(R14)
-	MOVBQZX   130(DI), R15
+	MOVBQZX   194(DI), R15
 	MOVB      R15, 64(R14)
-	MOVBQZX   131(DI), R15
+	MOVBQZX   195(DI), R15
 	MOVB      R15, 96(R14)
-	MOVBQZX   132(DI), R15
+	MOVBQZX   196(DI), R15
 	MOVB      R15, 128(R14)
-	MOVBQZX   133(DI), R15
+	MOVBQZX   197(DI), R15
 	MOVB      R15, 160(R14)
-	MOVBQZX   134(DI), R15
+	MOVBQZX   198(DI), R15
 	MOVB      R15, 192(R14)
-	MOVBQZX   135(DI), R15
+	MOVBQZX   199(DI), R15
 	MOVB      R15, 224(R14)
-	MOVBQZX   136(DI), R15
+	MOVBQZX   200(DI), R15
 	MOVB      R15, 256(R14)
-	MOVBQZX   137(DI), R15
+	MOVBQZX   201(DI), R15
 	MOVB      R15, 288(R14)
-	MOVBQZX   138(DI), R15
+	MOVBQZX   202(DI), R15
 	MOVB      R15, 320(R14)
-	MOVBQZX   139(DI), R15
+	MOVBQZX   203(DI), R15
 	MOVB      R15, 352(R14)
-	MOVBQZX   140(DI), R15
+	MOVBQZX   204(DI), R15
 	MOVB      R15, 384(R14)
-	MOVBQZX   141(DI), R15
+	MOVBQZX   205(DI), R15
 	MOVB      R15, 416(R14)
-	MOVBQZX   142(DI), R15
+	MOVBQZX   206(DI), R15
 	MOVB      R15, 448(R14)
-	MOVBQZX   143(DI), R15
+	MOVBQZX   207(DI), R15
 	MOVB      R15, 480(R14)
 	ADDQ      $+1, R13
 	CMPQ      R13, $+2
@@ -436,20 +442,20 @@ channel4:
 	JLT       block3
 
 block3_end:
-	MOVQ 1088(DI), CX
+	MOVQ 1216(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1088(DI)
-	MOVQ 1088(DI), CX
-	MOVQ 768(DI), DX
+	MOVQ CX, 1216(DI)
+	MOVQ 1216(DI), CX
+	MOVQ 896(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), CX
+	MOVQ 640(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 640(DI)
+	MOVQ 640(DI), CX
+	MOVQ 512(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -457,25 +463,27 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storekeys_q4_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storekeys_q4_0_avx512: channel: lanes(16); lane: lanes(16)
 TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 768(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x48ffe000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         24(DI), CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z4
 	VPXORD       X5, X5, X5
@@ -485,12 +493,12 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z7
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z8
-	MOVQ         24(DI), CX
-	MOVQ         CX, 512(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 576(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 832(DI)
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z9
 	MOVL         $0x41000000, AX
@@ -505,30 +513,30 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z14
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z15
-	MOVQ         96(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         512(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), CX
-	MOVQ    256(DI), DX
+	MOVQ    640(DI), CX
+	MOVQ    320(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    192(DI), DX
+	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    320(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 896(DI)
-	MOVQ    576(DI), CX
-	IMUL3Q  $+4, CX, CX
+	MOVQ    DX, 960(DI)
 	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1024(DI)
+	MOVQ    640(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    448(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -536,32 +544,33 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+576, CX, CX
 	ADDQ    CX, SI
-	MOVQ    512(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVQ    $+0, DX
-	MOVQ    768(DI), R8
+	MOVQ    896(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	ADDQ   DX, R8
-	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
-	MOVQ   832(DI), R9
+	MOVQ   768(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   960(DI), R9
 	ADDQ   R8, R9
-	MOVQ   896(DI), R10
+	MOVQ   1024(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   DX, R10
 	IMULQ  BX, R10
-	MOVQ   704(DI), R11
+	MOVQ   832(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+576, R10, R10
 	LEAQ   (SI)(R10*1), R11
@@ -650,38 +659,38 @@ block3:
 	VMULPS      Z8, Z18, Z18
 	IMUL3Q      $+576, R12, R13
 	LEAQ        (R11)(R13*1), R14
-	VCVTPS2PH   $0x00, Z18, 128(DI)
-	MOVWQZX     128(DI), R15
+	VCVTPS2PH   $0x00, Z18, 192(DI)
+	MOVWQZX     192(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     130(DI), R15
+	MOVWQZX     194(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     132(DI), R15
+	MOVWQZX     196(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     134(DI), R15
+	MOVWQZX     198(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     136(DI), R15
+	MOVWQZX     200(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     138(DI), R15
+	MOVWQZX     202(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     140(DI), R15
+	MOVWQZX     204(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     142(DI), R15
+	MOVWQZX     206(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     144(DI), R15
+	MOVWQZX     208(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     146(DI), R15
+	MOVWQZX     210(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     148(DI), R15
+	MOVWQZX     212(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     150(DI), R15
+	MOVWQZX     214(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     152(DI), R15
+	MOVWQZX     216(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     154(DI), R15
+	MOVWQZX     218(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     156(DI), R15
+	MOVWQZX     220(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     158(DI), R15
+	MOVWQZX     222(DI), R15
 	MOVW        R15, 512(R14)
 	VDIVPS      Z18, Z9, Z18
 	VFMADD213PS Z10, Z18, Z16
@@ -707,38 +716,38 @@ block3:
 	VPSLLD      $0x04, Z17, Z17
 	VPORD       Z17, Z16, Z16
 	LEAQ        (R10)(R13*1), R13
-	VPMOVDB     Z16, 128(DI)
-	MOVBQZX     128(DI), R14
+	VPMOVDB     Z16, 192(DI)
+	MOVBQZX     192(DI), R14
 	MOVB        R14, (R13)
-	MOVBQZX     129(DI), R14
+	MOVBQZX     193(DI), R14
 	MOVB        R14, 32(R13)
-	MOVBQZX     130(DI), R14
+	MOVBQZX     194(DI), R14
 	MOVB        R14, 64(R13)
-	MOVBQZX     131(DI), R14
+	MOVBQZX     195(DI), R14
 	MOVB        R14, 96(R13)
-	MOVBQZX     132(DI), R14
+	MOVBQZX     196(DI), R14
 	MOVB        R14, 128(R13)
-	MOVBQZX     133(DI), R14
+	MOVBQZX     197(DI), R14
 	MOVB        R14, 160(R13)
-	MOVBQZX     134(DI), R14
+	MOVBQZX     198(DI), R14
 	MOVB        R14, 192(R13)
-	MOVBQZX     135(DI), R14
+	MOVBQZX     199(DI), R14
 	MOVB        R14, 224(R13)
-	MOVBQZX     136(DI), R14
+	MOVBQZX     200(DI), R14
 	MOVB        R14, 256(R13)
-	MOVBQZX     137(DI), R14
+	MOVBQZX     201(DI), R14
 	MOVB        R14, 288(R13)
-	MOVBQZX     138(DI), R14
+	MOVBQZX     202(DI), R14
 	MOVB        R14, 320(R13)
-	MOVBQZX     139(DI), R14
+	MOVBQZX     203(DI), R14
 	MOVB        R14, 352(R13)
-	MOVBQZX     140(DI), R14
+	MOVBQZX     204(DI), R14
 	MOVB        R14, 384(R13)
-	MOVBQZX     141(DI), R14
+	MOVBQZX     205(DI), R14
 	MOVB        R14, 416(R13)
-	MOVBQZX     142(DI), R14
+	MOVBQZX     206(DI), R14
 	MOVB        R14, 448(R13)
-	MOVBQZX     143(DI), R14
+	MOVBQZX     207(DI), R14
 	MOVB        R14, 480(R13)
 	ADDQ        $+1, R12
 	CMPQ        R12, BX
@@ -746,16 +755,16 @@ block3:
 
 block3_end:
 	ADDQ $+1, DX
-	MOVQ 768(DI), R8
+	MOVQ 896(DI), R8
 	CMPQ DX, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), CX
+	MOVQ 640(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 640(DI)
+	MOVQ 640(DI), CX
+	MOVQ 512(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

@@ -2,16 +2,18 @@
 
 #include "textflag.h"
 
-// storevalues_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storevalues_avx2: channel: lanes(8)
 TEXT ·storevalues_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 448(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -20,36 +22,36 @@ TEXT ·storevalues_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	VPXOR        X2, X2, X2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         96(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         CX, 320(DI)
+	MOVQ         96(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         DX, 480(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 352(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         352(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), DX
-	MOVQ    192(DI), SI
+	MOVQ    384(DI), DX
+	MOVQ    256(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    160(DI), SI
+	MOVQ    224(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    320(DI), SI
+	MOVQ    384(DI), SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    256(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVLQSX (SI), SI
 	MOVQ    SI, R8
 	SHRQ    $0x05, R8
 	IMUL3Q  $+2048, R8, R8
-	MOVQ    224(DI), R9
+	MOVQ    288(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	MOVQ    SI, R9
 	SHRQ    $0x05, R9
@@ -58,15 +60,16 @@ token1:
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
-	MOVQ    384(DI), R9
+	MOVQ    480(DI), R9
 	CMPQ    R9, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	ADDQ   R8, R9
-	IMULQ  BX, R9
-	IMUL3Q $+128, R9, R9
+	MOVQ   448(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R10
 	IMULQ  BX, R10
@@ -105,16 +108,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, R8
-	MOVQ 384(DI), R9
+	MOVQ 480(DI), R9
 	CMPQ R8, R9
 	JLT  head2
 
 head2_end:
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 352(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -122,16 +125,18 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storevalues_q8_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storevalues_q8_0_avx2: channel: lanes(8); lane: lanes(8)
 TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 448(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -142,28 +147,28 @@ TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 448(DI)
+	VMOVUPS      Y3, 544(DI)
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 576(DI)
 	MOVL         $0x3c010204, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 384(DI)
+	VMOVUPS      Y3, 480(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         96(DI), CX
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 416(DI)
+	VMOVUPS      Y3, 512(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 608(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
@@ -173,33 +178,33 @@ TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         96(DI), DX
-	MOVQ         DX, 544(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 640(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 352(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         352(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), DX
-	MOVQ    192(DI), SI
+	MOVQ    384(DI), DX
+	MOVQ    256(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    160(DI), SI
+	MOVQ    224(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 576(DI)
-	MOVQ    320(DI), DX
+	MOVQ    DX, 672(DI)
+	MOVQ    384(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+1152, SI, SI
-	MOVQ    224(DI), R8
+	MOVQ    288(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    DX, R8
 	SHRQ    $0x05, R8
@@ -207,26 +212,27 @@ token1:
 	ADDQ    R8, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 608(DI)
+	MOVQ    R8, 704(DI)
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    544(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	ADDQ   SI, R8
-	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   448(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   672(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+1152, R9, R9
-	MOVQ   608(DI), R10
+	MOVQ   704(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -256,10 +262,10 @@ block3:
 	VPAND      Y0, Y7, Y7
 	VPAND      Y0, Y8, Y8
 	VPAND      Y0, Y9, Y9
-	VMAXPS     448(DI), Y6, Y6
-	VMAXPS     448(DI), Y7, Y7
-	VMAXPS     448(DI), Y8, Y8
-	VMAXPS     448(DI), Y9, Y9
+	VMAXPS     544(DI), Y6, Y6
+	VMAXPS     544(DI), Y7, Y7
+	VMAXPS     544(DI), Y8, Y8
+	VMAXPS     544(DI), Y9, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -267,26 +273,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y2, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    480(DI), Y14
+	VMOVUPS    576(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y2, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    480(DI), Y10
+	VMOVUPS    576(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y2, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    480(DI), Y10
+	VMOVUPS    576(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    480(DI), Y9
+	VMOVUPS    576(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -300,13 +306,13 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y2, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMULPS     384(DI), Y6, Y7
+	VMULPS     480(DI), Y6, Y7
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+1152, R13, R13
 	LEAQ       (R10)(R13*1), R14
 	VMOVSS     X7, 1024(R14)
-	VMOVUPS    416(DI), Y7
+	VMOVUPS    512(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
@@ -320,7 +326,7 @@ channel4:
 	VBLENDVPS Y9, Y2, Y7, Y7
 	VMULPS    Y6, Y7, Y7
 	VPAND     Y0, Y7, Y8
-	VMOVUPS   512(DI), Y9
+	VMOVUPS   608(DI), Y9
 	VCMPPS    $0x11, Y9, Y8, Y10
 	VBLENDVPS Y10, Y7, Y2, Y8
 	VCVTPS2DQ Y8, Y8
@@ -345,16 +351,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 544(DI), R8
+	MOVQ 640(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 352(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -362,16 +368,18 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storevalues_q4_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+// storevalues_q4_0_avx2: channel: lanes(8); lane: lanes(8)
 TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 416(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 448(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -382,40 +390,40 @@ TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 576(DI)
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 608(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 448(DI)
+	VMOVUPS      Y3, 544(DI)
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 384(DI)
+	VMOVUPS      Y3, 480(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         96(DI), CX
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 416(DI)
+	VMOVUPS      Y3, 512(DI)
 	MOVL         $0x41000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 640(DI)
 	MOVL         $0x41700000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 672(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 736(DI)
+	VMOVUPS      Y3, 832(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
@@ -425,33 +433,33 @@ TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         96(DI), DX
-	MOVQ         DX, 800(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 896(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 352(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         352(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), DX
-	MOVQ    192(DI), SI
+	MOVQ    384(DI), DX
+	MOVQ    256(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    160(DI), SI
+	MOVQ    224(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 832(DI)
-	MOVQ    320(DI), DX
+	MOVQ    DX, 928(DI)
+	MOVQ    384(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    256(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+640, SI, SI
-	MOVQ    224(DI), R8
+	MOVQ    288(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    DX, R8
 	SHRQ    $0x05, R8
@@ -459,26 +467,27 @@ token1:
 	ADDQ    R8, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 864(DI)
+	MOVQ    R8, 960(DI)
 	IMUL3Q  $+16, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    800(DI), R8
+	MOVQ    896(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	ADDQ   SI, R8
-	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
-	MOVQ   832(DI), R9
+	MOVQ   448(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   928(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+640, R9, R9
-	MOVQ   864(DI), R10
+	MOVQ   960(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -498,24 +507,24 @@ block3:
 	VPAND      Y0, Y9, Y13
 	VPCMPGTD   Y1, Y10, Y14
 	VBLENDVPS  Y14, Y2, Y6, Y6
-	VMOVUPS    Y6, 672(DI)
+	VMOVUPS    Y6, 768(DI)
 	VPCMPGTD   Y1, Y11, Y6
 	VBLENDVPS  Y6, Y2, Y7, Y7
-	VMOVUPS    Y7, 608(DI)
+	VMOVUPS    Y7, 704(DI)
 	VPCMPGTD   Y1, Y12, Y6
 	VBLENDVPS  Y6, Y2, Y8, Y7
-	VMOVUPS    Y7, 640(DI)
+	VMOVUPS    Y7, 736(DI)
 	VPCMPGTD   Y1, Y13, Y6
 	VBLENDVPS  Y6, Y2, Y9, Y7
-	VMOVUPS    Y7, 704(DI)
-	VMOVUPS    672(DI), Y6
-	VMAXPS     480(DI), Y6, Y6
-	VMOVUPS    608(DI), Y7
-	VMAXPS     480(DI), Y7, Y7
-	VMOVUPS    640(DI), Y8
-	VMAXPS     480(DI), Y8, Y8
-	VMOVUPS    704(DI), Y9
-	VMAXPS     480(DI), Y9, Y9
+	VMOVUPS    Y7, 800(DI)
+	VMOVUPS    768(DI), Y6
+	VMAXPS     576(DI), Y6, Y6
+	VMOVUPS    704(DI), Y7
+	VMAXPS     576(DI), Y7, Y7
+	VMOVUPS    736(DI), Y8
+	VMAXPS     576(DI), Y8, Y8
+	VMOVUPS    800(DI), Y9
+	VMAXPS     576(DI), Y9, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -523,26 +532,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y2, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    512(DI), Y14
+	VMOVUPS    608(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y2, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    512(DI), Y10
+	VMOVUPS    608(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y2, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    512(DI), Y10
+	VMOVUPS    608(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    512(DI), Y9
+	VMOVUPS    608(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -556,19 +565,19 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y2, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMOVUPS    Y6, 768(DI)
-	VMOVUPS    448(DI), Y6
-	VMULPS     672(DI), Y6, Y6
-	VMOVUPS    448(DI), Y7
-	VMULPS     608(DI), Y7, Y7
-	VMOVUPS    448(DI), Y8
-	VMULPS     640(DI), Y8, Y8
-	VMOVUPS    448(DI), Y9
-	VMULPS     704(DI), Y9, Y9
-	VMAXPS     480(DI), Y6, Y6
-	VMAXPS     480(DI), Y7, Y7
-	VMAXPS     480(DI), Y8, Y8
-	VMAXPS     480(DI), Y9, Y9
+	VMOVUPS    Y6, 864(DI)
+	VMOVUPS    544(DI), Y6
+	VMULPS     768(DI), Y6, Y6
+	VMOVUPS    544(DI), Y7
+	VMULPS     704(DI), Y7, Y7
+	VMOVUPS    544(DI), Y8
+	VMULPS     736(DI), Y8, Y8
+	VMOVUPS    544(DI), Y9
+	VMULPS     800(DI), Y9, Y9
+	VMAXPS     576(DI), Y6, Y6
+	VMAXPS     576(DI), Y7, Y7
+	VMAXPS     576(DI), Y8, Y8
+	VMAXPS     576(DI), Y9, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -576,26 +585,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y2, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    512(DI), Y14
+	VMOVUPS    608(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y2, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    512(DI), Y10
+	VMOVUPS    608(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y2, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    512(DI), Y10
+	VMOVUPS    608(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    512(DI), Y9
+	VMOVUPS    608(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -609,18 +618,18 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y2, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMOVUPS    448(DI), Y7
-	VMULPS     768(DI), Y7, Y7
-	VMOVUPS    768(DI), Y8
+	VMOVUPS    544(DI), Y7
+	VMULPS     864(DI), Y7, Y7
+	VMOVUPS    864(DI), Y8
 	VCMPPS     $0x11, Y6, Y8, Y9
 	VBLENDVPS  Y9, Y6, Y7, Y6
-	VMULPS     384(DI), Y6, Y6
+	VMULPS     480(DI), Y6, Y6
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+640, R13, R13
 	LEAQ       (R10)(R13*1), R14
 	VMOVSS     X6, 512(R14)
-	VMOVUPS    416(DI), Y7
+	VMOVUPS    512(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
@@ -632,10 +641,10 @@ channel4:
 	VPAND       Y0, Y7, Y8
 	VPCMPGTD    Y1, Y8, Y9
 	VBLENDVPS   Y9, Y2, Y7, Y7
-	VFMADD213PS 544(DI), Y6, Y7
-	VMINPS      576(DI), Y7, Y7
+	VFMADD213PS 640(DI), Y6, Y7
+	VMINPS      672(DI), Y7, Y7
 	VPAND       Y0, Y7, Y8
-	VMOVUPS     736(DI), Y9
+	VMOVUPS     832(DI), Y9
 	VCMPPS      $0x11, Y9, Y8, Y10
 	VBLENDVPS   Y10, Y7, Y2, Y8
 	VCVTPS2DQ   Y8, Y8
@@ -647,10 +656,10 @@ channel4:
 	VPAND       Y0, Y8, Y9
 	VPCMPGTD    Y1, Y9, Y10
 	VBLENDVPS   Y10, Y2, Y8, Y8
-	VFMADD213PS 544(DI), Y6, Y8
-	VMINPS      576(DI), Y8, Y8
+	VFMADD213PS 640(DI), Y6, Y8
+	VMINPS      672(DI), Y8, Y8
 	VPAND       Y0, Y8, Y9
-	VMOVUPS     736(DI), Y10
+	VMOVUPS     832(DI), Y10
 	VCMPPS      $0x11, Y10, Y9, Y11
 	VBLENDVPS   Y11, Y8, Y2, Y9
 	VCVTPS2DQ   Y9, Y9
@@ -677,16 +686,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 800(DI), R8
+	MOVQ 896(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 352(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

@@ -2,52 +2,54 @@
 
 #include "textflag.h"
 
-// storevalues_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storevalues_avx512: channel: lanes(16)
 TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 704(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z1
 	VPXORD       X2, X2, X2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
-	MOVQ         96(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         DX, 768(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         512(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), DX
-	MOVQ    256(DI), SI
+	MOVQ    576(DI), DX
+	MOVQ    320(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    512(DI), SI
+	MOVQ    576(DI), SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVLQSX (SI), SI
 	MOVQ    SI, R8
 	SHRQ    $0x05, R8
 	IMUL3Q  $+2048, R8, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	MOVQ    SI, R9
 	SHRQ    $0x05, R9
@@ -56,15 +58,16 @@ token1:
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
-	MOVQ    640(DI), R9
+	MOVQ    768(DI), R9
 	CMPQ    R9, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	ADDQ   R8, R9
-	IMULQ  BX, R9
-	IMUL3Q $+128, R9, R9
+	MOVQ   704(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R10
 	IMULQ  BX, R10
@@ -103,16 +106,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, R8
-	MOVQ 640(DI), R9
+	MOVQ 768(DI), R9
 	CMPQ R8, R9
 	JLT  head2
 
 head2_end:
-	MOVQ 512(DI), DX
+	MOVQ 576(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
+	MOVQ 512(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -120,16 +123,18 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storevalues_q8_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storevalues_q8_0_avx512: channel: lanes(16); lane: lanes(16)
 TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 704(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x4afde040, AX
@@ -142,10 +147,10 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3c010204, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z6
 	MOVL         $0x4f000000, AX
@@ -156,33 +161,33 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z9
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z10
-	MOVQ         96(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 768(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         512(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), DX
-	MOVQ    256(DI), SI
+	MOVQ    576(DI), DX
+	MOVQ    320(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 704(DI)
-	MOVQ    512(DI), DX
+	MOVQ    DX, 832(DI)
+	MOVQ    576(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    384(DI), SI
+	MOVQ    448(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+1152, SI, SI
-	MOVQ    320(DI), R8
+	MOVQ    384(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    DX, R8
 	SHRQ    $0x05, R8
@@ -190,26 +195,27 @@ token1:
 	ADDQ    R8, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 768(DI)
+	MOVQ    R8, 896(DI)
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    768(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	ADDQ   SI, R8
-	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
 	MOVQ   704(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   832(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+1152, R9, R9
-	MOVQ   768(DI), R10
+	MOVQ   896(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -293,16 +299,16 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 640(DI), R8
+	MOVQ 768(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 512(DI), DX
+	MOVQ 576(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
+	MOVQ 512(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -310,16 +316,18 @@ token1_end:
 	VZEROUPPER
 	RET
 
-// storevalues_q4_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+// storevalues_q4_0_avx512: channel: lanes(16); lane: lanes(16)
 TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         72(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 704(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x48ffe000, AX
@@ -334,10 +342,10 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z6
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z7
 	MOVL         $0x41000000, AX
@@ -352,32 +360,32 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z12
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z13
-	MOVQ         96(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 768(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         512(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), DX
-	MOVQ    256(DI), SI
+	MOVQ    576(DI), DX
+	MOVQ    320(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    192(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    512(DI), SI
+	MOVQ    576(DI), SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVLQSX (SI), SI
 	MOVQ    SI, R8
 	SHRQ    $0x05, R8
 	IMUL3Q  $+640, R8, R8
-	MOVQ    320(DI), R9
+	MOVQ    384(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	MOVQ    SI, R9
 	SHRQ    $0x05, R9
@@ -388,15 +396,16 @@ token1:
 	IMUL3Q  $+16, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
-	MOVQ    640(DI), R10
+	MOVQ    768(DI), R10
 	CMPQ    R10, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), R10
+	MOVQ   640(DI), R10
 	ADDQ   R8, R10
-	IMULQ  BX, R10
-	IMUL3Q $+128, R10, R10
+	MOVQ   704(DI), R11
+	IMULQ  R11, R10
+	IMUL3Q $+4, R10, R10
 	LEAQ   (DX)(R10*1), R10
 	MOVQ   R8, R11
 	IMULQ  BX, R11
@@ -513,16 +522,16 @@ block3:
 
 block3_end:
 	ADDQ $+1, R8
-	MOVQ 640(DI), R10
+	MOVQ 768(DI), R10
 	CMPQ R8, R10
 	JLT  head2
 
 head2_end:
-	MOVQ 512(DI), DX
+	MOVQ 576(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
+	MOVQ 512(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

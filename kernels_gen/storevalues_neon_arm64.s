@@ -2,15 +2,18 @@
 
 #include "textflag.h"
 
-// storevalues_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// storevalues_neon: channel: lanes(4)
 TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c43 // mul x3, x2, x1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -19,39 +22,39 @@ TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9403005 // ldr x5, [x0, #96]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9403004 // ldr x4, [x0, #96]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124e8 // lsr x8, x7, x1
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405809 // ldr x9, [x0, #176]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124e9 // lsr x9, x7, x1
@@ -67,19 +70,20 @@ token1:
 	BLT head2_end
 
 head2:
-	WORD $0x8b080049 // add x9, x2, x8
+	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x9b037d29 // mul x9, x9, x3
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x9b037d0a // mul x10, x8, x3
+	WORD $0x9b027d0a // mul x10, x8, x2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
@@ -111,7 +115,7 @@ channel4:
 	WORD $0xeb0101df // cmp x14, x1
 	BLT channel4
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb03017f // cmp x11, x3
+	WORD $0xeb02017f // cmp x11, x2
 	BLT block3
 
 block3_end:
@@ -120,27 +124,30 @@ block3_end:
 	BLT head2
 
 head2_end:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token1
 
 token1_end:
 	RET
 
-// storevalues_q8_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// storevalues_q8_0_neon: channel: lanes(4); lane: lanes(4)
 TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007802 // str x2, [x0, #240]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf900a003 // str x3, [x0, #320]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -158,10 +165,10 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a78021 // movk x1, #15361, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006003 // str x3, [x0, #192]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c26 // dup v6.4s, w1
@@ -177,36 +184,36 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2a // dup v10.4s, w1
-	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf900a804 // str x4, [x0, #336]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a6 // lsr x6, x5, x1
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a7 // lsr x7, x5, x1
@@ -220,16 +227,17 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x9b027d08 // mul x8, x8, x2
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x9b027cc9 // mul x9, x6, x2
@@ -445,32 +453,35 @@ channel4:
 
 block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
 
 token1_end:
 	RET
 
-// storevalues_q4_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+// storevalues_q4_0_neon: channel: lanes(4); lane: lanes(4)
 TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf900b802 // str x2, [x0, #368]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -487,20 +498,20 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3d805405 // str q5, [x0, #336]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3d804c05 // str q5, [x0, #304]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9006003 // str x3, [x0, #192]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82001 // movk x1, #16640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
@@ -519,36 +530,36 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2a // dup v10.4s, w1
-	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf900e804 // str x4, [x0, #464]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a6 // lsr x6, x5, x1
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a7 // lsr x7, x5, x1
@@ -562,16 +573,17 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xf940e808 // ldr x8, [x0, #464]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x9b027d08 // mul x8, x8, x2
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xf940e009 // ldr x9, [x0, #448]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x9b027cc9 // mul x9, x6, x2
@@ -608,23 +620,23 @@ block3:
 	WORD $0x4ea1367b // cmgt v27.4s, v19.4s, v1.4s
 	WORD $0x6e6b1c5b // bsl v27.16b, v2.16b, v11.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x3d80440b // str q11, [x0, #272]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x4ea1368b // cmgt v11.4s, v20.4s, v1.4s
 	WORD $0x6e6c1c4b // bsl v11.16b, v2.16b, v12.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x3d805c0c // str q12, [x0, #368]
 	WORD $0x4ea136ab // cmgt v11.4s, v21.4s, v1.4s
 	WORD $0x6e6d1c4b // bsl v11.16b, v2.16b, v13.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d804c0c // str q12, [x0, #304]
+	WORD $0x3d80600c // str q12, [x0, #384]
 	WORD $0x4ea136cb // cmgt v11.4s, v22.4s, v1.4s
 	WORD $0x6e6e1c4b // bsl v11.16b, v2.16b, v14.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80500c // str q12, [x0, #320]
+	WORD $0x3d80640c // str q12, [x0, #400]
 	WORD $0x4ea136eb // cmgt v11.4s, v23.4s, v1.4s
 	WORD $0x6e6f1c4b // bsl v11.16b, v2.16b, v15.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80540c // str q12, [x0, #336]
+	WORD $0x3d80680c // str q12, [x0, #416]
 	WORD $0x4ea1370b // cmgt v11.4s, v24.4s, v1.4s
 	WORD $0x6e701c4b // bsl v11.16b, v2.16b, v16.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
@@ -634,23 +646,23 @@ block3:
 	WORD $0x4ea1374b // cmgt v11.4s, v26.4s, v1.4s
 	WORD $0x6e721c4b // bsl v11.16b, v2.16b, v18.16b
 	WORD $0x4eab1d6e // orr v14.16b, v11.16b, v11.16b
-	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x6ea3e56f // fcmgt v15.4s, v11.4s, v3.4s
 	WORD $0x6e631d6f // bsl v15.16b, v11.16b, v3.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x6ea3e5f0 // fcmgt v16.4s, v15.4s, v3.4s
 	WORD $0x6e631df0 // bsl v16.16b, v15.16b, v3.16b
 	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x6ea3e611 // fcmgt v17.4s, v16.4s, v3.4s
 	WORD $0x6e631e11 // bsl v17.16b, v16.16b, v3.16b
 	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
-	WORD $0x3dc05011 // ldr q17, [x0, #320]
+	WORD $0x3dc06411 // ldr q17, [x0, #400]
 	WORD $0x6ea3e632 // fcmgt v18.4s, v17.4s, v3.4s
 	WORD $0x6e631e32 // bsl v18.16b, v17.16b, v3.16b
 	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
 	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
 	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
 	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
@@ -742,26 +754,26 @@ block3:
 	WORD $0x4eab3450 // cmgt v16.4s, v2.4s, v11.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0440f // ldr q15, [x0, #272]
-	WORD $0x3dc04010 // ldr q16, [x0, #256]
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc05410 // ldr q16, [x0, #336]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x3dc04011 // ldr q17, [x0, #256]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc04012 // ldr q18, [x0, #256]
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc05012 // ldr q18, [x0, #320]
-	WORD $0x3dc04013 // ldr q19, [x0, #256]
-	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
 	WORD $0x3dc05413 // ldr q19, [x0, #336]
-	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
+	WORD $0x3dc05414 // ldr q20, [x0, #336]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x3dc05414 // ldr q20, [x0, #336]
 	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
-	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x3dc05414 // ldr q20, [x0, #336]
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x3dc05414 // ldr q20, [x0, #336]
 	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
 	WORD $0x6ea3e5f4 // fcmgt v20.4s, v15.4s, v3.4s
 	WORD $0x6e631df4 // bsl v20.16b, v15.16b, v3.16b
@@ -866,19 +878,19 @@ block3:
 	WORD $0x4eac344e // cmgt v14.4s, v2.4s, v12.4s
 	WORD $0x6e6c1dae // bsl v14.16b, v13.16b, v12.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0400d // ldr q13, [x0, #256]
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
 	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
 	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
-	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	WORD $0x9b037d6d // mul x13, x11, x3
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xbd0201cb // str s11, [x14, #512]
-	WORD $0x3dc03c0c // ldr q12, [x0, #240]
+	WORD $0x3dc0500c // ldr q12, [x0, #320]
 	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
 	WORD $0x8b0d012d // add x13, x9, x13
 	WORD $0xd280000e // movz x14, #0
@@ -947,16 +959,16 @@ channel4:
 
 block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xf940e808 // ldr x8, [x0, #464]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
 

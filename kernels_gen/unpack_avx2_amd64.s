@@ -550,10 +550,10 @@ row1_end:
 TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -565,12 +565,12 @@ TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -578,10 +578,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+6272, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -701,7 +701,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -713,10 +713,10 @@ row1_end:
 TEXT ·unpack_q3_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -725,12 +725,12 @@ TEXT ·unpack_q3_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -738,10 +738,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -909,7 +909,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -921,10 +921,10 @@ row1_end:
 TEXT ·unpack_q4_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -933,12 +933,12 @@ TEXT ·unpack_q4_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -946,10 +946,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5248, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1121,7 +1121,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1133,10 +1133,10 @@ row1_end:
 TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1148,12 +1148,12 @@ TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1161,10 +1161,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5248, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1458,7 +1458,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1470,10 +1470,10 @@ row1_end:
 TEXT ·unpack_q6_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1482,12 +1482,12 @@ TEXT ·unpack_q6_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1495,10 +1495,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+3360, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1657,7 +1657,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1792,10 +1792,10 @@ row1_end:
 TEXT ·unpack_iq4_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1806,12 +1806,12 @@ TEXT ·unpack_iq4_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1819,10 +1819,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2007,7 +2007,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2158,10 +2158,10 @@ row1_end:
 TEXT ·unpack_iq3_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2172,12 +2172,12 @@ TEXT ·unpack_iq3_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2185,10 +2185,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2373,7 +2373,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2385,13 +2385,13 @@ row1_end:
 TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2402,12 +2402,12 @@ TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X2, Y2, Y2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2415,10 +2415,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2605,7 +2605,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2617,13 +2617,13 @@ row1_end:
 TEXT ·unpack_iq2_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2637,12 +2637,12 @@ TEXT ·unpack_iq2_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X3, Y3, Y3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2650,10 +2650,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2839,7 +2839,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2851,13 +2851,13 @@ row1_end:
 TEXT ·unpack_iq2_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2871,12 +2871,12 @@ TEXT ·unpack_iq2_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X3, Y3, Y3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2884,10 +2884,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -3073,7 +3073,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -3085,13 +3085,13 @@ row1_end:
 TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -3105,12 +3105,12 @@ TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X3, Y3, Y3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         224(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 224(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         224(DI), DX
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -3118,10 +3118,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, SI
-	MOVQ   160(DI), R8
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -3442,7 +3442,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 224(DI), DX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

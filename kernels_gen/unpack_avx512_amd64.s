@@ -364,10 +364,10 @@ row1_end:
 TEXT ·unpack_q2_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0000000f, AX
@@ -376,12 +376,12 @@ TEXT ·unpack_q2_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -389,10 +389,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+6272, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -469,7 +469,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -481,22 +481,22 @@ row1_end:
 TEXT ·unpack_q3_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -504,10 +504,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -599,7 +599,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -611,22 +611,22 @@ row1_end:
 TEXT ·unpack_q4_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -634,10 +634,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5248, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -744,7 +744,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -756,10 +756,10 @@ row1_end:
 TEXT ·unpack_q5_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0f0f0f0f, AX
@@ -768,12 +768,12 @@ TEXT ·unpack_q5_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -781,10 +781,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5248, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -941,7 +941,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -953,22 +953,22 @@ row1_end:
 TEXT ·unpack_q6_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -976,10 +976,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+3360, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1074,7 +1074,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1174,10 +1174,10 @@ row1_end:
 TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1187,12 +1187,12 @@ TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1200,10 +1200,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1316,7 +1316,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1425,10 +1425,10 @@ row1_end:
 TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x09170b150d130f11, AX
@@ -1438,12 +1438,12 @@ TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1451,10 +1451,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1567,7 +1567,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1579,12 +1579,12 @@ row1_end:
 TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e800000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         $0x245c2c54344c3c44, AX
@@ -1594,12 +1594,12 @@ TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1607,10 +1607,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1724,7 +1724,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1736,12 +1736,12 @@ row1_end:
 TEXT ·unpack_iq2_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -1753,12 +1753,12 @@ TEXT ·unpack_iq2_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1766,10 +1766,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1871,7 +1871,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1883,12 +1883,12 @@ row1_end:
 TEXT ·unpack_iq2_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -1900,12 +1900,12 @@ TEXT ·unpack_iq2_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1913,10 +1913,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1824, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2018,7 +2018,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2030,12 +2030,12 @@ row1_end:
 TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 192(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -2047,12 +2047,12 @@ TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         $+0, CX
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2060,10 +2060,10 @@ row1:
 	MOVQ   CX, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2223,7 +2223,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -970,7 +970,7 @@ row1_end:
 TEXT ·unpack_q2_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
@@ -994,7 +994,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2831001 // movz x1, #6272
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -1260,7 +1260,7 @@ row1_end:
 TEXT ·unpack_q3_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xd2806061 // movz x1, #771
@@ -1282,7 +1282,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -1635,7 +1635,7 @@ row1_end:
 TEXT ·unpack_q4_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
@@ -1657,7 +1657,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2829001 // movz x1, #5248
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -2020,7 +2020,7 @@ row1_end:
 TEXT ·unpack_q5_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
@@ -2045,7 +2045,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2829001 // movz x1, #5248
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -2690,7 +2690,7 @@ row1_end:
 TEXT ·unpack_q6_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
@@ -2712,7 +2712,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -3277,7 +3277,7 @@ row1_end:
 TEXT ·unpack_iq4_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
@@ -3306,7 +3306,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -3959,7 +3959,7 @@ row1_end:
 TEXT ·unpack_iq3_s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
@@ -3988,7 +3988,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -4390,7 +4390,7 @@ row1_end:
 TEXT ·unpack_iq3_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
@@ -4422,7 +4422,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -4828,7 +4828,7 @@ row1_end:
 TEXT ·unpack_iq2_s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
@@ -4860,7 +4860,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -5249,7 +5249,7 @@ row1_end:
 TEXT ·unpack_iq2_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
@@ -5281,7 +5281,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -5670,7 +5670,7 @@ row1_end:
 TEXT ·unpack_iq2_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
@@ -5702,7 +5702,7 @@ row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
 	WORD $0xd280d401 // movz x1, #1696
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1

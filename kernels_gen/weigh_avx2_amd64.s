@@ -2,48 +2,48 @@
 
 #include "textflag.h"
 
-// weigh_avx2_32x1p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); prefetch values +2048
+// weigh_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 160(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 192(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 224(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 320(DI)
+	MOVQ CX, 384(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 224(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 352(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
-	MOVQ 256(DI), DX
+	MOVQ 64(DI), DX
+	MOVQ DX, 416(DI)
+	MOVQ 80(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 352(DI)
+	MOVQ 320(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -123,16 +123,16 @@ past3_end:
 	VMOVUPS Y2, 64(R9)
 	VMOVUPS Y3, 96(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -140,52 +140,52 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_32x2p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 160(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 192(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 224(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 320(DI)
+	MOVQ CX, 384(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
+	MOVQ DX, 416(DI)
+	MOVQ 416(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 352(DI)
+	MOVQ DX, 416(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 256(DI)
+	MOVQ DX, 320(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 288(DI)
-	MOVQ 256(DI), DX
+	MOVQ DX, 352(DI)
+	MOVQ 320(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -293,16 +293,16 @@ past3_end:
 	VMOVUPS Y6, 2176(R9)
 	VMOVUPS Y7, 2208(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -310,65 +310,65 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x3p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 160(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 192(DI)
 	MOVQ   (DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 384(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 224(DI)
+	MOVQ   DX, 288(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+2, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 352(DI)
-	MOVQ   352(DI), SI
+	MOVQ   SI, 416(DI)
+	MOVQ   416(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 352(DI)
-	MOVQ   352(DI), DX
+	MOVQ   SI, 416(DI)
+	MOVQ   416(DI), DX
 	SHRQ   $0x21, DX
-	MOVQ   DX, 352(DI)
+	MOVQ   DX, 416(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 352(DI)
+	MOVQ   320(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
 	IMUL3Q $-2, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	IMUL3Q $+32, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -460,16 +460,16 @@ past3_end:
 	VMOVUPS Y4, 4224(R9)
 	VMOVUPS Y5, 4256(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -477,61 +477,61 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x4p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 160(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 192(DI)
 	MOVQ   (DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 384(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 224(DI)
+	MOVQ   DX, 288(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+3, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   352(DI), DX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 352(DI)
+	MOVQ   DX, 416(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 352(DI)
+	MOVQ   320(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
 	IMUL3Q $-2, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	IMUL3Q $+32, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -639,16 +639,16 @@ past3_end:
 	VMOVUPS Y6, 6336(R9)
 	VMOVUPS Y7, 6368(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -656,65 +656,65 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x6: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(6)
+// weigh_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
 TEXT ·weigh_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 160(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 192(DI)
 	MOVQ   (DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 384(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 224(DI)
+	MOVQ   DX, 288(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+5, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 352(DI)
-	MOVQ   352(DI), SI
+	MOVQ   SI, 416(DI)
+	MOVQ   416(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 352(DI)
-	MOVQ   352(DI), DX
+	MOVQ   SI, 416(DI)
+	MOVQ   416(DI), DX
 	SHRQ   $0x22, DX
-	MOVQ   DX, 352(DI)
+	MOVQ   DX, 416(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 352(DI)
+	MOVQ   320(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
 	IMUL3Q $-2, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	IMUL3Q $+32, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+6528, R8, R9
-	MOVQ   320(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -850,16 +850,16 @@ past3_end:
 	VMOVUPS Y10, 10560(R9)
 	VMOVUPS Y11, 10592(R9)
 	ADDQ    $+1, R8
-	MOVQ    352(DI), R9
+	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -867,49 +867,49 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_32x1p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); prefetch values +2048
+// weigh_q8_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 160(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 192(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 224(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 320(DI)
+	MOVQ CX, 384(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 224(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 352(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 256(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
-	MOVQ 256(DI), DX
+	MOVQ 64(DI), DX
+	MOVQ DX, 416(DI)
+	MOVQ 80(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 352(DI)
+	MOVQ 320(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1019,23 +1019,23 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, SI, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
 	VMOVUPS Y2, 64(R8)
 	VMOVUPS Y3, 96(R8)
 	ADDQ    $+1, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1043,53 +1043,53 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_32x2p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q8_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q8_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 160(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 192(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 224(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 320(DI)
+	MOVQ CX, 384(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 224(DI)
+	MOVQ DX, 288(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
+	MOVQ DX, 416(DI)
+	MOVQ 416(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 352(DI)
+	MOVQ DX, 416(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 256(DI)
+	MOVQ DX, 320(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 288(DI)
-	MOVQ 256(DI), DX
+	MOVQ DX, 352(DI)
+	MOVQ 320(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1223,7 +1223,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, SI, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -1234,16 +1234,16 @@ past3_end:
 	VMOVUPS Y6, 2176(R8)
 	VMOVUPS Y7, 2208(R8)
 	ADDQ    $+1, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1251,71 +1251,71 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x3p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q8_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 160(DI)
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 384(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+2, CX
 	MOVQ   $+2863311531, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   352(DI), DX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   352(DI), CX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), CX
 	SHRQ   $0x21, CX
-	MOVQ   CX, 352(DI)
+	MOVQ   CX, 416(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 224(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
-	MOVQ   224(DI), CX
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	SHRQ   $0x01, CX
 	IMUL3Q $-2, CX, CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 416(DI)
 	MOVQ   352(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 480(DI)
+	MOVQ   416(DI), SI
 	CMPQ   SI, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   416(DI), SI
+	MOVQ   480(DI), SI
 	IMUL3Q $+3264, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1329,7 +1329,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    448(DI), R10
+	MOVQ    512(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+1152, R9, R9
@@ -1420,9 +1420,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	IMUL3Q  $+6336, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
@@ -1430,20 +1430,20 @@ past3_end:
 	VMOVUPS Y3, 2144(SI)
 	VMOVUPS Y4, 4224(SI)
 	VMOVUPS Y5, 4256(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 416(DI)
-	MOVQ    416(DI), SI
-	MOVQ    352(DI), R8
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 224(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -1451,67 +1451,67 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x4p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q8_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 160(DI)
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 384(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+3, CX
-	MOVQ   CX, 352(DI)
-	MOVQ   352(DI), CX
+	MOVQ   CX, 416(DI)
+	MOVQ   416(DI), CX
 	SHRQ   $0x02, CX
-	MOVQ   CX, 352(DI)
+	MOVQ   CX, 416(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 224(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
-	MOVQ   224(DI), CX
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	SHRQ   $0x01, CX
 	IMUL3Q $-2, CX, CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 416(DI)
 	MOVQ   352(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 480(DI)
+	MOVQ   416(DI), SI
 	CMPQ   SI, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   416(DI), SI
+	MOVQ   480(DI), SI
 	IMUL3Q $+4352, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1527,7 +1527,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    448(DI), R10
+	MOVQ    512(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+1152, R9, R9
@@ -1630,9 +1630,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	IMUL3Q  $+8448, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
@@ -1642,20 +1642,20 @@ past3_end:
 	VMOVUPS Y5, 4256(SI)
 	VMOVUPS Y6, 6336(SI)
 	VMOVUPS Y7, 6368(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 416(DI)
-	MOVQ    416(DI), SI
-	MOVQ    352(DI), R8
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 224(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -1663,71 +1663,71 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x6: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(6)
+// weigh_q8_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
 TEXT ·weigh_q8_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 160(DI)
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 384(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 192(DI)
+	MOVQ   CX, 256(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+5, CX
 	MOVQ   $+2863311531, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   352(DI), DX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   352(DI), CX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), CX
 	SHRQ   $0x22, CX
-	MOVQ   CX, 352(DI)
+	MOVQ   CX, 416(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 224(DI)
-	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
-	MOVQ   224(DI), CX
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   288(DI), CX
+	MOVQ   352(DI), CX
 	SHRQ   $0x01, CX
 	IMUL3Q $-2, CX, CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
+	MOVQ   352(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   256(DI), SI
+	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   192(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 416(DI)
 	MOVQ   352(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 480(DI)
+	MOVQ   416(DI), SI
 	CMPQ   SI, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   416(DI), SI
+	MOVQ   480(DI), SI
 	IMUL3Q $+6528, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1747,7 +1747,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    448(DI), R10
+	MOVQ    512(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+1152, R9, R9
@@ -1871,9 +1871,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	IMUL3Q  $+12672, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    448(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
@@ -1887,20 +1887,20 @@ past3_end:
 	VMOVUPS Y9, 8480(SI)
 	VMOVUPS Y10, 10560(SI)
 	VMOVUPS Y11, 10592(SI)
-	MOVQ    416(DI), SI
+	MOVQ    480(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 416(DI)
-	MOVQ    416(DI), SI
-	MOVQ    352(DI), R8
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 288(DI), CX
-	MOVQ 224(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -1908,7 +1908,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_32x1p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); prefetch values +2048
+// weigh_q4_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXOR        X0, X0, X0
@@ -1925,11 +1925,11 @@ TEXT ·weigh_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X3, Y3
 	VFMADD213PS  Y3, Y2, Y0
 	VFMADD213PS  Y3, Y2, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 192(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -1940,40 +1940,40 @@ TEXT ·weigh_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 224(DI)
-	MOVQ         64(DI), DX
-	MOVQ         DX, 352(DI)
-	MOVQ         80(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         80(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2106,23 +2106,23 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, SI, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
 	VMOVUPS Y7, 64(R8)
 	VMOVUPS Y8, 96(R8)
 	ADDQ    $+1, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2130,33 +2130,33 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_32x2p2: channel: tile(4) lanes(8); depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q4_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q4_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXOR        X0, X0, X0
 	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      Y0, 416(DI)
+	VMOVUPS      Y0, 480(DI)
 	MOVL         $0x00000001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      Y0, 448(DI)
+	VMOVUPS      Y0, 512(DI)
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      416(DI), Y2
+	VMOVUPS      480(DI), Y2
 	VFMADD213PS  Y1, Y0, Y2
-	VMOVUPS      Y2, 416(DI)
-	VFMADD231PS  448(DI), Y0, Y1
-	VMOVUPS      Y1, 448(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 192(DI)
+	VMOVUPS      Y2, 480(DI)
+	VFMADD231PS  512(DI), Y0, Y1
+	VMOVUPS      Y1, 512(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2167,44 +2167,44 @@ TEXT ·weigh_q4_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+1, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         352(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         416(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   288(DI), DX
-	MOVQ   192(DI), SI
+	MOVQ   352(DI), DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   160(DI), SI
+	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
+	MOVQ   352(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   224(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
-	MOVQ   352(DI), R8
+	MOVQ   416(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
@@ -2245,10 +2245,10 @@ offset4:
 	VCVTDQ2PS    Y14, Y14
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y13, Y13
-	VFMADD132PS  416(DI), Y2, Y12
-	VFMADD132PS  416(DI), Y2, Y14
-	VFMADD132PS  448(DI), Y2, Y11
-	VFMADD132PS  448(DI), Y2, Y13
+	VFMADD132PS  480(DI), Y2, Y12
+	VFMADD132PS  480(DI), Y2, Y14
+	VFMADD132PS  512(DI), Y2, Y11
+	VFMADD132PS  512(DI), Y2, Y13
 	VPBROADCASTD 512(R14), Y15
 	VMULPS       Y15, Y12, Y12
 	VMULPS       Y15, Y14, Y14
@@ -2275,10 +2275,10 @@ offset4:
 	VCVTDQ2PS    Y14, Y14
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y13, Y13
-	VFMADD132PS  416(DI), Y2, Y12
-	VFMADD132PS  416(DI), Y2, Y14
-	VFMADD132PS  448(DI), Y2, Y11
-	VFMADD132PS  448(DI), Y2, Y13
+	VFMADD132PS  480(DI), Y2, Y12
+	VFMADD132PS  480(DI), Y2, Y14
+	VFMADD132PS  512(DI), Y2, Y11
+	VFMADD132PS  512(DI), Y2, Y13
 	VPBROADCASTD 516(R14), Y15
 	VMULPS       Y15, Y12, Y12
 	VMULPS       Y15, Y14, Y14
@@ -2304,10 +2304,10 @@ offset4:
 	VCVTDQ2PS    Y14, Y14
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y13, Y13
-	VFMADD132PS  416(DI), Y2, Y12
-	VFMADD132PS  416(DI), Y2, Y14
-	VFMADD132PS  448(DI), Y2, Y11
-	VFMADD132PS  448(DI), Y2, Y13
+	VFMADD132PS  480(DI), Y2, Y12
+	VFMADD132PS  480(DI), Y2, Y14
+	VFMADD132PS  512(DI), Y2, Y11
+	VFMADD132PS  512(DI), Y2, Y13
 	VPBROADCASTD 520(R14), Y15
 	VMULPS       Y15, Y12, Y12
 	VMULPS       Y15, Y14, Y14
@@ -2333,10 +2333,10 @@ offset4:
 	VCVTDQ2PS    Y14, Y14
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y13, Y13
-	VFMADD132PS  416(DI), Y2, Y12
-	VFMADD132PS  416(DI), Y2, Y14
-	VFMADD132PS  448(DI), Y2, Y11
-	VFMADD132PS  448(DI), Y2, Y13
+	VFMADD132PS  480(DI), Y2, Y12
+	VFMADD132PS  480(DI), Y2, Y14
+	VFMADD132PS  512(DI), Y2, Y11
+	VFMADD132PS  512(DI), Y2, Y13
 	VPBROADCASTD 524(R14), Y15
 	VMULPS       Y15, Y12, Y12
 	VMULPS       Y15, Y14, Y14
@@ -2361,7 +2361,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, SI, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y3, (R8)
 	VMOVUPS Y4, 32(R8)
@@ -2372,16 +2372,16 @@ past3_end:
 	VMOVUPS Y9, 2176(R8)
 	VMOVUPS Y10, 2208(R8)
 	ADDQ    $+1, SI
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2389,7 +2389,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x3p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q4_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
@@ -2398,72 +2398,72 @@ TEXT ·weigh_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 192(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+2, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 352(DI)
-	MOVQ         352(DI), SI
+	MOVQ         SI, 416(DI)
+	MOVQ         416(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 352(DI)
-	MOVQ         352(DI), DX
+	MOVQ         SI, 416(DI)
+	MOVQ         416(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         288(DI), DX
+	MOVQ         352(DI), DX
 	SHRQ         $0x01, DX
 	IMUL3Q       $-2, DX, DX
-	MOVQ         288(DI), SI
+	MOVQ         352(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         288(DI), SI
+	MOVQ         352(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         192(DI), R8
+	MOVQ         256(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
-	MOVQ         160(DI), R8
+	MOVQ         224(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VMOVD        DX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         288(DI), DX
+	MOVQ         352(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         224(DI), R8
+	MOVQ         288(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
-	MOVQ         352(DI), R8
+	MOVQ         416(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+3264, DX, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2582,7 +2582,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, DX, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
@@ -2591,16 +2591,16 @@ past3_end:
 	VMOVUPS Y9, 4224(R8)
 	VMOVUPS Y10, 4256(R8)
 	ADDQ    $+1, DX
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2608,7 +2608,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x4p2: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q4_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
@@ -2617,68 +2617,68 @@ TEXT ·weigh_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 192(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+3, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         352(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         416(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         256(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         288(DI), DX
+	MOVQ         352(DI), DX
 	SHRQ         $0x01, DX
 	IMUL3Q       $-2, DX, DX
-	MOVQ         288(DI), SI
+	MOVQ         352(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         288(DI), SI
+	MOVQ         352(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         192(DI), R8
+	MOVQ         256(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
-	MOVQ         160(DI), R8
+	MOVQ         224(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VMOVD        DX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         288(DI), DX
+	MOVQ         352(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         224(DI), R8
+	MOVQ         288(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
-	MOVQ         352(DI), R8
+	MOVQ         416(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+4352, DX, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2811,7 +2811,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+8448, DX, R8
-	MOVQ    384(DI), R9
+	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
@@ -2822,16 +2822,16 @@ past3_end:
 	VMOVUPS Y11, 6336(R8)
 	VMOVUPS Y12, 6368(R8)
 	ADDQ    $+1, DX
-	MOVQ    352(DI), R8
+	MOVQ    416(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 288(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 288(DI), DX
-	MOVQ 256(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2839,88 +2839,88 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x6: channel: tile(2) lanes(8); depth: unroll(4); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(4); query: tile(6)
+// weigh_q4_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
 TEXT ·weigh_q4_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 192(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 384(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 224(DI)
+	VMOVUPS      Y0, 448(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 416(DI)
+	VMOVUPS      Y0, 480(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+5, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         512(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), DX
+	MOVQ         SI, 512(DI)
+	MOVQ         512(DI), DX
 	SHRQ         $0x22, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 512(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 352(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         352(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	SHRQ         $0x01, DX
 	IMUL3Q       $-2, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         384(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	VMOVD        DX, X0
 	VPBROADCASTD X0, Y0
 	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      Y0, 512(DI)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      384(DI), Y1
-	VFMADD132PS  192(DI), Y1, Y0
-	VMOVUPS      Y0, 512(DI)
-	MOVQ         320(DI), SI
+	VMOVUPS      Y0, 576(DI)
+	VMOVUPS      576(DI), Y0
+	VMOVUPS      448(DI), Y1
+	VFMADD132PS  256(DI), Y1, Y0
+	VMOVUPS      Y0, 576(DI)
+	MOVQ         384(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         224(DI), R8
+	MOVQ         288(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
-	MOVQ         160(DI), R8
+	MOVQ         224(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VMOVD        DX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         320(DI), DX
+	MOVQ         384(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), R8
+	MOVQ         320(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 544(DI)
 	MOVQ         $+0, DX
-	MOVQ         448(DI), R8
+	MOVQ         512(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+6528, DX, R8
-	MOVQ   352(DI), R9
+	MOVQ   416(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
@@ -2957,10 +2957,10 @@ offset4:
 	VPAND        Y0, Y14, Y14
 	VCVTDQ2PS    Y13, Y13
 	VCVTDQ2PS    Y14, Y14
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y13
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y14
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y13
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y14
 	IMUL3Q       $+16, R12, R14
 	LEAQ         (R10)(R14*1), R15
 	VPBROADCASTD 512(R15), Y15
@@ -2991,10 +2991,10 @@ offset4:
 	VPAND        Y0, Y14, Y14
 	VCVTDQ2PS    Y13, Y13
 	VCVTDQ2PS    Y14, Y14
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y13
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y14
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y13
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y14
 	VPBROADCASTD 516(R15), Y15
 	VMULPS       Y15, Y13, Y13
 	VMULPS       Y15, Y14, Y14
@@ -3022,10 +3022,10 @@ offset4:
 	VPAND        Y0, Y14, Y14
 	VCVTDQ2PS    Y13, Y13
 	VCVTDQ2PS    Y14, Y14
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y13
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y14
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y13
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y14
 	VPBROADCASTD 520(R15), Y15
 	VMULPS       Y15, Y13, Y13
 	VMULPS       Y15, Y14, Y14
@@ -3053,10 +3053,10 @@ offset4:
 	VPAND        Y0, Y14, Y14
 	VCVTDQ2PS    Y13, Y13
 	VCVTDQ2PS    Y14, Y14
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y13
-	VMOVUPS      416(DI), Y15
-	VFMADD132PS  512(DI), Y15, Y14
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y13
+	VMOVUPS      480(DI), Y15
+	VFMADD132PS  576(DI), Y15, Y14
 	VPBROADCASTD 524(R15), Y15
 	VMULPS       Y15, Y13, Y13
 	VMULPS       Y15, Y14, Y14
@@ -3087,7 +3087,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+12672, DX, R8
-	MOVQ    480(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y1, (R8)
 	VMOVUPS Y2, 32(R8)
@@ -3102,16 +3102,16 @@ past3_end:
 	VMOVUPS Y11, 10560(R8)
 	VMOVUPS Y12, 10592(R8)
 	ADDQ    $+1, DX
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 320(DI), DX
+	MOVQ 384(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 352(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 

@@ -2,48 +2,48 @@
 
 #include "textflag.h"
 
-// weigh_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch values +2048
+// weigh_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 576(DI)
-	MOVQ 80(DI), DX
 	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
+	MOVQ 64(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 80(DI), DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -103,16 +103,16 @@ past3_end:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -120,52 +120,52 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -241,16 +241,16 @@ past3_end:
 	VMOVUPS Z2, 2112(R9)
 	VMOVUPS Z3, 2176(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -258,56 +258,56 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
-	MOVQ  8(DI), BX
-	MOVQ  BX, 192(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 256(DI)
 	MOVQ  (DI), BX
+	MOVQ  BX, 256(DI)
+	MOVQ  88(DI), BX
+	MOVQ  BX, 320(DI)
+	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 512(DI)
+	MOVQ  CX, 576(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+2, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), SI
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), DX
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), DX
 	SHRQ  $0x21, DX
-	MOVQ  DX, 576(DI)
+	MOVQ  DX, 640(DI)
 	MOVQ  80(DI), DX
-	MOVQ  DX, 384(DI)
-	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
-	MOVQ  384(DI), DX
+	MOVQ  $+0, DX
+	MOVQ  DX, 512(DI)
+	MOVQ  448(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -399,16 +399,16 @@ past3_end:
 	VMOVUPS Z4, 4224(R9)
 	VMOVUPS Z5, 4288(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -416,52 +416,52 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+3, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x02, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -569,16 +569,16 @@ past3_end:
 	VMOVUPS Z6, 6336(R9)
 	VMOVUPS Z7, 6400(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -586,52 +586,52 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+// weigh_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
 TEXT ·weigh_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+7, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x03, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   576(DI), R9
+	MOVQ   640(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -803,16 +803,16 @@ past3_end:
 	VMOVUPS Z14, 14784(R9)
 	VMOVUPS Z15, 14848(R9)
 	ADDQ    $+1, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -820,51 +820,51 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// weigh_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
 TEXT ·weigh_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
-	MOVQ  8(DI), BX
-	MOVQ  BX, 192(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 256(DI)
 	MOVQ  (DI), BX
+	MOVQ  BX, 256(DI)
+	MOVQ  88(DI), BX
+	MOVQ  BX, 320(DI)
+	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 512(DI)
+	MOVQ  CX, 576(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
 	IMULQ DX, SI
 	SHRQ  $0x23, SI
 	MOVQ  80(DI), DX
-	MOVQ  DX, 384(DI)
-	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
-	MOVQ  384(DI), DX
+	MOVQ  $+0, DX
+	MOVQ  DX, 512(DI)
+	MOVQ  448(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), R8
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), R8
 	IMULQ  R8, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
-	MOVQ   448(DI), R8
+	MOVQ   512(DI), R8
 	IMUL3Q $+128, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 576(DI)
+	MOVQ   R8, 640(DI)
 	MOVQ   $+0, R8
 	CMPQ   SI, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   576(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1070,7 +1070,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+25344, R8, R9
-	MOVQ    576(DI), R10
+	MOVQ    640(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
@@ -1101,11 +1101,11 @@ past3_end:
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), R8
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), R8
 	CMPQ DX, R8
 	JLT  channel1
 
@@ -1113,49 +1113,49 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch values +2048
+// weigh_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 576(DI)
-	MOVQ 80(DI), DX
 	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
+	MOVQ 64(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 80(DI), DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1231,21 +1231,21 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1253,53 +1253,53 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1389,23 +1389,23 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 2112(R8)
 	VMOVUPS Z3, 2176(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1413,57 +1413,57 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
-	MOVQ  8(DI), BX
-	MOVQ  BX, 192(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 256(DI)
 	MOVQ  (DI), BX
+	MOVQ  BX, 256(DI)
+	MOVQ  88(DI), BX
+	MOVQ  BX, 320(DI)
+	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 512(DI)
+	MOVQ  CX, 576(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+2, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), SI
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), DX
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), DX
 	SHRQ  $0x21, DX
-	MOVQ  DX, 576(DI)
+	MOVQ  DX, 640(DI)
 	MOVQ  80(DI), DX
-	MOVQ  DX, 384(DI)
-	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
-	MOVQ  384(DI), DX
+	MOVQ  $+0, DX
+	MOVQ  DX, 512(DI)
+	MOVQ  448(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1567,7 +1567,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -1576,16 +1576,16 @@ past3_end:
 	VMOVUPS Z4, 4224(R8)
 	VMOVUPS Z5, 4288(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1593,53 +1593,53 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+3, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x02, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1757,7 +1757,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+8448, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -1768,16 +1768,16 @@ past3_end:
 	VMOVUPS Z6, 6336(R8)
 	VMOVUPS Z7, 6400(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1785,53 +1785,53 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+// weigh_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
 TEXT ·weigh_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ 8(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
 	MOVQ (DI), BX
+	MOVQ BX, 256(DI)
+	MOVQ 88(DI), BX
+	MOVQ BX, 320(DI)
+	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 512(DI)
+	MOVQ CX, 576(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 384(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+7, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 640(DI)
+	MOVQ 640(DI), DX
 	SHRQ $0x03, DX
-	MOVQ DX, 576(DI)
+	MOVQ DX, 640(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
-	MOVQ 384(DI), DX
+	MOVQ $+0, DX
+	MOVQ DX, 512(DI)
+	MOVQ 448(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -2005,7 +2005,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+16896, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -2024,16 +2024,16 @@ past3_end:
 	VMOVUPS Z14, 14784(R8)
 	VMOVUPS Z15, 14848(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2041,57 +2041,57 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// weigh_q8_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
 TEXT ·weigh_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
-	MOVQ  8(DI), BX
-	MOVQ  BX, 192(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 256(DI)
 	MOVQ  (DI), BX
+	MOVQ  BX, 256(DI)
+	MOVQ  88(DI), BX
+	MOVQ  BX, 320(DI)
+	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 512(DI)
+	MOVQ  CX, 576(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 384(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), SI
+	MOVQ  SI, 704(DI)
+	MOVQ  704(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), DX
+	MOVQ  SI, 704(DI)
+	MOVQ  704(DI), DX
 	SHRQ  $0x23, DX
-	MOVQ  DX, 640(DI)
+	MOVQ  DX, 704(DI)
 	MOVQ  80(DI), DX
-	MOVQ  DX, 384(DI)
-	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
-	MOVQ  384(DI), DX
+	MOVQ  $+0, DX
+	MOVQ  DX, 512(DI)
+	MOVQ  448(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -2318,7 +2318,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+25344, SI, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -2345,16 +2345,16 @@ past3_end:
 	VMOVUPS Z22, 23232(R8)
 	VMOVUPS Z23, 23296(R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2362,7 +2362,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch values +2048
+// weigh_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -2376,11 +2376,11 @@ TEXT ·weigh_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -2388,40 +2388,40 @@ TEXT ·weigh_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         64(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         80(DI), DX
 	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         80(DI), DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -2508,21 +2508,21 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2530,7 +2530,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -2544,11 +2544,11 @@ TEXT ·weigh_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -2556,44 +2556,44 @@ TEXT ·weigh_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+1, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -2694,23 +2694,23 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
 	VMOVUPS Z7, 2112(R8)
 	VMOVUPS Z8, 2176(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2718,7 +2718,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -2732,11 +2732,11 @@ TEXT ·weigh_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -2744,48 +2744,48 @@ TEXT ·weigh_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+2, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -2900,7 +2900,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
@@ -2909,16 +2909,16 @@ past3_end:
 	VMOVUPS Z9, 4224(R8)
 	VMOVUPS Z10, 4288(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2926,7 +2926,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -2940,11 +2940,11 @@ TEXT ·weigh_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -2952,44 +2952,44 @@ TEXT ·weigh_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+3, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -3118,7 +3118,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+8448, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
@@ -3129,16 +3129,16 @@ past3_end:
 	VMOVUPS Z11, 6336(R8)
 	VMOVUPS Z12, 6400(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -3146,7 +3146,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+// weigh_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
 TEXT ·weigh_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -3160,11 +3160,11 @@ TEXT ·weigh_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -3172,44 +3172,44 @@ TEXT ·weigh_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+7, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   576(DI), R8
+	MOVQ   640(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -3394,7 +3394,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+16896, SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
@@ -3413,16 +3413,16 @@ past3_end:
 	VMOVUPS Z19, 14784(R8)
 	VMOVUPS Z20, 14848(R8)
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -3430,7 +3430,7 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+// weigh_q4_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
 TEXT ·weigh_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
@@ -3444,11 +3444,11 @@ TEXT ·weigh_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VFMADD213PS  Z3, Z2, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         8(DI), BX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x000000f0, AX
@@ -3456,48 +3456,48 @@ TEXT ·weigh_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+11, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
+	MOVQ         SI, 704(DI)
+	MOVQ         704(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), DX
+	MOVQ         SI, 704(DI)
+	MOVQ         704(DI), DX
 	SHRQ         $0x23, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 704(DI)
 	MOVQ         80(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   512(DI), DX
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+640, DX, DX
-	MOVQ   192(DI), SI
+	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   384(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   704(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -3736,7 +3736,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+25344, SI, R8
-	MOVQ    576(DI), R9
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 64(R8)
@@ -3763,16 +3763,16 @@ past3_end:
 	VMOVUPS Z27, 23232(R8)
 	VMOVUPS Z28, 23296(R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    704(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 

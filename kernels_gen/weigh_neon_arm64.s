@@ -2,40 +2,40 @@
 
 #include "textflag.h"
 
-// weigh_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch values +2048
+// weigh_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -211,54 +211,54 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -490,29 +490,29 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x910008a5 // add x5, x5, #2
 	WORD $0xd2955566 // movz x6, #43691
@@ -523,38 +523,38 @@ TEXT ·weigh_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -738,29 +738,29 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -768,38 +768,38 @@ TEXT ·weigh_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1015,29 +1015,29 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// weigh_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
 TEXT ·weigh_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x910014a5 // add x5, x5, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -1048,38 +1048,38 @@ TEXT ·weigh_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1363,52 +1363,52 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch values +2048
+// weigh_q8_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1418,7 +1418,7 @@ channel1:
 query2:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1689,55 +1689,55 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q8_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1747,7 +1747,7 @@ channel1:
 query2:
 	WORD $0xd2811001 // movz x1, #2176
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2074,30 +2074,30 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q8_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000884 // add x4, x4, #2
 	WORD $0xd2955565 // movz x5, #43691
@@ -2105,48 +2105,48 @@ TEXT ·weigh_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b047ca4 // mul x4, x5, x4
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -2154,7 +2154,7 @@ channel1:
 query2:
 	WORD $0xd2819801 // movz x1, #3264
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2368,7 +2368,7 @@ offset4:
 past3_end:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e0 // str q0, [x7, #0]
 	WORD $0x3d8004e1 // str q1, [x7, #16]
@@ -2383,81 +2383,81 @@ past3_end:
 	WORD $0x3d8428ea // str q10, [x7, #4256]
 	WORD $0x3d842ceb // str q11, [x7, #4272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q8_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -2465,7 +2465,7 @@ channel1:
 query2:
 	WORD $0xd2822001 // movz x1, #4352
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2707,7 +2707,7 @@ offset4:
 past3_end:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e0 // str q0, [x7, #0]
 	WORD $0x3d8004e1 // str q1, [x7, #16]
@@ -2726,35 +2726,35 @@ past3_end:
 	WORD $0x3d8638ee // str q14, [x7, #6368]
 	WORD $0x3d863cef // str q15, [x7, #6384]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// weigh_q8_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
 TEXT ·weigh_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91001484 // add x4, x4, #5
 	WORD $0xd2955565 // movz x5, #43691
@@ -2762,48 +2762,48 @@ TEXT ·weigh_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b047ca4 // mul x4, x5, x4
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -2811,7 +2811,7 @@ channel1:
 query2:
 	WORD $0xd2833001 // movz x1, #6528
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -3114,7 +3114,7 @@ offset4:
 past3_end:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e0 // str q0, [x7, #0]
 	WORD $0x3d8004e1 // str q1, [x7, #16]
@@ -3141,23 +3141,23 @@ past3_end:
 	WORD $0x3d8a58f6 // str q22, [x7, #10592]
 	WORD $0x3d8a5cf7 // str q23, [x7, #10608]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch values +2048
+// weigh_q4_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
 TEXT ·weigh_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -3174,11 +3174,11 @@ TEXT ·weigh_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
 	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2801e01 // movz x1, #240
@@ -3187,32 +3187,32 @@ TEXT ·weigh_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3222,7 +3222,7 @@ channel1:
 query2:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -3540,18 +3540,18 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+// weigh_q4_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
 TEXT ·weigh_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -3568,11 +3568,11 @@ TEXT ·weigh_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
 	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2801e01 // movz x1, #240
@@ -3581,35 +3581,35 @@ TEXT ·weigh_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3619,7 +3619,7 @@ channel1:
 query2:
 	WORD $0xd2811001 // movz x1, #2176
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -3993,18 +3993,18 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+// weigh_q4_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
 TEXT ·weigh_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
@@ -4013,19 +4013,19 @@ TEXT ·weigh_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000884 // add x4, x4, #2
 	WORD $0xd2955565 // movz x5, #43691
@@ -4036,43 +4036,43 @@ TEXT ·weigh_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x4e040ca3 // dup v3.4s, w5
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -4082,7 +4082,7 @@ channel1:
 query2:
 	WORD $0xd2819801 // movz x1, #3264
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -4360,18 +4360,18 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+// weigh_q4_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
 TEXT ·weigh_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
@@ -4380,19 +4380,19 @@ TEXT ·weigh_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -4400,43 +4400,43 @@ TEXT ·weigh_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x4e040ca3 // dup v3.4s, w5
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -4446,7 +4446,7 @@ channel1:
 query2:
 	WORD $0xd2822001 // movz x1, #4352
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -4756,41 +4756,41 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+// weigh_q4_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
 TEXT ·weigh_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf900a003 // str x3, [x0, #320]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91001484 // add x4, x4, #5
 	WORD $0xd2955565 // movz x5, #43691
@@ -4801,44 +4801,44 @@ TEXT ·weigh_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0x92800021 // movn x1, #1
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x4e040ca1 // dup v1.4s, w5
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0x4e040ca1 // dup v1.4s, w5
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -4848,7 +4848,7 @@ channel1:
 query2:
 	WORD $0xd2833001 // movz x1, #6528
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -5228,11 +5228,11 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 

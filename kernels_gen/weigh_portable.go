@@ -8,18 +8,18 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// weigh_portable_1x1: depth: unroll(4); offset: unroll(4)
+// weigh_portable_1x1: offset: unroll(4)
 func weigh_portable_1x1(args *abi.Args) {
-	tablePtr := args.Buffers[0]
-	valuesPtr := args.Buffers[1]
+	valuesPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
 	partialPtr := args.Buffers[3]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
 	v3 := int32(args.Params[3])
-	v5 := v2 * int32(32)
-	for v17 := int32(0); v17 < v5; v17++ { // channel
+	v6 := v2 * int32(32)
+	for v17 := int32(0); v17 < v6; v17++ { // channel
 		v18 := int32(uint32(v17) % uint32(int32(32)))
 		v19 := int32(uint32(v17) / uint32(int32(32)))
 		v20 := v19 * v3
@@ -70,18 +70,18 @@ func weigh_portable_1x1(args *abi.Args) {
 	}
 }
 
-// weigh_q8_0_portable_1x1: depth: unroll(4); offset: unroll(4)
+// weigh_q8_0_portable_1x1: offset: unroll(4)
 func weigh_q8_0_portable_1x1(args *abi.Args) {
-	tablePtr := args.Buffers[0]
-	valuesPtr := args.Buffers[1]
+	valuesPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
 	partialPtr := args.Buffers[3]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
 	v3 := int32(args.Params[3])
-	v5 := v2 * int32(32)
-	for v15 := int32(0); v15 < v5; v15++ { // channel
+	v6 := v2 * int32(32)
+	for v15 := int32(0); v15 < v6; v15++ { // channel
 		v16 := int32(uint32(v15) % uint32(int32(32)))
 		v17 := int32(uint32(v15) / uint32(int32(32)))
 		v18 := v17 * v3
@@ -145,18 +145,18 @@ func weigh_q8_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// weigh_q4_0_portable_1x1: depth: unroll(4); offset: unroll(4)
+// weigh_q4_0_portable_1x1: offset: unroll(4)
 func weigh_q4_0_portable_1x1(args *abi.Args) {
-	tablePtr := args.Buffers[0]
-	valuesPtr := args.Buffers[1]
+	valuesPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
 	partialPtr := args.Buffers[3]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
 	v3 := int32(args.Params[3])
-	v5 := v2 * int32(32)
-	for v22 := int32(0); v22 < v5; v22++ { // channel
+	v6 := v2 * int32(32)
+	for v22 := int32(0); v22 < v6; v22++ { // channel
 		v23 := int32(uint32(v22) / uint32(int32(16)))
 		v24 := int32(uint32(v23) % uint32(int32(2)))
 		v25 := int32(uint32(v22) % uint32(int32(16)))

@@ -26,7 +26,7 @@ func TestOverridesGiveTheSameBitsWhileTheCollectorRuns(t *testing.T) {
 	dir := t.TempDir()
 	formats := slices.DeleteFunc(quant.All(), func(f quant.Format) bool { return f.Name != "Q8_0" })
 	entries := slices.DeleteFunc(catalogue.Entries(formats), func(e catalogue.Entry) bool {
-		return e.ISA.Name != set || e.Kernel == "Peak"
+		return e.ISA.Name != set || e.Kernel.Name == "Peak"
 	})
 	for _, e := range entries {
 		src, err := e.Emit(nil)

@@ -67,7 +67,7 @@ func overrideMatMuls(t *testing.T) runtime.Options {
 		t.Skip("this CPU has no assembly kernels")
 	}
 	for _, e := range catalogue.Entries(slices.DeleteFunc(quant.All(), func(f quant.Format) bool { return f.Name != "Q8_0" })) {
-		if e.ISA.Name == o.ISA && e.Kernel == "MatMul" && e.Format == "Q8_0" {
+		if e.ISA.Name == o.ISA && e.Kernel.Name == "MatMul" && e.Kernel.Format == "Q8_0" {
 			src, err := e.Emit(nil)
 			must(t, err)
 			must(t, os.WriteFile(filepath.Join(o.Override, e.Name()+".s"), []byte("#include \"textflag.h\"\n\n"+src.Code), 0o666))

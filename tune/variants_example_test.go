@@ -19,7 +19,7 @@ func ExampleVariants() {
 	x, y := slices.Repeat([]float32{1, 2}, 32), slices.Repeat([]float32{10}, 64)
 	const rows, chunks, stride = 2, 1, kernels.Chunk
 
-	winner, err := tune.Variants(context.Background(), kernels.Add, variants, tune.Options{Budget: 100 * time.Millisecond},
+	winner, err := tune.Variants(context.Background(), kernels.Add.Describe, variants, tune.Options{Budget: 100 * time.Millisecond},
 		x, y, rows, chunks, stride, stride)
 	if err != nil {
 		log.Fatal(err)

@@ -122,12 +122,12 @@ func (d dumper) descriptions() error {
 	}
 	for _, e := range entries {
 		if name, _, _ := strings.Cut(e.Name(), "_gpu"); strings.Contains(e.Name(), d.match) {
-			describers[name] = e.Describe
+			describers[name] = e.Kernel.Describe
 		}
 	}
 	for _, e := range catalogue.Entries(d.formats) {
 		if strings.Contains(e.Name(), d.match) {
-			describers[e.Description()] = e.Describe
+			describers[e.Description()] = e.Kernel.Describe
 		}
 	}
 	for name, describe := range describers {

@@ -109,7 +109,7 @@ func gpuVariants(c *cli.Command) (device string, all []abi.Variant, err error) {
 		group.Go(func() {
 			for i := worker; i < len(entries); i += workers {
 				e := entries[i]
-				all[i] = abi.Variant{Name: e.Name(), Kernel: e.Kernel, Format: e.Format, ISA: string(found.Target.Language)}
+				all[i] = abi.Variant{Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(found.Target.Language)}
 				if k, err := hal.Emit(found.Target, e); err == nil {
 					all[i] = k.Variant
 				}

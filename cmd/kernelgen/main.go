@@ -1,4 +1,5 @@
-// Kernelgen writes the kernels_gen package: the source of every variant in the catalogue, and one registry of them.
+// Kernelgen writes the kernels_gen package: the source of every CPU variant, one registry of them, the kernels' typed
+// calls, and in the folder gpu the code of the GPUs' main variants.
 //
 // Usage:
 //
@@ -8,9 +9,10 @@ package main
 //go:generate go run . ../../kernels_gen
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"path/filepath"
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
@@ -34,29 +36,50 @@ func run(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := addShaders(files); err != nil {
+	files["calls.go"], err = catalogue.Calls("kernelsgen")
+	if err != nil {
 		return err
 	}
-	return emit.Write(dir, files)
+	if err := emit.Write(dir, files); err != nil {
+		return err
+	}
+	return writeShaders(filepath.Join(dir, "gpu"))
 }
 
-// addShaders lists the GPU's variants, so that a change to one shows in a diff. A device emits its own when it needs
-// them, so these are only the lane programs, with the hash of their code in each language.
-func addShaders(files map[string][]byte) error {
-	for _, e := range gpu.Entries() {
-		shader, err := e.Emit(gpu.Baseline(), nil)
-		if err != nil {
-			return err
+// mainFormats are those of most files that people run.
+var mainFormats = []string{"F16", "Q8_0", "Q4_0", "Q4_K", "Q6_K"}
+
+// writeShaders makes a change to a GPU's variant show in a diff: in its code if it is a default for the main formats, and
+// otherwise in its hash. Nothing loads these files, since a device emits its own variants for its own features.
+func writeShaders(dir string) error {
+	files := map[string][]byte{"hashes.txt": []byte(emit.Header)}
+	for _, language := range []gpu.Language{gpu.SPIRV, gpu.PTX, gpu.MSL} {
+		target, shown := gpu.Usual(language), map[string]bool{}
+		for _, name := range mainFormats {
+			format, _ := quant.Lookup(name)
+			for _, e := range target.Entries(format) {
+				shown[e.Name()] = e.Races == 0 || e.Default != 0
+			}
 		}
-		text := fmt.Appendf(nil, "%s// SPIR-V %s\n", emit.Header, shader.Hash)
-		for _, language := range []gpu.Language{gpu.PTX, gpu.MSL} {
-			other, err := e.Emit(gpu.Usual(language), nil)
+		for _, e := range target.Entries() {
+			shader, err := e.Emit(target, nil)
 			if err != nil {
 				return err
 			}
-			text = fmt.Appendf(text, "// %s %s\n", strings.ToUpper(string(language)), other.Hash)
+			if name := e.Name() + language.Extension(); shown[e.Name()] {
+				files[name] = shader.Code
+			} else {
+				files["hashes.txt"] = fmt.Appendf(files["hashes.txt"], "%s %s\n", shader.Hash, name)
+			}
 		}
-		files["gpu_"+e.Name()+".ir"] = fmt.Append(text, shader.Program)
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
+		return err
+	}
+	for name, data := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o666); err != nil {
+			return err
+		}
 	}
 	return nil
 }

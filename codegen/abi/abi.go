@@ -10,8 +10,8 @@ import "unsafe"
 // Limits of an argument block. Generated assembly has the offsets that follow from them built in.
 const (
 	MaxBuffers   = 8
-	MaxParams    = 8
-	SpillBytes   = 8<<10 - 128
+	MaxParams    = 16
+	SpillBytes   = 8<<10 - 192
 	ScratchBytes = 56 << 10
 )
 
@@ -22,6 +22,14 @@ type Args struct {
 	Params  [MaxParams]uint64          // likewise; a float as its 32 bits
 	Spill   [SpillBytes]byte           // for values that do not fit the registers
 	Scratch [ScratchBytes]byte         // the description's scratch buffers
+}
+
+// Call is the arguments of a kernel in the order of their declaration, with buffers of any kind. The typed calls that
+// are generated from a kernel's declaration make one.
+type Call[B any] struct {
+	Signature string // of the kernels that take it
+	Buffers   [MaxBuffers]B
+	Params    [MaxParams]uint64 // a float as its 32 bits
 }
 
 // Variant is one generated kernel.
@@ -35,6 +43,12 @@ type Variant struct {
 	Races   Classes        // the shapes that it may be crowned for
 	Default Classes        // those for which it is its instruction set's usual choice until then
 	Run     func(*Args)
+}
+
+// Invoke runs the variant on a call's arguments, with a block that is the calling thread's own.
+func (v *Variant) Invoke(block *Args, c Call[unsafe.Pointer]) {
+	block.Buffers, block.Params = c.Buffers, c.Params
+	v.Run(block)
 }
 
 // Classes is a set of shape classes, which go by how many tokens or queries a call has.

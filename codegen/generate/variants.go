@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/crown/crown/codegen"
@@ -33,7 +31,7 @@ func (g *generator) kernel(k Kernel) error {
 	for _, isa := range emit.ISAs() {
 		before, refusal := len(g.members), error(nil)
 		for _, s := range k.Schedules(isa.Target.Lanes) {
-			if err := checkSchedule(description, s); err != nil {
+			if err := s.CheckAxes(description); err != nil {
 				return fmt.Errorf("kernel %s: %w", k.Name, err)
 			}
 			r := emit.Recipe{Name: variantName(k.Name, isa, s), Description: k.Name, Describe: k.Describe, Schedule: s, ISA: isa}
@@ -71,25 +69,6 @@ func (g *generator) variant(r emit.Recipe, description *ir.Kernel) error {
 	g.members = append(g.members, emit.Member{ISA: r.ISA, Stem: r.Description, Code: src.Code, Row: abi.Variant{
 		Name: r.Name, Kernel: r.Description, Hash: contract.Stamp(src.Hash(), description), Steps: emit.Steps(r.Schedule),
 	}})
-	return nil
-}
-
-// checkSchedule catches a misspelled axis, which lowering would pass over and leave the kernel slow.
-func checkSchedule(k *ir.Kernel, s codegen.Schedule) error {
-	axes := map[string]bool{}
-	for n := range ir.Walk(k.Body) {
-		if n.Op == ir.OpLoop {
-			axes[n.Loop.Axis] = true
-		}
-	}
-	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
-		if !axes[axis] {
-			return fmt.Errorf("a schedule names the axis %q, but those that loop are %q", axis, slices.Sorted(maps.Keys(axes)))
-		}
-		if split := s.Axes[axis]; min(split.Unroll, split.Streams, split.Tile, split.Lanes) < 0 {
-			return fmt.Errorf("a schedule splits axis %s by a negative number", axis)
-		}
-	}
 	return nil
 }
 

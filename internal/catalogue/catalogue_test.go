@@ -19,7 +19,9 @@ func TestANameStandsForOneRecipe(t *testing.T) {
 		tile                          tile
 	}
 	shipped := map[string]recipe{}
-	recipeOf := func(e Entry) recipe { return recipe{e.Kernel, e.Format, e.ISA.Name, e.Schedule.String(), e.tile} }
+	recipeOf := func(e Entry) recipe {
+		return recipe{e.Kernel.Name, e.Kernel.Format, e.ISA.Name, e.Schedule.String(), e.tile}
+	}
 	for _, e := range Entries(quant.All()) {
 		if _, ok := shipped[e.Name()]; ok {
 			t.Errorf("there are two of %s", e.Name())
@@ -41,12 +43,11 @@ func TestEachFamilyHasOneDefaultForEachClass(t *testing.T) {
 	needs := map[string]abi.Classes{"MatMul": one | few | many, "Attend": many, "Weigh": many}
 	led, kernelOf := map[string]abi.Classes{}, map[string]string{}
 	for _, e := range Entries(quant.All()) {
-		e.Kernel = strings.TrimSuffix(e.Kernel, "Unpacked")
-		family := join(e.Description(), e.ISA.Name)
+		family := join(e.Kernel.Signature, e.Kernel.Format, e.ISA.Name)
 		if led[family]&e.tile.leads != 0 {
 			t.Errorf("%s is a second default for the classes %03b", e.Name(), led[family]&e.tile.leads)
 		}
-		led[family], kernelOf[family] = led[family]|e.tile.leads, e.Kernel
+		led[family], kernelOf[family] = led[family]|e.tile.leads, e.Kernel.Signature
 	}
 	met := map[string]bool{}
 	for family, kernel := range kernelOf {
@@ -69,7 +70,7 @@ func TestTheUsualFormatsHaveThreeSchedulesInEachRace(t *testing.T) {
 	classes, schedules := map[string]abi.Classes{"one": one, "few": few, "many": many}, map[race]map[string]bool{}
 	for _, e := range Entries(quant.All()) {
 		for _, class := range classes {
-			if r := (race{e.Format, e.ISA.Name, class}); strings.HasPrefix(e.Kernel, "MatMul") && (e.tile.races|e.tile.leads)&class != 0 {
+			if r := (race{e.Kernel.Format, e.ISA.Name, class}); strings.HasPrefix(e.Kernel.Name, "MatMul") && (e.tile.races|e.tile.leads)&class != 0 {
 				if schedules[r] == nil {
 					schedules[r] = map[string]bool{}
 				}
@@ -92,7 +93,7 @@ func TestGeneratingTwiceGivesTheSameBytes(t *testing.T) {
 	var entries []Entry
 	seen := map[string]bool{}
 	for i, e := range Entries(quant.All()) {
-		if family := join(e.Kernel, e.ISA.Name); !seen[family] || i%16 == 0 || testenv.Full() {
+		if family := join(e.Kernel.Name, e.ISA.Name); !seen[family] || i%16 == 0 || testenv.Full() {
 			seen[family], entries = true, append(entries, e)
 		}
 	}

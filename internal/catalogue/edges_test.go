@@ -12,6 +12,7 @@ import (
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/irtest/edges"
 	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/ir/kernels"
 )
 
 func TestEachOpHasOneResultOnEveryCPU(t *testing.T) {
@@ -28,7 +29,7 @@ func TestEachOpHasOneResultOnEveryCPU(t *testing.T) {
 		for _, isa := range sets {
 			if !c.OneLane || isa.Name == emit.Portable {
 				along := codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: isa.Target.Lanes}}}
-				entries = append(entries, catalogue.Entry{Kernel: c.Name, ISA: isa, Schedule: along, Describe: c.Describe})
+				entries = append(entries, catalogue.Entry{Kernel: &kernels.Kernel{Name: c.Name, Describe: c.Describe}, ISA: isa, Schedule: along})
 			}
 		}
 	}

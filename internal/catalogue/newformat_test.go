@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/emit"
@@ -12,15 +11,12 @@ import (
 	"github.com/crown/crown/internal/irtest"
 )
 
-// The forms of a lookup ride along, as building for the emulators is most of the time.
 func TestAFormatThatIsDataAloneRunsThroughEveryEmitter(t *testing.T) {
 	t.Parallel()
 	f := irtest.ThreeBit().Format
 	var entries []catalogue.Entry
 	for _, isa := range emit.ISAs() {
 		entries = append(entries, catalogue.FormatEntries(isa, f)...)
-		along := codegen.Schedule{Axes: map[string]codegen.Split{"column": {Lanes: isa.Target.Lanes}}}
-		entries = append(entries, catalogue.Entry{Kernel: "Lookups", ISA: isa, Schedule: along, Describe: irtest.Lookups().Describe})
 	}
 	files, err := catalogue.Package("kernelsgen", entries)
 	if err != nil {

@@ -3,7 +3,6 @@ package catalogue
 import (
 	"errors"
 	"runtime"
-	"strings"
 	"sync"
 
 	"github.com/crown/crown/codegen/abi"
@@ -34,11 +33,11 @@ func Package(pkg string, entries []Entry) (map[string][]byte, error) {
 	}
 	members := make([]emit.Member, len(entries))
 	for i, e := range entries {
-		members[i] = emit.Member{ISA: e.ISA, Stem: e.Kernel, Code: sources[i].Code, Row: abi.Variant{
-			Name: e.Name(), Kernel: e.Kernel, Format: e.Format, Hash: sources[i].Hash(), Steps: emit.Steps(e.Schedule),
+		members[i] = emit.Member{ISA: e.ISA, Stem: e.Kernel.Name, Code: sources[i].Code, Row: abi.Variant{
+			Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, Hash: sources[i].Hash(), Steps: emit.Steps(e.Schedule),
 			Races: e.tile.races | e.tile.leads, Default: e.tile.leads,
 		}}
-		if strings.HasPrefix(e.Kernel, "MatMul") {
+		if e.Kernel.Signature == "MatMul" {
 			members[i].Stem = e.Description()
 		}
 	}

@@ -3,8 +3,7 @@ package catalogue
 import (
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/emit"
-	"github.com/crown/crown/internal/probe"
-	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
 
@@ -13,22 +12,22 @@ func probeEntries(isa emit.ISA, f quant.Format) (all []Entry) {
 	if isa.Name == emit.Portable || isa.OnlyDot && f.Float != 0 {
 		return nil
 	}
-	lanes, mix := isa.Target.Lanes, probe.MixOf(f, isa.Target.Signed)
+	lanes := isa.Target.Lanes
 	sums := isa.Registers * 3 / 4
 	if !isa.OnlyDot && f.Float == 0 {
 		sums /= 2 // each has a 16-bit sum beside it
 	}
 	for _, t := range []tile{{vectors: 2, tokens: sums / 2}, {vectors: 2, tokens: sums / 3}} {
-		all = append(all, Entry{"Peak", mix.String(), isa, matMul(isa, t), func(b *ir.Builder) { probe.Peak(b, mix) }, t})
+		all = append(all, Entry{kernels.Peak(f, isa.Target.Signed), isa, registerTile(isa, t, f.Float != 0), t})
 	}
 	for _, streams := range []int{1, 2, 4} {
 		for _, distance := range []int{0, ahead / 2, ahead, 2 * ahead} {
 			s := codegen.Schedule{
-				Axes:     axes{"stream": {Tile: streams}, "word": {Tile: probe.Line / lanes, Lanes: lanes}},
+				Axes:     axes{"stream": {Tile: streams}, "word": {Tile: kernels.ProbeLine / lanes, Lanes: lanes}},
 				Prefetch: map[string]int{"x": distance},
 			}
 			if !isa.OnlyDot {
-				all = append(all, Entry{"Read", "", isa, s, probe.Read, tile{vectors: probe.Line / lanes, tokens: streams, prefetch: distance}})
+				all = append(all, Entry{kernels.Read, isa, s, tile{vectors: kernels.ProbeLine / lanes, tokens: streams, prefetch: distance}})
 			}
 		}
 	}

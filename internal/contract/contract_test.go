@@ -22,8 +22,8 @@ func wantError(t *testing.T, err error, want string) {
 
 func TestAShapeNeedsJustWhatTheInterpreterTouches(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, describe := range []func(*ir.Builder){kernels.Add, kernels.LayerNorm, kernels.Argmax} {
-		k := irtest.Build(t, describe)
+	for _, declared := range []*kernels.Kernel{kernels.Add, kernels.LayerNorm, kernels.Argmax} {
+		k := irtest.IR(t, declared)
 		for range 20 {
 			params := make([]uint32, len(k.Params))
 			for i := range params {

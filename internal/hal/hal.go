@@ -108,7 +108,7 @@ func Emit(t catalogue.Target, e catalogue.Entry) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := abi.Variant{Name: e.Name(), Kernel: e.Kernel, Format: e.Format, ISA: string(t.Language), Hash: s.Hash, Races: e.Races, Default: e.Default}
+	v := abi.Variant{Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(t.Language), Hash: s.Hash, Races: e.Races, Default: e.Default}
 	return &Kernel{Variant: v, Program: s.Program, Code: s.Code}, nil
 }
 

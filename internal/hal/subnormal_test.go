@@ -58,7 +58,7 @@ func TestSubnormalScalesOnADriverThatFlushesThem(t *testing.T) {
 	target, tried := driver.Info().Target, 0
 	format, _ := quant.Lookup("Q6_K")
 	for _, e := range target.Entries(format) {
-		if e.Kernel != "Embed" && (e.Kernel != "MatMul" || e.Default == 0) {
+		if e.Kernel.Name != "Embed" && (e.Kernel.Name != "MatMul" || e.Default == 0) {
 			continue
 		}
 		k, err := hal.Emit(target, e)

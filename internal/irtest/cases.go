@@ -1,178 +1,194 @@
 package irtest
 
 import (
+	"encoding/binary"
+	"maps"
 	"math"
 	"slices"
-	"strings"
 
+	"github.com/crown/crown/internal/contract"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 )
 
-// Case is a description, and a way to draw arguments for it. No buffer is longer than the call needs.
-type Case struct {
-	Name     string // the description's, then "/" and the format if it takes one
-	Describe func(*ir.Builder)
-	Draw     func(T, *Source) Args
-}
+// Kernels returns every kernel, in each of [Formats].
+func Kernels() []*kernels.Kernel { return kernels.All(entries()) }
 
-// Cases returns every description, in every format.
-func Cases() []Case {
-	cases := []Case{
-		{"RMSNorm", kernels.RMSNorm, drawNorm},
-		{"LayerNorm", kernels.LayerNorm, drawNorm},
-		{"Add", kernels.Add, drawUpdate},
-		{"SwiGLU", kernels.SwiGLU, drawUpdate},
-		{"GeGLU", kernels.GeGLU, drawUpdate},
-		{"ClampedGLU", kernels.ClampedGLU, drawUpdate},
-		{"BiasGELU", kernels.BiasGELU, drawUpdate},
-		{"BiasErfGELU", kernels.BiasErfGELU, drawUpdate},
-		{"Gate", kernels.Gate, drawUpdate},
-		{"GateRows", kernels.GateRows, drawUpdate},
-		{"Decay", kernels.Decay, drawDecay},
-		{"Scale", kernels.Scale, drawUpdate},
-		{"SoftCap", kernels.SoftCap, drawUpdate},
-		{"Slice", kernels.Slice, drawSlice},
-		{"Route", kernels.Route, drawRoute},
-		{"AddChosen", kernels.AddChosen, drawSlots},
-		{"Blend", kernels.Blend, drawSlots},
-		{"Convolve", kernels.Convolve, drawConvolve},
-		{"Delta", kernels.Delta, drawDelta},
-		{"Argmax", kernels.Argmax, drawArgmax},
-		{"Angles", kernels.Angles, drawAngles},
-		{"RopeAdjacent", kernels.RopeAdjacent, drawRope(0)},
-		{"RopeHalves", kernels.RopeHalves, drawRope(0, 3, 32)},
-		{"Merge", kernels.Merge, drawMerge},
-		{"Gather", kernels.Gather, drawGather},
-	}
-	for _, c := range kernels.Codecs() {
-		cases = append(cases, codecCases(c)...)
-	}
+// Find returns the kernel of a name and a format, or nil.
+func Find(name, format string) *kernels.Kernel { return kernels.Find(name, format, entries()) }
+
+func entries() (all []quant.Format) {
 	for _, f := range Formats() {
-		cases = append(cases, f.Cases()...)
+		all = append(all, f.Format)
 	}
-	return cases
+	return all
 }
 
-// Find returns the case of a kernel and its format, activation form or shape of heads.
-func Find(kernel, format string) (Case, bool) {
-	if h, ok := kernels.ParseHeads(format); ok && kernel == "AttendBatch" {
-		return AttendBatch(h), true
+// Draw returns arguments for a call of a kernel. They follow from its declaration: sizes are small and as ragged as the
+// source's steps allow, no buffer is longer than its shape, and gaps and fresh outputs are poisoned. What a shape cannot
+// say is in [draw.special].
+func Draw(t T, k *kernels.Kernel, s *Source) Args {
+	d := newDraw(t, k, s, Args{})
+	d.complete()
+	return d.args
+}
+
+// A draw fills in the arguments that are not there yet.
+type draw struct {
+	*Source
+	t      T
+	kernel *kernels.Kernel
+	ir     *ir.Kernel
+	args   Args
+}
+
+func newDraw(t T, k *kernels.Kernel, s *Source, args Args) *draw {
+	return &draw{s, t, k, IR(t, k), args}
+}
+
+// IR builds a kernel that must be right.
+func IR(t T, k *kernels.Kernel) *ir.Kernel {
+	t.Helper()
+	built, err := k.IR()
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, f := range Formats() {
-		if format == f.Activation().Name() {
-			format = f.Name
+	return built
+}
+
+func (d *draw) complete() {
+	d.special()
+	d.params()
+	read := map[*ir.Buffer]bool{}
+	for n := range ir.Walk(d.ir.Body) {
+		read[n.Buffer] = read[n.Buffer] || n.Op.Loads()
+	}
+	for _, buf := range contract.Buffers(d.ir) {
+		switch layout := buf.Layout; {
+		case d.args[buf.Name] != nil:
+		case !read[buf]:
+			d.args[buf.Name] = Poison(layout.Bytes(d.params()))
+		case layout.Limit != nil:
+			d.indexes(buf.Name, layout.Limit.In(d.params()))
+		case layout.Elem == ir.F32:
+			d.normal(buf.Name, 1)
+		default:
+			d.fill(buf.Name, func(int) float64 { return d.integer(layout.Range) })
 		}
 	}
-	for _, c := range append(CPUCases(), GPUCases()...) {
-		if c.Name == strings.TrimSuffix(kernel+"/"+format, "/") {
-			return c, true
+}
+
+// run interprets another kernel on these arguments and on what else it needs, and keeps what that writes.
+func (d *draw) run(k *kernels.Kernel) {
+	other := newDraw(d.t, k, d.Source, d.args)
+	other.complete()
+	maps.Copy(d.args, Run(d.t, other.ir, d.args))
+}
+
+// set gives an argument a value, unless it has one.
+func (d *draw) set(name string, value any) {
+	if d.args[name] == nil {
+		d.args[name] = value
+	}
+}
+
+// size draws a parameter from 1 to most, and goes on to the first value that suits the steps of the axes that it decides.
+func (d *draw) size(name string, most int) int {
+	if d.args[name] != nil {
+		return d.args.Int(name)
+	}
+	index, params := slices.IndexFunc(d.ir.Params, func(p ir.Param) bool { return p.Name == name }), make([]uint32, len(d.ir.Params))
+	decided := ir.Dependents(d.ir.Body, func(n *ir.Node) bool { return n.Op == ir.OpParam && int(n.Imm) == index })
+	others := ir.Dependents(d.ir.Body, func(n *ir.Node) bool { return n.Op == ir.OpParam && int(n.Imm) != index })
+	loops := slices.DeleteFunc(slices.Collect(ir.Walk(d.ir.Body)), func(n *ir.Node) bool {
+		return n.Op != ir.OpLoop || !decided[n.Args[0]] || others[n.Args[0]] || !n.Args[0].KnownToCaller()
+	})
+	ragged := func(n *ir.Node) bool { return n.Args[0].In(params)%max(d.Steps[n.Loop.Axis], 1) != 0 }
+	for params[index] = uint32(1 + d.IntN(most)); slices.ContainsFunc(loops, ragged); {
+		params[index]++
+	}
+	d.args[name] = int(params[index])
+	return int(params[index])
+}
+
+// params draws those that are missing: first the sizes, and then the strides, which often leave a gap.
+func (d *draw) params() []uint32 {
+	strides := map[string][]ir.Layout{} // what one step of each must cover
+	for _, buf := range contract.Buffers(d.ir) {
+		for i, axis := range buf.Layout.Axes {
+			if axis.Stride.Op == ir.OpParam && i+1 < len(buf.Layout.Axes) && !d.isExtent(axis.Stride) {
+				name := d.ir.Params[axis.Stride.Imm].Name
+				strides[name] = append(strides[name], ir.Layout{Elem: ir.U8, Axes: buf.Layout.Axes[i+1:]})
+			}
 		}
 	}
-	return Case{}, false
-}
-
-// Kernel is the name of the case's description.
-func (c Case) Kernel() string {
-	name, _, _ := strings.Cut(c.Name, "/")
-	return name
-}
-
-// chunks draws the width of a row, in chunks and in values.
-func (s *Source) chunks(axes ...string) (chunks, width int) {
-	met := func(axis string) bool { return axis != "chunk" && kernels.Chunk%max(s.Steps[axis], 1) == 0 } // by any width
-	chunks = s.Extent(3, slices.DeleteFunc(axes, met)...)
-	return chunks, chunks * kernels.Chunk
-}
-
-func drawNorm(_ T, s *Source) Args {
-	chunks, width := s.chunks("chunk", "column")
-	rows, xStride, outStride := s.Extent(3, "row"), s.Stride(width), s.Stride(width)
-	x := s.Normal(rows*width, Pick(s, 0, 1e-3, 1, 1e4))
-	return Args{
-		"x": Strided(x, width, xStride), "gain": Floats(s.Normal(width, 1)...), "out": PoisonRows(rows, width, outStride),
-		"rows": rows, "chunks": chunks, "x_stride": xStride, "out_stride": outStride, "eps": Pick(s, 1e-5, 1e-6),
-	}
-}
-
-func drawUpdate(_ T, s *Source) Args {
-	chunks, width := s.chunks("column")
-	rows, xStride, yStride := s.Extent(3, "row"), Pick(s, 0, s.Stride(width)), s.Stride(width)
-	return Args{
-		"x":    Strided(s.Normal(rows*width, 1), width, xStride),
-		"y":    Strided(s.Normal(rows*width, Pick(s, 0.1, 1, 5, 100)), width, yStride),
-		"rows": rows, "chunks": chunks, "x_stride": xStride, "y_stride": yStride, "scalar": Pick(s, 1.5, 30),
-	}
-}
-
-// drawDecay draws rates that are negative, as a model's are.
-func drawDecay(t T, s *Source) Args {
-	a := drawUpdate(t, s)
-	for x := a.Bytes("x"); len(x) > 0; x = x[4:] {
-		x[3] |= 0x80
-	}
-	return a
-}
-
-func drawSlice(_ T, s *Source) Args {
-	chunks, width := s.chunks("column")
-	rows, first := s.Extent(3, "row"), s.IntN(40)
-	stride := s.Stride(first + width)
-	x := Strided(s.Normal(rows*(first+width), 1), first+width, stride)
-	return Args{"x": x, "out": Poison(4 * rows * width), "rows": rows, "chunks": chunks, "x_stride": stride, "first": first}
-}
-
-func drawGather(_ T, s *Source) Args {
-	chunks, width := s.chunks("column")
-	rows := s.Extent(3, "row")
-	ids := s.Perm(rows + 2)[:rows]
-	return Args{"x": Floats(s.Normal((rows+2)*width, 1)...), "ids": Ints(ids...), "out": Poison(4 * rows * width), "rows": rows, "chunks": chunks}
-}
-
-// drawArgmax draws rows with ties, often all negative, and followed by greater values that must be ignored.
-func drawArgmax(_ T, s *Source) Args {
-	chunks, whole := s.chunks("chunk")
-	rows, width, stride := s.Extent(3, "row"), kernels.Chunk*(chunks-1)+s.Extent(kernels.Chunk), s.Stride(whole)
-	x, shift := s.Normal(rows*whole, Pick(s, 0, 1., 100)), Pick(s, 0.5, -1000.5)
-	for i := range x {
-		if x[i] = math.Round(x[i]) + shift; i%whole >= width {
-			x[i] = Pick(s, 1e9, math.NaN())
+	for _, p := range d.ir.Params {
+		if p.Type == ir.Float {
+			d.set(p.Name, Pick(d.Source, 1.5, 30))
+		} else if strides[p.Name] == nil {
+			d.size(p.Name, 3)
 		}
 	}
-	return Args{"x": Strided(x, whole, stride), "out": Poison(4 * rows), "rows": rows, "width": width, "stride": stride}
+	for _, p := range d.ir.Params {
+		for _, step := range strides[p.Name] {
+			d.set(p.Name, d.Stride(step.Bytes(d.args.params(d.ir))))
+		}
+	}
+	return d.args.params(d.ir)
 }
 
-// Angles returns the arguments for the angles of the given positions.
-func Angles(positions []int, frequencies []float64) Args {
-	return Args{
-		"positions": Ints(positions...), "frequencies": Floats(frequencies...), "angles": Poison(8 * len(positions) * len(frequencies)),
-		"tokens": len(positions), "chunks": len(frequencies) / kernels.Chunk, "gain": 1., "heat": 0., "period": 1.,
-	}
+// isExtent reports whether a parameter is the extent of some axis, and so the stride of the one outside it.
+func (d *draw) isExtent(param *ir.Node) bool {
+	return slices.ContainsFunc(contract.Buffers(d.ir), func(buf *ir.Buffer) bool {
+		return slices.ContainsFunc(buf.Layout.Axes, func(axis ir.Axis) bool { return axis.Extent == param })
+	})
 }
 
-func drawAngles(_ T, s *Source) Args {
-	_, dim := s.chunks("channel")
-	positions := make([]int, s.Extent(4, "token"))
-	for i := range positions {
-		positions[i] = s.IntN(Pick(s, 1, 100, 1<<17))
+// fill gives each element of a buffer the value for its number, counting in order and leaving the gaps out.
+func (d *draw) fill(name string, value func(i int) float64) {
+	layout := d.ir.Buffers[slices.IndexFunc(d.ir.Buffers, func(buf *ir.Buffer) bool { return buf.Name == name })].Layout
+	params, offsets := d.params(), []int{0}
+	for _, axis := range layout.Axes {
+		var inner []int
+		extent, stride := axis.Extent.In(params), axis.Stride.In(params)
+		for _, offset := range offsets {
+			for i := range extent {
+				inner = append(inner, offset+i*stride)
+			}
+		}
+		offsets = inner
 	}
-	a := Angles(positions, s.Normal(dim, 1))
-	a["gain"], a["heat"], a["period"] = Pick(s, 1, 1.3), Pick(s, 0, 0.1), Pick(s, 16., 4096)
-	return a
+	data, size := Poison(layout.Bytes(params)), layout.Elem.Size()
+	for i, offset := range offsets {
+		v := value(i)
+		bits := uint32(int32(v))
+		if layout.Elem == ir.F32 {
+			bits = math.Float32bits(float32(v))
+		}
+		copy(data[offset*size:][:size], binary.LittleEndian.AppendUint32(nil, bits))
+	}
+	d.args[name] = data
 }
 
-// Rope returns the arguments for rotating x, which is [token, head, channel]. Only [kernels.RopeHalves] takes a gap.
-func Rope(x []float64, angles []byte, heads, dim, gap int) Args {
-	return Args{
-		"x": Strided(x, dim, dim+gap), "angles": angles, "out": Poison(4 * len(x)),
-		"tokens": len(x) / heads / dim, "heads": heads, "chunks": dim / kernels.Chunk, "pitch": dim + gap,
-	}
+// normal fills a buffer with values of a standard deviation.
+func (d *draw) normal(name string, deviation float64) {
+	d.fill(name, func(int) float64 { return d.NormFloat64() * deviation })
 }
 
-func drawRope(gaps ...int) func(T, *Source) Args {
-	return func(_ T, s *Source) Args {
-		_, dim := s.chunks("channel")
-		tokens, heads := s.Extent(3, "token"), s.Extent(3, "head")
-		return Rope(s.Normal(tokens*heads*dim, 1), Floats(s.Normal(2*tokens*dim, 1)...), heads, dim, Pick(s, gaps...))
+// indexes fills a buffer with indexes that repeat only once all have been used.
+func (d *draw) indexes(name string, limit int) {
+	order := d.Perm(limit)
+	d.fill(name, func(i int) float64 { return float64(order[i%limit]) })
+}
+
+// integer draws from a range, or from all of an int32 for the zero range.
+func (d *draw) integer(r ir.Range) float64 {
+	switch {
+	case r == ir.Range{}:
+		return float64(int32(d.Uint32()))
+	case d.Extreme:
+		return float64(r.Max)
 	}
+	return float64(r.Min + d.Int64N(r.Max-r.Min+1))
 }

@@ -127,13 +127,22 @@ func (a Args) Bind(t T, k *ir.Kernel) (buffers [][]byte, params []uint32, after 
 		if a[p.Name] == nil {
 			t.Fatalf("no argument for parameter %s", p.Name)
 		}
-		if p.Type == ir.Float {
-			params = append(params, math.Float32bits(float32(a.Float(p.Name))))
-		} else {
-			params = append(params, uint32(a.Int(p.Name)))
+	}
+	return buffers, a.params(k), after
+}
+
+// params has 0 for a parameter that is missing.
+func (a Args) params(k *ir.Kernel) []uint32 {
+	params := make([]uint32, len(k.Params))
+	for i, p := range k.Params {
+		switch v := a[p.Name].(type) {
+		case int:
+			params[i] = uint32(v)
+		case float64:
+			params[i] = math.Float32bits(float32(v))
 		}
 	}
-	return buffers, params, after
+	return params
 }
 
 // Run interprets a call that must succeed, and returns the arguments as it leaves them.

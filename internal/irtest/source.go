@@ -28,17 +28,6 @@ func NewSource(seed int) *Source { return &Source{Rand: rand.New(rand.NewPCG(uin
 // Pick returns one of the choices.
 func Pick[T any](s *Source, choices ...T) T { return choices[s.IntN(len(choices))] }
 
-// Extent draws from 1 to most, and goes on to the first number that suits the step of each axis.
-func (s *Source) Extent(most int, axes ...string) int {
-	step := 1
-	for _, axis := range axes {
-		for unit := step; step%max(s.Steps[axis], 1) != 0; {
-			step += unit
-		}
-	}
-	return RoundUp(1+s.IntN(most), step)
-}
-
 // Stride draws a distance between rows of the given width, often with a gap.
 func (s *Source) Stride(width int) int { return width + s.IntN(4) }
 

@@ -9,7 +9,7 @@ var variations = map[string]bool{
 	"Q5_1": false, "Q3_K": false, "Q5_K": false, "IQ4_NL": false, "IQ3_S": false, "IQ3_XXS": false, "IQ2_S": false, "IQ2_XXS": false,
 }
 
-// Trials is how often a slow test tries a format, or a [Case] by its name, given its numbers for a quick and a full
+// Trials is how often a slow test tries a format, or a kernel by its name and format, given its numbers for a quick and a full
 // run. A variation on other formats gets the quick number in a full run, and in a quick one is left out unless it has a
 // feature of its own.
 func Trials(name string, isFull bool, quick, full int) int {

@@ -18,6 +18,7 @@ import (
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/ir/kernels"
 )
 
 func must(t *testing.T, err error) {
@@ -65,11 +66,9 @@ func runFenced(t *testing.T, trial Trial, kernel func(*abi.Args), atEnd bool) (e
 
 // ragged is [Draw] without the interpreter, which is most of its cost.
 func ragged(t *testing.T, v abi.Variant, n int) Trial {
-	c, err := CaseOf(v)
-	must(t, err)
 	source := irtest.NewSource(n)
 	source.Steps = v.Steps
-	trial, err := bind(c, func(t irtest.T) irtest.Args { return c.Draw(t, source) })
+	trial, err := bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
 	must(t, err)
 	return trial
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
@@ -16,12 +15,8 @@ import (
 // Large draws a trial with rows about as wide as a model's, which is long enough to time. It has no After, because
 // the interpreter is too slow for that: see [Trial.Agree].
 func Large(v abi.Variant) (Trial, error) {
-	c, err := CaseOf(v)
-	if err != nil {
-		return Trial{}, err
-	}
 	least := map[string]int{
-		"row": 8, "token": 8, "head": 4, "query": 8, "block": 8, "column": 64, "page": kernels.Segment / kernels.Page,
+		"row": 8, "token": 8, "head": 4, "query": 8, "block": 8, "column": 2048, "page": kernels.Segment / kernels.Page,
 	}
 	if v.Kernel == "Argmax" { // elsewhere that axis also counts pages
 		least["chunk"] = 256
@@ -32,7 +27,7 @@ func Large(v abi.Variant) (Trial, error) {
 	for axis, n := range least {
 		source.Steps[axis] = irtest.RoundUp(n, max(v.Steps[axis], 1))
 	}
-	return bind(c, func(t irtest.T) irtest.Args { return c.Draw(t, source) })
+	return bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
 }
 
 // IsProduct reports whether [Product] takes the variant.
@@ -40,17 +35,11 @@ func IsProduct(v abi.Variant) bool { return strings.TrimSuffix(v.Kernel, "Unpack
 
 // Product is [Large] for a matmul of a given shape. Rows are whole panels, and columns whole blocks.
 func Product(v abi.Variant, rows, columns, tokens int) (Trial, error) {
-	c, err := CaseOf(v)
-	if err != nil {
-		return Trial{}, err
-	}
-	formats := irtest.Formats()
-	i := slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == v.Format })
-	if i < 0 || !IsProduct(v) {
+	if !IsProduct(v) {
 		return Trial{}, fmt.Errorf("variant %s is not a matmul", v.Name)
 	}
-	f := formats[i]
-	return bind(c, func(t irtest.T) irtest.Args {
+	return bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args {
+		f := irtest.FormatOf(k)
 		// Only a few panels are drawn, and then repeated. No tile's rows are a multiple of theirs, so a kernel that
 		// reads another tile's weights still shows.
 		const drawn = 3 * quant.PanelRows
@@ -58,9 +47,7 @@ func Product(v abi.Variant, rows, columns, tokens int) (Trial, error) {
 		a := f.MatMul(t, f.Draw(source, drawn*blocks), source.Activations(tokens*blocks, f.Weights), blocks, rows)
 		w := a.Bytes("w")
 		if v.Kernel != "MatMul" {
-			unpack := irtest.Build(t, f.UnpackedCases()[0].Describe)
-			room := make([]byte, drawn*blocks*f.Unpacked().PackedBytes())
-			w = irtest.Run(t, unpack, irtest.Args{"packed": w, "w": room, "rows": drawn, "blocks": blocks}).Bytes("w")
+			w = f.Unpack(t, w, blocks)
 		}
 		a["w"], a["rows"], a["out"] = bytes.Repeat(w, rows/drawn+1)[:len(w)/drawn*rows], rows, irtest.PoisonRows(tokens, rows, rows)
 		return a

@@ -10,6 +10,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 )
 
 // Trial is one call of a kernel, with what the interpreter makes of it.
@@ -19,26 +20,13 @@ type Trial struct {
 	Before, After [][]byte // the buffers
 }
 
-// CaseOf finds the description that a variant was made from.
-func CaseOf(v abi.Variant) (irtest.Case, error) {
-	c, ok := irtest.Find(v.Kernel, v.Format)
-	if !ok {
-		return c, fmt.Errorf("variant %s: there is no description %s of %q to check it against", v.Name, v.Kernel, v.Format)
-	}
-	return c, nil
-}
-
 // Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
 // poisoned, and every second trial has the codes that are first to overflow a narrow sum. Trial 1 also has only
 // subnormal scales.
 func Draw(v abi.Variant, n int) (Trial, error) {
-	c, err := CaseOf(v)
-	if err != nil {
-		return Trial{}, err
-	}
 	source := irtest.NewSource(n)
 	source.Steps, source.Extreme, source.Subnormal = v.Steps, n%2 == 1, n == 1
-	trial, err := bind(c, func(t irtest.T) irtest.Args { return c.Draw(t, source) })
+	trial, err := bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
 	if err != nil {
 		return Trial{}, err
 	}
@@ -48,10 +36,14 @@ func Draw(v abi.Variant, n int) (Trial, error) {
 	return trial, trial.Kernel.Run(trial.After, trial.Params)
 }
 
-func bind(c irtest.Case, draw func(irtest.T) irtest.Args) (trial Trial, err error) {
+func bind(v abi.Variant, draw func(irtest.T, *kernels.Kernel) irtest.Args) (trial Trial, err error) {
+	k := irtest.Find(v.Kernel, v.Format)
+	if k == nil {
+		return trial, fmt.Errorf("variant %s: there is no description %s of %q to check it against", v.Name, v.Kernel, v.Format)
+	}
 	err = irtest.Try(func(t irtest.T) {
-		trial.Kernel = irtest.Build(t, c.Describe)
-		trial.Before, trial.Params, _ = draw(t).Bind(t, trial.Kernel)
+		trial.Kernel = irtest.IR(t, k)
+		trial.Before, trial.Params, _ = draw(t, k).Bind(t, trial.Kernel)
 	})
 	return trial, err
 }

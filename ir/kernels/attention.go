@@ -35,25 +35,32 @@ const (
 // Attend writes each query's weights for the positions of one segment, not yet normalized, and to its partial result their
 // peak and mass.
 //
-// table lists the segment's pages from the position start on, and a query sees the last window positions below its length;
-// table and lengths are int32. Pages that no query sees may be left out at either end, which changes no result.
-func Attend(b *ir.Builder, c Codec) {
-	q, lengths := b.Input("q").Array(ir.F32), b.Input("lengths").Array(ir.I32)
-	s := oneSegment(b, c, "keys", b.Output)
-	s.start, s.scale, s.window = b.Size("start"), b.Scalar("scale"), b.Size("window")
-	s.q, s.length = func(query, c ir.Value) ir.Value { return q.At(query.Mul(Pitch).Add(c)) }, lengths.At
-	s.score(b)
+// table lists the segment's pages from the position start on, and a query sees the last window positions below its length.
+// Pages that no query sees may be left out at either end, which changes no result.
+func Attend(c Codec) *Kernel {
+	return forCodec("Attend", c, func(b *ir.Builder) {
+		s := oneSegment(b, c, "keys", b.Output)
+		q, lengths := b.Input("q").Tensor(ir.F32, ir.Strided(s.queries, Pitch), s.keys.chunks.Mul(Chunk)), b.Input("lengths").Tensor(ir.I32, s.queries)
+		s.start, s.scale, s.window = b.Size("start"), b.Scalar("scale"), b.Size("window")
+		s.q = func(query, c ir.Value) ir.Value { return q.At(query, c) }
+		s.length = func(query ir.Value) ir.Value { return lengths.At(query) }
+		s.score(b)
+	})
 }
 
 // Weigh completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
-func Weigh(b *ir.Builder, c Codec) { oneSegment(b, c, "values", b.Input).weigh(b) }
+func Weigh(c Codec) *Kernel {
+	return forCodec("Weigh", c, func(b *ir.Builder) { oneSegment(b, c, "values", b.Input).weigh(b) })
+}
 
-func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) (s segment) {
-	table, memory := b.Input("table").Array(ir.I32), b.Input(side)
-	s.scores, s.partial, s.page = weights("weights").Array(ir.F32), b.Output("partial").Array(ir.F32), table.At
-	s.queries, s.pages = b.Size("queries"), b.Size("pages")
-	s.keys = pool{memory, b, c, side == "values", b.Size("chunks"), b.Size("pool_pages"), b.Int(0)}
-	s.values, s.result = s.keys, func(query ir.Value) ir.Value { return query.Mul(Pitch) }
+func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) segment {
+	s := segment{queries: b.Size("queries"), pages: b.Size("pages")}
+	s.keys = newPool(b, b.Input(side), c, side == "values", 1, b.Size("chunks"), b.Size("pool_pages"))
+	table := b.Input("table").Tensor(ir.I32, s.pages).Below(s.keys.pages)
+	s.scores = weights("weights").Tensor(ir.F32, ir.Strided(s.queries, WeightPitch), s.pages.Mul(Page))
+	s.values, s.partial = s.keys, b.Output("partial").Tensor(ir.F32, s.queries, Pitch)
+	s.page = func(i ir.Value) ir.Value { return table.At(i) }
+	s.result = func(query ir.Value) ir.Value { return query }
 	return s
 }
 
@@ -91,24 +98,30 @@ const SpanWords = 3
 
 // AttendBatch is [Attend] and [Weigh] for every span, KV head and segment, for a device that wants them all in one call.
 //
-// q is [token, head, channel], and a token sees the window that ends at its position. partial is [segment, token, head]
-// for the tokens from first_token on, and a span's segments count from the first that it sees. The pools are those of the
-// KV heads from first_head on. A segment outside a token's window gets a result that [Merge] weighs with zero.
-func AttendBatch(b *ir.Builder, h Heads) {
+// A token sees the window that ends at its position. partial is for the tokens from first_token on, and a span's segments
+// count from the first that it sees. The pools are those of the KV heads from first_head on. A segment outside a token's
+// window gets a result that [Merge] weighs with zero.
+func AttendBatch(h Heads) *Kernel {
+	return declare(Kernel{Name: "AttendBatch", Format: h.String(), Heads: h, Describe: func(b *ir.Builder) { attendBatch(b, h) }})
+}
+
+func attendBatch(b *ir.Builder, h Heads) {
 	if h.Dim < Chunk || h.Dim > MaxDim || h.Dim%Chunk != 0 || h.Group < 1 || h.Span < 1 {
 		b.Failf("heads of %v: want a Span and a Group of at least 1, and a Dim of whole chunks of %d up to %d", h, Chunk, MaxDim)
 	}
-	q, positions := b.Input("q").Array(ir.F32), b.Input("positions").Array(ir.I32)
-	spans, tables := b.Input("spans").Array(ir.I32), b.Input("tables").Array(ir.I32)
-	keys, values, s := b.Input("keys"), b.Input("values"), segment{partial: b.Output("partial").Array(ir.F32)}
 	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
 	firstToken, tokens, queryHeads, segments := b.Size("first_token"), b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
-	chunks, poolPages := b.Int(h.Dim/Chunk), b.Size("pool_pages")
-	s.scale = b.Scalar("scale")
-	s.window, s.scores = b.Size("window"), b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Array(ir.F32)
+	chunks, poolPages, allTokens := b.Int(h.Dim/Chunk), b.Size("pool_pages"), firstToken.Add(tokens)
+	q, positions := b.Input("q").Tensor(ir.F32, allTokens.Mul(queryHeads), h.Dim), b.Input("positions").Tensor(ir.I32, allTokens)
+	spans := b.Input("spans").Tensor(ir.I32, firstSpan.Add(spanCount), SpanWords)
+	tables := b.Input("tables").Tensor(ir.I32, b.Size("table_pages")).Below(poolPages)
+	keys := newPool(b, b.Input("keys"), h.Keys, false, heads, chunks, poolPages)
+	values := newPool(b, b.Input("values"), h.Values, true, heads, chunks, poolPages)
+	s := segment{partial: b.Output("partial").Tensor(ir.F32, segments.Mul(tokens).Mul(queryHeads), Pitch), scale: b.Scalar("scale"), window: b.Size("window")}
+	s.scores = b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Tensor(ir.F32, h.Span*h.Group, WeightPitch)
 
 	b.For("span", spanCount, func(span ir.Value) {
-		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span).Mul(SpanWords).Add(i)) }
+		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span), i) }
 		first, count, table := field(0), b.Int(1), field(2)
 		if h.Span > 1 {
 			count = field(1)
@@ -124,14 +137,14 @@ func AttendBatch(b *ir.Builder, h Heads) {
 				edge := oldest.Div(Segment).Add(segment).Mul(Segment / Page)
 				seen := edge.Max(oldest.Div(Page))
 				firstPage := seen.Min(lastPage)
-				s.keys, s.values = pool{keys, b, h.Keys, false, chunks, poolPages, head}, pool{values, b, h.Values, true, chunks, poolPages, head}
+				s.keys, s.values = keys.of(head), values.of(head)
 				s.queries, s.start = count.Mul(h.Group), seen.Mul(Page)
 				s.pages = edge.Add(Segment/Page - 1).Min(lastPage).Sub(firstPage).Add(1).Min(Segment / Page)
-				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query).Mul(h.Dim).Add(c)) }
+				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query), c) }
 				s.length = func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
 				s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(firstPage).Add(i)) }
 				s.result = func(query ir.Value) ir.Value {
-					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query)).Mul(Pitch)
+					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query))
 				}
 				s.score(b)
 				s.weigh(b)
@@ -143,12 +156,12 @@ func AttendBatch(b *ir.Builder, h Heads) {
 // segment is some queries, and one segment of one KV head.
 type segment struct {
 	keys, values    pool
-	scores, partial ir.Array
+	scores, partial ir.Tensor
 
 	queries, pages, start, scale, window ir.Value
 
 	q              func(query, c ir.Value) ir.Value
-	length, result func(query ir.Value) ir.Value // result is where in partial
+	length, result func(query ir.Value) ir.Value // result is its row of partial
 	page           func(i ir.Value) ir.Value
 }
 
@@ -175,20 +188,19 @@ func (s segment) score(b *ir.Builder) {
 				key := page.Mul(Page).Add(offset)
 				position, masked := s.start.Add(key), b.Float(lowest)
 				score := position.Add(s.window).IfLess(s.length(query), masked, dot.Mul(s.scale))
-				s.scores.Set(query.Mul(WeightPitch).Add(key), position.IfLess(s.length(query), score, masked))
+				s.scores.Set(position.IfLess(s.length(query), score, masked), query, key)
 			})
 		})
 	})
 	b.For("softmax", s.queries, func(query ir.Value) {
-		row := query.Mul(WeightPitch)
-		peak := rowMax(b, s.pages, lowest, func(key ir.Value) ir.Value { return s.scores.At(row.Add(key)) })
+		peak := rowMax(b, s.pages, lowest, func(key ir.Value) ir.Value { return s.scores.At(query, key) })
 		mass := rowSum(b, s.pages, func(key ir.Value) ir.Value {
-			w := weight(b, s.scores.At(row.Add(key)), peak)
-			s.scores.Set(row.Add(key), w)
+			w := weight(b, s.scores.At(query, key), peak)
+			s.scores.Set(w, query, key)
 			return w
 		})
-		s.partial.Set(s.result(query).Add(peakAt), peak)
-		s.partial.Set(s.result(query).Add(massAt), mass)
+		s.partial.Set(peak, s.result(query), peakAt)
+		s.partial.Set(mass, s.result(query), massAt)
 	})
 }
 
@@ -202,10 +214,10 @@ func (s segment) weigh(b *ir.Builder) {
 			sum := b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
 				return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
 					v := s.values.block(s.page(page), offset, c.Div(Chunk)).get(half, i)
-					return v.FMA(s.scores.At(query.Mul(WeightPitch).Add(page.Mul(Page)).Add(offset)), sum)
+					return v.FMA(s.scores.At(query, page.Mul(Page).Add(offset)), sum)
 				})
 			})
-			s.partial.Set(s.result(query).Add(c), sum)
+			s.partial.Set(sum, s.result(query), c)
 		})
 	})
 }
@@ -219,24 +231,19 @@ func weight(b *ir.Builder, score, peak ir.Value) ir.Value {
 
 // Merge folds the partial results of each token's heads, segment by segment, with the online softmax, and writes the
 // heads side by side. A head's sink is the score of one more position, whose value is zero.
-func Merge(b *ir.Builder) {
-	partial, sinks, out := b.Input("partial").Array(ir.F32), b.Input("sinks").Array(ir.F32), b.Output("out").Array(ir.F32)
-	tokens, heads, segments := b.Size("tokens"), b.Size("heads"), b.Size("segments")
-	dim, stride := b.Size("chunks").Mul(Chunk), b.Size("segment_stride")
-	b.For("token", tokens, func(token ir.Value) {
-		b.For("head", heads, func(head ir.Value) {
-			row := token.Mul(heads).Add(head)
-			b.For("channel", dim, func(c ir.Value) {
-				sink := []ir.Value{sinks.At(head), b.Float(1), b.Float(0)}
-				all := b.Fold("segment", segments, sink, func(segment ir.Value, sofar []ir.Value) []ir.Value {
-					peak, mass, sum := sofar[0], sofar[1], sofar[2]
-					at := func(i any) ir.Value { return partial.At(segment.Mul(stride).Add(row.Mul(Pitch)).Add(i)) }
-					top := peak.Max(at(peakAt))
-					old, added := weight(b, peak, top), weight(b, at(peakAt), top)
-					return []ir.Value{top, at(massAt).FMA(added, mass.Mul(old)), at(c).FMA(added, sum.Mul(old))}
-				})
-				out.Set(row.Mul(dim).Add(c), all[2].Div(all[1]))
-			})
+var Merge = register("Merge", "", func(b *ir.Builder) {
+	tokens, heads, segments, dim := b.Size("tokens"), b.Size("heads"), b.Size("segments"), b.Size("chunks").Mul(Chunk)
+	partial := b.Input("partial").Tensor(ir.F32, apart(b, segments, "segment_stride"), tokens, heads, Pitch)
+	sinks, out := b.Input("sinks").Tensor(ir.F32, heads), b.Output("out").Tensor(ir.F32, tokens, heads, dim)
+	eachChannel(b, tokens, heads, dim, func(token, head, c ir.Value) {
+		sink := []ir.Value{sinks.At(head), b.Float(1), b.Float(0)}
+		all := b.Fold("segment", segments, sink, func(segment ir.Value, sofar []ir.Value) []ir.Value {
+			peak, mass, sum := sofar[0], sofar[1], sofar[2]
+			at := func(i any) ir.Value { return partial.At(segment, token, head, i) }
+			top := peak.Max(at(peakAt))
+			old, added := weight(b, peak, top), weight(b, at(peakAt), top)
+			return []ir.Value{top, at(massAt).FMA(added, mass.Mul(old)), at(c).FMA(added, sum.Mul(old))}
 		})
+		out.Set(all[2].Div(all[1]), token, head, c)
 	})
-}
+})

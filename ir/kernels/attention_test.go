@@ -15,7 +15,7 @@ import (
 // sequence is one head's keys and values, as plain rows and on shuffled pages of a cache.
 type sequence struct {
 	keys, values []float64
-	cache        irtest.Cache
+	cache        cache
 	pages        []int
 	window       int
 	sink         float64
@@ -30,13 +30,13 @@ func storeAs(t *testing.T, s *irtest.Source, dim int, keys, values []float64, ke
 	t.Helper()
 	slots := make([]int, len(keys)/dim)
 	count := irtest.RoundUp(len(slots), kernels.Page) / kernels.Page
-	c := s.Cache(dim, count+2, keyCodec, valueCodec)
+	c := newCache(s, dim, count+2, keyCodec, valueCodec)
 	pages := s.Perm(c.Pages)[:count]
 	for position := range slots {
 		slots[position] = pages[position/kernels.Page]*kernels.Page + position%kernels.Page
 	}
-	c.Keys = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.StoreKeys, keyCodec)), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
-	c.Values = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.StoreValues, valueCodec)), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
+	c.Keys = irtest.Run(t, irtest.IR(t, kernels.StoreKeys(keyCodec)), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
+	c.Values = irtest.Run(t, irtest.IR(t, kernels.StoreValues(valueCodec)), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
 	return sequence{cached(keys, keyCodec, inHalf), cached(values, valueCodec, func(d float64) float64 { return d }), c, pages, kernels.NoWindow, kernels.NoSink}
 }
 
@@ -63,10 +63,10 @@ func cached(values []float64, c kernels.Codec, scale func(float64) float64) (kep
 	return kept
 }
 
-func partialOf(t *testing.T, c irtest.Cache, args irtest.Args) []byte {
+func partialOf(t *testing.T, c cache, args irtest.Args) []byte {
 	t.Helper()
-	args = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.Attend, c.KeyCodec)), args)
-	return irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.Weigh, c.ValueCodec)), args).Bytes("partial")
+	args = irtest.Run(t, irtest.IR(t, kernels.Attend(c.KeyCodec)), args)
+	return irtest.Run(t, irtest.IR(t, kernels.Weigh(c.ValueCodec)), args).Bytes("partial")
 }
 
 // attend runs the queries over the pages that the longest one needs.
@@ -79,9 +79,9 @@ func (seq sequence) attend(t *testing.T, q []float64, lengths []int, scale float
 		args["window"] = seq.window
 		partials = append(partials, partialOf(t, seq.cache, args))
 	}
-	args := irtest.Merge(partials, seq.cache.Dim)
+	args := mergeArgs(partials, seq.cache.Dim)
 	args["sinks"] = irtest.Floats(slices.Repeat([]float64{seq.sink}, len(lengths))...)
-	return irtest.Run(t, irtest.Build(t, kernels.Merge), args).Floats("out")
+	return irtest.Run(t, irtest.IR(t, kernels.Merge), args).Floats("out")
 }
 
 // plain is softmax(scale × K q) V over the first positions.

@@ -96,6 +96,25 @@ type pool struct {
 	head          ir.Value
 }
 
+// newPool gives a buffer the size of so many heads' pools.
+func newPool(b *ir.Builder, m ir.Memory, c Codec, values bool, heads any, chunks, pages ir.Value) pool {
+	if !c.valid() {
+		b.Failf("there is no %v: use one of %v", c, Codecs())
+	}
+	return pool{m.Tensor(ir.U8, heads, chunks.Mul(pages), c.TileBytes(values)).Memory, b, c, values, chunks, pages, b.Int(0)}
+}
+
+// of is the pool of one head.
+func (p pool) of(head ir.Value) pool {
+	p.head = head
+	return p
+}
+
+// forCodec declares a kernel for one codec.
+func forCodec(name string, c Codec, describe func(*ir.Builder)) *Kernel {
+	return declare(Kernel{Name: name, Format: c.Tag(), Codec: c, Describe: describe})
+}
+
 // A block is a chunk of one position's channels.
 type block struct {
 	pool
@@ -103,9 +122,6 @@ type block struct {
 }
 
 func (p pool) block(page, offset, chunk ir.Value) block {
-	if !p.codec.valid() {
-		p.b.Failf("there is no %v: use one of %v", p.codec, Codecs())
-	}
 	tile := page.Mul(p.chunks).Add(chunk)
 	if p.values {
 		tile = chunk.Mul(p.pages).Add(page)
@@ -164,43 +180,58 @@ func (k block) set(x func(i ir.Value) ir.Value) {
 	}
 }
 
-// StoreKeys writes each token's heads to its int32 slot in their pools of keys, which lie one after another.
+// StoreKeys writes each token's heads to its slot in their pools of keys, which lie one after another.
 //
 // It is also shown the tokens' values, which are laid out alike, and the [Codec.Limit] of their pools. Where a key or its
 // value is past its limit or is a NaN, it writes an infinite key, which spoils the attention of all who see it.
-func StoreKeys(b *ir.Builder, c Codec) {
-	x, values := b.Input("x").Array(ir.F32), b.Input("values").Array(ir.F32)
-	write := store(b, c, false)
-	valueLimit, spoiled := b.Scalar("value_limit"), b.Float(math.Inf(1))
-	write(func(i ir.Value) ir.Value {
-		return within(values.At(i), valueLimit, within(x.At(i), b.Float(float64(c.Limit())), x.At(i), spoiled), spoiled)
+func StoreKeys(c Codec) *Kernel {
+	return forCodec("StoreKeys", c, func(b *ir.Builder) {
+		s := newStore(b, c, false)
+		values, valueLimit := b.Input("values").Tensor(ir.F32, s.shape...), b.Scalar("value_limit")
+		s.write(func(key ir.Value, index []any) ir.Value {
+			spoiled := b.Float(math.Inf(1))
+			return within(values.At(index...), valueLimit, within(key, b.Float(float64(c.Limit())), key, spoiled), spoiled)
+		})
 	})
 }
 
 // StoreValues is [StoreKeys] for the pools of values. Those stay finite, because a position that is masked, or was another
 // sequence's, still meets its weight of zero.
-func StoreValues(b *ir.Builder, c Codec) {
-	x := b.Input("x").Array(ir.F32)
-	store(b, c, true)(func(i ir.Value) ir.Value { return within(x.At(i), b.Float(float64(c.Limit())), x.At(i), b.Float(0)) })
+func StoreValues(c Codec) *Kernel {
+	return forCodec("StoreValues", c, func(b *ir.Builder) {
+		newStore(b, c, true).write(func(v ir.Value, _ []any) ir.Value { return within(v, b.Float(float64(c.Limit())), v, b.Float(0)) })
+	})
 }
 
 // within is yes where x lies between -limit and limit, and no elsewhere.
 func within(x, limit, yes, no ir.Value) ir.Value { return limit.Cast().IfLess(magnitude(x), no, yes) }
 
-// store declares the pools and their sizes, and returns what fills them from the elements of x.
-func store(b *ir.Builder, c Codec, values bool) func(x func(i ir.Value) ir.Value) {
-	slotOf, memory := b.Input("slots").Array(ir.I32), b.Output("pool")
-	tokens, chunks, stride, pages := b.Size("tokens"), b.Size("chunks"), b.Size("stride"), b.Size("pool_pages")
-	heads, firstHead := b.Size("heads"), b.Size("first_head") // of x's heads, those that the pools are for
-	return func(x func(i ir.Value) ir.Value) {
-		b.For("token", tokens, func(token ir.Value) {
-			b.For("head", heads, func(head ir.Value) {
-				b.For("block", chunks, func(chunk ir.Value) {
-					slot, first := slotOf.At(token), token.Mul(stride).Add(firstHead.Add(head).Mul(chunks).Add(chunk).Mul(Chunk))
-					to := pool{memory, b, c, values, chunks, pages, head}.block(slot.Div(Page), slot.Rem(Page), chunk)
-					to.set(func(i ir.Value) ir.Value { return x(first.Add(i)) })
-				})
+// A store has the pools for some of x's heads, from first_head on.
+type store struct {
+	pool
+	x, slots                 ir.Tensor
+	shape                    []any // of x
+	tokens, heads, firstHead ir.Value
+}
+
+func newStore(b *ir.Builder, c Codec, values bool) store {
+	s := store{tokens: b.Size("tokens"), heads: b.Size("heads"), firstHead: b.Size("first_head")}
+	chunks, pages := b.Size("chunks"), b.Size("pool_pages")
+	s.shape = []any{apart(b, s.tokens, "stride"), s.firstHead.Add(s.heads), chunks, Chunk}
+	s.x, s.slots = b.Input("x").Tensor(ir.F32, s.shape...), b.Input("slots").Tensor(ir.I32, s.tokens).Below(pages.Mul(Page))
+	s.pool = newPool(b, b.Output("pool"), c, values, s.heads, chunks, pages)
+	return s
+}
+
+// write stores what kept makes of each element of x.
+func (s store) write(kept func(x ir.Value, index []any) ir.Value) {
+	s.b.For("token", s.tokens, func(token ir.Value) {
+		eachBlock(s.b, "head", s.heads, s.chunks, func(head, chunk ir.Value) {
+			slot := s.slots.At(token)
+			s.of(head).block(slot.Div(Page), slot.Rem(Page), chunk).set(func(i ir.Value) ir.Value {
+				index := []any{token, s.firstHead.Add(head), chunk, i}
+				return kept(s.x.At(index...), index)
 			})
 		})
-	}
+	})
 }

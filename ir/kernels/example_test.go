@@ -12,7 +12,7 @@ import (
 
 // A description is a function of a builder. Built, it can be listed, lowered or, as here, interpreted.
 func Example() {
-	k, err := ir.Build("argmax", kernels.Argmax)
+	k, err := kernels.Argmax.IR()
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func Example() {
 // One description serves every format. Its axes are what a schedule splits.
 func ExampleMatMul() {
 	format, _ := quant.Lookup("Q4_0")
-	k, err := ir.Build("matmul", func(b *ir.Builder) { kernels.MatMul(b, format) })
+	k, err := kernels.MatMul(format).IR()
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )
 
@@ -34,7 +33,7 @@ func TestRoute(t *testing.T) {
 
 // A choice indexes the weights next, so it must be an expert even when the logits are of no use.
 func TestRouteStaysAmongTheExperts(t *testing.T) {
-	k := irtest.Build(t, kernels.Route)
+	k := irtest.IR(t, kernels.Route)
 	for _, v := range []float64{math.Inf(-1), math.Inf(1), math.NaN(), -math.MaxFloat32} {
 		x := irtest.Floats(slices.Repeat([]float64{v}, kernels.Chunk)...)
 		got := irtest.Run(t, k, irtest.Args{
@@ -77,7 +76,7 @@ func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
 	trials(t, "Group", 12, func(t *testing.T, in, out irtest.Args) {
 		want, choices := []int(nil), in.Ints("choices")
 		for expert := range in.Int("experts") {
-			for pair := range in.Int("pairs") {
+			for pair := range in.Int("tokens") * in.Int("used") {
 				if ofPair(in, choices, pair) != expert {
 					continue
 				}
@@ -100,11 +99,11 @@ func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
 func TestMatMulChosenIsMatMulForEach(t *testing.T) {
 	formats := irtest.Formats()
 	f := formats[slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == "Q4_0" })]
-	matMul := irtest.Build(t, func(b *ir.Builder) { kernels.MatMul(b, f.Format) })
+	matMul := irtest.IR(t, kernels.MatMul(f.Format))
 	for _, name := range []string{"MatMulChosen/Q4_0", "MatMulGrouped/Q4_0"} {
 		trials(t, name, 5, func(t *testing.T, in, out irtest.Args) {
 			rows, blocks := in.Int("rows"), in.Int("blocks")
-			for pair := range in.Int("pairs") {
+			for pair := range in.Int("tokens") * in.Int("used") {
 				file := in.Bytes("file")[ofPair(in, in.Ints("choices"), pair)*rows*blocks*f.Bytes:][:rows*blocks*f.Bytes]
 				x, place := in.Floats("activations")[pair/in.Int("share")*blocks*f.Weights:][:blocks*f.Weights], pair
 				if in["places"] != nil {

@@ -1,17 +1,14 @@
 package kernels_test
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
+	"cmp"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/ir"
+	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -22,14 +19,13 @@ const ulp = 0x1p-24
 // trials runs a case on seeded arguments, and shows check the arguments before and after each call.
 func trials(t *testing.T, name string, seeds int, check func(t *testing.T, before, after irtest.Args)) {
 	t.Helper()
-	cases := append(irtest.Cases(), irtest.GPUCases()...)
-	c := cases[slices.IndexFunc(cases, func(c irtest.Case) bool { return c.Name == name })]
-	k := irtest.Build(t, c.Describe)
+	kernel, format, _ := strings.Cut(name, "/")
+	k := irtest.Find(kernel, format)
 	for seed := range seeds {
 		s := irtest.NewSource(seed)
 		s.Extreme = seed%3 == 2
-		args := c.Draw(t, s)
-		check(t, args, irtest.Run(t, k, args))
+		args := irtest.Draw(t, k, s)
+		check(t, args, irtest.Run(t, irtest.IR(t, k), args))
 	}
 }
 
@@ -48,39 +44,44 @@ func checkRows(t *testing.T, got []float64, width, stride int, want func(row, i 
 	}
 }
 
-func TestEveryDescriptionHasACase(t *testing.T) {
-	cases := slices.Concat(irtest.CPUCases(), irtest.GPUCases(), []irtest.Case{irtest.AttendBatch(kernels.Heads{})})
-	files, err := filepath.Glob("*.go")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no source files: %v", err)
-	}
-	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
-		if err != nil {
-			t.Fatal(err)
+// The interpreter refuses an access outside a buffer, so this also shows that each kernel keeps within its shapes.
+func TestDrawnArgumentsAreJustAsLargeAsTheirShapes(t *testing.T) {
+	for i, k := range irtest.Kernels() {
+		if irtest.Trials(k.String(), testenv.Full(), 1, 1) == 0 {
+			continue
 		}
-		for _, decl := range file.Decls {
-			f, ok := decl.(*ast.FuncDecl)
-			if !ok || f.Recv != nil || !f.Name.IsExported() || f.Type.Results != nil {
-				continue
-			}
-			if !slices.ContainsFunc(cases, func(c irtest.Case) bool { return c.Kernel() == f.Name.Name }) {
-				t.Errorf("%s: %s has no case in internal/irtest", name, f.Name.Name)
+		description := irtest.IR(t, k)
+		buffers, params, _ := irtest.Draw(t, k, irtest.NewSource(i)).Bind(t, description)
+		var sizes []int
+		for _, data := range buffers {
+			sizes = append(sizes, len(data))
+		}
+		if err := cmp.Or(description.CheckBounds(sizes, params), description.Run(buffers, params)); err != nil {
+			t.Errorf("%v: %v", k, err)
+		}
+		for slot := range sizes {
+			short := slices.Clone(sizes)
+			short[slot]--
+			if description.CheckBounds(short, params) == nil {
+				t.Errorf("%v takes buffer %d with a byte less", k, slot)
 			}
 		}
 	}
 }
 
 func TestAShapeThatADescriptionCannotTakeIsRefused(t *testing.T) {
-	for want, describe := range map[string]func(*ir.Builder){
-		"heads of 1x1x48":      func(b *ir.Builder) { kernels.AttendBatch(b, kernels.Heads{Dim: 48, Group: 1, Span: 1}) },
-		"heads of 1x1x544":     func(b *ir.Builder) { kernels.AttendBatch(b, kernels.Heads{Dim: 544, Group: 1, Span: 1}) },
-		"there is no codec3":   func(b *ir.Builder) { kernels.StoreKeys(b, 3) },
-		"activations b0g0z0":   func(b *ir.Builder) { kernels.Quantize(b, quant.Activation{}) },
-		"activations b48g16z0": func(b *ir.Builder) { kernels.Quantize(b, quant.Activation{Block: 48, Group: 16}) },
+	for want, k := range map[string]*kernels.Kernel{
+		"heads of 1x1x48":      kernels.AttendBatch(kernels.Heads{Dim: 48, Group: 1, Span: 1}),
+		"heads of 1x1x544":     kernels.AttendBatch(kernels.Heads{Dim: 544, Group: 1, Span: 1}),
+		"there is no codec3":   kernels.StoreKeys(3),
+		"activations b0g32z0":   kernels.Quantize(quant.Format{}),
+		"activations b48g16z0": kernels.Quantize(quant.Format{Weights: 48, Group: 16}),
 	} {
-		if _, err := ir.Build("k", describe); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := k.IR(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
+
+// upTo draws from 1 to most.
+func upTo(s *irtest.Source, most int) int { return 1 + s.IntN(most) }

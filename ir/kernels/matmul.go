@@ -1,7 +1,3 @@
-// Package kernels holds the one description of every kernel. None names a target.
-//
-// A caller passes buffers and parameters in the order that a description declares them. Arrays are of float32, and
-// strides count elements, unless the description says otherwise. A row's width is given in chunks of [Chunk].
 package kernels
 
 import (
@@ -9,18 +5,37 @@ import (
 	"github.com/crown/crown/ir/quant"
 )
 
-// Chunk is the number of virtual lanes that a row is reduced over, whatever the target's registers hold.
-const Chunk = 32
+// forWeights declares a kernel for one weight format.
+func forWeights(name, signature string, f quant.Format, describe func(*ir.Builder)) *Kernel {
+	return declare(Kernel{Name: name, Format: f.Name, Signature: signature, Weights: f, Describe: describe})
+}
+
+// repacked gives a buffer the size of some rows in whole panels; see [quant.PanelRows].
+func repacked(m ir.Memory, f quant.Format, rows, blocks ir.Value) ir.Memory {
+	return m.Tensor(ir.U8, roundUp(rows, quant.PanelRows), blocks, f.PackedBytes()).Memory
+}
+
+// activations gives a buffer the size of a panel of tokens; see [quant.Activation].
+func activations(m ir.Memory, f quant.Format, tokens, blocks ir.Value) ir.Memory {
+	return m.Tensor(ir.U8, blocks, tokens, f.Activation().Bytes()).Memory
+}
 
 // MatMul is out[token, row] = w[row] · x[token], for a repacked matrix and a panel that [Quantize] wrote.
-func MatMul(b *ir.Builder, f quant.Format) {
-	matrix, panel, out := b.Input("w"), b.Input("x"), b.Output("out").Array(ir.F32)
-	rows, tokens, blocks, stride := b.Size("rows"), b.Size("tokens"), b.Size("blocks"), b.Size("stride")
+func MatMul(f quant.Format) *Kernel {
+	return forWeights("MatMul", "", f, func(b *ir.Builder) { matMul(b, f) })
+}
+
+// MatMulUnpacked is [MatMul] for rows that [Unpack] wrote. It gives the same bits.
+func MatMulUnpacked(f quant.Format) *Kernel {
+	return forWeights("MatMulUnpacked", "MatMul", f, func(b *ir.Builder) { matMul(b, f.Unpacked()) })
+}
+
+func matMul(b *ir.Builder, f quant.Format) {
+	rows, tokens, blocks := b.Size("rows"), b.Size("tokens"), b.Size("blocks")
+	matrix, panel := repacked(b.Input("w"), f, rows, blocks), activations(b.Input("x"), f, tokens, blocks)
+	out := b.Output("out").Tensor(ir.F32, apart(b, tokens, "stride"), rows)
 	b.For("row", rows, func(row ir.Value) {
-		b.For("token", tokens, func(token ir.Value) {
-			sum := dotRow(b, f, matrix, panel, blocks, row, tokens, token)
-			out.Set(token.Mul(stride).Add(row), sum)
-		})
+		b.For("token", tokens, func(token ir.Value) { out.Set(dotRow(b, f, matrix, panel, blocks, row, tokens, token), token, row) })
 	})
 }
 
@@ -65,16 +80,23 @@ func addQuantizedBlock(b *ir.Builder, f quant.Format, w quant.Block, x quant.Rec
 	return sum
 }
 
-// Quantize turns rows of x into activations in the given form, in a panel that has room for panel_tokens.
-func Quantize(b *ir.Builder, form quant.Activation) {
+// Quantize turns rows of x into the activations that a format multiplies, in a panel that has room for panel_tokens.
+// Formats whose activations have the same form share it.
+func Quantize(f quant.Format) *Kernel {
+	form := f.Activation()
+	return declare(Kernel{Name: "Quantize", Format: form.Name(), Weights: f, Describe: func(b *ir.Builder) { quantize(b, form) }})
+}
+
+func quantize(b *ir.Builder, form quant.Activation) {
 	if form.Block < Chunk || form.Block%Chunk != 0 || form.Group < 1 || form.Block%form.Group != 0 {
 		b.Failf("activations %s: want a block of whole groups and of whole chunks of %d", form.Name(), Chunk)
 	}
-	x, panel := b.Input("x").Array(ir.F32), b.Output("panel")
-	tokens, blocks, stride, room := b.Size("tokens"), b.Size("blocks"), b.Size("stride"), b.Size("panel_tokens")
+	tokens, blocks := b.Size("tokens"), b.Size("blocks")
+	x, room := b.Input("x").Tensor(ir.F32, apart(b, tokens, "stride"), blocks, form.Block), b.Size("panel_tokens")
+	panel := b.Output("panel").Tensor(ir.U8, ir.Strided(blocks, room.Mul(form.Bytes())), tokens, form.Bytes()).Memory
 	b.For("token", tokens, func(token ir.Value) {
 		b.For("block", blocks, func(k ir.Value) {
-			at := func(i ir.Value) ir.Value { return x.At(token.Mul(stride).Add(k.Mul(form.Block)).Add(i)) }
+			at := func(i ir.Value) ir.Value { return x.At(token, k, i) }
 			record := form.Record(panel, room, token, k)
 			if form.Float {
 				b.For("value", form.Block, func(i ir.Value) { record.Value(b.Int(0), i).Store(at(i)) })
@@ -110,41 +132,45 @@ func quantizeBlock(b *ir.Builder, form quant.Activation, at func(i ir.Value) ir.
 }
 
 // Repack turns rows in a file's layout into panels; see [quant.PanelRows].
-func Repack(b *ir.Builder, f quant.Format) {
-	file, matrix := b.Input("file"), b.Output("w")
-	rows, blocks := b.Size("rows"), b.Size("blocks")
-	f = f.ForPacking(b)
-	b.For("row", rows, func(row ir.Value) {
-		b.For("block", blocks, func(k ir.Value) {
+func Repack(f quant.Format) *Kernel {
+	return forWeights("Repack", "", f, func(b *ir.Builder) {
+		rows, blocks := b.Size("rows"), b.Size("blocks")
+		file, matrix := b.Input("file").Tensor(ir.U8, rows, blocks, f.Bytes).Memory, repacked(b.Output("w"), f, rows, blocks)
+		f := f.ForPacking(b)
+		eachBlock(b, "row", rows, blocks, func(row, k ir.Value) {
 			f.Block(b, matrix, blocks, row, k).Pack(file, row.Mul(blocks).Add(k).Mul(f.Bytes))
 		})
 	})
 }
 
-// Unpack copies rows of a repacked matrix into panels of [quant.Format.Unpacked]. A [MatMul] of those gives the
-// same bits.
-func Unpack(b *ir.Builder, f quant.Format) {
-	packed, matrix := b.Input("packed"), b.Output("w")
-	rows, blocks := b.Size("rows"), b.Size("blocks")
-	b.For("row", rows, func(row ir.Value) {
-		b.For("block", blocks, func(k ir.Value) {
+// Unpack copies rows of a repacked matrix into panels of [quant.Format.Unpacked].
+func Unpack(f quant.Format) *Kernel {
+	return forWeights("Unpack", "", f, func(b *ir.Builder) {
+		rows, blocks := b.Size("rows"), b.Size("blocks")
+		packed, matrix := repacked(b.Input("packed"), f, rows, blocks), repacked(b.Output("w"), f.Unpacked(), rows, blocks)
+		eachBlock(b, "row", rows, blocks, func(row, k ir.Value) {
 			f.Unpacked().Block(b, matrix, blocks, row, k).Unpack(f.Block(b, packed, blocks, row, k))
 		})
 	})
 }
 
-// Embed is out[token] = w[ids[token]], for a repacked matrix and int32 ids.
-func Embed(b *ir.Builder, f quant.Format) {
-	matrix, ids, out := b.Input("w"), b.Input("ids").Array(ir.I32), b.Output("out").Array(ir.F32)
-	tokens, blocks, stride := b.Size("tokens"), b.Size("blocks"), b.Size("stride")
-	b.For("token", tokens, func(token ir.Value) {
-		b.For("block", blocks, func(k ir.Value) {
+// Embed is out[token] = w[ids[token]], for a repacked matrix.
+func Embed(f quant.Format) *Kernel {
+	return forWeights("Embed", "", f, func(b *ir.Builder) {
+		tokens, rows, blocks := b.Size("tokens"), b.Size("rows"), b.Size("blocks")
+		matrix, ids := repacked(b.Input("w"), f, rows, blocks), b.Input("ids").Tensor(ir.I32, tokens).Below(rows)
+		out := b.Output("out").Tensor(ir.F32, apart(b, tokens, "stride"), blocks, f.Groups(), f.GroupSize())
+		eachBlock(b, "token", tokens, blocks, func(token, k ir.Value) {
 			w := f.Block(b, matrix, blocks, ids.At(token), k)
 			b.For("group", f.Groups(), func(g ir.Value) {
-				b.For("weight", f.GroupSize(), func(i ir.Value) {
-					out.Set(token.Mul(stride).Add(k.Mul(f.Weights)).Add(g.Mul(f.GroupSize())).Add(i), w.Weight(g, i))
-				})
+				b.For("weight", f.GroupSize(), func(i ir.Value) { out.Set(w.Weight(g, i), token, k, g, i) })
 			})
 		})
+	})
+}
+
+func eachBlock(b *ir.Builder, axis string, rows, blocks ir.Value, body func(row, block ir.Value)) {
+	b.For(axis, rows, func(row ir.Value) {
+		b.For("block", blocks, func(k ir.Value) { body(row, k) })
 	})
 }

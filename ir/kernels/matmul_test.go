@@ -7,7 +7,6 @@ import (
 
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )
 
@@ -50,7 +49,7 @@ func TestMatMul(t *testing.T) {
 func TestMatMulOfATokenIgnoresItsBatch(t *testing.T) {
 	const rows, tokens, blocks = 5, 3, 2
 	eachFormat(t, func(t *testing.T, f irtest.Format) {
-		s, k := irtest.NewSource(1), irtest.Build(t, func(b *ir.Builder) { kernels.MatMul(b, f.Format) })
+		s, k := irtest.NewSource(1), irtest.IR(t, kernels.MatMul(f.Format))
 		file, x := f.Draw(s, rows*blocks), s.Normal(tokens*blocks*f.Weights, 1)
 		var alone []int
 		for token := range slices.Chunk(x, blocks*f.Weights) {
@@ -65,7 +64,7 @@ func TestMatMulOfATokenIgnoresItsBatch(t *testing.T) {
 // The interpreter fails if a code leaves ±127, or if a sum that MatMul assumes is not the one that Quantize wrote.
 func TestQuantizeAtAnyMagnitude(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f irtest.Format) {
-		s, k := irtest.NewSource(2), irtest.Build(t, func(b *ir.Builder) { kernels.MatMul(b, f.Format) })
+		s, k := irtest.NewSource(2), irtest.IR(t, kernels.MatMul(f.Format))
 		file := f.Draw(s, 1)
 		for _, deviation := range []float64{0, 1e-44, 1e-30, 1e-20, 1e-10, 1, 1e10, 1e25} {
 			x := s.Normal(f.Weights, deviation)
@@ -83,7 +82,7 @@ func TestQuantizeAtAnyMagnitude(t *testing.T) {
 
 func TestQuantizeSkipsTheGapsBetweenRows(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f irtest.Format) {
-		trials(t, "Quantize/"+f.Name, 4, func(t *testing.T, in, out irtest.Args) {
+		trials(t, kernels.Quantize(f.Format).String(), 4, func(t *testing.T, in, out irtest.Args) {
 			dense := slices.DeleteFunc(in.Floats("x"), math.IsNaN)
 			if !slices.Equal(out.Bytes("panel"), f.Panel(t, dense, in.Int("blocks"))) {
 				t.Errorf("a stride of %d changes the panel", in.Int("stride"))
@@ -107,10 +106,10 @@ func TestEmbed(t *testing.T) {
 func TestUnpackingChangesNoBit(t *testing.T) {
 	for _, f := range irtest.Formats() {
 		for seed := 0; seed < 3 && f.Float == 0; seed++ {
-			run := func(c irtest.Case) []byte {
-				return irtest.Run(t, irtest.Build(t, c.Describe), c.Draw(t, irtest.NewSource(seed))).Bytes("out")
+			run := func(k *kernels.Kernel) []byte {
+				return irtest.Run(t, irtest.IR(t, k), irtest.Draw(t, k, irtest.NewSource(seed))).Bytes("out")
 			}
-			if string(run(f.Cases()[0])) != string(run(f.UnpackedCases()[1])) {
+			if string(run(kernels.MatMul(f.Format))) != string(run(kernels.MatMulUnpacked(f.Format))) {
 				t.Errorf("%s, seed %d: the products differ", f.Name, seed)
 			}
 		}

@@ -9,76 +9,74 @@ import "github.com/crown/crown/ir"
 // Taps is how many tokens [Convolve] sees at once.
 const Taps = 4
 
-func eachRun(b *ir.Builder, runs ir.Array, count ir.Value, body func(first, tokens, seat ir.Value)) {
-	b.For("run", count, func(run ir.Value) {
-		field := func(i int) ir.Value { return runs.At(run.Mul(SpanWords).Add(i)) }
-		body(field(0), field(1), field(2))
-	})
+func eachRun(b *ir.Builder, runs ir.Tensor, count ir.Value, body func(first, tokens, seat ir.Value)) {
+	b.For("run", count, func(run ir.Value) { body(runs.At(run, 0), runs.At(run, 1), runs.At(run, 2)) })
 }
 
-// Convolve is out = SiLU of each channel's weighted sum over the last [Taps] tokens. taps is [tap, width], the oldest
-// first, and a seat of state holds the inputs before the run in the same way.
-func Convolve(b *ir.Builder) {
-	runs, x, taps := b.Input("runs").Array(ir.I32), b.Input("x").Array(ir.F32), b.Input("taps").Array(ir.F32)
-	state, out := b.Output("state").Array(ir.F32), b.Output("out").Array(ir.F32)
-	count, channels, stride, width := b.Size("run_count"), b.Size("chunks").Mul(Chunk), b.Size("stride"), b.Size("width")
+// Convolve is out = SiLU of each channel's weighted sum over the last [Taps] tokens. The oldest tap comes first, and a
+// seat of state holds the inputs before the run in the same way.
+var Convolve = register("Convolve", "", func(b *ir.Builder) {
+	count, tokens, seats, channels := b.Size("run_count"), b.Size("tokens"), b.Size("seats"), b.Size("chunks").Mul(Chunk)
+	byToken, width := apart(b, tokens, "stride"), b.Size("width")
+	runs, x := b.Input("runs").Tensor(ir.I32, count, SpanWords), b.Input("x").Tensor(ir.F32, byToken, channels)
+	taps := b.Input("taps").Tensor(ir.F32, ir.Strided(Taps, width), channels)
+	state, out := b.Output("state").Tensor(ir.F32, seats, ir.Strided(Taps-1, width), channels), b.Output("out").Tensor(ir.F32, byToken, channels)
 	eachRun(b, runs, count, func(first, tokens, seat ir.Value) {
 		b.For("channel", channels, func(c ir.Value) {
-			kept := func(i int) ir.Value { return seat.Mul(Taps - 1).Add(i).Mul(width).Add(c) }
 			past := make([]ir.Value, Taps-1)
 			for i := range past {
-				past[i] = state.At(kept(i))
+				past[i] = state.At(seat, i, c)
 			}
 			past = b.Fold("time", tokens, past, func(token ir.Value, past []ir.Value) []ir.Value {
-				at := first.Add(token).Mul(stride).Add(c)
-				seen, sum := append(past[:Taps-1:Taps-1], x.At(at)), b.Float(0)
+				seen, sum := append(past[:Taps-1:Taps-1], x.At(first.Add(token), c)), b.Float(0)
 				for i, v := range seen {
-					sum = v.FMA(taps.At(width.Mul(i).Add(c)), sum)
+					sum = v.FMA(taps.At(i, c), sum)
 				}
-				out.Set(at, gate(sum, sum))
+				out.Set(gate(sum, sum), first.Add(token), c)
 				return seen[1:]
 			})
 			for i, v := range past {
-				state.Set(kept(i), v)
+				state.Set(v, seat, i, c)
 			}
 		})
 	})
-}
+})
 
 // Delta is the gated delta rule. For each token, a head's square state S becomes
 //
 //	S' = decay S + k ⊗ logistic(beta) (v - decay Sᵀk)        out = S'ᵀq
 //
-// q and k are [token, head, channel], and are read from head 0 on. The others are read from first_head on: v and out
-// likewise, decay and beta as [token, head], and a seat of state as [head, value channel / Chunk, key channel, Chunk].
-// A column of S needs no other, so lanes run over value channels.
-func Delta(b *ir.Builder) {
-	runs, q, k, v := b.Input("runs").Array(ir.I32), b.Input("q").Array(ir.F32), b.Input("k").Array(ir.F32), b.Input("v").Array(ir.F32)
-	decays, betas := b.Input("decay").Array(ir.F32), b.Input("beta").Array(ir.F32)
-	state, out := b.Output("state").Array(ir.F32), b.Output("out").Array(ir.F32)
-	count, heads, firstHead, dim := b.Size("run_count"), b.Size("heads"), b.Size("first_head"), b.Size("chunks").Mul(Chunk)
-	keyStride, stride, gateStride, seatSize := b.Size("key_stride"), b.Size("stride"), b.Size("gate_stride"), b.Size("seat_size")
+// q and k are read from head 0 on, and the others from first_head on. A column of S needs no other, so lanes run over
+// value channels, and the state keeps each chunk of those together.
+var Delta = register("Delta", "", func(b *ir.Builder) {
+	count, tokens, seats := b.Size("run_count"), b.Size("tokens"), b.Size("seats")
+	heads, firstHead, chunks := b.Size("heads"), b.Size("first_head"), b.Size("chunks")
+	dim, valueHeads := chunks.Mul(Chunk), firstHead.Add(heads)
+	keys, values := []any{apart(b, tokens, "key_stride"), heads, dim}, []any{apart(b, tokens, "stride"), valueHeads, dim}
+	gates := []any{apart(b, tokens, "gate_stride"), valueHeads}
+	runs := b.Input("runs").Tensor(ir.I32, count, SpanWords)
+	q, k, v := b.Input("q").Tensor(ir.F32, keys...), b.Input("k").Tensor(ir.F32, keys...), b.Input("v").Tensor(ir.F32, values...)
+	decays, betas := b.Input("decay").Tensor(ir.F32, gates...), b.Input("beta").Tensor(ir.F32, gates...)
+	state := b.Output("state").Tensor(ir.F32, apart(b, seats, "seat_size"), valueHeads, chunks, dim, Chunk)
+	out := b.Output("out").Tensor(ir.F32, values...)
 	eachRun(b, runs, count, func(first, tokens, seat ir.Value) {
 		b.For("head", heads, func(keyHead ir.Value) {
 			head := firstHead.Add(keyHead)
 			b.For("column", dim, func(c ir.Value) {
-				cell := func(i ir.Value) ir.Value {
-					return seat.Mul(seatSize).Add(head.Mul(dim).Mul(dim)).Add(c.Div(Chunk).Mul(dim).Add(i).Mul(Chunk)).Add(c.Rem(Chunk))
-				}
+				cell := func(i ir.Value) []any { return []any{seat, head, c.Div(Chunk), i, c.Rem(Chunk)} }
 				b.Fold("time", tokens, nil, func(token ir.Value, _ []ir.Value) []ir.Value {
 					token = first.Add(token)
-					key, gates := token.Mul(keyStride).Add(keyHead.Mul(dim)), token.Mul(gateStride).Add(head)
-					at, decay := token.Mul(stride).Add(head.Mul(dim)).Add(c), decays.At(gates)
-					known := b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) { return state.At(cell(i)), k.At(key.Add(i)) })
-					news := gating(b)(v.At(at).Sub(known.Mul(decay)), betas.At(gates))
-					out.Set(at, b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) {
-						s := k.At(key.Add(i)).FMA(news, state.At(cell(i)).Mul(decay))
-						state.Set(cell(i), s)
-						return s, q.At(key.Add(i))
-					}))
+					decay := decays.At(token, head)
+					known := b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) { return state.At(cell(i)...), k.At(token, keyHead, i) })
+					news := gateBy(b, v.At(token, head, c).Sub(known.Mul(decay)), betas.At(token, head))
+					out.Set(b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) {
+						s := k.At(token, keyHead, i).FMA(news, state.At(cell(i)...).Mul(decay))
+						state.Set(s, cell(i)...)
+						return s, q.At(token, keyHead, i)
+					}), token, head, c)
 					return nil
 				})
 			})
 		})
 	})
-}
+})

@@ -2,15 +2,21 @@ package kernels
 
 import "github.com/crown/crown/ir"
 
-// Angles writes, for each token's int32 position, the cosines and then the sines of position × frequency for every
-// channel that turns. The first channel of a pair has the negated frequency.
+// The two halves of a token's angles.
+const (
+	cosines = iota
+	sines
+)
+
+// Angles writes, for each token's position, the cosines and then the sines of position × frequency for every channel that
+// turns. The first channel of a pair has the negated frequency.
 //
 // Both are multiplied by gain × (1 + heat × ln(n)) for a position in the n-th period, which is how long contexts sharpen
 // their attention.
-func Angles(b *ir.Builder) {
-	positions, frequencies := b.Input("positions").Array(ir.I32), b.Input("frequencies").Array(ir.F32)
-	angles := b.Output("angles").Array(ir.F32)
+var Angles = register("Angles", "", func(b *ir.Builder) {
 	tokens, dim := b.Size("tokens"), b.Size("chunks").Mul(Chunk)
+	positions, frequencies := b.Input("positions").Tensor(ir.I32, tokens), b.Input("frequencies").Tensor(ir.F32, dim)
+	angles := b.Output("angles").Tensor(ir.F32, tokens, 2, dim)
 	gain, heat, period := b.Scalar("gain"), b.Scalar("heat"), b.Scalar("period")
 	b.For("token", tokens, func(token ir.Value) {
 		position := positions.At(token).Float()
@@ -18,47 +24,43 @@ func Angles(b *ir.Builder) {
 		size := log(n).FMA(heat, 1).Mul(gain)
 		b.For("channel", dim, func(c ir.Value) {
 			sin, cos := position.Mul(frequencies.At(c)).SinCos()
-			at := token.Mul(dim).Mul(2).Add(c)
-			angles.Set(at, cos.Mul(size))
-			angles.Set(at.Add(dim), sin.Mul(size))
+			angles.Set(cos.Mul(size), token, cosines, c)
+			angles.Set(sin.Mul(size), token, sines, c)
 		})
 	})
-}
+})
 
-// RopeAdjacent rotates each channel with its neighbour by the [Angles] of its token. x and out are [token, head, channel].
-func RopeAdjacent(b *ir.Builder) {
-	x, angles, out := b.Input("x").Array(ir.F32), b.Input("angles").Array(ir.F32), b.Output("out").Array(ir.F32)
+// RopeAdjacent rotates each channel with its neighbour by the [Angles] of its token.
+var RopeAdjacent = register("RopeAdjacent", "", func(b *ir.Builder) {
 	tokens, heads, dim := b.Size("tokens"), b.Size("heads"), b.Size("chunks").Mul(Chunk)
-	b.For("token", tokens, func(token ir.Value) {
-		b.For("head", heads, func(head ir.Value) {
-			first := token.Mul(heads).Add(head).Mul(dim)
-			b.For("channel", dim, func(c ir.Value) {
-				out.Set(first.Add(c), turn(angles, dim, token, c, x.At(first.Add(c)), x.At(first.Add(c.Xor(1)))))
-			})
-		})
+	x, angles := b.Input("x").Tensor(ir.F32, tokens, heads, dim), b.Input("angles").Tensor(ir.F32, tokens, 2, dim)
+	out := b.Output("out").Tensor(ir.F32, tokens, heads, dim)
+	eachChannel(b, tokens, heads, dim, func(token, head, c ir.Value) {
+		out.Set(turn(angles, token, c, x.At(token, head, c), x.At(token, head, c.Xor(1))), token, head, c)
 	})
-}
+})
 
-// RopeHalves rotates the first chunks of each head in place: each channel of their first half with its like in the
-// second. The heads are pitch apart.
-func RopeHalves(b *ir.Builder) {
-	angles, x := b.Input("angles").Array(ir.F32), b.Output("x").Array(ir.F32)
-	tokens, heads, dim, pitch := b.Size("tokens"), b.Size("heads"), b.Size("chunks").Mul(Chunk), b.Size("pitch")
+// RopeHalves rotates the first chunks of each head in place: each channel of their first half with its like in the second.
+var RopeHalves = register("RopeHalves", "", func(b *ir.Builder) {
+	tokens, heads, dim := b.Size("tokens"), b.Size("heads"), b.Size("chunks").Mul(Chunk)
+	angles, x := b.Input("angles").Tensor(ir.F32, tokens, 2, dim), b.Output("x").Tensor(ir.F32, tokens, apart(b, heads, "pitch"), dim)
+	eachChannel(b, tokens, heads, dim.Div(2), func(token, head, c ir.Value) {
+		partner := c.Add(dim.Div(2))
+		low, high := x.At(token, head, c), x.At(token, head, partner)
+		x.Set(turn(angles, token, c, low, high), token, head, c)
+		x.Set(turn(angles, token, partner, high, low), token, head, partner)
+	})
+})
+
+func eachChannel(b *ir.Builder, tokens, heads, channels ir.Value, body func(token, head, channel ir.Value)) {
 	b.For("token", tokens, func(token ir.Value) {
 		b.For("head", heads, func(head ir.Value) {
-			first := token.Mul(heads).Add(head).Mul(pitch)
-			b.For("channel", dim.Div(2), func(c ir.Value) {
-				partner := c.Add(dim.Div(2))
-				low, high := x.At(first.Add(c)), x.At(first.Add(partner))
-				x.Set(first.Add(c), turn(angles, dim, token, c, low, high))
-				x.Set(first.Add(partner), turn(angles, dim, token, partner, high, low))
-			})
+			b.For("channel", channels, func(c ir.Value) { body(token, head, c) })
 		})
 	})
 }
 
 // turn is what becomes of channel c, from its own value and its partner's.
-func turn(angles ir.Array, dim, token, c, own, partner ir.Value) ir.Value {
-	at := token.Mul(dim).Mul(2).Add(c)
-	return own.FMA(angles.At(at), partner.Mul(angles.At(at.Add(dim))))
+func turn(angles ir.Tensor, token, c, own, partner ir.Value) ir.Value {
+	return own.FMA(angles.At(token, cosines, c), partner.Mul(angles.At(token, sines, c)))
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )
 
@@ -32,10 +31,10 @@ func TestAngles(t *testing.T) {
 // Each pair of channels is a complex number, which RoPE multiplies by e^(i × position × frequency).
 func TestRope(t *testing.T) {
 	for name, style := range map[string]struct {
-		describe func(*ir.Builder)
-		result   string
-		gap      int
-		pair     func(j, dim int) (re, im int)
+		kernel *kernels.Kernel
+		result string
+		gap    int
+		pair   func(j, dim int) (re, im int)
 	}{
 		"adjacent": {kernels.RopeAdjacent, "out", 0, func(j, _ int) (_, _ int) { return 2 * j, 2*j + 1 }},
 		"halves":   {kernels.RopeHalves, "x", 5, func(j, dim int) (_, _ int) { return j, j + dim/2 }},
@@ -43,7 +42,7 @@ func TestRope(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range 10 {
 				s := irtest.NewSource(seed)
-				dim, heads, positions := kernels.Chunk*s.Extent(4), s.Extent(3), []int{0, s.IntN(100), s.IntN(1 << 17)}
+				dim, heads, positions := kernels.Chunk*upTo(s, 4), upTo(s, 3), []int{0, s.IntN(100), s.IntN(1 << 17)}
 				rotated := irtest.Pick(s, dim/2, dim/4)
 				x, frequencies := s.Normal(len(positions)*heads*dim, 1), make([]float64, dim)
 				want := make([]float64, len(x))
@@ -58,8 +57,12 @@ func TestRope(t *testing.T) {
 						want[head*dim+re], want[head*dim+im] = real(z), imag(z)
 					}
 				}
-				angles := irtest.Run(t, irtest.Build(t, kernels.Angles), irtest.Angles(positions, frequencies)).Bytes("angles")
-				out := irtest.Run(t, irtest.Build(t, style.describe), irtest.Rope(x, angles, heads, dim, style.gap))
+				args := irtest.Run(t, irtest.IR(t, kernels.Angles), irtest.Args{
+					"positions": irtest.Ints(positions...), "frequencies": irtest.Floats(frequencies...), "angles": irtest.Poison(8 * len(positions) * dim),
+					"x": irtest.Strided(x, dim, dim+style.gap), "out": irtest.Poison(4 * len(x)), "heads": heads, "pitch": dim + style.gap,
+					"tokens": len(positions), "chunks": dim / kernels.Chunk, "gain": 1., "heat": 0., "period": 1.,
+				})
+				out := irtest.Run(t, irtest.IR(t, style.kernel), args)
 				checkRows(t, out.Floats(style.result), dim, dim+style.gap, func(head, c int) (_, _ float64) { return want[head*dim+c], 1e-6 })
 			}
 		})

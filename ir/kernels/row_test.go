@@ -46,7 +46,7 @@ func TestArgmax(t *testing.T) {
 
 func TestArgmaxFindsAValueThatIsNotFinite(t *testing.T) {
 	const width = kernels.Chunk + 5
-	k := irtest.Build(t, kernels.Argmax)
+	k := irtest.IR(t, kernels.Argmax)
 	argmax := func(x []float64) int {
 		args := irtest.Args{"x": irtest.Floats(x...), "out": irtest.Poison(4), "rows": 1, "width": width, "stride": 0}
 		return irtest.Run(t, k, args).Ints("out")[0]

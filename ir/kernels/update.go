@@ -6,61 +6,56 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// Add is y += x. An x_stride of 0 adds one row, such as a bias, to all.
-func Add(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return y.Add(x) }) }
+// The element-wise kernels. To add one, declare it here: every target gets its variants, and the graph can call it.
+var (
+	// Add is y += x. An x_stride of 0 adds one row, such as a bias, to all.
+	Add = update("Add", func(_ *ir.Builder, y, x ir.Value) ir.Value { return y.Add(x) })
 
-// SwiGLU is y = SiLU(y) * x.
-func SwiGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gate(y, y).Mul(x) }) }
+	// SwiGLU is y = SiLU(y) * x.
+	SwiGLU = update("SwiGLU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gate(y, y).Mul(x) })
 
-// GeGLU is y = GELU(y) * x, in the tanh form.
-func GeGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gelu(y).Mul(x) }) }
+	// GeGLU is y = GELU(y) * x, in the tanh form.
+	GeGLU = update("GeGLU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gelu(y).Mul(x) })
 
-// ClampedGLU is gpt-oss's: y = y * logistic(1.702 y) * (x + 1), with y held below 7 and x within ±7.
-func ClampedGLU(b *ir.Builder) {
-	const limit = 7
-	update(b, func(y, x ir.Value) ir.Value {
+	// ClampedGLU is gpt-oss's: y = y * logistic(1.702 y) * (x + 1), with y held below 7 and x within ±7.
+	ClampedGLU = update("ClampedGLU", func(b *ir.Builder, y, x ir.Value) ir.Value {
+		const limit = 7
 		held := y.Min(limit)
 		return taint(b, gate(held, held.Mul(1.702)).Mul(x.Min(limit).Max(-limit).Add(1)), y, x)
 	})
-}
 
-// BiasGELU is y = GELU(y + x), in the tanh form.
-func BiasGELU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gelu(y.Add(x)) }) }
+	// BiasGELU is y = GELU(y + x), in the tanh form.
+	BiasGELU = update("BiasGELU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gelu(y.Add(x)) })
 
-// BiasErfGELU is [BiasGELU] in the exact form, which weighs a value by the normal distribution.
-func BiasErfGELU(b *ir.Builder) {
-	update(b, func(y, x ir.Value) ir.Value { return erfGELU(b, y.Add(x)) })
-}
+	// BiasErfGELU is [BiasGELU] in the exact form, which weighs a value by the normal distribution.
+	BiasErfGELU = update("BiasErfGELU", func(b *ir.Builder, y, x ir.Value) ir.Value { return erfGELU(b, y.Add(x)) })
 
-// Gate is y *= logistic(x).
-func Gate(b *ir.Builder) { update(b, gating(b)) }
+	// Gate is y *= logistic(x).
+	Gate = update("Gate", gateBy)
 
-// GateRows is [Gate] for an x that has one value in each row.
-func GateRows(b *ir.Builder) { updateBy(b, 0, gating(b)) }
+	// GateRows is [Gate] for an x that has one value in each row.
+	GateRows = register("GateRows", "Update", func(b *ir.Builder) { describeUpdate(b, true, gateBy) })
 
-// Decay is y = e^(x * softplus(y)), or 0 where that is too small to matter.
-func Decay(b *ir.Builder) {
-	update(b, func(y, x ir.Value) ir.Value {
+	// Decay is y = e^(x * softplus(y)), or 0 where that is too small to matter.
+	Decay = update("Decay", func(b *ir.Builder, y, x ir.Value) ir.Value {
 		softplus := y.Max(0).Add(log1p(y.Abs().Min(40).Mul(-1).Exp()))
 		return taint(b, weight(b, x.Mul(softplus), b.Float(0)), y)
 	})
-}
 
-// Scale is y *= scalar.
-func Scale(b *ir.Builder) { apply(b, func(y, s ir.Value) ir.Value { return y.Mul(s) }) }
+	// Scale is y *= scalar.
+	Scale = apply("Scale", func(_ *ir.Builder, y, s ir.Value) ir.Value { return y.Mul(s) })
 
-// SoftCap is y = scalar * tanh(y / scalar).
-func SoftCap(b *ir.Builder) {
-	apply(b, func(y, s ir.Value) ir.Value { return gating(b)(s.Add(s), y.Mul(b.Float(2).Div(s))).Sub(s) })
-}
+	// SoftCap is y = scalar * tanh(y / scalar).
+	SoftCap = apply("SoftCap", func(b *ir.Builder, y, s ir.Value) ir.Value {
+		return gateBy(b, s.Add(s), y.Mul(b.Float(2).Div(s))).Sub(s)
+	})
+)
 
 // gate is v times the logistic function of u, which is kept from growing so small that products turn subnormal.
 func gate(v, u ir.Value) ir.Value { return v.Div(u.Mul(-1).Min(40).Exp().Add(1)) }
 
-// gating is [gate] for a u that does not come from v, and so would not show in the result if it were not finite.
-func gating(b *ir.Builder) func(v, u ir.Value) ir.Value {
-	return func(v, u ir.Value) ir.Value { return taint(b, gate(v, u), u) }
-}
+// gateBy is [gate] for a u that does not come from v, and so would not show in the result if it were not finite.
+func gateBy(b *ir.Builder, v, u ir.Value) ir.Value { return taint(b, gate(v, u), u) }
 
 // gelu has the tanh form: 0.5 (1 + tanh(u)) is the logistic function of 2u.
 func gelu(y ir.Value) ir.Value {
@@ -98,29 +93,35 @@ func log(x ir.Value) ir.Value {
 	return bits.Shr(23).Sub(127).Float().FMA(math.Ln2, log1p(bits.And(mantissa).Or(one).Cast().Sub(1)))
 }
 
-// update is y = f(y, x), element by element.
-func update(b *ir.Builder, f func(y, x ir.Value) ir.Value) { updateBy(b, 1, f) }
+// An elementwise is what becomes of an element y, given one more value.
+type elementwise func(b *ir.Builder, y, x ir.Value) ir.Value
 
-// updateBy moves along x by step for each element of y.
-func updateBy(b *ir.Builder, step int, f func(y, x ir.Value) ir.Value) {
-	x, y := b.Input("x").Array(ir.F32), b.Output("y").Array(ir.F32)
-	rows, chunks, xStride, yStride := b.Size("rows"), b.Size("chunks"), b.Size("x_stride"), b.Size("y_stride")
-	b.For("row", rows, func(row ir.Value) {
-		b.For("column", chunks.Mul(Chunk), func(i ir.Value) {
-			at := row.Mul(yStride).Add(i)
-			y.Set(at, f(y.At(at), x.At(row.Mul(xStride).Add(i.Mul(step)))))
-		})
+// update declares y = f(y, x), element by element.
+func update(name string, f elementwise) *Kernel {
+	return register(name, "Update", func(b *ir.Builder) { describeUpdate(b, false, f) })
+}
+
+func describeUpdate(b *ir.Builder, xForRow bool, f elementwise) {
+	rows, width := b.Size("rows"), b.Size("chunks").Mul(Chunk)
+	var columns any = width
+	if xForRow {
+		columns = ir.Strided(width, 0)
+	}
+	x, y := b.Input("x").Tensor(ir.F32, apart(b, rows, "x_stride"), columns), b.Output("y").Tensor(ir.F32, apart(b, rows, "y_stride"), width)
+	eachElement(b, rows, width, func(row, i ir.Value) { y.Set(f(b, y.At(row, i), x.At(row, i)), row, i) })
+}
+
+// apply declares y = f(y, scalar), element by element.
+func apply(name string, f elementwise) *Kernel {
+	return register(name, "Apply", func(b *ir.Builder) {
+		rows, width := b.Size("rows"), b.Size("chunks").Mul(Chunk)
+		y, scalar := b.Output("y").Tensor(ir.F32, apart(b, rows, "y_stride"), width), b.Scalar("scalar")
+		eachElement(b, rows, width, func(row, i ir.Value) { y.Set(f(b, y.At(row, i), scalar), row, i) })
 	})
 }
 
-// apply is y = f(y, scalar), element by element.
-func apply(b *ir.Builder, f func(y, scalar ir.Value) ir.Value) {
-	y := b.Output("y").Array(ir.F32)
-	rows, chunks, stride, scalar := b.Size("rows"), b.Size("chunks"), b.Size("y_stride"), b.Scalar("scalar")
+func eachElement(b *ir.Builder, rows, width ir.Value, body func(row, column ir.Value)) {
 	b.For("row", rows, func(row ir.Value) {
-		b.For("column", chunks.Mul(Chunk), func(i ir.Value) {
-			at := row.Mul(stride).Add(i)
-			y.Set(at, f(y.At(at), scalar))
-		})
+		b.For("column", width, func(column ir.Value) { body(row, column) })
 	})
 }

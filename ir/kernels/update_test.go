@@ -40,14 +40,16 @@ func TestUpdates(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			trials(t, name, 30, func(t *testing.T, in, out irtest.Args) {
-				x, y := in.Floats("x"), in.Floats("y")
+				y := in.Floats("y")
 				checkRows(t, out.Floats("y"), in.Int("chunks")*kernels.Chunk, in.Int("y_stride"), func(row, i int) (_, _ float64) {
-					other := x[row*in.Int("x_stride")+i]
+					var other float64
 					switch name {
 					case "GateRows":
-						other = x[row*in.Int("x_stride")]
+						other = in.Floats("x")[row*in.Int("x_stride")]
 					case "Scale", "SoftCap":
 						other = in.Float("scalar")
+					default:
+						other = in.Floats("x")[row*in.Int("x_stride")+i]
 					}
 					return want(y[row*in.Int("y_stride")+i], other)
 				})

@@ -133,7 +133,7 @@ func TestMatricesKeepTheirRange(t *testing.T) {
 			for i := range x {
 				x[i] = math.Ldexp(x[i], exponent+3*(i/f.Weights%blocks)) // so the last block, which is ragged, sets the scale
 			}
-			c.trials = append(c.trials, newTrial(t, irtest.Build(t, c.Describe), f.MatMul(t, f.Draw(source, rows*blocks), x, blocks, rows)))
+			c.trials = append(c.trials, newTrial(t, irtest.IR(t, c.Kernel), f.MatMul(t, f.Draw(source, rows*blocks), x, blocks, rows)))
 		}
 		if c.Program.Matrix == (ir.Shape{}) {
 			t.Errorf("%s does not use the matrix unit", c.Name())

@@ -7,6 +7,7 @@ import (
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/irtest/edges"
+	"github.com/crown/crown/ir/kernels"
 )
 
 func TestEachOpHasOneResultOnEveryGPU(t *testing.T) {
@@ -17,7 +18,7 @@ func TestEachOpHasOneResultOnEveryGPU(t *testing.T) {
 			var all []candidate
 			for _, c := range edges.Cases() {
 				s := codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: 32}}}
-				one := newCandidate(t, gpu.Entry{Kernel: c.Name, Schedule: s, Describe: c.Describe}, bed.device)
+				one := newCandidate(t, gpu.Entry{Kernel: &kernels.Kernel{Name: c.Name, Describe: c.Describe}, Schedule: s}, bed.device)
 				one.trials = []trial{{[]uint32{uint32(c.N)}, [][]byte{c.In, irtest.Poison(len(c.Want))}, [][]byte{c.In, c.Want}}}
 				all = append(all, one)
 			}

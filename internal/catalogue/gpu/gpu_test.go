@@ -33,23 +33,6 @@ var (
 	oblong        = ir.Shape{M: 16, N: 8, K: 16}
 )
 
-func caseOf(t *testing.T, e gpu.Entry) irtest.Case {
-	t.Helper()
-	c, ok := irtest.Find(e.Kernel, e.Format)
-	if !ok {
-		t.Fatalf("no case for %s", e.Name())
-	}
-	return c
-}
-
-func TestEveryDescriptionHasAVariant(t *testing.T) {
-	for _, c := range irtest.Cases() {
-		if !slices.ContainsFunc(entries(gpu.Baseline()), func(e gpu.Entry) bool { return e.Kernel == c.Kernel() }) {
-			t.Errorf("%s has no GPU schedule", c.Name)
-		}
-	}
-}
-
 // trial is a call, and the buffers as the description's interpreter leaves them.
 type trial struct {
 	params        []uint32
@@ -60,7 +43,7 @@ type trial struct {
 // extreme codes.
 func draw(t *testing.T, e gpu.Entry, n int) trial {
 	t.Helper()
-	c, source := caseOf(t, e), irtest.NewSource(n)
+	source := irtest.NewSource(n)
 	source.Extreme = n%2 == 1
 	if n == 0 {
 		source.Steps = map[string]int{}
@@ -69,7 +52,7 @@ func draw(t *testing.T, e gpu.Entry, n int) trial {
 		}
 		source.Steps["column"], source.Steps["channel"] = 5, 3 // these count chunks
 	}
-	return newTrial(t, irtest.Build(t, c.Describe), c.Draw(t, source))
+	return newTrial(t, irtest.IR(t, e.Kernel), irtest.Draw(t, e.Kernel, source))
 }
 
 func newTrial(t *testing.T, k *ir.Kernel, args irtest.Args) trial {
@@ -85,7 +68,7 @@ func newTrial(t *testing.T, k *ir.Kernel, args irtest.Args) trial {
 // trials is how many calls check an entry. A full run has the variations on other formats only on the most featured
 // testbed of each language, and their defaults on the least.
 func trials(bed testbed, e gpu.Entry) int {
-	n := irtest.Trials(e.Format, testenv.Full(), 2, 4)
+	n := irtest.Trials(e.Kernel.Format, testenv.Full(), 2, 4)
 	wanted := slices.Contains([]string{"lavapipe8", "sm_80", "apple7"}, bed.name) || bed.name == "baseline" && e.Default != 0
 	if testenv.Full() && n < 4 && !wanted {
 		return 0
@@ -105,18 +88,18 @@ func share(bed int) (chosen []gpu.Entry) {
 	}
 	all := slices.DeleteFunc(entries(testbeds[bed].device), func(e gpu.Entry) bool { return trials(testbeds[bed], e) == 0 })
 	for _, e := range all {
-		if e.Kernel == "MatMul" {
-			place(&formats, e.Format)
+		if e.Kernel.Name == "MatMul" {
+			place(&formats, e.Kernel.Format)
 		}
 	}
 	for i, e := range all {
-		turn := i%len(testbeds) == bed || e.Kernel == "RMSNorm"
-		switch e.Kernel {
+		turn := i%len(testbeds) == bed || e.Kernel.Name == "RMSNorm"
+		switch e.Kernel.Name {
 		case "AttendBatch": // the slowest to compile
 			turn = bed == 0 || testbeds[bed].lavapipe == 0
 		case "MatMul":
 			plan := place(&plans, e.Plan)
-			turn = place(&formats, e.Format) == (plan+3*bed)%len(formats) && plan%3 == bed%3
+			turn = place(&formats, e.Kernel.Format) == (plan+3*bed)%len(formats) && plan%3 == bed%3
 		}
 		if turn || testenv.Full() {
 			chosen = append(chosen, e)

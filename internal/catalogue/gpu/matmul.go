@@ -6,7 +6,6 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -19,14 +18,14 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 		for i := range all {
 			all[i].Default &^= leads
 		}
-		all = append(all, Entry{"MatMul", f.Name, plan, s, func(b *ir.Builder) { kernels.MatMul(b, f) }, races, leads})
+		all = append(all, Entry{kernels.MatMul(f), plan, s, races, leads})
 	}
 	add("splitk", splitK(f, codegen.Split{Lanes: quant.PanelRows}, 1), abi.One|abi.Few, abi.One)
 	add("deep", splitK(f, wideRows(f, quant.PanelRows), 1), abi.One, 0)
 	add("broad", splitK(f, wideRows(f, 4*quant.PanelRows), 1), abi.One|abi.Few, 0)
 	add("tokens", splitK(f, codegen.Split{Lanes: 2 * quant.PanelRows}, 4), abi.Few|abi.Many, abi.Few)
-	add("tile", sharedTile(32, 4), abi.Few|abi.Many, abi.Many)
-	add("tile64", sharedTile(64, 2), abi.Many, 0)
+	add("tile", sharedTile(f, 32, 4), abi.Few|abi.Many, abi.Many)
+	add("tile64", sharedTile(f, 64, 2), abi.Many, 0)
 	if t.Dot && f.Float == 0 {
 		add("dots", dotTile(f), abi.Few|abi.Many, abi.Many)
 	}
@@ -36,7 +35,7 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 	}
 	for _, tokens := range []int{32, 64} {
 		if t.fitsMatrices(tokens) {
-			add(fmt.Sprintf("matrix%d_%v", tokens, t.Matrix), matrixTile(tokens), abi.Many, leads)
+			add(fmt.Sprintf("matrix%d_%v", tokens, t.Matrix), matrixTile(f, tokens), abi.Many, leads)
 		}
 	}
 	return slices.DeleteFunc(all, func(e Entry) bool { return f.Rare && e.Default == 0 })
@@ -46,13 +45,21 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 // the blocks out to its remaining threads. A tile of tokens shares the unpacking of each weight.
 func splitK(f quant.Format, rows codegen.Split, tokens int) codegen.Schedule {
 	rows.Grid = true
-	return codegen.Schedule{Axes: axes{
-		"row":    rows,
-		"token":  {Grid: true, Tile: tokens},
-		"block":  {Lanes: threads / rows.Lanes},
-		"group":  {Unroll: groupsPerWord(f)},
-		"column": {Unroll: 8},
-	}}
+	a := axes{"row": rows, "token": {Grid: true, Tile: tokens}, "block": {Lanes: threads / rows.Lanes}}
+	if f.Float != 0 {
+		a["column"] = codegen.Split{Unroll: 8}
+	} else if n := groupsPerWord(f); n > 1 {
+		a["group"] = codegen.Split{Unroll: n}
+	}
+	return codegen.Schedule{Axes: a}
+}
+
+// productAxis is the axis along which a format's weights meet the activations.
+func productAxis(f quant.Format) string {
+	if f.Float != 0 {
+		return "column"
+	}
+	return "weight"
 }
 
 // groupsPerWord is how many groups make the shifts constant: 32 weights fill a word of even a 1-bit plane.
@@ -87,10 +94,12 @@ func tileAxes(tokens int) axes {
 
 // sharedTile dequantizes a workgroup's rows and tokens to shared memory, up to 8 columns times depth at once. Eight
 // weights are what one word holds at 4 bits.
-func sharedTile(tokens, depth int) codegen.Schedule {
+func sharedTile(f quant.Format, tokens, depth int) codegen.Schedule {
 	a := tileAxes(tokens)
-	a["block"], a["min"] = codegen.Split{Dequantize: true}, codegen.Split{Stage: 8}
-	a["weight"], a["column"] = codegen.Split{Stage: depth, Unroll: 8}, codegen.Split{Stage: depth, Unroll: 8}
+	a["block"], a[productAxis(f)] = codegen.Split{Dequantize: true}, codegen.Split{Stage: depth, Unroll: 8}
+	if f.Min != nil {
+		a["min"] = codegen.Split{Stage: 8}
+	}
 	return codegen.Schedule{Axes: a}
 }
 
@@ -103,19 +112,19 @@ func dotTile(f quant.Format) codegen.Schedule {
 		a["block"] = codegen.Split{Stage: columns / f.Weights}
 	} else {
 		a["group"] = codegen.Split{Stage: columns / f.GroupSize() / groupsPerWord(f), Unroll: groupsPerWord(f)}
+	}
+	if f.Min != nil {
 		a["min"] = codegen.Split{Stage: 8}
 	}
 	return codegen.Schedule{Axes: a}
 }
 
 // matrixTile is the shared tile in f16, multiplied by the matrix unit.
-func matrixTile(tokens int) codegen.Schedule {
-	s := sharedTile(tokens, 4)
-	for _, axis := range []string{"weight", "column"} {
-		split := s.Axes[axis]
-		split.Matrix = true
-		s.Axes[axis] = split
-	}
+func matrixTile(f quant.Format, tokens int) codegen.Schedule {
+	s := sharedTile(f, tokens, 4)
+	split := s.Axes[productAxis(f)]
+	split.Matrix = true
+	s.Axes[productAxis(f)] = split
 	return s
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/crown/crown/internal/half"
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 )
 
 // probe is a kernel that does the same for each i below n, with two buffers.
@@ -26,17 +27,15 @@ type probe struct {
 // candidate has the description's results as its one trial.
 func (p probe) candidate(t *testing.T, target gpu.Target) candidate {
 	t.Helper()
-	e := gpu.Entry{
-		Kernel: strings.ReplaceAll(p.name, " ", "_"), Schedule: codegen.Schedule{Axes: map[string]codegen.Split{"i": {Grid: true, Lanes: 64}}},
-		Describe: func(b *ir.Builder) {
-			in, out := b.Input("in"), b.Output("out")
-			b.For("i", b.Size("n"), func(i ir.Value) { p.body(b, in, out, i) })
-		},
-	}
+	k := &kernels.Kernel{Name: strings.ReplaceAll(p.name, " ", "_"), Describe: func(b *ir.Builder) {
+		in, out := b.Input("in"), b.Output("out")
+		b.For("i", b.Size("n"), func(i ir.Value) { p.body(b, in, out, i) })
+	}}
+	e := gpu.Entry{Kernel: k, Schedule: codegen.Schedule{Axes: map[string]codegen.Split{"i": {Grid: true, Lanes: 64}}}}
 	c, params := newCandidate(t, e, target), []uint32{uint32(p.n)}
 	fresh := func() [][]byte { return [][]byte{p.in, irtest.Poison(p.n * p.bytes)} }
 	c.trials = []trial{{params, fresh(), fresh()}}
-	if err := irtest.Build(t, e.Describe).Run(c.trials[0].after, params); err != nil {
+	if err := irtest.Build(t, k.Describe).Run(c.trials[0].after, params); err != nil {
 		t.Fatalf("%s: %v", p.name, err)
 	}
 	return c

@@ -42,7 +42,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	} {
 		target := bedNamed(bug.bed).device
 		all := target.Entries()
-		c := newCandidate(t, all[slices.IndexFunc(all, func(e gpu.Entry) bool { return e.Kernel == "RMSNorm" })], target)
+		c := newCandidate(t, all[slices.IndexFunc(all, func(e gpu.Entry) bool { return e.Kernel.Name == "RMSNorm" })], target)
 		c.trials = []trial{draw(t, c.Entry, 0)}
 		if err := c.execute(t, target.Language); err != nil {
 			t.Fatal(err)

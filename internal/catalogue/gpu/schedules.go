@@ -1,7 +1,9 @@
 package gpu
 
 import (
+	"maps"
 	"math/bits"
+	"slices"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/ir/kernels"
@@ -13,32 +15,30 @@ const threads = 128
 
 type axes = map[string]codegen.Split
 
-// rowwise gives a row a workgroup, which reduces it together.
-func rowwise() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{
-		"row":    {Grid: true},
-		"lane":   {Lanes: kernels.Chunk},
-		"chunk":  {Lanes: threads / kernels.Chunk},
-		"column": {Lanes: threads},
-	}}
-}
-
-func elementwise() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{"row": {Grid: true}, "slot": {Grid: true}, "column": {Grid: true, Lanes: threads}}}
-}
-
-func itemwise() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{"item": {Grid: true, Lanes: threads}}}
-}
-
-func route() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{"row": {Grid: true}, "lane": {Lanes: kernels.Chunk}, "slot": {Lanes: kernels.Chunk}}}
-}
-
-// recurrent gives a thread one channel, or one column of a head's state, for all of a run's tokens.
-func recurrent() codegen.Schedule {
-	across := codegen.Split{Grid: true, Lanes: 2 * kernels.Chunk}
-	return codegen.Schedule{Axes: axes{"run": {Grid: true}, "head": {Grid: true}, "channel": across, "column": across, "depth": {Unroll: 8}}}
+// usual is the schedule of a kernel that has no constants, or only a codec. It goes by the names of the kernel's axes, so
+// a new element-wise kernel needs nothing here.
+func usual(k *kernels.Kernel) codegen.Schedule {
+	grid, across := codegen.Split{Grid: true}, codegen.Split{Lanes: kernels.Chunk}
+	roles := axes{ // a thread for each element
+		"row": grid, "slot": grid, "token": grid, "head": grid,
+		"column": {Grid: true, Lanes: threads}, "item": {Grid: true, Lanes: threads}, "channel": {Grid: true, Lanes: 2 * kernels.Chunk},
+	}
+	switch k.Signature {
+	case "Norm", "Argmax": // a workgroup reduces a row together
+		roles = axes{"row": grid, "lane": across, "chunk": {Lanes: threads / kernels.Chunk}, "column": {Lanes: threads}}
+	case "Route":
+		roles = axes{"row": grid, "lane": across, "slot": across}
+	case "Convolve", "Delta": // a thread takes one channel, or one column of a head's state, through all of a run's tokens
+		roles["run"], roles["column"], roles["depth"] = grid, roles["channel"], codegen.Split{Unroll: 8}
+	case "StoreKeys", "StoreValues":
+		roles["block"], roles["lane"], roles["channel"] = grid, across, across
+	}
+	// Taking multiples of π/2 from a large angle cancels nearly all of a product.
+	s := codegen.Schedule{Axes: axes{}, Compensate: k == kernels.Angles}
+	for _, axis := range k.AxesAmong(slices.Collect(maps.Keys(roles))...) {
+		s.Axes[axis] = roles[axis]
+	}
+	return s
 }
 
 // chosen is the matmul for few tokens, with a workgroup for each bunch.
@@ -46,32 +46,6 @@ func chosen(f quant.Format) codegen.Schedule {
 	s := splitK(f, codegen.Split{Lanes: quant.PanelRows}, kernels.Bunch)
 	s.Axes["bunch"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.Bunch}
 	return s
-}
-
-func headwise() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{"token": {Grid: true}, "head": {Grid: true}, "channel": {Grid: true, Lanes: 2 * kernels.Chunk}}}
-}
-
-// angles compensates, because taking multiples of π/2 from a large angle cancels nearly all of a product.
-func angles() codegen.Schedule {
-	s := headwise()
-	s.Compensate = true
-	return s
-}
-
-func store() codegen.Schedule {
-	across := codegen.Split{Lanes: kernels.Chunk}
-	return codegen.Schedule{Axes: axes{"token": {Grid: true}, "head": {Grid: true}, "block": {Grid: true}, "lane": across, "channel": across}}
-}
-
-// attend runs in one workgroup, as no axis encloses both of its phases.
-func attend() codegen.Schedule {
-	const queries = threads / kernels.Chunk
-	return codegen.Schedule{Axes: axes{
-		"key": {Lanes: kernels.Page}, "channel": {Lanes: kernels.Chunk}, "query": {Lanes: queries},
-		"softmax": {Lanes: queries}, "lane": {Lanes: kernels.Chunk},
-		"depth": {Unroll: 4}, "offset": {Unroll: 4},
-	}}
 }
 
 // attendBatch gives a workgroup one segment of one KV head, whose scores never leave shared memory. Threads that a few
@@ -89,20 +63,15 @@ func attendBatch(h kernels.Heads) codegen.Schedule {
 }
 
 func quantize(form quant.Activation) codegen.Schedule {
-	return codegen.Schedule{Axes: axes{
-		"token": {Grid: true}, "block": {Grid: true},
-		"lane": {Lanes: kernels.Chunk}, "group": {Lanes: threads / form.Group}, "value": {Lanes: form.Group},
-	}}
+	a := axes{"token": {Grid: true}, "block": {Grid: true}, "value": {Lanes: form.Group}}
+	if !form.Float {
+		a["lane"], a["group"] = codegen.Split{Lanes: kernels.Chunk}, codegen.Split{Lanes: threads / form.Group}
+	}
+	return codegen.Schedule{Axes: a}
 }
 
 func embed(f quant.Format) codegen.Schedule {
 	return codegen.Schedule{Axes: axes{
 		"token": {Grid: true}, "block": {Grid: true}, "group": {Lanes: threads / f.GroupSize()}, "weight": {Lanes: f.GroupSize()},
-	}}
-}
-
-func repack() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{
-		"row": {Grid: true, Lanes: quant.PanelRows}, "block": {Grid: true, Lanes: threads / quant.PanelRows},
 	}}
 }

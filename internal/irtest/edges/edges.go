@@ -113,7 +113,7 @@ func Cases() []Case {
 			func(x, y int32) int32 { return choose(float(x) < float(y), x, y) }),
 		elementwise("max", floats, ir.I32, func(x, y v) v { return x.Cast().Max(y.Cast()).Cast() },
 			func(x, y int32) int32 { return choose(float(x) > float(y), x, y) }),
-		emptyLoops(), greatestOfRow(),
+		fourLookups(), emptyLoops(), greatestOfRow(),
 	}
 	for _, e := range []ir.Elem{ir.U8, ir.I8, ir.U16} {
 		all = append(all, elementwise("store_"+e.String(), ints, e, func(x, _ v) v { return x }, func(x, _ int32) int32 { return x }))
@@ -131,6 +131,28 @@ func Cases() []Case {
 		all = append(all, c)
 	}
 	return all
+}
+
+// fourLookups has the form of a lookup that takes four bytes at once, in a table that needs escaping in every language.
+func fourLookups() Case {
+	table, shifts := []byte{0x81, 0, 0xff, 0x7f, 0x80, 1, '"', '\\', '%', 0xc3, 0xa9, 0x5a, 13, 10, 0xf0, 0x0f}, [4]int{3, 7, 12, 20}
+	c := elementwise("lookups", ints, ir.I32, nil, func(x, _ int32) (word int32) {
+		for i, shift := range shifts {
+			word |= int32(table[x>>shift&15]) << (8 * i)
+		}
+		return word
+	})
+	c.Describe = func(b *ir.Builder) {
+		in, out := b.Input("in").Array(ir.I32), b.Output("out").Array(ir.I32)
+		b.For("i", b.Size("n"), func(i ir.Value) {
+			var entries [4]ir.Value
+			for j, shift := range shifts {
+				entries[j] = in.At(i).Shr(shift).And(15).Lookup(table)
+			}
+			out.Set(i, b.Pack(entries))
+		})
+	}
+	return c
 }
 
 // emptyLoops reads the extents of a fold and of a parallel loop from its input, where some are 0.

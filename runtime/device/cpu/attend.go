@@ -3,6 +3,7 @@ package cpu
 import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -43,8 +44,8 @@ const (
 
 func (a *attention) store(op graph.Op) stage {
 	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
-	storeKeys, storeValues := d.variants.best("StoreKeys", op.Cache.Keys.Tag()), d.variants.best("StoreValues", op.Cache.Values.Tag())
-	k, v, valueLimit := d.tensors[op.In[0]], d.tensors[op.In[1]], graph.Bits(op.Cache.Values.Limit())
+	storeKeys, storeValues := d.variants.best(kernels.StoreKeys(op.Cache.Keys)), d.variants.best(kernels.StoreValues(op.Cache.Values))
+	k, v, valueLimit := d.tensors[op.In[0]], d.tensors[op.In[1]], op.Cache.Values.Limit()
 	return func(w *worker, token int) {
 		slot := at(d.batch.Slots, token)
 		if p.ring {
@@ -53,8 +54,13 @@ func (a *attention) store(op graph.Op) stage {
 		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
 			channel := head * dim
 			key, value := at(k.data, token*k.stride+channel), at(v.data, token*v.stride+channel)
-			w.call(storeKeys, buffers{key, value, slot, at(p.keys, head*p.keyBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0, valueLimit)
-			w.call(storeValues, buffers{value, slot, at(p.values, head*p.valueBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
+			w.call(storeKeys, kernelsgen.StoreKeys[ptr]{
+				X: key, Values: value, Slots: slot, Pool: at(p.keys, head*p.keyBytes),
+				Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages, ValueLimit: valueLimit,
+			}.Call())
+			w.call(storeValues, kernelsgen.StoreValues[ptr]{
+				X: value, Slots: slot, Pool: at(p.values, head*p.valueBytes), Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages,
+			}.Call())
 		}
 	}
 }
@@ -78,8 +84,8 @@ type layer struct {
 
 func (a *attention) layer(op graph.Op) *layer {
 	l := &layer{attention: a, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
-	l.scorers, l.weighers = a.d.family("Attend", l.Keys.Tag(), "query"), a.d.family("Weigh", l.Values.Tag(), "query")
-	l.scale, l.sinks, l.group = op.Scalars[0], op.Vector, l.q.Width/l.Dim/l.Heads
+	l.scorers, l.weighers = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.Weigh(l.Values))
+	l.scale, l.sinks, l.group = op.Scale, op.Vector, l.q.Width/l.Dim/l.Heads
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
 		l.fold(w, unit, w.id)
@@ -158,10 +164,15 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 		edge := (oldest/kernels.Segment + segment) * segmentPages
 		first, end := max(edge, oldest/kernels.Page), min(edge+segmentPages, pages)
 		table, weights, partial := at(s.pages, first), at(w.heads.weights[:], 0), at(l.partials, bay*l.bay+segment*partialSize)
-		w.call(scorer.Variant, buffers{at(w.heads.q[:], 0), at(w.heads.lengths[:], 0), table, at(l.pools.keys, head*l.pools.keyBytes), weights, partial},
-			roundUp(queries, scorer.size), end-first, l.Dim/kernels.Chunk, l.pools.pages, first*kernels.Page, graph.Bits(l.scale), l.Window)
-		w.call(weigher.Variant, buffers{table, at(l.pools.values, head*l.pools.valueBytes), weights, partial},
-			roundUp(queries, weigher.size), end-first, l.Dim/kernels.Chunk, l.pools.pages)
+		w.call(scorer.Variant, kernelsgen.Attend[ptr]{
+			Q: at(w.heads.q[:], 0), Lengths: at(w.heads.lengths[:], 0), Table: table, Keys: at(l.pools.keys, head*l.pools.keyBytes),
+			Weights: weights, Partial: partial, Queries: roundUp(queries, scorer.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk,
+			PoolPages: l.pools.pages, Start: first * kernels.Page, Scale: l.scale, Window: l.Window,
+		}.Call())
+		w.call(weigher.Variant, kernelsgen.Weigh[ptr]{
+			Table: table, Values: at(l.pools.values, head*l.pools.valueBytes), Weights: weights, Partial: partial,
+			Queries: roundUp(queries, weigher.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk, PoolPages: l.pools.pages,
+		}.Call())
 	}
 }
 
@@ -170,9 +181,11 @@ func (l *layer) fold(w *worker, unit, bay int) {
 	s, head := l.unit(unit)
 	for token := s.from; token < s.to; token++ {
 		_, segments := l.seen(s, token)
-		w.call(l.merge, buffers{
-			at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), at(l.sinks, head*l.group), at(l.out.data, token*l.out.stride+head*l.group*l.Dim),
-		}, 1, l.group, segments, l.Dim/kernels.Chunk, partialSize)
+		w.call(l.merge, kernelsgen.Merge[ptr]{
+			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.sinks, head*l.group),
+			Out: at(l.out.data, token*l.out.stride+head*l.group*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
+			Chunks: l.Dim / kernels.Chunk, SegmentStride: partialSize,
+		}.Call())
 	}
 }
 

@@ -59,7 +59,7 @@ func checkCache(g *graph.Graph, p graph.Placement) error {
 }
 
 func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
-	a := &attention{d: d, merge: d.variants.best("Merge", ""), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
+	a := &attention{d: d, merge: d.variants.best(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
 	d.attention = a
 	var rings []*graph.Cache
 	for _, c := range g.Caches() {

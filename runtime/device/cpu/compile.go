@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -39,7 +41,7 @@ func (d *cpu) compile(g *graph.Graph) error {
 		case graph.Attend:
 			d.dispatches = append(d.dispatches, attention.layer(op))
 		default:
-			d.fuse(string(op.Kind), d.tensors[op.Subject()].Shape, d.stage(g, op))
+			d.fuse(op.Name(), d.tensors[op.Subject()].Shape, d.stage(op))
 		}
 	}
 	if d.err != nil {
@@ -103,7 +105,7 @@ func (c *chain) units(w *worker, from, to int) {
 func (c *chain) work() (string, int64, int64) { return c.name, 0, 0 }
 
 // stage binds an op to its kernel and buffers.
-func (d *cpu) stage(g *graph.Graph, op graph.Op) stage {
+func (d *cpu) stage(op graph.Op) stage {
 	switch out := d.tensors[op.Subject()]; op.Kind {
 	case graph.Embed:
 		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Tokens[token] })
@@ -115,28 +117,30 @@ func (d *cpu) stage(g *graph.Graph, op graph.Op) stage {
 			copy(out.data[i*out.stride:][:out.Width], x.data[int(d.batch.Selected[i])*x.stride:])
 		}
 	}
-	kernel := d.variants.best(string(op.Kind), "")
-	names, params := g.Call(op, 1)
-	tensors := make([]tensor, len(names))
-	for i, t := range names {
-		if tensors[i].data = op.Vector; t >= 0 { // a vector is the same row for every token
-			tensors[i] = d.tensors[t]
+	kernel, call := d.variants.best(op.Kernel), op.Call(1)
+	var tensors []tensor
+	for _, operand := range call.Buffers {
+		if t, ok := op.Tensor(operand); ok {
+			tensors = append(tensors, d.tensors[t])
+		} else if operand != graph.NoOperand {
+			tensors = append(tensors, tensor{data: op.Vector}) // which is the same row for every token
 		}
 	}
 	return func(w *worker, token int) {
-		var b buffers
+		bound := abi.Call[ptr]{Params: call.Params}
 		for i := range tensors {
-			if b[i] = tensors[i].row(token); names[i] == graph.ThePositions {
-				b[i] = at(d.batch.Positions, token)
+			bound.Buffers[i] = tensors[i].row(token)
+			if call.Buffers[i] == graph.Positions {
+				bound.Buffers[i] = at(d.batch.Positions, token)
 			}
 		}
-		w.call(kernel, b, params...)
+		w.call(kernel, bound)
 	}
 }
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.
 func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) stage {
-	kernel, table, size := d.variants.best("Embed", m.Format.Name), d.weights[m], rowBytes(m)
+	kernel, table, size := d.variants.best(kernels.Embed(m.Format)), d.weights[m], rowBytes(m)
 	rows := make([]int32, quant.PanelRows)
 	for i := range rows {
 		rows[i] = int32(i)
@@ -144,6 +148,8 @@ func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) stag
 	return func(w *worker, token int) {
 		row := int(id(token))
 		within := row % quant.PanelRows
-		w.call(kernel, buffers{at(table, (row-within)*size), at(rows, within), out.row(token)}, 1, m.Blocks(), 0)
+		w.call(kernel, kernelsgen.Embed[ptr]{
+			W: at(table, (row-within)*size), Ids: at(rows, within), Out: out.row(token), Tokens: 1, Rows: quant.PanelRows, Blocks: m.Blocks(),
+		}.Call())
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/image"
 	"github.com/crown/crown/tune/sidecar"
@@ -23,7 +25,7 @@ import (
 type cpu struct {
 	graph.Placement
 	team     *team
-	variants shelf
+	variants *library
 	families map[familyKey]*family
 	memory   [][]byte // all that Close must free
 	err      error    // the first failure to allocate
@@ -63,14 +65,11 @@ func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device,
 	if err := checkCache(g, p); err != nil {
 		return nil, err
 	}
-	variants, err := newShelf(ctx, g, p)
-	if err != nil {
-		return nil, err
-	}
 	d := &cpu{
-		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)), variants: variants,
+		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)), variants: newLibrary(p.ISAs),
 		families: map[familyKey]*family{}, best: make([]int32, 1), usualThreads: p.Threads, cached: cachedBytes, streamed: streamedBytes,
 	}
+	var err error
 	if p.Stream == nil {
 		err = d.loadWeights(ctx, g)
 	} else {
@@ -80,6 +79,9 @@ func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device,
 	if err == nil {
 		d.allocateTensors(g)
 		err = d.compile(g)
+	}
+	if err == nil && p.Overrides != nil {
+		err = p.Overrides.Replace(ctx, d.variants.used)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -123,7 +125,7 @@ func (d *cpu) allocateTensors(g *graph.Graph) {
 	for _, i := range of {
 		d.tensors = append(d.tensors, shared[i])
 	}
-	d.logits, d.argmax = d.tensors[g.Logits], d.variants.best("Argmax", "")
+	d.logits, d.argmax = d.tensors[g.Logits], d.variants.best(kernels.Argmax)
 }
 
 // capacity is how many rows a buffer needs.
@@ -134,10 +136,15 @@ func (d *cpu) capacity(s graph.Shape) int {
 	return d.Tokens + maxTile
 }
 
-func (d *cpu) family(kernel, format, axis string) *family {
-	key := familyKey{kernel, format}
+// family returns the tiles along an axis of a kernel, and of those that may stand in for it.
+func (d *cpu) family(axis string, own *kernels.Kernel, others ...*kernels.Kernel) *family {
+	key := familyKey{own.Name, own.Format}
 	if d.families[key] == nil {
-		d.families[key] = newFamily(d.variants, key, axis)
+		variants := d.variants.tiles(own)
+		for _, k := range others {
+			variants = append(variants, d.variants.tiles(k)...)
+		}
+		d.families[key] = newFamily(variants, key, axis)
 	}
 	return d.families[key]
 }
@@ -172,7 +179,7 @@ func (d *cpu) Forward(b *graph.Batch) error {
 func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }
 
 func (d *cpu) Best(i int) int32 {
-	d.team.workers[0].call(d.argmax, buffers{d.logits.row(i), at(d.best, 0)}, 1, d.logits.Width, 0)
+	d.team.workers[0].call(d.argmax, kernelsgen.Argmax[ptr]{X: d.logits.row(i), Out: at(d.best, 0), Rows: 1, Width: d.logits.Width}.Call())
 	return d.best[0]
 }
 

@@ -3,7 +3,6 @@ package cpu
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/isa"
@@ -33,12 +32,10 @@ type family struct {
 
 var classes = []abi.Classes{abi.One, abi.Few, abi.Many}
 
-func newFamily(variants shelf, key familyKey, axis string) *family {
+func newFamily(variants []*abi.Variant, key familyKey, axis string) *family {
 	f := &family{familyKey: key, holders: map[abi.Classes]tile{}, wrong: map[string]bool{}}
 	for _, v := range variants {
-		if strings.TrimSuffix(v.Kernel, "Unpacked") == key.kernel && v.Format == key.format {
-			f.tiles = append(f.tiles, tile{v, max(v.Steps[axis], 1)})
-		}
+		f.tiles = append(f.tiles, tile{v, max(v.Steps[axis], 1)})
 	}
 	for _, class := range classes {
 		if t, ok := f.byDefault(class); ok {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/mmap"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -62,7 +64,9 @@ func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
 	if token == o.tokens-1 {
 		copies = o.cover.padded - token
 	}
-	w.call(o.quantize, buffers{row, at(o.panels, (first*o.blocks+token-first)*o.record)}, copies, o.blocks, 0, t.size)
+	w.call(o.quantize, kernelsgen.Quantize[ptr]{
+		X: row, Panel: at(o.panels, (first*o.blocks+token-first)*o.record), Tokens: copies, Blocks: o.blocks, PanelTokens: t.size,
+	}.Call())
 }
 
 // A projection multiplies several matrices with one input.
@@ -102,16 +106,16 @@ func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
 		if form := m.Format.Activation(); !slices.Contains(formats, m.Format.Name) {
 			formats = append(formats, m.Format.Name)
 			p.operands = append(p.operands, &operand{
-				x: p.x, format: m.Format.Name, family: d.family("MatMul", m.Format.Name, "token"),
-				quantize: d.variants.best("Quantize", form.Name()), blocks: m.Blocks(), record: form.Bytes(), panels: panels[len(p.operands)],
+				x: p.x, format: m.Format.Name, family: d.family("token", kernels.MatMul(m.Format), kernels.MatMulUnpacked(m.Format)),
+				quantize: d.variants.best(kernels.Quantize(m.Format)), blocks: m.Blocks(), record: form.Bytes(), panels: panels[len(p.operands)],
 			})
 		}
 		first := p.units
 		p.units += ceilDiv(m.Rows, unitRows)
 		x := p.operands[slices.Index(formats, m.Format.Name)]
 		p.products = append(p.products, product{Matrix: m, weights: d.weights[m], rowBytes: rowBytes(m), x: x, out: d.tensors[op.Out[i]], first: first, last: p.units})
-		if unpack := d.variants.of("Unpack", m.Format.Name); len(unpack) > 0 {
-			p.products[i].unpack, p.products[i].stageRows = unpack[0], stageRows(m)
+		if unpack := d.variants.best(kernels.Unpack(m.Format)); unpack != nil {
+			p.products[i].unpack, p.products[i].stageRows = unpack, stageRows(m)
 		}
 	}
 	p.name = "MatMul " + strings.Join(formats, "+")
@@ -163,7 +167,7 @@ func (m *product) multiply(w *worker, row, rows, part, parts int) {
 	}
 	for end := row + rows; row < end; row += m.stageRows {
 		n := min(m.stageRows, end-row)
-		w.call(m.unpack, buffers{at(m.weights, row*m.rowBytes), at(w.stage, 0)}, n, m.x.blocks)
+		w.call(m.unpack, kernelsgen.Unpack[ptr]{Packed: at(m.weights, row*m.rowBytes), W: at(w.stage, 0), Rows: n, Blocks: m.x.blocks}.Call())
 		m.tiles(w, row, n, part, parts)
 	}
 }
@@ -173,16 +177,17 @@ func (m *product) tiles(w *worker, row, rows, part, parts int) {
 	tiles := ceilDiv(x.tokens, c.whole.size)
 	for i := tiles * part / parts; i < tiles*(part+1)/parts; i++ {
 		t, first := c.tileOf(i * c.whole.size)
-		weights := at(m.weights, row*m.rowBytes)
+		args := kernelsgen.MatMul[ptr]{W: at(m.weights, row*m.rowBytes), X: at(x.panels, first*x.blocks*x.record), Rows: rows, Tokens: t.size, Blocks: x.blocks}
 		if t.unpacked() {
-			weights = at(w.stage, 0)
+			args.W = at(w.stage, 0)
 		}
-		panel := at(x.panels, first*x.blocks*x.record)
 		if m.pairs == nil {
-			w.call(t.Variant, buffers{weights, panel, at(m.out.data, first*m.out.stride+row)}, rows, t.size, x.blocks, m.out.stride)
+			args.Out, args.Stride = at(m.out.data, first*m.out.stride+row), m.out.stride
+			w.call(t.Variant, args.Call())
 			continue
 		}
-		w.call(t.Variant, buffers{weights, panel, at(w.products, 0)}, rows, t.size, x.blocks, rows)
+		args.Out, args.Stride = at(w.products, 0), rows
+		w.call(t.Variant, args.Call())
 		m.scatter(w.products, m.pairs[first:min(first+t.size, x.tokens)], row, rows)
 	}
 }

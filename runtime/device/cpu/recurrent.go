@@ -4,6 +4,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -22,7 +23,7 @@ type recurrence struct {
 
 func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 	const stripe = 512
-	r := &recurrence{d: d, op: op, kernel: d.variants.best(string(op.Kind), ""), out: d.tensors[op.Out[0]], channels: op.Pitch}
+	r := &recurrence{d: d, op: op, kernel: d.variants.best(op.Kernel), out: d.tensors[op.Out[0]], channels: op.Dim}
 	if op.Kind == graph.Convolve {
 		r.channels = stripe
 	}
@@ -51,17 +52,21 @@ func (r *recurrence) advance(w *worker, from, to int) {
 
 func (r *recurrence) convolve(w *worker, state []float32, token, channel int) {
 	x, out, first := r.d.tensors[r.op.In[0]], r.out, token*r.out.stride+channel
-	w.call(r.kernel, buffers{at(w.run[:], 0), at(x.data, first), at(r.op.Vector, channel), at(state, channel), at(out.data, first)},
-		1, min(r.channels, out.Width-channel)/kernels.Chunk, out.stride, out.Width)
+	w.call(r.kernel, kernelsgen.Convolve[ptr]{
+		Runs: at(w.run[:], 0), X: at(x.data, first), Taps: at(r.op.Vector, channel), State: at(state, channel), Out: at(out.data, first),
+		RunCount: 1, Chunks: min(r.channels, out.Width-channel) / kernels.Chunk, Stride: out.stride, Width: out.Width,
+	}.Call())
 }
 
 func (r *recurrence) delta(w *worker, state []float32, token, head int) {
 	in := func(i int) *tensor { return &r.d.tensors[r.op.In[i]] }
 	q, k, v, decay, beta := in(0), in(1), in(2), in(3), in(4)
 	key := token*q.stride + head*r.channels%q.Width
-	w.call(r.kernel, buffers{
-		at(w.run[:], 0), at(q.data, key), at(k.data, key), v.row(token), decay.row(token), beta.row(token), at(state, 0), r.out.row(token),
-	}, 1, 1, head, r.channels/kernels.Chunk, q.stride, v.stride, decay.stride, 0)
+	w.call(r.kernel, kernelsgen.Delta[ptr]{
+		Runs: at(w.run[:], 0), Q: at(q.data, key), K: at(k.data, key), V: v.row(token), Decay: decay.row(token), Beta: beta.row(token),
+		State: at(state, 0), Out: r.out.row(token), RunCount: 1, Heads: 1, FirstHead: head, Chunks: r.channels / kernels.Chunk,
+		KeyStride: q.stride, Stride: v.stride, GateStride: decay.stride,
+	}.Call())
 }
 
 func (r *recurrence) work() (name string, bytes, macs int64) {

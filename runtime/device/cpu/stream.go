@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/crown/crown/internal/mmap"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/image"
 	"github.com/crown/crown/runtime/internal/pager"
@@ -125,7 +127,7 @@ func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 		}
 		s.files[path] = f
 	}
-	kernel, blocks, from, to := d.variants.best("Repack", m.Format.Name), m.Blocks(), m.Blocks()*m.Format.Bytes, rowBytes(m)
+	kernel, blocks, from, to := d.variants.best(kernels.Repack(m.Format)), m.Blocks(), m.Blocks()*m.Format.Bytes, rowBytes(m)
 	return pager.Part{
 		File: s.files[path], Offset: offset, Pitch: int64(m.Pitch), Size: m.Rows * from,
 		Step: roundUp(ceilDiv(stepBytes, from), unitRows) * from, Room: packedBytes(m),
@@ -133,7 +135,7 @@ func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 			if s.workers[reader] == nil {
 				s.workers[reader] = newWorker(reader)
 			}
-			s.workers[reader].call(kernel, buffers{at(rows, 0), at(packed, start/from*to)}, len(rows)/from, blocks)
+			s.workers[reader].call(kernel, kernelsgen.Repack[ptr]{File: at(rows, 0), W: at(packed, start/from*to), Rows: len(rows) / from, Blocks: blocks}.Call())
 		},
 	}, nil
 }

@@ -147,3 +147,6 @@ func (d *cpu) Profile(on bool) (costs track.Costs) {
 }
 
 func (d *cpu) Weights() []byte { return d.packed }
+
+// attends reports whether a kernel is one of attention's two.
+func attends(kernel string) bool { return kernel == "Attend" || kernel == "Weigh" }

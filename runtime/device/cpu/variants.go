@@ -1,63 +1,51 @@
 package cpu
 
 import (
-	"context"
 	"slices"
-	"strings"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
-	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// shelf is the variants that may run, those of the highest instruction set first.
-type shelf []*abi.Variant
+// A library has the variants that may run, and remembers which of them a model has asked for.
+type library struct {
+	all  []*abi.Variant // those of the highest instruction set first
+	used []*abi.Variant
+}
 
-func newShelf(ctx context.Context, g *graph.Graph, p graph.Placement) (s shelf, _ error) {
-	all := kernelsgen.Variants()
-	for _, isa := range slices.Backward(p.ISAs) {
+func newLibrary(isas []string) *library {
+	l, all := new(library), kernelsgen.Variants()
+	for _, isa := range slices.Backward(isas) {
 		for i := range all {
 			if all[i].ISA == isa {
-				s = append(s, &all[i])
+				l.all = append(l.all, &all[i])
 			}
 		}
 	}
-	if p.Overrides == nil {
-		return s, nil
-	}
-	return s, p.Overrides.Replace(ctx, s.usedBy(g))
+	return l
 }
 
-// usedBy returns the variants that a graph may run: every tile, and of each other kernel the best.
-func (s shelf) usedBy(g *graph.Graph) shelf {
-	used := map[familyKey]bool{{"Argmax", ""}: true}
-	for _, op := range g.Ops {
-		used[familyKey{string(op.Kind), ""}] = true
-		if op.Kind == graph.Attend {
-			keys, values := op.Cache.Keys.Tag(), op.Cache.Values.Tag()
-			used[familyKey{"Attend", ""}], used[familyKey{"Merge", ""}] = false, true
-			used[familyKey{"StoreKeys", keys}], used[familyKey{"Attend", keys}] = true, true
-			used[familyKey{"StoreValues", values}], used[familyKey{"Weigh", values}] = true, true
-		}
-		for _, m := range op.Matrices {
-			if f := m.Format.Name; op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
-				used[familyKey{"MatMul", f}], used[familyKey{"MatMulUnpacked", f}], used[familyKey{"Unpack", f}] = true, true, true
-				used[familyKey{"Quantize", m.Format.Activation().Name()}] = true
-			}
+func (l *library) find(k *kernels.Kernel) []*abi.Variant {
+	return slices.DeleteFunc(slices.Clone(l.all), func(v *abi.Variant) bool { return v.Kernel != k.Name || v.Format != k.Format })
+}
+
+func (l *library) use(variants []*abi.Variant) []*abi.Variant {
+	for _, v := range variants {
+		if !slices.Contains(l.used, v) {
+			l.used = append(l.used, v)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(s), func(v *abi.Variant) bool {
-		tiled := attends(v.Kernel) || strings.HasPrefix(v.Kernel, "MatMul")
-		return !used[familyKey{v.Kernel, v.Format}] || !tiled && v != s.best(v.Kernel, v.Format)
-	})
+	return variants
 }
 
-// attends reports whether a kernel is one of attention's two.
-func attends(kernel string) bool { return kernel == "Attend" || kernel == "Weigh" }
+// tiles returns every variant of a kernel.
+func (l *library) tiles(k *kernels.Kernel) []*abi.Variant { return l.use(l.find(k)) }
 
-func (s shelf) of(kernel, format string) shelf {
-	return slices.DeleteFunc(slices.Clone(s), func(v *abi.Variant) bool { return v.Kernel != kernel || v.Format != format })
+// best is the variant of a kernel that has one for each instruction set, or nil if it has none.
+func (l *library) best(k *kernels.Kernel) *abi.Variant {
+	if all := l.find(k); len(all) > 0 {
+		return l.use(all[:1])[0]
+	}
+	return nil
 }
-
-// best is the variant of a kernel that has one for each instruction set.
-func (s shelf) best(kernel, format string) *abi.Variant { return s.of(kernel, format)[0] }

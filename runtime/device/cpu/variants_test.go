@@ -9,12 +9,13 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
-	"github.com/crown/crown/runtime/internal/graph"
 )
 
 func TestAWrongTileNoLongerFillsIn(t *testing.T) {
-	f := newFamily(shelfOf(t, []string{"portable"}), familyKey{"MatMul", "Q4_0"}, "token")
+	format, _ := quant.Lookup("Q4_0")
+	f := matMuls([]string{"portable"}, format)
 	tokens := f.holders[abi.Few].size + 1
 	narrow := *f.cover(tokens).rest.Variant
 	if err := f.check(narrow); err != nil || f.cover(tokens).padded != tokens {
@@ -32,11 +33,11 @@ func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 		t.Skip("the variants are amd64's")
 	}
 	defer func(own cpuid.Vendor) { cpuid.CPU.VendorID = own }(cpuid.CPU.VendorID)
-	variants := shelfOf(t, []string{"portable", "avx2", "avx512", "avx512vnni"})
+	isas := []string{"portable", "avx2", "avx512", "avx512vnni"}
 	for _, format := range quant.All() {
 		defaults := func(vendor cpuid.Vendor) (names []string) {
 			cpuid.CPU.VendorID = vendor
-			for _, c := range newFamily(variants, familyKey{"MatMul", format.Name}, "token").contests() {
+			for _, c := range matMuls(isas, format).contests() {
 				names = append(names, c.Default.Name)
 			}
 			return names
@@ -54,10 +55,7 @@ func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 	}
 }
 
-func shelfOf(t *testing.T, isas []string) shelf {
-	s, err := newShelf(t.Context(), &graph.Graph{}, graph.Placement{ISAs: isas})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
+func matMuls(isas []string, f quant.Format) *family {
+	d := &cpu{variants: newLibrary(isas), families: map[familyKey]*family{}}
+	return d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f))
 }

@@ -6,6 +6,8 @@ import (
 	"math"
 
 	"github.com/crown/crown/internal/mmap"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -33,7 +35,7 @@ func (d *cpu) describe(matrices []*graph.Matrix) (layout string, size int, _ err
 		if unitRows*rowBytes(m) > math.MaxInt32/maxTile {
 			return "", 0, fmt.Errorf("tensor %s has %d columns, which is more than the kernels can address", m.Name, m.Columns)
 		}
-		text = fmt.Appendln(text, m.Name, m.Count(), m.Rows, m.Columns, d.variants.best("Repack", m.Format.Name).Hash)
+		text = fmt.Appendln(text, m.Name, m.Count(), m.Rows, m.Columns, d.variants.best(kernels.Repack(m.Format)).Hash)
 	}
 	return string(text), totalBytes(matrices), nil
 }
@@ -98,12 +100,12 @@ func stepRows(m *graph.Matrix) int {
 // repack does one step, and lets go of the file's pages, so that the weights are never resident twice. That includes
 // earlier pages, which the system maps again as the neighbours of later ones.
 func (d *cpu) repack(m *graph.Matrix, expert, first int, packed []byte) error {
-	kernel, from, to := d.variants.best("Repack", m.Format.Name), m.Blocks()*m.Format.Bytes, rowBytes(m)
+	kernel, from, to := d.variants.best(kernels.Repack(m.Format)), m.Blocks()*m.Format.Bytes, rowBytes(m)
 	rows := min(stepRows(m), m.Rows-first)
 	data := m.Part(expert, first, rows)
 	d.team.run(d.BatchThreads, ceilDiv(rows, unitRows), 1, func(w *worker, unit, _ int) {
 		row := unit * unitRows
-		w.call(kernel, buffers{at(data, row*from), at(packed, row*to)}, min(unitRows, rows-row), m.Blocks())
+		w.call(kernel, kernelsgen.Repack[ptr]{File: at(data, row*from), W: at(packed, row*to), Rows: min(unitRows, rows-row), Blocks: m.Blocks()}.Call())
 	})
 	d.Release(m.Data[:expert*m.Pitch+(first+rows)*from])
 	return d.team.failure()

@@ -41,16 +41,10 @@ func (w *worker) wake() {
 	}
 }
 
-type buffers = [abi.MaxBuffers]unsafe.Pointer
+// ptr is the kind of buffer in a CPU's calls.
+type ptr = unsafe.Pointer
 
-// call runs a kernel on buffers and parameters in the order that its description declares them.
-func (w *worker) call(v *abi.Variant, b buffers, params ...int) {
-	w.args.Buffers = b
-	for i, p := range params {
-		w.args.Params[i] = uint64(p)
-	}
-	v.Run(w.args)
-}
+func (w *worker) call(v *abi.Variant, c abi.Call[ptr]) { v.Invoke(w.args, c) }
 
 // at is the address of s[i].
 func at[T any](s []T, i int) unsafe.Pointer { return unsafe.Pointer(&s[i]) }

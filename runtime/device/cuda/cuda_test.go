@@ -141,7 +141,7 @@ func TestTheStartUpCheckTellsAGoodDriverFromABadOne(t *testing.T) {
 			defer func() { must(0, driver.Close()) }()
 			target := driver.Info().Target
 			entries := target.Entries()
-			k := must(hal.Emit(target, entries[slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Kernel == "RMSNorm" })]))
+			k := must(hal.Emit(target, entries[slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Kernel.Name == "RMSNorm" })]))
 			if err := hal.Check(driver, k, 1); name == "bad" {
 				expect(t, err, nil, "the driver computes "+k.Name+" wrongly")
 			} else if err != nil {

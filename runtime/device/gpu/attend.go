@@ -8,6 +8,7 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -124,15 +125,21 @@ func (s *script) attend(op graph.Op, q, out hal.Range) {
 	}
 	for _, part := range h.slices {
 		for _, p := range s.caches[op.Cache] {
-			step := s.add(h.variants[h.prompt], []hal.Range{q, positions, h.list, tables, p.keys, p.values, s.partials},
-				part.firstSpan, part.spans, p.first, p.heads, part.firstToken, part.tokens, h.queries, h.segments,
-				s.PoolPages(op.Cache), graph.Bits(op.Scalars[0]), h.window)
+			step := s.add(h.variants[h.prompt], kernelsgen.AttendBatch[hal.Range]{
+				Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Partial: s.partials,
+				FirstSpan: part.firstSpan, SpanCount: part.spans, FirstHead: p.first, Heads: p.heads, FirstToken: part.firstToken,
+				Tokens: part.tokens, QueryHeads: h.queries, Segments: h.segments, PoolPages: s.PoolPages(op.Cache),
+				TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
+			})
 			for _, position := range s.batch.Positions[part.firstToken:][:part.tokens] {
 				step.MACs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
 			}
 			step.Bytes = 2 * step.MACs / int64(h.group*part.tokens) * int64(min(len(s.batch.Runs), part.tokens))
 		}
-		s.call("Merge", "", []hal.Range{s.partials, s.vectors[&op.Vector[0]], out.From(4 * part.firstToken * h.queries * h.dim)},
-			part.tokens, h.queries, h.segments, h.dim/kernels.Chunk, part.tokens*h.queries*kernels.Pitch)
+		s.call(kernels.Merge, kernelsgen.Merge[hal.Range]{
+			Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: out.From(4 * part.firstToken * h.queries * h.dim),
+			Tokens: part.tokens, Heads: h.queries, Segments: h.segments, Chunks: h.dim / kernels.Chunk,
+			SegmentStride: part.tokens * h.queries * kernels.Pitch,
+		})
 	}
 }

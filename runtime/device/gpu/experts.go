@@ -4,6 +4,7 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -40,25 +41,36 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 	choices, slots := s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
 	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
+	used, pitch, count := slots.Width, slots.Stride(), bunches(pairs, experts)
 	if grouped && s.sortedBy != op.In[1] {
-		s.call("Tally", "", []hal.Range{choices, s.tallies}, pairs, slots.Width, slots.Stride(), experts)
-		s.call("Group", "", []hal.Range{choices, s.tallies, s.places, s.order}, pairs, slots.Width, slots.Stride(), experts)
+		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Tallies: s.tallies, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
+		s.call(kernels.Group, kernelsgen.Group[hal.Range]{
+			Choices: choices, Tallies: s.tallies, Places: s.places, Order: s.order,
+			Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Bunches: count,
+		})
 		s.sortedBy = op.In[1]
 	}
 	for i, m := range op.Matrices {
 		s.fillPanel(op, i, inputs)
 		out := s.tensors[op.Out[i]]
 		for _, p := range s.weights[m] {
-			ranges, count := []hal.Range{p.Range, s.panel, choices, out.From(4 * p.first)}, pairs
-			if grouped {
-				ranges, count = append(ranges[:3], s.order, s.sorted.From(4*p.first)), bunches(pairs, experts)
+			var args arguments = kernelsgen.MatMulChosen[hal.Range]{
+				Choices: choices, W: p.Range, X: s.panel, Out: out.From(4 * p.first),
+				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 			}
-			step := s.add(catalogue.Experts(m.Format, grouped), ranges,
-				pairs, slots.Width, slots.Stride(), p.rows, count, m.Blocks(), m.Rows, pairs/inputs)
+			if grouped {
+				args = kernelsgen.MatMulGrouped[hal.Range]{
+					Choices: choices, Order: s.order, W: p.Range, X: s.panel, Out: s.sorted.From(4 * p.first), Bunches: count,
+					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
+				}
+			}
+			step := s.add(catalogue.Experts(m.Format, grouped), args)
 			step.Bytes, step.MACs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
 		}
 		if grouped {
-			s.call("Gather", "", []hal.Range{s.sorted, s.places, out}, pairs, m.Rows/kernels.Chunk)
+			s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{
+				X: s.sorted, Ids: s.places, Out: out, Rows: pairs, Chunks: m.Rows / kernels.Chunk, XRows: count * kernels.Bunch,
+			})
 		}
 	}
 }

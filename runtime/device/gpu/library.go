@@ -9,6 +9,7 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -51,35 +52,34 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 
 // usable returns the entries that some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
-	type key struct{ kernel, format string }
-	used := map[key]bool{{"Argmax", ""}: true, {"Gather", ""}: true, {"Merge", ""}: true}
-	raced := map[string]abi.Classes{} // by format; see [gpu.slotsUsed]
+	used := map[*kernels.Kernel]bool{kernels.Argmax: true, kernels.Gather: true, kernels.Merge: true}
+	raced := map[*kernels.Kernel]abi.Classes{} // see [gpu.slotsUsed]
 	for _, op := range d.graph.Ops {
-		used[key{string(op.Kind), ""}] = op.Kind != graph.Attend // which has variants for each shape of heads
+		used[op.Kernel] = true
 		if c := op.Cache; c != nil {
-			used[key{"StoreKeys", c.Keys.Tag()}], used[key{"StoreValues", c.Values.Tag()}] = true, true
+			used[kernels.StoreKeys(c.Keys)], used[kernels.StoreValues(c.Values)] = true, true
 		}
 		for _, m := range op.Matrices {
-			f := m.Format.Name
-			if op.Kind == graph.ProjectChosen {
-				used[key{"Tally", ""}], used[key{"Group", ""}], used[key{"Quantize", m.Format.Activation().Name()}] = true, true, true
-				if chosen := catalogue.Experts(m.Format, false); !slices.ContainsFunc(all, func(e catalogue.Entry) bool { return e.Name() == chosen.Name() }) {
-					all = append(all, chosen, catalogue.Experts(m.Format, true))
+			switch k := kernels.MatMul(m.Format); op.Kind {
+			case graph.ProjectChosen:
+				if !used[kernels.MatMulChosen(m.Format)] {
+					all = append(all, catalogue.Experts(m.Format, false), catalogue.Experts(m.Format, true))
 				}
-				continue
-			}
-			if op.Kind != graph.Project {
-				used[key{"Embed", f}] = true
-				continue
-			}
-			used[key{"MatMul", f}], used[key{"Quantize", m.Format.Activation().Name()}] = true, true
-			if raced[f] |= abi.One | abi.Few; !d.graph.Shapes[op.In[0]].Selected {
-				raced[f] |= abi.Many
+				used[kernels.MatMulChosen(m.Format)], used[kernels.Quantize(m.Format)] = true, true
+				used[kernels.Tally], used[kernels.Group] = true, true
+			case graph.Project:
+				used[k], used[kernels.Quantize(m.Format)] = true, true
+				raced[k] |= abi.One | abi.Few
+				if !d.graph.Shapes[op.In[0]].Selected {
+					raced[k] |= abi.Many
+				}
+			default:
+				used[kernels.Embed(m.Format)] = true
 			}
 		}
 	}
 	for _, e := range entries {
-		if used[key{e.Kernel, e.Format}] && (e.Races == 0 || e.Default != 0 || e.Races&raced[e.Format] != 0) {
+		if used[e.Kernel] && e.Kernel.Signature != "MatMulChosen" && (e.Races == 0 || e.Default != 0 || e.Races&raced[e.Kernel] != 0) {
 			all = append(all, e)
 		}
 	}
@@ -115,7 +115,7 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 // find returns a kernel's only variant, or with a class its default for that.
 func (l *library) find(kernel, format string, class abi.Classes) (catalogue.Entry, error) {
 	for _, e := range l.entries {
-		if e.Kernel == kernel && e.Format == format && e.Default&class == class {
+		if e.Kernel.Name == kernel && e.Kernel.Format == format && e.Default&class == class {
 			return e, nil
 		}
 	}

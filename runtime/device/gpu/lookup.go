@@ -4,6 +4,7 @@ import (
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -45,12 +46,19 @@ func (s *script) lookUp(op graph.Op, out hal.Range, tokens int) {
 	m := op.Matrices[0]
 	for _, l := range s.lookUps {
 		for i := 0; l.out == op.Out[0] && i < len(l.parts); i++ {
+			args := kernelsgen.Embed[hal.Range]{
+				W: l.parts[i].Range, Ids: l.rows[i], Out: out,
+				Tokens: tokens, Rows: roundUp(l.parts[i].rows, quant.PanelRows) + 1, Blocks: m.Blocks(), Stride: m.Columns,
+			}
 			if i == 0 {
-				s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], out}, tokens, m.Blocks(), m.Columns)
+				s.call(kernels.Embed(m.Format), args)
 				continue
 			}
-			s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], s.spare}, tokens, m.Blocks(), m.Columns)
-			s.call("Add", "", []hal.Range{s.spare, out}, tokens, m.Columns/kernels.Chunk, m.Columns, m.Columns)
+			args.Out = s.spare
+			s.call(kernels.Embed(m.Format), args)
+			s.call(kernels.Add, kernelsgen.Update[hal.Range]{
+				X: s.spare, Y: out, Rows: tokens, Chunks: m.Columns / kernels.Chunk, XStride: m.Columns, YStride: m.Columns,
+			})
 		}
 	}
 }

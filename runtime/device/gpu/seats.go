@@ -5,6 +5,7 @@ import (
 
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -43,15 +44,22 @@ func (d *gpu) CopySeat(from, to int32) {
 
 func (s *script) recur(op graph.Op) {
 	shape := func(i int) graph.Shape { return s.graph.Shapes[op.In[i]] }
-	ranges, runs := append([]hal.Range{s.runs}, s.ranges(op, op.In...)...), len(s.batch.Runs)
+	in := func(i int) hal.Range { return s.tensors[op.In[i]] }
+	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], len(s.batch.Runs), len(s.batch.Tokens)
 	if op.Kind == graph.Convolve {
 		width := shape(0).Width
-		s.call("Convolve", "", append(ranges, s.vectors[&op.Vector[0]], s.states[op.State], s.tensors[op.Out[0]]), runs, width/kernels.Chunk, width, width)
+		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
+			Runs: s.runs, X: in(0), Taps: s.vectors[&op.Vector[0]], State: state, Out: out,
+			RunCount: runs, Tokens: tokens, Seats: s.Seats, Chunks: width / kernels.Chunk, Stride: width, Width: width,
+		})
 		return
 	}
-	dim, keys, values := op.Pitch, shape(0).Width, shape(2).Width
+	keys, values := shape(0).Width, shape(2).Width
 	for first := 0; first < values; first += keys {
-		s.call("Delta", "", append(ranges, s.states[op.State], s.tensors[op.Out[0]]),
-			runs, keys/dim, first/dim, dim/kernels.Chunk, keys, values, shape(3).Stride(), op.State.Floats)
+		s.call(kernels.Delta, kernelsgen.Delta[hal.Range]{
+			Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
+			RunCount: runs, Tokens: tokens, Seats: s.Seats, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
+			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), SeatSize: op.State.Floats,
+		})
 	}
 }

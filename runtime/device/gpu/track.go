@@ -9,6 +9,7 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -29,7 +30,7 @@ func (d *gpu) slotsUsed() (all []track.Slot) {
 
 func (d *gpu) entrants(s track.Slot) []catalogue.Entry {
 	return slices.DeleteFunc(slices.Clone(d.entries), func(e catalogue.Entry) bool {
-		return e.Kernel != s.Kernel || e.Format != s.Format || (e.Races|e.Default)&s.Class == 0
+		return e.Kernel.Name != s.Kernel || e.Kernel.Format != s.Format || (e.Races|e.Default)&s.Class == 0
 	})
 }
 
@@ -79,9 +80,12 @@ func (d *gpu) stepsOf(s track.Slot) []hal.Step {
 	steps, err := d.steps()
 	d.err = cmp.Or(d.err, err)
 	return slices.DeleteFunc(steps, func(step hal.Step) bool {
-		const tokens = 1 // the parameter's place
 		k := step.Kernel
-		return k == nil || k.Kernel != s.Kernel || k.Format != s.Format || track.ClassOf(int(step.Params[tokens])) != s.Class
+		if k == nil || k.Kernel != s.Kernel || k.Format != s.Format {
+			return true
+		}
+		tokens := slices.IndexFunc(k.Program.Params, func(p ir.Param) bool { return p.Name == "tokens" })
+		return track.ClassOf(int(step.Params[tokens])) != s.Class
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/ir"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -133,9 +132,9 @@ func (f *ferry) run() error {
 func (d *gpu) Arithmetic() string {
 	sum, raced := sha256.New(), map[[2]string]bool{}
 	for _, e := range d.usable(d.entries) {
-		if slot := [2]string{e.Kernel, e.Format}; e.Races == 0 || !raced[slot] { // a race's entrants have one description
+		if slot := [2]string{e.Kernel.Name, e.Kernel.Format}; e.Races == 0 || !raced[slot] { // a race's entrants have one description
 			raced[slot] = e.Races != 0
-			description, err := ir.Build(e.Kernel, e.Describe)
+			description, err := e.Kernel.IR()
 			fmt.Fprintln(sum, description, err)
 		}
 	}

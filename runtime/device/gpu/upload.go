@@ -102,10 +102,10 @@ func (d *gpu) repack(m *graph.Matrix, from, to []byte) error {
 	errs := make([]error, d.BatchThreads)
 	for row := 0; row < rows; row += share {
 		group.Go(func() {
-			args := new(abi.Args)
-			args.Buffers[0], args.Buffers[1] = unsafe.Pointer(&from[row*size]), unsafe.Pointer(&to[row*rowBytes(m)])
-			args.Params[0], args.Params[1] = uint64(min(share, rows-row)), uint64(m.Blocks())
-			errs[row/share] = mmap.Guard(func() error { kernel.Run(args); return nil })
+			call := kernelsgen.Repack[unsafe.Pointer]{
+				File: unsafe.Pointer(&from[row*size]), W: unsafe.Pointer(&to[row*rowBytes(m)]), Rows: min(share, rows-row), Blocks: m.Blocks(),
+			}.Call()
+			errs[row/share] = mmap.Guard(func() error { kernel.Invoke(new(abi.Args), call); return nil })
 		})
 	}
 	group.Wait()

@@ -155,7 +155,7 @@ func (c *config) settleActivation(a architecture) error {
 	case "gemma3":
 		field, c.Activation = "hidden_activation", cmp.Or(c.GemmaActivation, a.defaults.Activation)
 	}
-	if a.activations[c.Activation] == "" {
+	if a.activations[c.Activation] == nil {
 		return fmt.Errorf("%s %.40q is not supported; these are: %v", field, c.Activation, a.activations)
 	}
 	return nil

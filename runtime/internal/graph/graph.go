@@ -5,8 +5,10 @@ package graph
 import (
 	"slices"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
 // Tensor names a buffer of float32 with a row for each token.
@@ -66,6 +68,14 @@ func (g *Graph) add(op Op, s Shape) Tensor {
 	return op.Out[0]
 }
 
+// rowwise makes an op of a kernel's typed call.
+func rowwise[A interface{ Call() abi.Call[Operand] }](k *kernels.Kernel, in []Tensor, vector []float32, args func(rows int) A) Op {
+	return Op{Kind: Rowwise, In: in, Vector: vector, Kernel: k, Call: func(rows int) abi.Call[Operand] { return args(rows).Call() }}
+}
+
+// chunks is how many whole chunks hold so many values.
+func chunks(n int) int { return Shape{Width: n}.Stride() / kernels.Chunk }
+
 func (g *Graph) inPlace(op Op) Tensor {
 	g.Ops = append(g.Ops, op)
 	return op.In[0]
@@ -83,7 +93,7 @@ func (g *Graph) EmbedPosition(table *Matrix) Tensor {
 
 // Norm is the weights of a normalization. A gain narrower than its input normalizes each head by itself.
 type Norm struct {
-	Kind       Kind
+	Kernel     *kernels.Kernel
 	Gain, Bias []float32
 	Epsilon    float32
 }
@@ -93,35 +103,54 @@ func (g *Graph) Norm(x Tensor, n Norm) Tensor {
 	if n.Gain == nil {
 		return x
 	}
-	return g.Bias(g.add(Op{Kind: n.Kind, In: []Tensor{x}, Vector: n.Gain, Scalars: []float32{n.Epsilon}}, g.Shapes[x]), n.Bias)
+	width, parts := len(n.Gain), g.Shapes[x].Width/max(len(n.Gain), 1)
+	op := rowwise(n.Kernel, []Tensor{x}, n.Gain, func(rows int) kernelsgen.Norm[Operand] {
+		return kernelsgen.Norm[Operand]{X: In0, Gain: Vector, Out: Out0, Rows: rows * parts, Chunks: chunks(width), XStride: width, OutStride: width, Eps: n.Epsilon}
+	})
+	return g.Bias(g.add(op, g.Shapes[x]), n.Bias)
 }
 
-// Update changes y by x, with one of the kinds that are like [Add].
-func (g *Graph) Update(kind Kind, y, x Tensor) Tensor {
-	return g.inPlace(Op{Kind: kind, In: []Tensor{y, x}})
+// Update changes y by x, with a kernel that is like [kernels.Add].
+func (g *Graph) Update(k *kernels.Kernel, y, x Tensor) Tensor {
+	return g.update(k, []Tensor{y, x}, nil, In1, g.Shapes[x].Stride())
 }
 
 // UpdateAll is [Graph.Update] with the same row for every token. A missing row changes nothing.
-func (g *Graph) UpdateAll(kind Kind, y Tensor, row []float32) Tensor {
+func (g *Graph) UpdateAll(k *kernels.Kernel, y Tensor, row []float32) Tensor {
 	if row == nil {
 		return y
 	}
 	padding := make([]float32, Shape{Width: len(row)}.Stride()-len(row))
-	return g.inPlace(Op{Kind: kind, In: []Tensor{y}, Vector: slices.Concat(row, padding)})
+	return g.update(k, []Tensor{y}, slices.Concat(row, padding), Vector, 0)
+}
+
+func (g *Graph) update(k *kernels.Kernel, in []Tensor, row []float32, x Operand, xStride int) Tensor {
+	stride := g.Shapes[in[0]].Stride()
+	return g.inPlace(rowwise(k, in, row, func(rows int) kernelsgen.Update[Operand] {
+		return kernelsgen.Update[Operand]{X: x, Y: In0, Rows: rows, Chunks: chunks(stride), XStride: xStride, YStride: stride}
+	}))
+}
+
+// Apply changes y by a scalar, with a kernel that is like [kernels.Scale].
+func (g *Graph) Apply(k *kernels.Kernel, y Tensor, scalar float32) Tensor {
+	stride := g.Shapes[y].Stride()
+	return g.inPlace(rowwise(k, []Tensor{y}, nil, func(rows int) kernelsgen.Apply[Operand] {
+		return kernelsgen.Apply[Operand]{Y: In0, Rows: rows, Chunks: chunks(stride), YStride: stride, Scalar: scalar}
+	}))
 }
 
 // Add is y += x.
-func (g *Graph) Add(y, x Tensor) Tensor { return g.Update(Add, y, x) }
+func (g *Graph) Add(y, x Tensor) Tensor { return g.Update(kernels.Add, y, x) }
 
 // Bias adds a row, if there is one, to each of y's.
-func (g *Graph) Bias(y Tensor, bias []float32) Tensor { return g.UpdateAll(Add, y, bias) }
+func (g *Graph) Bias(y Tensor, bias []float32) Tensor { return g.UpdateAll(kernels.Add, y, bias) }
 
 // Scale is y *= factor.
 func (g *Graph) Scale(y Tensor, factor float32) Tensor {
 	if factor == 1 {
 		return y
 	}
-	return g.inPlace(Op{Kind: Scale, In: []Tensor{y}, Scalars: []float32{factor}})
+	return g.Apply(kernels.Scale, y, factor)
 }
 
 // SoftCap bends y to lie within ±limit. A limit of 0 is none.
@@ -129,12 +158,15 @@ func (g *Graph) SoftCap(y Tensor, limit float32) Tensor {
 	if limit == 0 {
 		return y
 	}
-	return g.inPlace(Op{Kind: SoftCap, In: []Tensor{y}, Scalars: []float32{limit}})
+	return g.Apply(kernels.SoftCap, y, limit)
 }
 
 // Slice cuts x into runs of pitch values, and returns n of each, from first on.
 func (g *Graph) Slice(x Tensor, first, n, pitch int) Tensor {
-	return g.add(Op{Kind: Slice, In: []Tensor{x}, First: first, Pitch: pitch}, g.like(x, g.Shapes[x].Width/pitch*n))
+	parts := g.Shapes[x].Width / pitch
+	return g.add(rowwise(kernels.Slice, []Tensor{x}, nil, func(rows int) kernelsgen.Slice[Operand] {
+		return kernelsgen.Slice[Operand]{X: In0, Out: Out0, Rows: rows * parts, Chunks: n / kernels.Chunk, XStride: pitch, First: first}
+	}), g.like(x, parts*n))
 }
 
 // Linear is a matrix and its bias, if it has one. Experts' biases lie one after another.
@@ -166,7 +198,7 @@ func (g *Graph) Project(x Tensor, l Linear) Tensor { return g.ProjectAll(x, l)[0
 
 // Gated is a feed-forward network: Down(Activation(Gate(x), Up(x))).
 type Gated struct {
-	Activation     Kind
+	Activation     *kernels.Kernel
 	Gate, Up, Down Linear
 }
 
@@ -176,8 +208,8 @@ func (g *Graph) FeedForward(x Tensor, f Gated) Tensor {
 	return g.Project(g.Update(f.Activation, hidden[0], hidden[1]), f.Down)
 }
 
-// Activate is activation(up(x)), for a layer that has a bias and a kind that adds it, such as [BiasGELU].
-func (g *Graph) Activate(activation Kind, x Tensor, up Linear) Tensor {
+// Activate is activation(up(x)), for a layer that has a bias and a kernel that adds it, such as [kernels.BiasGELU].
+func (g *Graph) Activate(activation *kernels.Kernel, x Tensor, up Linear) Tensor {
 	return g.UpdateAll(activation, g.Project(x, Linear{Matrix: up.Matrix}), up.Bias)
 }
 
@@ -191,19 +223,34 @@ type Experts struct {
 // Mix is the sum of what the experts with the greatest logits make of x, weighted by the softmax of those logits.
 func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
 	choices, weights := g.tensor(g.like(x, e.Used)), g.tensor(g.like(x, e.Used))
-	g.Ops = append(g.Ops, Op{Kind: Route, In: []Tensor{logits}, Out: []Tensor{choices, weights}})
+	scores, pitch := g.Shapes[logits], g.Shapes[choices].Stride()
+	route := rowwise(kernels.Route, []Tensor{logits}, nil, func(rows int) kernelsgen.Route[Operand] {
+		return kernelsgen.Route[Operand]{X: In0, Choices: Out0, Weights: Out1, Rows: rows, Experts: scores.Width, Stride: scores.Stride(), Used: e.Used, Pitch: pitch}
+	})
+	route.Out = []Tensor{choices, weights}
+	g.Ops = append(g.Ops, route)
 	project := func(x Tensor, layers ...Linear) []Tensor {
 		out := g.project(Op{Kind: ProjectChosen, In: []Tensor{x, choices}}, e.Used, layers)
 		for i, l := range layers {
-			if l.Bias != nil {
-				g.inPlace(Op{Kind: AddChosen, In: []Tensor{out[i], choices}, Vector: l.Bias})
+			if l.Bias == nil {
+				continue
 			}
+			g.inPlace(rowwise(kernels.AddChosen, []Tensor{out[i], choices}, l.Bias, func(rows int) kernelsgen.AddChosen[Operand] {
+				return kernelsgen.AddChosen[Operand]{
+					Y: In0, Choices: In1, Biases: Vector, Tokens: rows, Used: e.Used, Experts: scores.Width, Pitch: pitch, Chunks: chunks(l.Rows),
+				}
+			}))
 		}
 		return out
 	}
 	hidden := project(x, e.Gate, e.Up)
 	slots := project(g.Update(e.Activation, hidden[0], hidden[1]), e.Down)[0]
-	return g.add(Op{Kind: Blend, In: []Tensor{slots, choices, weights}, Vector: e.Scales}, g.like(x, e.Down.Rows))
+	return g.add(rowwise(kernels.Blend, []Tensor{slots, choices, weights}, e.Scales, func(rows int) kernelsgen.Blend[Operand] {
+		return kernelsgen.Blend[Operand]{
+			X: In0, Choices: In1, Weights: In2, Scales: Vector, Out: Out0,
+			Tokens: rows, Used: e.Used, Experts: scores.Width, Pitch: pitch, Chunks: chunks(e.Down.Rows),
+		}
+	}), g.like(x, e.Down.Rows))
 }
 
 // Select keeps the rows of the tokens whose logits are wanted.

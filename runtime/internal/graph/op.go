@@ -1,56 +1,76 @@
 package graph
 
-// Kind is a kind of op. Most are named for their kernel.
-type Kind string
-
-// The kinds that [Graph.Call] binds, with their inputs and results. Those marked "in place" change their first input.
-const (
-	RMSNorm      Kind = "RMSNorm"      // x → each run of len(Vector) values of x, normalized and times Vector
-	LayerNorm    Kind = "LayerNorm"    // likewise
-	Add          Kind = "Add"          // y, x → in place; without x, Vector stands for it
-	SwiGLU       Kind = "SwiGLU"       // likewise
-	GeGLU        Kind = "GeGLU"        // likewise
-	ClampedGLU   Kind = "ClampedGLU"   // likewise
-	BiasGELU     Kind = "BiasGELU"     // likewise
-	BiasErfGELU  Kind = "BiasErfGELU"  // likewise
-	Gate         Kind = "Gate"         // likewise
-	GateRows     Kind = "GateRows"     // likewise
-	Decay        Kind = "Decay"        // likewise
-	Scale        Kind = "Scale"        // y → in place
-	SoftCap      Kind = "SoftCap"      // likewise
-	Slice        Kind = "Slice"        // x → a part of each run of Pitch values, from First on
-	Angles       Kind = "Angles"       // → the cosines and sines of position × Vector
-	RopeAdjacent Kind = "RopeAdjacent" // x, angles → x rotated
-	RopeHalves   Kind = "RopeHalves"   // x, angles → in place, for heads of Pitch channels
-	Route        Kind = "Route"        // logits → choices, weights
-	AddChosen    Kind = "AddChosen"    // y, choices → in place, with Vector as the experts' biases
-	Blend        Kind = "Blend"        // x, choices, weights → the sum of x's slots, with Vector as the experts' scales
+import (
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir/kernels"
 )
 
-// The kinds that each device runs in its own way.
+// Kind is a kind of op, which decides how a device schedules it.
+type Kind string
+
+// The kinds, with their inputs and results.
 const (
+	Rowwise       Kind = "Rowwise"       // one call of Kernel, in which a row needs no other; with no result it changes its first input
 	Input         Kind = "Input"         // → the rows of [Batch.Input]
 	Embed         Kind = "Embed"         // → the row of Matrices[0] for each token
 	EmbedPosition Kind = "EmbedPosition" // → its row for each position
 	Project       Kind = "Project"       // x → its product with each of Matrices
 	ProjectChosen Kind = "ProjectChosen" // x, choices → likewise, for each chosen expert; x has one slot or all
 	Store         Kind = "Store"         // keys, values → nothing; they go to Cache
-	Attend        Kind = "Attend"        // queries → their attention over Cache, with a scale and Vector as the sinks
+	Attend        Kind = "Attend"        // queries → their attention over Cache, with Scale, and Vector as the sinks
 	Convolve      Kind = "Convolve"      // x → its convolution with Vector, which goes on from State
-	Delta         Kind = "Delta"         // q, k, v, decay, beta → the delta rule's output, which goes on from State
+	Delta         Kind = "Delta"         // q, k, v, decay, beta → the delta rule's output on heads of Dim, which goes on from State
 	Select        Kind = "Select"        // x → its rows that the batch selects
 )
 
 // Op is one entry of the list.
 type Op struct {
-	Kind         Kind
-	In, Out      []Tensor
-	Matrices     []*Matrix
-	Vector       []float32
-	Scalars      []float32
-	First, Pitch int
-	Cache        *Cache
-	State        *State
+	Kind     Kind
+	In, Out  []Tensor
+	Matrices []*Matrix
+	Vector   []float32
+	Scale    float32
+	Dim      int
+	Cache    *Cache
+	State    *State
+
+	// A [Rowwise] op's Call gives Kernel's arguments for so many rows, which lie [Shape.Stride] apart.
+	Kernel *kernels.Kernel
+	Call   func(rows int) abi.Call[Operand]
+}
+
+// Operand stands in a call for one of its op's buffers.
+type Operand uint8
+
+// The operands.
+const (
+	NoOperand Operand = iota
+	In0
+	In1
+	In2
+	Out0
+	Out1
+	Vector    // the op's
+	Positions // the batch's
+)
+
+// Tensor returns the tensor that an operand stands for, if it stands for one.
+func (op Op) Tensor(o Operand) (Tensor, bool) {
+	switch o {
+	case In0, In1, In2:
+		return op.In[o-In0], true
+	case Out0, Out1:
+		return op.Out[o-Out0], true
+	}
+	return 0, false
+}
+
+// Name is the op's kernel's, or else its kind's.
+func (op Op) Name() string {
+	if op.Kernel != nil {
+		return op.Kernel.Name
+	}
+	return string(op.Kind)
 }
 
 // writes lists the tensors that the op makes or changes.

@@ -1,37 +1,49 @@
 package graph
 
-import "github.com/crown/crown/ir/kernels"
+import (
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+)
 
 // The ops here are those through which a token learns of the others.
 
 // Rope is how RoPE pairs channels, and what kernels.Angles takes.
 type Rope struct {
-	Pairing            Kind
-	Dim                int // a head's channels
+	Pairing            *kernels.Kernel // [kernels.RopeAdjacent] or [kernels.RopeHalves]
+	Dim                int             // a head's channels
 	Frequencies        []float32
 	Gain, Heat, Period float32
 }
 
 // Rotation is the angles of this batch's tokens.
 type Rotation struct {
-	pairing Kind
+	pairing *kernels.Kernel
 	dim     int
 	angles  Tensor
 }
 
 // Rotation computes the angles once for all layers.
 func (g *Graph) Rotation(r Rope) Rotation {
-	op := Op{Kind: Angles, Vector: r.Frequencies, Scalars: []float32{r.Gain, r.Heat, r.Period}}
+	op := rowwise(kernels.Angles, nil, r.Frequencies, func(rows int) kernelsgen.Angles[Operand] {
+		return kernelsgen.Angles[Operand]{
+			Positions: Positions, Frequencies: Vector, Angles: Out0,
+			Tokens: rows, Chunks: chunks(len(r.Frequencies)), Gain: r.Gain, Heat: r.Heat, Period: r.Period,
+		}
+	})
 	return Rotation{r.Pairing, r.Dim, g.add(op, Shape{Width: 2 * len(r.Frequencies)})}
 }
 
 // Rope rotates each head of x, which it may change.
 func (g *Graph) Rope(x Tensor, r Rotation) Tensor {
-	op := Op{Kind: r.pairing, In: []Tensor{x, r.angles}, Pitch: r.dim}
-	if r.pairing == RopeHalves {
-		return g.inPlace(op)
+	in, heads, rotated := []Tensor{x, r.angles}, g.Shapes[x].Width/max(r.dim, 1), chunks(g.Shapes[r.angles].Width/2)
+	if r.pairing == kernels.RopeHalves {
+		return g.inPlace(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeHalves[Operand] {
+			return kernelsgen.RopeHalves[Operand]{X: In0, Angles: In1, Tokens: rows, Heads: heads, Chunks: rotated, Pitch: r.dim}
+		}))
 	}
-	return g.add(op, g.Shapes[x])
+	return g.add(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeAdjacent[Operand] {
+		return kernelsgen.RopeAdjacent[Operand]{X: In0, Angles: In1, Out: Out0, Tokens: rows, Heads: heads, Chunks: rotated}
+	}), g.Shapes[x])
 }
 
 // Cache is one layer's keys and values.
@@ -75,7 +87,7 @@ func (g *Graph) Attend(a Attention, q, k, v Tensor) Tensor {
 
 // Recall is [Graph.Attend] over a cache that an earlier layer fills.
 func (g *Graph) Recall(a Attention, q Tensor) Tensor {
-	return g.add(Op{Kind: Attend, In: []Tensor{q}, Cache: a.Cache, Scalars: []float32{a.Scale}, Vector: a.Sinks}, g.Shapes[q])
+	return g.add(Op{Kind: Attend, In: []Tensor{q}, Cache: a.Cache, Scale: a.Scale, Vector: a.Sinks}, g.Shapes[q])
 }
 
 // State is what a recurrent op keeps for each sequence.
@@ -83,10 +95,10 @@ type State struct{ Floats int }
 
 // Convolve is SiLU of each channel's sum over the last few tokens, with taps as kernels.Convolve takes them.
 func (g *Graph) Convolve(x Tensor, taps []float32) Tensor {
-	return g.add(Op{Kind: Convolve, In: []Tensor{x}, Vector: taps, State: &State{(kernels.Taps - 1) * g.Shapes[x].Width}}, g.Shapes[x])
+	return g.add(Op{Kind: Convolve, Kernel: kernels.Convolve, In: []Tensor{x}, Vector: taps, State: &State{(kernels.Taps - 1) * g.Shapes[x].Width}}, g.Shapes[x])
 }
 
 // Delta is the gated delta rule on heads of dim channels. The heads of v take turns among those of q and k.
 func (g *Graph) Delta(dim int, q, k, v, decay, beta Tensor) Tensor {
-	return g.add(Op{Kind: Delta, In: []Tensor{q, k, v, decay, beta}, Pitch: dim, State: &State{g.Shapes[v].Width * dim}}, g.Shapes[v])
+	return g.add(Op{Kind: Delta, Kernel: kernels.Delta, In: []Tensor{q, k, v, decay, beta}, Dim: dim, State: &State{g.Shapes[v].Width * dim}}, g.Shapes[v])
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir/kernels"
 )
 
 // Stream tells a device to leave the experts' weights on disk, and read them as they are needed.
@@ -27,7 +28,7 @@ func (g *Graph) WithForesight() *Graph {
 	out := &Graph{Ops: slices.Clone(g.Ops), Shapes: slices.Clone(g.Shapes), Logits: g.Logits}
 	var next []Op // the next layer's router, its bias if any, and its Route
 	for route, op := range slices.Backward(g.Ops) {
-		if op.Kind != Route {
+		if op.Kernel != kernels.Route {
 			continue
 		}
 		router := slices.IndexFunc(g.Ops, func(maker Op) bool { return slices.Contains(maker.Out, op.In[0]) })

@@ -44,8 +44,10 @@ func (g *Graph) Hash() []byte {
 		}
 		fmt.Fprintln(sum, len(op.Vector), op.Cache, op.State)
 		_ = binary.Write(sum, binary.LittleEndian, op.Vector) // a hash takes anything
-		op.Matrices, op.Vector, op.Cache, op.State = nil, nil, nil, nil
-		fmt.Fprintln(sum, op)
+		fmt.Fprintln(sum, op.Name(), op.In, op.Out, op.Scale, op.Dim)
+		if op.Call != nil {
+			fmt.Fprintln(sum, op.Call(1))
+		}
 	}
 	return sum.Sum(nil)
 }

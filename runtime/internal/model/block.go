@@ -83,19 +83,19 @@ func (b block) headNorm(name string, h heads) graph.Norm {
 }
 
 // feedForward is the layer's gated network, or its mixture of them.
-func (b block) feedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
+func (b block) feedForward(x graph.Tensor, activation *kernels.Kernel) graph.Tensor {
 	if b.l.sizeOrZero("expert_count") == 0 {
 		return b.l.FeedForward(x, b.dense(activation))
 	}
 	return b.l.Mix(x, b.route(x), b.experts(activation))
 }
 
-func (b block) plainFeedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
+func (b block) plainFeedForward(x graph.Tensor, activation *kernels.Kernel) graph.Tensor {
 	l, hidden := b.l, b.l.size("feed_forward_length", b.index, 0)
 	return l.Project(l.Activate(activation, x, b.linear("ffn_up", l.width, hidden)), b.linear("ffn_down", hidden, l.width))
 }
 
-func (b block) dense(activation graph.Kind) graph.Gated {
+func (b block) dense(activation *kernels.Kernel) graph.Gated {
 	f, width, hidden := graph.Gated{Activation: activation}, b.l.width, b.l.size("feed_forward_length", b.index, 0)
 	if b.l.joined {
 		both := b.linear("ffn_up", width, 2*hidden)
@@ -112,7 +112,7 @@ func (b block) route(x graph.Tensor) graph.Tensor {
 	return b.l.Project(x, b.linear("ffn_gate_inp", b.l.width, b.l.size("expert_count", 0, 0)))
 }
 
-func (b block) experts(activation graph.Kind) graph.Experts {
+func (b block) experts(activation *kernels.Kernel) graph.Experts {
 	l := b.l
 	count, used, hidden := l.size("expert_count", 0, 0), l.size("expert_used_count", 0, 0), l.sizeOrZero("expert_feed_forward_length")
 	if hidden == 0 {

@@ -3,6 +3,7 @@ package model
 import (
 	"math"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -79,7 +80,7 @@ func (b block) gemmaAttention(x graph.Tensor, windowed bool, rotation graph.Rota
 	return g.Attend(h.Attention, q, k, g.Norm(out[len(out)-1], b.rms(l.repeat(1, h.Dim)))), h
 }
 
-func (b block) gemmaFeedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
+func (b block) gemmaFeedForward(x graph.Tensor, activation *kernels.Kernel) graph.Tensor {
 	g, l := b.l.Graph, b.l
 	dense := g.FeedForward(g.Norm(x, b.rmsNorm("ffn_norm")), b.dense(activation))
 	if !b.has("ffn_gate_inp.weight") {

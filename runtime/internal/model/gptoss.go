@@ -1,13 +1,15 @@
 package model
 
-import "github.com/crown/crown/runtime/internal/graph"
+import (
+	"github.com/crown/crown/ir/kernels"
+)
 
 // gptOSS has a sink for each head, a window in every second layer, and experts with biases. x is [tokens, width].
 func gptOSS(l *loader) {
 	l.biases, l.smoothYaRN = true, true
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
-	rotation := g.Rotation(l.onlyRope(graph.RopeHalves))
+	rotation := g.Rotation(l.onlyRope(kernels.RopeHalves))
 	for b := range l.blocks() {
 		h := b.heads(b.windowed(2))
 		h.Sinks = b.vector("attn_sinks.weight", len(h.Sinks))
@@ -17,7 +19,7 @@ func gptOSS(l *loader) {
 			x, heads = g.Select(x), g.Select(heads)
 		}
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
-		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("post_attention_norm")), graph.ClampedGLU))
+		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("post_attention_norm")), kernels.ClampedGLU))
 	}
 	l.finish(g.Norm(x, l.top().rmsNorm("output_norm")), table)
 }

@@ -1,11 +1,13 @@
 package model
 
-import "github.com/crown/crown/runtime/internal/graph"
+import (
+	"github.com/crown/crown/ir/kernels"
+)
 
 // llama is Llama's pre-norm transformer, and Mistral's. Qwen2 is the same with biases, Qwen3 with a norm on each head,
 // and Phi-3 with its matrices joined. Mixtral and Qwen3-MoE have experts. A window, as Mistral and Phi-3 may
 // have, is in every layer unless the file lists them. x is [tokens, width].
-func llama(l *loader, pairing graph.Kind) {
+func llama(l *loader, pairing *kernels.Kernel) {
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
 	forQueries, forKeys := l.rotations(pairing)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -23,12 +24,12 @@ type Model struct {
 }
 
 var architectures = map[string]func(*loader){
-	"llama":     func(l *loader) { llama(l, graph.RopeAdjacent) },
-	"mistral3":  func(l *loader) { llama(l, graph.RopeAdjacent) },
-	"qwen2":     func(l *loader) { llama(l, graph.RopeHalves) },
-	"qwen3":     func(l *loader) { l.headNorms = true; llama(l, graph.RopeHalves) },
-	"qwen3moe":  func(l *loader) { l.headNorms = true; llama(l, graph.RopeHalves) },
-	"phi3":      func(l *loader) { l.joined = true; llama(l, graph.RopeHalves) },
+	"llama":     func(l *loader) { llama(l, kernels.RopeAdjacent) },
+	"mistral3":  func(l *loader) { llama(l, kernels.RopeAdjacent) },
+	"qwen2":     func(l *loader) { llama(l, kernels.RopeHalves) },
+	"qwen3":     func(l *loader) { l.headNorms = true; llama(l, kernels.RopeHalves) },
+	"qwen3moe":  func(l *loader) { l.headNorms = true; llama(l, kernels.RopeHalves) },
+	"phi3":      func(l *loader) { l.joined = true; llama(l, kernels.RopeHalves) },
 	"qwen35":    qwen35,
 	"qwen35moe": qwen35,
 	"gemma3":    gemma3,

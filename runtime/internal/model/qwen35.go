@@ -20,8 +20,8 @@ func qwen35(l *loader) {
 	}
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
-	rotation := g.Rotation(l.rope(graph.RopeHalves, false))
-	activation := l.activation(Activations{"silu": graph.SwiGLU, "swish": graph.SwiGLU}, "silu") // the convolution has it too
+	rotation := g.Rotation(l.rope(kernels.RopeHalves, false))
+	activation := l.activation(Activations{"silu": kernels.SwiGLU, "swish": kernels.SwiGLU}, "silu") // the convolution has it too
 	for b := range l.blocks() {
 		mixer := b.deltaNet
 		if !b.recurrent() {
@@ -58,7 +58,7 @@ func (b block) gatedAttention(x graph.Tensor, rotation graph.Rotation) (graph.Te
 	q := g.Rope(g.Norm(g.Slice(both, 0, h.Dim, 2*h.Dim), b.headNorm("attn_q_norm", h)), rotation)
 	k = g.Rope(g.Norm(k, b.headNorm("attn_k_norm", h)), rotation)
 	heads := g.Attend(h.Attention, q, k, v)
-	return g.Update(graph.Gate, heads, g.Slice(both, h.Dim, h.Dim, 2*h.Dim)), b.linear("attn_output", h.queries, b.l.width)
+	return g.Update(kernels.Gate, heads, g.Slice(both, h.Dim, h.Dim, 2*h.Dim)), b.linear("attn_output", h.queries, b.l.width)
 }
 
 // deltaNet is the layer of "Gated Delta Networks" (Yang, Kautz and Hatamizadeh, 2024).
@@ -73,7 +73,7 @@ func (b block) deltaNet(x graph.Tensor) (graph.Tensor, graph.Linear) {
 	alpha := graph.Linear{Matrix: b.matrix("ssm_alpha", l.width, heads), Bias: b.vector("ssm_dt.bias", heads)}
 	out := g.ProjectAll(x, rows(qkv, 0, keys), rows(qkv, keys, keys), rows(qkv, 2*keys, values),
 		b.linear("attn_gate", l.width, values), alpha, b.linear("ssm_beta", l.width, heads))
-	decay := g.UpdateAll(graph.Decay, out[4], b.vector("ssm_a", heads))
+	decay := g.UpdateAll(kernels.Decay, out[4], b.vector("ssm_a", heads))
 	q, k := g.Convolve(out[0], byTap(taps, 0, keys)), g.Convolve(out[1], byTap(taps, keys, keys))
 	v := g.Convolve(out[2], byTap(taps, 2*keys, values))
 
@@ -84,7 +84,7 @@ func (b block) deltaNet(x graph.Tensor) (graph.Tensor, graph.Linear) {
 		return g.Norm(x, n)
 	}
 	mixed := g.Delta(dim, toLength(q, 1/float32(dim)), toLength(k, 1/root(dim)), v, decay, out[5])
-	return g.Update(graph.SwiGLU, out[3], g.Norm(mixed, b.rms(b.vector("ssm_norm.weight", dim)))), b.linear("ssm_out", values, l.width)
+	return g.Update(kernels.SwiGLU, out[3], g.Norm(mixed, b.rms(b.vector("ssm_norm.weight", dim)))), b.linear("ssm_out", values, l.width)
 }
 
 // byTap turns n channels of a file's [channel, tap] into [tap, channel].
@@ -96,10 +96,10 @@ func byTap(taps []float32, first, n int) (turned []float32) {
 }
 
 // sharedExpert is the one that every token uses, as far as its gate lets it.
-func (b block) sharedExpert(x graph.Tensor, activation graph.Kind) graph.Tensor {
+func (b block) sharedExpert(x graph.Tensor, activation *kernels.Kernel) graph.Tensor {
 	g, l := b.l.Graph, b.l
 	hidden := l.size("expert_shared_feed_forward_length", b.index, 0)
 	out := g.ProjectAll(x, b.linear("ffn_gate_shexp", l.width, hidden), b.linear("ffn_up_shexp", l.width, hidden),
 		b.linear("ffn_gate_inp_shexp", l.width, 1))
-	return g.Update(graph.GateRows, g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
+	return g.Update(kernels.GateRows, g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
 }

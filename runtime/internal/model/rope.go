@@ -9,7 +9,7 @@ import (
 )
 
 // rotations are the same for queries and keys, unless the queries grow with their position, as Mistral 3's do.
-func (l *loader) rotations(pairing graph.Kind) (queries, keys graph.Rotation) {
+func (l *loader) rotations(pairing *kernels.Kernel) (queries, keys graph.Rotation) {
 	rope := l.onlyRope(pairing)
 	keys = l.Rotation(rope)
 	if rope.Heat = float32(l.numberOrZero("attention.temperature_scale")); rope.Heat == 0 {
@@ -19,7 +19,7 @@ func (l *loader) rotations(pairing graph.Kind) (queries, keys graph.Rotation) {
 }
 
 // onlyRope is for an architecture whose layers rotate alike, with a window or without.
-func (l *loader) onlyRope(pairing graph.Kind) graph.Rope {
+func (l *loader) onlyRope(pairing *kernels.Kernel) graph.Rope {
 	r, base := l.rope(pairing, false), l.number("rope.freq_base", 1e4)
 	rotated := max(len(r.Frequencies), 1)
 	differ := l.number("rope.freq_base_swa", base) != base || l.size("rope.dimension_count_swa", 0, rotated) != rotated || l.dim(true) != r.Dim
@@ -31,17 +31,17 @@ func (l *loader) onlyRope(pairing graph.Kind) graph.Rope {
 
 // byWindow is the rotations of the layers with a window and of those without.
 func (l *loader) byWindow() map[bool]graph.Rotation {
-	return map[bool]graph.Rotation{false: l.Rotation(l.rope(graph.RopeHalves, false)), true: l.Rotation(l.rope(graph.RopeHalves, true))}
+	return map[bool]graph.Rotation{false: l.Rotation(l.rope(kernels.RopeHalves, false)), true: l.Rotation(l.rope(kernels.RopeHalves, true))}
 }
 
 // rope reads RoPE's settings. A window is short, so its own are never stretched.
-func (l *loader) rope(pairing graph.Kind, windowed bool) graph.Rope {
+func (l *loader) rope(pairing *kernels.Kernel, windowed bool) graph.Rope {
 	r, original := graph.Rope{Pairing: pairing, Dim: l.dim(windowed), Gain: 1}, l.size("rope.scaling.original_context_length", 0, l.Context)
 	base, rotated := l.number("rope.freq_base", 1e4), l.size("rope.dimension_count", 0, l.dim(false))
 	if r.Period = float32(original); windowed {
 		base, rotated = l.number("rope.freq_base_swa", 1e4), l.size("rope.dimension_count_swa", 0, rotated)
 	}
-	if rotated%kernels.Chunk != 0 || rotated > r.Dim || rotated < r.Dim && pairing == graph.RopeAdjacent {
+	if rotated%kernels.Chunk != 0 || rotated > r.Dim || rotated < r.Dim && pairing == kernels.RopeAdjacent {
 		l.failf("RoPE over %d of a head's %d channels is not supported", rotated, r.Dim)
 		return r
 	}
@@ -53,7 +53,7 @@ func (l *loader) rope(pairing graph.Kind, windowed bool) graph.Rope {
 	r.Frequencies = make([]float32, rotated)
 	for pair, speed := range speeds {
 		first, second := 2*pair, 2*pair+1
-		if pairing == graph.RopeHalves {
+		if pairing == kernels.RopeHalves {
 			first, second = pair, pair+rotated/2
 		}
 		f := float32(speed / power(base, 2*pair, rotated))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -121,14 +122,14 @@ func rows(whole graph.Linear, first, n int) graph.Linear {
 }
 
 func (s tensors) rms(gain []float32) graph.Norm {
-	return graph.Norm{Kind: graph.RMSNorm, Gain: gain, Epsilon: float32(s.l.number("attention.layer_norm_rms_epsilon", 0))}
+	return graph.Norm{Kernel: kernels.RMSNorm, Gain: gain, Epsilon: float32(s.l.number("attention.layer_norm_rms_epsilon", 0))}
 }
 
 func (s tensors) rmsNorm(name string) graph.Norm { return s.rms(s.vector(name+".weight", s.l.width)) }
 
 func (s tensors) layerNorm(name string) graph.Norm {
 	return graph.Norm{
-		Kind: graph.LayerNorm, Gain: s.vector(name+".weight", s.l.width), Bias: s.vector(name+".bias", s.l.width),
+		Kernel: kernels.LayerNorm, Gain: s.vector(name+".weight", s.l.width), Bias: s.vector(name+".bias", s.l.width),
 		Epsilon: float32(s.l.number("attention.layer_norm_epsilon", 0)),
 	}
 }

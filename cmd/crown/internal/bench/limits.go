@@ -9,7 +9,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/mmap"
-	"github.com/crown/crown/internal/probe"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
@@ -59,41 +59,46 @@ func (g *gauge) close() {
 
 // read adds a sample to the result's limits.
 func (g *gauge) read(r *Result) {
-	format, _ := quant.Lookup(r.Format)
 	g.bandwidth.add(bandwidth(g.variants, g.threads, g.memory))
-	g.peak.add(peak(g.variants, g.threads, probe.MixOf(format, runtime.GOARCH == "arm64")))
+	g.peak.add(peak(g.variants, g.threads, peakOf(r.Format)))
 	r.Bandwidth, r.Peak = g.bandwidth.Mean, g.peak.Mean
 }
 
-// Roofs measures the CPU's bandwidth in GB/s, and its peak in GMAC/s for each of some formats. A name that is no
-// format's stands for floats. All are 0 where only portable kernels run.
+// Roofs measures the CPU's bandwidth in GB/s, and its peak in GMAC/s for each of some formats. All
+// are 0 where only portable kernels run.
 func Roofs(isas []string, threads int, formats []string) (gbs float64, gmacs map[string]float64, err error) {
 	g, err := newGauge(isas, threads, nil)
 	if err != nil {
 		return 0, nil, err
 	}
 	defer g.close()
-	gmacs, byMix := map[string]float64{}, map[probe.Mix]float64{} // formats that multiply alike get one figure
+	gmacs, peaks := map[string]float64{}, map[*kernels.Kernel]float64{} // formats that multiply alike get one figure
 	for _, name := range formats {
-		var mix probe.Mix
-		if format, ok := quant.Lookup(name); ok {
-			mix = probe.MixOf(format, runtime.GOARCH == "arm64")
+		k := peakOf(name)
+		if _, ok := peaks[k]; !ok {
+			peaks[k] = peak(g.variants, threads, k)
 		}
-		if _, ok := byMix[mix]; !ok {
-			byMix[mix] = peak(g.variants, threads, mix)
-		}
-		gmacs[name] = byMix[mix]
+		gmacs[name] = peaks[k]
 	}
 	return bandwidth(g.variants, threads, g.memory), gmacs, nil
 }
 
+// peakOf is the probe that multiplies as a format does here. A name that is no format's stands for floats.
+func peakOf(name string) *kernels.Kernel {
+	format, ok := quant.Lookup(name)
+	if !ok {
+		format, _ = quant.Lookup("F32")
+	}
+	return kernels.Peak(format, runtime.GOARCH == "arm64")
+}
+
 // fastest runs each of a kernel's variants on all threads at once, and returns the best rate, in work a nanosecond.
 // A variant's rate is the median of its trials. job returns the work that one thread did.
-func fastest(variants []abi.Variant, kernel, format string, threads int, job func(v abi.Variant, thread int, args *abi.Args) int) (best float64) {
+func fastest(variants []abi.Variant, k *kernels.Kernel, threads int, job func(v abi.Variant, thread int, args *abi.Args) int) (best float64) {
 	const trials = 3
 	args := make([]abi.Args, threads)
 	for _, v := range variants {
-		if v.Kernel != kernel || v.Format != format {
+		if v.Kernel != k.Name || v.Format != k.Format {
 			continue
 		}
 		var rates [trials]float64
@@ -116,31 +121,32 @@ func bandwidth(variants []abi.Variant, threads int, memory []byte) float64 {
 	const call = 2 << 20
 	threads = max(min(threads, len(memory)/call), 1)
 	share := len(memory) / threads / call * call
-	return fastest(variants, "Read", "", threads, func(v abi.Variant, thread int, args *abi.Args) int {
+	return fastest(variants, kernels.Read, threads, func(v abi.Variant, thread int, args *abi.Args) int {
 		streams := max(v.Steps["stream"], 1)
-		args.Buffers[1], args.Params[0], args.Params[1] = unsafe.Pointer(&args.Scratch), uint64(streams), uint64(call/streams/probe.Line/4)
 		for at := thread * share; at < (thread+1)*share; at += call {
-			args.Buffers[0] = unsafe.Pointer(&memory[at])
-			v.Run(args)
+			v.Invoke(args, kernelsgen.Read[unsafe.Pointer]{
+				X: unsafe.Pointer(&memory[at]), Out: unsafe.Pointer(&args.Scratch), Streams: streams, Lines: call / streams / kernels.ProbeLine / 4,
+			}.Call())
 		}
 		return share
 	})
 }
 
-func peak(variants []abi.Variant, threads int, mix probe.Mix) float64 {
+func peak(variants []abi.Variant, threads int, k *kernels.Kernel) float64 {
 	const calls, products = 64, 1 << 25
-	operands := make([]float32, 2*16*probe.Depth)
+	operands := make([]float32, 2*16*kernels.PeakDepth)
 	for i := range operands {
 		operands[i] = 1e-3 // any bytes do as codes, but a float must not be subnormal
 	}
-	return fastest(variants, "Peak", mix.String(), threads, func(v abi.Variant, _ int, args *abi.Args) int {
+	return fastest(variants, k, threads, func(v abi.Variant, _ int, args *abi.Args) int {
 		rows, tokens := v.Steps["row"], v.Steps["token"]
-		rounds := products / (rows * tokens * probe.Depth)
-		args.Buffers[0], args.Buffers[1], args.Buffers[2] = unsafe.Pointer(&operands[0]), unsafe.Pointer(&operands[0]), unsafe.Pointer(&args.Scratch)
-		args.Params[0], args.Params[1], args.Params[2] = uint64(rows), uint64(tokens), uint64(rounds)
+		rounds := products / (rows * tokens * kernels.PeakDepth)
+		call := kernelsgen.Peak[unsafe.Pointer]{
+			W: unsafe.Pointer(&operands[0]), X: unsafe.Pointer(&operands[0]), Out: unsafe.Pointer(&args.Scratch), Rows: rows, Tokens: tokens, Rounds: rounds,
+		}.Call()
 		for range calls {
-			v.Run(args)
+			v.Invoke(args, call)
 		}
-		return calls * rounds * rows * tokens * probe.Depth
+		return calls * rounds * rows * tokens * kernels.PeakDepth
 	})
 }

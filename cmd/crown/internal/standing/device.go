@@ -138,7 +138,7 @@ func gpuDevice(c hal.Candidate) *device {
 	d, entries := &device{box: c.Box, slots: map[string][]string{}, knobs: map[string][]int{"micro-batch": microBatches}}, c.Target.Entries()
 	for _, e := range entries {
 		for _, class := range classes {
-			if slot := slotName(e.Kernel, e.Format, class); (e.Races|e.Default)&class != 0 {
+			if slot := slotName(e.Kernel.Name, e.Kernel.Format, class); (e.Races|e.Default)&class != 0 {
 				d.slots[slot] = append(d.slots[slot], e.Name())
 			}
 		}

@@ -1,0 +1,109 @@
+package irtest
+
+import (
+	"slices"
+
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
+)
+
+// FormatOf returns the format that a kernel is made for.
+func FormatOf(k *kernels.Kernel) Format {
+	all := Formats()
+	return all[slices.IndexFunc(all, func(f Format) bool { return f.Name == k.Weights.Name })]
+}
+
+// weights is [draw.special] for the kernels of a weight format. It keeps what the buffers were made from, as "file" and
+// "activations".
+func (d *draw) weights() {
+	if d.kernel.Weights.Name == "" || d.kernel.Signature == "Peak" {
+		return
+	}
+	f := FormatOf(d.kernel)
+	blocks := d.size("blocks", max(2, 96/f.Weights))
+	switch d.kernel.Signature {
+	case "Quantize":
+		d.set("panel_tokens", d.size("tokens", 3))
+		x := d.Activations(d.args.Int("tokens")*blocks, f.Weights)
+		d.fill("x", func(i int) float64 { return x[i] })
+	case "Repack":
+		d.args["file"] = f.Draw(d.Source, d.size("rows", 19)*blocks)
+		d.args["w"] = f.room(d.args.Int("rows"), blocks)
+	case "Unpack":
+		d.matrices(f, "packed", 1)
+		d.args["w"] = Format{Format: f.Unpacked()}.room(d.args.Int("rows"), blocks)
+	case "Embed":
+		d.matrices(f, "w", 1)
+	case "MatMul":
+		d.matrices(f, "w", 1)
+		d.panel(f, d.size("tokens", 4))
+		if d.kernel.Name == "MatMulUnpacked" {
+			d.args["w"] = f.Unpack(d.t, d.args.Bytes("w"), blocks)
+		}
+	case "MatMulGrouped":
+		d.size("tokens", 3)
+		d.set("experts", 2)
+		d.run(kernels.Group)
+		fallthrough
+	case "MatMulChosen":
+		d.set("experts", 2)
+		d.set("share", Pick(d.Source, 1, d.size("used", 2)))
+		d.matrices(f, "w", d.args.Int("experts"))
+		d.panel(f, d.size("tokens", 3)*d.args.Int("used")/d.args.Int("share"))
+	}
+}
+
+// matrices draws some matrices of one shape, which lie one after another.
+func (d *draw) matrices(f Format, name string, count int) {
+	var file, packed []byte
+	for range count {
+		one := f.Draw(d.Source, d.size("rows", 35/count)*d.args.Int("blocks"))
+		file, packed = append(file, one...), append(packed, f.Repacked(d.t, one, d.args.Int("blocks"))...)
+	}
+	d.args["file"], d.args[name] = file, packed
+}
+
+func (d *draw) panel(f Format, tokens int) {
+	x := d.Activations(tokens*d.args.Int("blocks"), f.Weights)
+	d.args["activations"], d.args["x"] = Floats(x...), f.Panel(d.t, x, d.args.Int("blocks"))
+}
+
+// room is whole panels of zeros.
+func (f Format) room(rows, blocks int) []byte {
+	return make([]byte, RoundUp(rows, quant.PanelRows)*blocks*f.PackedBytes())
+}
+
+// Repacked returns a matrix of whole panels, from rows in the file's layout.
+func (f Format) Repacked(t T, file []byte, blocks int) []byte {
+	t.Helper()
+	rows := len(file) / f.Bytes / blocks
+	return Run(t, IR(t, kernels.Repack(f.Format)), Args{"file": file, "w": f.room(rows, blocks), "rows": rows, "blocks": blocks}).Bytes("w")
+}
+
+// Unpack returns a repacked matrix as a CPU stages it.
+func (f Format) Unpack(t T, packed []byte, blocks int) []byte {
+	t.Helper()
+	rows := len(packed) / f.PackedBytes() / blocks
+	args := Args{"packed": packed, "w": Format{Format: f.Unpacked()}.room(rows, blocks), "rows": rows, "blocks": blocks}
+	return Run(t, IR(t, kernels.Unpack(f.Format)), args).Bytes("w")
+}
+
+// Panel returns the activations x, which have one row for each token, in the form that f multiplies.
+func (f Format) Panel(t T, x []float64, blocks int) []byte {
+	t.Helper()
+	tokens := len(x) / f.Weights / blocks
+	return Run(t, IR(t, kernels.Quantize(f.Format)), Args{
+		"x": Floats(x...), "panel": Poison(tokens * blocks * f.Activation().Bytes()),
+		"tokens": tokens, "blocks": blocks, "stride": blocks * f.Weights, "panel_tokens": tokens,
+	}).Bytes("panel")
+}
+
+// MatMul returns the arguments of a product.
+func (f Format) MatMul(t T, file []byte, x []float64, blocks, stride int) Args {
+	t.Helper()
+	rows, tokens := len(file)/f.Bytes/blocks, len(x)/f.Weights/blocks
+	return Args{
+		"w": f.Repacked(t, file, blocks), "x": f.Panel(t, x, blocks), "out": PoisonRows(tokens, rows, stride),
+		"rows": rows, "tokens": tokens, "blocks": blocks, "stride": stride,
+	}
+}

@@ -1,0 +1,48 @@
+#include <metal_stdlib>
+using namespace metal;
+
+// Only fma fuses. With fast math, adding and subtracting a constant would no longer round.
+#pragma STDC FP_CONTRACT OFF
+#pragma clang fp contract(off)
+
+struct Params {
+    uint rows_;
+    uint chunks_;
+    uint first_;
+    uint x_stride_;
+};
+
+[[max_total_threads_per_threadgroup(128)]]
+kernel void slice_gpu(
+    const device uchar* x_ [[buffer(0)]],
+    device uchar* out_ [[buffer(1)]],
+    constant Params& params [[buffer(2)]],
+    uint3 workgroup [[threadgroup_position_in_grid]],
+    uint lane [[thread_index_in_threadgroup]])
+{
+    const uint v0 = params.rows_;
+    const uint v1 = params.chunks_;
+    const uint v3 = v1 * 32u;
+    const uint v4 = params.first_;
+    const uint v5 = params.x_stride_;
+    const uint v7 = v4 * 4u;
+    const uint v13 = v1 + 3u;
+    const uint v14 = v13 / 4u;
+    const uint v16 = v3 - 1u;
+    const uint row_18 = workgroup.x;
+    const uint v19 = row_18 * v5;
+    const uint v20 = v19 * 4u;
+    const uint v21 = v7 + v20;
+    const uint v22 = row_18 * v3;
+    const uint v23 = v22 * 4u;
+    const uint column_25 = workgroup.y;
+    const uint v26 = column_25 * 128u;
+    const uint v27 = lane + v26;
+    const uint v28 = uint(min(int(v27), int(v16)));
+    const uint v29 = int(v27) < int(v3) ? 1u : 0u;
+    const uint v30 = v28 * 4u;
+    const uint v31 = v21 + v30;
+    const float v32 = *(const device float*)(x_ + int(v31));
+    const uint v33 = v23 + v30;
+    if (v29 != 0u) *(device float*)(out_ + int(v33)) = v32;
+}
