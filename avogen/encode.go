@@ -9,7 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 	"github.com/mmcloughlin/avo/x86"
 
-	"github.com/crown/crown/internal/machine"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 

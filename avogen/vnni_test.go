@@ -9,8 +9,8 @@ import (
 
 	avo "github.com/mmcloughlin/avo/ir"
 
-	"github.com/crown/crown/internal/machine"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/compiler/machine"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/crown/crown/internal/contract"
+	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/ir"
 )
 

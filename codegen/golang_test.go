@@ -7,7 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
 )
 
@@ -21,7 +21,7 @@ func TestGoRefusesWhatItCannotPrint(t *testing.T) {
 	}
 	for want, k := range map[string]*ir.Kernel{
 		"more than 8 buffers": declare(abi.MaxBuffers+1, func(b *ir.Builder, name string) { b.Input(name) }),
-		"has 17 parameters":    declare(abi.MaxParams+1, func(b *ir.Builder, name string) { b.Size(name) }),
+		"has 17 parameters":   declare(abi.MaxParams+1, func(b *ir.Builder, name string) { b.Size(name) }),
 		"bytes of scratch":    declare(1, func(b *ir.Builder, name string) { b.Scratch(name, abi.ScratchBytes+1) }),
 		"has 4 lanes":         mustLower(t, declare(0, nil), codegen.Schedule{}, codegen.Target{Lanes: 4}),
 		"portable Go has no dot4": irtest.Build(t, func(b *ir.Builder) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
 )
 

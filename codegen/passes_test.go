@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"

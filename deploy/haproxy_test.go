@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 // A fleet is three replicas behind the proxy. Each generates one reply at a time, so a stream makes other requests wait.

@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 	_ "github.com/crown/crown/runtime/server" // so that a change there is not hidden by a cached result

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/crown/crown/internal/fused"
+	"github.com/crown/crown/internal/compiler/fused"
 )
 
 // evaluate is the meaning of each arithmetic op, on one lane's bits.

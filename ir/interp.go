@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/crown/crown/internal/half"
+	"github.com/crown/crown/internal/compiler/half"
 )
 
 // Run interprets the kernel on the caller's buffers and parameters (a float as its bits), in the order of their

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
 )
 

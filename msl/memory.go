@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/crown/crown/internal/access"
+	"github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 

@@ -3,7 +3,7 @@ package ptx
 import (
 	"fmt"
 
-	"github.com/crown/crown/internal/access"
+	"github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 

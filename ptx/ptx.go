@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/crown/crown/internal/access"
+	"github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 

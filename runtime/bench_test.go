@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 )
 

@@ -8,14 +8,14 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // long reaches into a third attention segment, and ends inside a page.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/tune/sidecar"
 )
 

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/runtime/device/cpu"
-	"github.com/crown/crown/runtime/device/gpu"
+	"github.com/crown/crown/runtime/internal/exec/cpu"
+	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 

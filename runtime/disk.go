@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/crown/crown/runtime/internal/disk"
+	"github.com/crown/crown/runtime/internal/engine/disk"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/model"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 var longPrompt = strings.Repeat("~^", 35) // of two pages and a little more

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/engine/draft"
 	"github.com/crown/crown/runtime/internal/model"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/sample"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/sample"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"

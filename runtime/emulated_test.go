@@ -10,12 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/atomicfile"
-	"github.com/crown/crown/internal/emulate"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/testing/emulate"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 func TestSameLogitsOnEmulatedCPUs(t *testing.T) {

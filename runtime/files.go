@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/convert"
+	"github.com/crown/crown/runtime/internal/weights/convert"
 )
 
 // Files returns the paths of all that a model is read from: each shard of its GGUF file, and the files that this was

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // A plainModel is a forward pass in float64 on an F32 file's tensors, with the formulas of the publishers' code. It reads

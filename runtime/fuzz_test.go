@@ -13,10 +13,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/crown/crown/internal/fuzzing"
+	"github.com/crown/crown/internal/testing/fuzzing"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/model"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 var (

@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/sample"
 	"github.com/crown/crown/runtime/internal/model"
-	"github.com/crown/crown/runtime/internal/sample"
-	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // A watched context calls a function whenever it is checked, as it is before each pass.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/device/cpu"
+	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // longModel has a context of 131,072 tokens, each of which takes 32 KiB of the KV cache, and weights of a few MiB.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 func setKey(key string, value any) func(*gguf.File) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/isa"
 )
 
 // Options says how to run a model. A field left at zero takes its CROWN_* variable, or else its default; see

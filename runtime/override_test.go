@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime"
 )

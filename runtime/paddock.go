@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime/internal/model"
 )
 

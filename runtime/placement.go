@@ -6,13 +6,13 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/image"
 	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/weights/image"
 )
 
 // maxSelected bounds the rows of logits in one pass, each of which can take half a megabyte.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // largeModel is large enough for its prepared weights to be kept, in a home of its own.

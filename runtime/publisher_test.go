@@ -8,7 +8,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -10,13 +10,13 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/convert"
-	"github.com/crown/crown/runtime/internal/hub"
-	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/convert"
+	"github.com/crown/crown/runtime/internal/weights/hub"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // DefaultModel is the model that an empty name stands for. A later release may choose a better one.

@@ -6,10 +6,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/crown/crown/internal/fileid"
-	"github.com/crown/crown/runtime/internal/hub"
-	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/quantize/recode"
+	"github.com/crown/crown/internal/sys/fileid"
+	"github.com/crown/crown/runtime/internal/weights/hub"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/quantize/recode"
 )
 
 // QuantizeOptions says how to run [Quantize].

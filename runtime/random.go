@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // A random model has seeded weights in a published model's shapes, and times as the trained one does.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/model"
 )
 

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // onWrite is a log that acts when it is written to.

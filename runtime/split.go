@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 

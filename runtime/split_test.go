@@ -3,10 +3,10 @@ package runtime_test
 import (
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // Each device makes the per-layer embeddings for itself, and has its own part of each seat.

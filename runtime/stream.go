@@ -3,7 +3,7 @@ package runtime
 import (
 	"fmt"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
 )

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // smallCache holds two or three of a tiny model's experts, of which a layer has six.

@@ -3,7 +3,7 @@ package spirv
 import (
 	"math/bits"
 
-	"github.com/crown/crown/internal/access"
+	"github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 

@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crown/crown/internal/access"
+	"github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 

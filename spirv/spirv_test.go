@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/spirv"
 )

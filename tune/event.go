@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/tune/sidecar"
 )
 

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/internal/tunefile"
+	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch/tunefile"
+	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )

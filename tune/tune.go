@@ -10,7 +10,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/crown/crown/internal/tunefile"
+	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/runtime"
 )
 

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/internal/tunefile"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch/tunefile"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )

@@ -15,11 +15,11 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/contract"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/compiler/contract"
+	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/ir"
 )
 

@@ -12,8 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/contract"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/ir"
 )
 

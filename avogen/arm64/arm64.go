@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/machine"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/crown/crown/internal/machine"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/crown/crown/avogen/arm64"
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
 )

@@ -3,7 +3,7 @@ package arm64
 import (
 	"fmt"
 
-	"github.com/crown/crown/internal/machine"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 

@@ -1,7 +1,7 @@
 package arm64
 
 import (
-	"github.com/crown/crown/internal/machine"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 // A change replaces the first of some text in a variant's file.

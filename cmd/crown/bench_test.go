@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/sys/isa"
 )
 
 // peerLog names the file to which the fake llama-bench adds its arguments.

@@ -10,11 +10,11 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/ab"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/sys/isa"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 )

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
 )
 
 func doctorCommand() *cli.Command {

@@ -14,11 +14,11 @@ import (
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
-	gpudevice "github.com/crown/crown/runtime/device/gpu"
+	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 )
 
@@ -166,7 +166,7 @@ func (d dumper) gpuEntries(target gpu.Target, only bool) ([]gpu.Entry, error) {
 	if d.model == nil {
 		return all, nil
 	}
-	used, err := gpudevice.Variants(target, d.model)
+	used, err := runtime.GPUVariants(target, d.model)
 	if only {
 		return used, err
 	}

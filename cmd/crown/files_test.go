@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 )

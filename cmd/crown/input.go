@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/terminal"
-	"github.com/crown/crown/internal/textfile"
+	"github.com/crown/crown/internal/sys/textfile"
 )
 
 // standardInput is the file name that stands for it.

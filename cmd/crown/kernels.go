@@ -13,10 +13,10 @@ import (
 
 	"github.com/crown/crown/cmd/crown/internal/standing"
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/hal"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/cores"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"

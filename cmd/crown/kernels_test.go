@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/tune/sidecar"
 )

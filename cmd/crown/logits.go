@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime"
 )
 

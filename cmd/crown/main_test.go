@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
 )
 

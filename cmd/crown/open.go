@@ -10,9 +10,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune"
 )

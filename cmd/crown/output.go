@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/fileid"
-	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/sys/fileid"
 	"github.com/crown/crown/runtime"
 )
 

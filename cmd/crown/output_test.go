@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 // wantSpared runs a command line whose output is an input.

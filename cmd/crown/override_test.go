@@ -11,9 +11,9 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 )
 
 // folderOf writes files, given as names and texts, to a folder whose name a shell would mangle.

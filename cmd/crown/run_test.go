@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
 )
 

@@ -17,11 +17,11 @@ import (
 	"github.com/crown/crown/cmd/crown/internal/bench"
 	"github.com/crown/crown/cmd/crown/internal/report"
 	"github.com/crown/crown/cmd/crown/internal/standing"
-	"github.com/crown/crown/internal/atomicfile"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/fileid"
+	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/tunefile"
+	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/fileid"
 	"github.com/crown/crown/tune/sidecar"
 )
 

@@ -14,11 +14,11 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/crown/crown/cmd/crown/internal/standing"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/cu/cutest"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/cu/cutest"
-	"github.com/crown/crown/internal/mtl/mtltest"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/internal/testing/mtltest"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 // A standIn installs a vendor's driver in this process.

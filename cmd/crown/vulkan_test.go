@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/quant"
 )
 

@@ -3,8 +3,8 @@ package abi
 import (
 	"math"
 
-	"github.com/crown/crown/internal/fused"
-	"github.com/crown/crown/internal/half"
+	"github.com/crown/crown/internal/compiler/fused"
+	"github.com/crown/crown/internal/compiler/half"
 )
 
 // These are the ops that portable kernels call because Go has no operator for them.

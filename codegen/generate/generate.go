@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/contract"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/contract"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
 )
 

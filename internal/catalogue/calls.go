@@ -5,8 +5,8 @@ import (
 	"go/format"
 	"strings"
 
-	"github.com/crown/crown/internal/contract"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/contract"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/emit"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/quant"
 )
 

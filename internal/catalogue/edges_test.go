@@ -7,11 +7,11 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/emit"
-	"github.com/crown/crown/internal/emulate"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/irtest/edges"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/internal/testing/edges"
+	"github.com/crown/crown/internal/testing/emulate"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/emit"
-	"github.com/crown/crown/internal/emulate"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/internal/testing/emulate"
 )
 
 func TestAFormatThatIsDataAloneRunsThroughEveryEmitter(t *testing.T) {

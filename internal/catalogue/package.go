@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 )
 
 // EmitAll emits the entries on all cores.

@@ -2,7 +2,7 @@ package catalogue
 
 import (
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/emit"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 var rewrite = flag.Bool("rewrite-baseline", false, "take the present commands, flags, variables and routes as released")

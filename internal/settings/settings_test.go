@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 )
 
 func TestDeclarations(t *testing.T) {
@@ -107,7 +107,7 @@ func TestNothingElseReadsTheEnvironment(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && name != "." && (entry.Name()[0] == '.' || name == "internal/testenv") {
+		if entry.IsDir() && name != "." && (entry.Name()[0] == '.' || name == "internal/testing/testenv") {
 			return fs.SkipDir
 		}
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {

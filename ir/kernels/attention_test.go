@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crown/crown/internal/half"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/compiler/half"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -3,7 +3,7 @@ package kernels_test
 import (
 	"slices"
 
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -74,7 +74,7 @@ func TestAShapeThatADescriptionCannotTakeIsRefused(t *testing.T) {
 		"heads of 1x1x48":      kernels.AttendBatch(kernels.Heads{Dim: 48, Group: 1, Span: 1}),
 		"heads of 1x1x544":     kernels.AttendBatch(kernels.Heads{Dim: 544, Group: 1, Span: 1}),
 		"there is no codec3":   kernels.StoreKeys(3),
-		"activations b0g32z0":   kernels.Quantize(quant.Format{}),
+		"activations b0g32z0":  kernels.Quantize(quant.Format{}),
 		"activations b48g16z0": kernels.Quantize(quant.Format{Weights: 48, Group: 16}),
 	} {
 		if _, err := k.IR(); err == nil || !strings.Contains(err.Error(), want) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/crown/crown/runtime/internal/impostor"
+	"github.com/crown/crown/runtime/internal/weights/impostor"
 )
 
 const corrupt = "the file is corrupt; download or convert it again"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/fuzzing"
+	"github.com/crown/crown/internal/testing/fuzzing"
 )
 
 // A file costs memory in proportion to its size, and what is read can be written and read back.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crown/crown/internal/mmap"
+	"github.com/crown/crown/internal/sys/mmap"
 )
 
 const (

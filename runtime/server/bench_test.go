@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/race"
+	"github.com/crown/crown/internal/dispatch/race"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/servertest"

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/atomicfile"
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 	"github.com/crown/crown/runtime/server/internal/servertest"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -18,10 +18,10 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/crown/crown/internal/cu/cutest"
-	"github.com/crown/crown/internal/mtl/mtltest"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/internal/testing/mtltest"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/servertest"
@@ -267,7 +267,7 @@ func TestASoakLeaksNothing(t *testing.T) {
 }
 
 func schemas(t testing.TB) []string {
-	paths, _ := filepath.Glob(filepath.Join(testenv.Root(), "runtime/internal/grammar/testdata/schemas/*.json"))
+	paths, _ := filepath.Glob(filepath.Join(testenv.Root(), "runtime/internal/chat/grammar/testdata/schemas/*.json"))
 	if len(paths) == 0 {
 		t.Fatal("the grammar's schemas have moved")
 	}

@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/server/internal/anthropic"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/server/internal/llamacpp"

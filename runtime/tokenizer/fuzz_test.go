@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/crown/crown/internal/fuzzing"
+	"github.com/crown/crown/internal/testing/fuzzing"
 	"github.com/crown/crown/runtime/gguf"
 )
 

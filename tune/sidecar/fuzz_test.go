@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/fuzzing"
+	"github.com/crown/crown/internal/testing/fuzzing"
 )
 
 // A sidecar that is read takes a new crown, keeps its others, and is the same after it is saved and read again.

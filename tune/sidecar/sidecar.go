@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crown/crown/internal/textfile"
+	"github.com/crown/crown/internal/sys/textfile"
 )
 
 // Version is the format's version that this package writes, and the highest that it reads.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/irtest/edges"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/edges"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"

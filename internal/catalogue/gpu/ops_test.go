@@ -10,8 +10,8 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/half"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/compiler/half"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )

@@ -2,7 +2,7 @@ package gpu
 
 import (
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/vk"
+	"github.com/crown/crown/internal/gpu/vulkan/vk"
 	"github.com/crown/crown/ir"
 )
 

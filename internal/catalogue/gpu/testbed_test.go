@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/irtest"
-	"github.com/crown/crown/internal/mslsim"
-	"github.com/crown/crown/internal/ptxsim"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/verify"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/testing/mslsim"
+	"github.com/crown/crown/internal/testing/ptxsim"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/ir"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
 )
 

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/sys/atomicfile"
 )
 
 func main() {

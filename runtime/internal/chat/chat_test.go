@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -11,14 +11,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/cu/cutest"
-	"github.com/crown/crown/internal/mtl/mtltest"
-	"github.com/crown/crown/internal/testenv"
-	"github.com/crown/crown/internal/vk/vktest"
+	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/internal/testing/mtltest"
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/disk"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/engine/disk"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // restarted answers one prompt with a model of its own.

@@ -11,13 +11,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/disk"
-	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/engine/disk"
+	"github.com/crown/crown/runtime/internal/engine/draft"
+	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/engine"
 )

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/engine/draft"
 )
 
 // A pass that has no prompt to read is bound by memory, so it can take some guessed tokens for little more. Their rows of

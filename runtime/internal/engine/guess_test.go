@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/internal/draft"
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/draft"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 

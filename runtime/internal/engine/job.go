@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/engine/draft"
+	"github.com/crown/crown/runtime/internal/engine/kv"
+	"github.com/crown/crown/runtime/internal/engine/sample"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
-	"github.com/crown/crown/runtime/internal/sample"
-	"github.com/crown/crown/runtime/internal/stream"
 )
 
 // A job is one choice of a request.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/sample"
+	"github.com/crown/crown/runtime/internal/engine/sample"
 )
 
 // Request asks for one or more continuations of a prompt.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/engine/draft"
+	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 )
 
 // scheduler is the state that only the engine's goroutine touches.

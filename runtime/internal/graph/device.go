@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/tune/sidecar"
 )
 

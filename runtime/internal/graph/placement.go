@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/crown/crown/internal/override"
-	"github.com/crown/crown/runtime/internal/image"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/runtime/internal/weights/image"
 )
 
 // Placement is what a device is told when it takes a graph.

@@ -4,7 +4,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/ir/kernels"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 // tiny returns a maker of copies of a small model, which share only their tensors' data.

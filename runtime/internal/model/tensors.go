@@ -10,7 +10,7 @@ import (
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/quantize"
+	"github.com/crown/crown/runtime/internal/weights/quantize"
 )
 
 // tensors finds the tensors whose names start with a prefix.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/race"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/dispatch/race"
 )
 
 // scripted returns a worker whose clock moves only when it is told to.

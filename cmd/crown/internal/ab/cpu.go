@@ -8,9 +8,9 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/mmap"
-	"github.com/crown/crown/internal/override"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )

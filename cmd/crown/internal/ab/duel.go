@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/crown/crown/internal/race"
+	"github.com/crown/crown/internal/dispatch/race"
 )
 
 // The sides of a race.

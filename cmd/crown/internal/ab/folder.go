@@ -12,10 +12,10 @@ import (
 	"sync"
 
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/ir/quant"
 )
 

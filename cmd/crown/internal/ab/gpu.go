@@ -11,10 +11,10 @@ import (
 	"time"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/internal/override"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/gpu/hal"
 )
 
 type gpuPair struct {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/dispatch/track"
 )
 
 const (

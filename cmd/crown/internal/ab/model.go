@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crown/crown/internal/override"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 )
 
 // pinEdits gives each slot that the user has not pinned to an edited variant, if one can hold it. It does so on the

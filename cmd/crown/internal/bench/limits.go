@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/mmap"
+	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/cores"
-	"github.com/crown/crown/internal/gpus"
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/internal/sys/isa"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/tune/sidecar"
 )

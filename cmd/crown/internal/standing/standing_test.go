@@ -10,10 +10,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/cu/cutest"
-	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )

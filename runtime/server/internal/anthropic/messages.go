@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/turn"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
 

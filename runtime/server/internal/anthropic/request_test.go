@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/turn"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 )
 
 func TestTurn(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crown/crown/runtime/internal/turn"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
 

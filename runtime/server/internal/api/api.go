@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/turn"
 )
 
 // Backend is the model that is served.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/sample"
+	"github.com/crown/crown/runtime/internal/engine/sample"
 )
 
 // Sampling is the fields that every generating route takes, to be embedded in its request.

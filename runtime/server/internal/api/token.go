@@ -1,7 +1,7 @@
 package api
 
 import (
-	"github.com/crown/crown/runtime/internal/stream"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

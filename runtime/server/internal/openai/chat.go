@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )

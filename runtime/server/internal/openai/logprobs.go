@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/crown/crown/runtime/internal/sample"
-	"github.com/crown/crown/runtime/internal/stream"
+	"github.com/crown/crown/runtime/internal/engine/sample"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/sample"
+	"github.com/crown/crown/runtime/internal/engine/sample"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/turn"
+	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/server/internal/openai"

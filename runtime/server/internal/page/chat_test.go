@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/servertest"

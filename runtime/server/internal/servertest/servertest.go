@@ -13,12 +13,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/internal/weights/synth"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/tokenizer"
 )

@@ -1,0 +1,120 @@
+// Package verify checks variants against the interpreter: a CPU's bit for bit, and a GPU's within a tolerance.
+package verify
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
+)
+
+// Trial is one call of a kernel, with what the interpreter makes of it.
+type Trial struct {
+	Kernel        *ir.Kernel
+	Params        []uint32
+	Before, After [][]byte // the buffers
+}
+
+// Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
+// poisoned, and every second trial has the codes that are first to overflow a narrow sum. Trial 1 also has only
+// subnormal scales.
+func Draw(v abi.Variant, n int) (Trial, error) {
+	source := irtest.NewSource(n)
+	source.Steps, source.Extreme, source.Subnormal = v.Steps, n%2 == 1, n == 1
+	trial, err := bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
+	if err != nil {
+		return Trial{}, err
+	}
+	for _, data := range trial.Before {
+		trial.After = append(trial.After, bytes.Clone(data))
+	}
+	return trial, trial.Kernel.Run(trial.After, trial.Params)
+}
+
+func bind(v abi.Variant, draw func(irtest.T, *kernels.Kernel) irtest.Args) (trial Trial, err error) {
+	k := irtest.Find(v.Kernel, v.Format)
+	if k == nil {
+		return trial, fmt.Errorf("variant %s: there is no description %s of %q to check it against", v.Name, v.Kernel, v.Format)
+	}
+	err = irtest.Try(func(t irtest.T) {
+		trial.Kernel = irtest.IR(t, k)
+		trial.Before, trial.Params, _ = draw(t, k).Bind(t, trial.Kernel)
+	})
+	return trial, err
+}
+
+// Variant runs a variant's first few trials, and reports the first difference from the interpreter.
+func Variant(v abi.Variant, trials int) error {
+	for n := range trials {
+		trial, err := Draw(v, n)
+		if err == nil {
+			err = trial.Run(v.Run)
+		}
+		if err != nil {
+			return fmt.Errorf("variant %s, trial %d: %w", v.Name, n, err)
+		}
+	}
+	return nil
+}
+
+// margin is how much poison surrounds each buffer, to show stray reads and writes.
+const margin = 4 << 10
+
+// Run calls the kernel on fresh copies of the buffers, and compares what it leaves.
+func (t Trial) Run(kernel func(*abi.Args)) error {
+	got, err := t.Result(kernel)
+	if err != nil {
+		return err
+	}
+	return t.Compare(got)
+}
+
+// Result calls the kernel on fresh copies of the buffers, and returns those.
+func (t Trial) Result(kernel func(*abi.Args)) ([][]byte, error) {
+	args, poison := new(abi.Args), irtest.Poison(margin)
+	copy(args.Spill[:], irtest.Poison(abi.SpillBytes))
+	copy(args.Scratch[:], irtest.Poison(abi.ScratchBytes))
+	padded := make([][]byte, len(t.Before))
+	for i, data := range t.Before {
+		padded[i] = slices.Concat(poison, data, poison)
+		args.Buffers[i] = unsafe.Pointer(&padded[i][margin])
+	}
+	for i, p := range t.Params {
+		args.Params[i] = uint64(p)
+	}
+	kernel(args)
+
+	got := make([][]byte, len(padded))
+	for i, data := range padded {
+		if got[i] = data[margin : len(data)-margin]; !bytes.HasPrefix(data, poison) || !bytes.HasSuffix(data, poison) {
+			return nil, fmt.Errorf("it writes outside %s", t.name(i))
+		}
+	}
+	return got, nil
+}
+
+// Compare reports the first byte in which the buffers differ from the interpreter's.
+func (t Trial) Compare(buffers [][]byte) error {
+	return t.compare(buffers, t.After, "the interpreter's")
+}
+
+func (t Trial) compare(buffers, truth [][]byte, whose string) error {
+	for i, want := range truth {
+		for at, got := range buffers[i] {
+			if got != want[at] {
+				return fmt.Errorf("byte %d of %s is %#02x, and %s is %#02x (parameters %v)", at, t.name(i), got, whose, want[at], t.Params)
+			}
+		}
+	}
+	return nil
+}
+
+func (t Trial) name(slot int) string {
+	at := slices.IndexFunc(t.Kernel.Buffers, func(b *ir.Buffer) bool { return b.Access != ir.Scratch && b.Slot == slot })
+	return t.Kernel.Buffers[at].Name
+}

@@ -1,0 +1,77 @@
+package override
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/sys/mmap"
+)
+
+// A mapping is executable memory, which lasts as long as a variant may run from it.
+type mapping struct{ code []byte }
+
+func (m *mapping) run(args *abi.Args) {
+	jump(args, &m.code[0])
+	runtime.KeepAlive(m)
+}
+
+// CPU returns a variant that runs its file, if it has one. It keeps its name and hash, so that crowns still match.
+func (s *Set) CPU(ctx context.Context, v abi.Variant) (edited abi.Variant, ok bool, err error) {
+	err = s.Replace(ctx, []*abi.Variant{&v})
+	return v, err == nil && s.Has(asm, v.Name), err
+}
+
+// Replace makes each variant that has a file run it. It assembles them on all cores.
+func (s *Set) Replace(ctx context.Context, variants []*abi.Variant) error {
+	loaded, errs := make([]*Taken, len(variants)), make([]error, len(variants))
+	var group sync.WaitGroup
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for i, v := range variants {
+		files := s.filesOf(key{asm, v.Name})
+		if loaded[i] = s.Taken(asm, v.Name); loaded[i] == nil && len(files) > 0 {
+			cores <- struct{}{}
+			group.Go(func() {
+				loaded[i], errs[i] = s.load(ctx, files[0], v.Hash)
+				<-cores
+			})
+		}
+	}
+	group.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	for i, t := range loaded {
+		if t != nil {
+			variants[i].Run = s.take(t).mapped.run
+		}
+	}
+	return nil
+}
+
+// isDumpOf reports whether assembly is unedited. Going by the variant's hash spares the runtime the CPU's generators.
+func isDumpOf(text []byte, generatedHash string) bool {
+	const preamble = "#include \"textflag.h\"\n\n" // which the hash does not cover
+	return hash(bytes.TrimPrefix(text, []byte(preamble))) == generatedHash
+}
+
+func (s *Set) load(ctx context.Context, f File, generatedHash string) (*Taken, error) {
+	text, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	code, err := s.toolchain.assemble(ctx, f.Path, text)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := mmap.Executable(code)
+	if err != nil {
+		return nil, Errorf("%s: %w", f.Path, err)
+	}
+	t := &Taken{File: f, Edited: !isDumpOf(text, generatedHash), Code: code, mapped: &mapping{memory}}
+	runtime.AddCleanup(t.mapped, func(memory []byte) { _ = mmap.Free(memory) }, memory) // nobody is left to tell
+	return t, nil
+}

@@ -1,0 +1,74 @@
+package override
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch/track"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+)
+
+// ErrUnused is in the error for a folder from which a model has taken no file.
+var ErrUnused = errors.New("nothing in it applies to this run")
+
+// Review ends a model's loading, once its slots have their holders. It says which files will not run, and fails if
+// none was taken. where names the device.
+func (s *Set) Review(where string, contests []track.Contest) error {
+	var unused []File
+	for _, f := range s.files {
+		if t := s.Taken(f.Language, f.Variant); t == nil {
+			unused = append(unused, f)
+		} else if t.File == f && t.Edited {
+			s.warnIfIdle(f, contests)
+		}
+	}
+	if len(unused) == len(s.files) {
+		return Errorf("%s: %w: %s%s cannot be used by this model on %s; see --device and --isa",
+			s.dir, ErrUnused, filepath.Base(unused[0].Path), andMore(len(unused)-1), where)
+	}
+	if len(unused) == 0 {
+		return nil
+	}
+	example, note := unused[0], ""
+	if i := slices.IndexFunc(unused, File.isEditedAssembly); i >= 0 { // most likely for a lower instruction set
+		example, note = unused[i], " (edited; see --isa)"
+	}
+	fmt.Fprintf(s.log, "passed over %s%s%s, which this model does not use on %s\n", example.Path, note, andMore(len(unused)-1), where)
+	return nil
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more", n)
+}
+
+func (f File) isEditedAssembly() bool {
+	if f.Language != asm {
+		return false
+	}
+	text, err := f.read()
+	return err == nil && slices.ContainsFunc(kernelsgen.Variants(), func(v abi.Variant) bool {
+		return v.Name == f.Variant && !isDumpOf(text, v.Hash)
+	})
+}
+
+// warnIfIdle speaks up if a variant could hold a slot, and holds none.
+func (s *Set) warnIfIdle(f File, contests []track.Contest) {
+	var open []track.Contest
+	for _, c := range contests {
+		if c.Holder.Name == f.Variant {
+			return
+		}
+		if slices.ContainsFunc(c.Entrants, func(v abi.Variant) bool { return v.Name == f.Variant }) {
+			open = append(open, c)
+		}
+	}
+	if len(open) > 0 {
+		fmt.Fprintf(s.log, "%s is edited but holds no slot, so it may never run: add --pin %s=%s\n", f.Path, open[0].Kernel, f.Variant)
+	}
+}

@@ -1,0 +1,120 @@
+package vk_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/internal/testing/vktest"
+)
+
+// A process looks for the loader once, so the test starts a copy of itself.
+func TestNoLoader(t *testing.T) {
+	if os.Getenv("VK_TEST_CHILD") != "" {
+		if _, err := vk.Open(); !errors.Is(err, vk.ErrUnavailable) || !strings.Contains(err.Error(), "libvulkan.so.1") {
+			t.Errorf("got %v, want %v and the library's name", err, vk.ErrUnavailable)
+		}
+		return
+	}
+	child := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^TestNoLoader$", "-test.v")
+	child.Env = append(vktest.Env(t, vktest.NoLoader), "VK_TEST_CHILD=1")
+	if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: TestNoLoader") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestNoDriver(t *testing.T) {
+	vktest.Setenv(t, vktest.NoDriver)
+	if _, err := vk.Open(); !errors.Is(err, vk.ErrUnavailable) {
+		t.Errorf("got %v, want %v", err, vk.ErrUnavailable)
+	}
+}
+
+func TestNoDevice(t *testing.T) {
+	vktest.Setenv(t, vktest.NoDevice)
+	instance, err := vk.Open()
+	if adapters, err := owned(t, instance, err).Adapters(); len(adapters) != 0 || err != nil {
+		t.Errorf("got %d adapters and %v, want none and no error", len(adapters), err)
+	}
+}
+
+func TestTooLittleMemory(t *testing.T) {
+	const limit = 1 << 20
+	for name, setting := range map[string]vktest.Setting{"heap": vktest.Heap(limit), "room": vktest.Room(limit)} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, setting)
+			if reported := r.Adapter.Memory == limit; reported != (name == "heap") {
+				t.Errorf("the adapter has %d bytes", r.Adapter.Memory)
+			}
+			first := buffer(t, r.NewDeviceBuffer, limit*3/4)
+			for _, allocate := range []func(int) (*vk.Buffer, error){r.NewDeviceBuffer, r.NewBuffer, r.NewHostBuffer} {
+				for _, size := range []int{limit / 2, 2 * limit} {
+					if _, err := allocate(size); !errors.Is(err, vk.ErrOutOfMemory) {
+						t.Errorf("%d bytes more: got %v, want %v", size, err, vk.ErrOutOfMemory)
+					}
+				}
+			}
+			first.Close()
+			buffer(t, r.NewDeviceBuffer, limit*3/4)
+		})
+	}
+}
+
+func TestAFullCardLeavesTheHostsMemory(t *testing.T) {
+	const limit = 1 << 20
+	r := newRig(t, vktest.Discrete, vktest.Heap(limit))
+	if a := r.Adapter; !a.Discrete || a.Software || a.Memory != limit {
+		t.Errorf("got %+v", a)
+	}
+	buffer(t, r.NewDeviceBuffer, limit)
+	if _, err := r.NewDeviceBuffer(4); !errors.Is(err, vk.ErrOutOfMemory) {
+		t.Errorf("got %v, want %v", err, vk.ErrOutOfMemory)
+	}
+	buffer(t, r.NewBuffer, 2*limit)
+	buffer(t, r.NewHostBuffer, 2*limit)
+}
+
+func TestALostDevice(t *testing.T) {
+	r := newRig(t, vktest.LostFrom(3))
+	commands := recorded(t, r.RecordTimed, r.step(0, 1, 1))
+	for i, want := range []error{nil, nil, vk.ErrDeviceLost, vk.ErrDeviceLost} {
+		if err := commands.Run(); !errors.Is(err, want) {
+			t.Errorf("run %d: got %v, want %v", i+1, err, want)
+		}
+	}
+	if got := r.buffer.Bytes[0]; got != 2 {
+		t.Errorf("%d runs had an effect, want 2", got)
+	}
+	if times, err := commands.Times(); err == nil {
+		t.Errorf("a run that failed took %v", times)
+	}
+}
+
+func TestADroppedShader(t *testing.T) {
+	r := newRig(t, vktest.Drop("ro"))
+	step, wrong := r.step(0, 1, 10), r.step(0, 1, 10)
+	pipeline, err := r.NewPipeline(bytes.ReplaceAll(r.code, []byte("step"), []byte("drop")), 1, 2)
+	wrong.Pipeline = owned(t, pipeline, err)
+	run(t, recorded(t, r.Record, step, wrong, step)) // Both have a variable named "workgroup", which must not count.
+	if got := r.buffer.Bytes[0]; got != 11 {
+		t.Errorf("got %d, want 11 from two steps", got)
+	}
+}
+
+func TestFaultsReachAChildOnTheNewerDriver(t *testing.T) {
+	job := vktest.Job{Code: must(scaleAndStep()), Calls: []vktest.Call{{Buffers: [][]byte{words(4)}, Params: []uint32{1, 10}, Workgroups: [3]int{1, 1, 1}}}}
+	for _, c := range []struct {
+		subgroup int
+		drop     string
+		want     byte
+	}{{4, "step", 4}, {16, "other", 41}} {
+		done := vktest.Run(t, c.subgroup, []vktest.Job{job}, vktest.Newer, vktest.Discrete, vktest.Drop(c.drop))
+		if got := done[0].Calls[0].Buffers[0][0]; got != c.want {
+			t.Errorf("without %q: got %d, want %d", c.drop, got, c.want)
+		}
+	}
+}

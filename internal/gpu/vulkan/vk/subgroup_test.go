@@ -1,0 +1,62 @@
+package vk_test
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/internal/testing/vktest"
+	"github.com/crown/crown/ir"
+	"github.com/crown/crown/spirv"
+)
+
+func TestSubgroupsMustBePromised(t *testing.T) {
+	adapter := vktest.Lavapipe(t)
+	if !adapter.Shuffles || adapter.Subgroups < 1 {
+		t.Fatalf("got %+v", adapter)
+	}
+	k, err := codegen.LowerGPU(irtest.Build(t, func(b *ir.Builder) {
+		b.Output("sum").Array(ir.I32).Set(b.Int(0), b.Sum("i", 4, func(i ir.Value) ir.Value { return i }))
+	}), codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: 4}}}, codegen.GPU{Threads: 128, Subgroup: adapter.Subgroup}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	code, err := spirv.Emit(k, spirv.Features{Subgroup: adapter.Subgroup})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, adapter.Shuffles = range []bool{true, false} {
+		device, err := adapter.Open()
+		if err != nil {
+			t.Fatal(err)
+		}
+		pipeline, err := device.NewPipeline(code, 1, 0)
+		if err == nil {
+			pipeline.Close()
+		}
+		if device.Close(); (err == nil) != adapter.Shuffles || err != nil && !strings.Contains(err.Error(), "cannot promise their size") {
+			t.Errorf("Shuffles is %v, and the error %v", adapter.Shuffles, err)
+		}
+	}
+}
+
+// The driver fixes its subgroups as it is loaded, so each size takes a copy of the test.
+func TestMatricesAreReadFromTheDriver(t *testing.T) {
+	if os.Getenv("VK_TEST_CHILD") != "" {
+		instance, err := vk.Open()
+		a := must(owned(t, instance, err).Adapters())[0]
+		t.Log("found", a.Subgroup, a.Shuffles, a.Matrices)
+		return
+	}
+	for subgroup, want := range map[int]string{4: "found 4 true []", 8: "found 8 true [[8 8 8]]", 16: "found 16 true []"} {
+		child := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$", "-test.v")
+		child.Env = append(vktest.Env(t, vktest.Newer, vktest.Subgroup(subgroup)), "VK_TEST_CHILD=1")
+		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("got %v, want %q in\n%s", err, want, out)
+		}
+	}
+}

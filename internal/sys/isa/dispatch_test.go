@@ -1,0 +1,36 @@
+package isa_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/crown/crown/internal/testing/emulate"
+)
+
+func TestEmulatedCPUsReportTheirSets(t *testing.T) {
+	for arch, cpus := range map[string]map[emulate.CPU][]string{
+		"amd64": {
+			"Nehalem":        {"portable"},
+			"IvyBridge":      {"portable"}, // AVX and F16C, but no AVX2
+			"Haswell":        {"portable", "avx2"},
+			"Haswell,-fma":   {"portable"},
+			"Haswell,-f16c":  {"portable"},
+			"Haswell,-xsave": {"portable"}, // as under a system that does not save the YMM registers
+		},
+		"arm64": {
+			"cortex-a72":  {"portable", "neon"},
+			"neoverse-n1": {"portable", "neon", "sdot"},
+			"max":         {"portable", "neon", "sdot"},
+		},
+	} {
+		t.Run(arch, func(t *testing.T) {
+			t.Parallel()
+			k := emulate.Build(t, arch, nil)
+			for cpu, want := range cpus {
+				if got := k.Sets(t, cpu); !slices.Equal(got, want) {
+					t.Errorf("%s has %v, want %v", cpu, got, want)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,79 @@
+package vktest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/crown/crown/internal/testing/testenv"
+)
+
+// NoLoader is a [Setting] under which libvulkan.so.1 cannot be loaded: an empty file hides the real one.
+func NoLoader(t testing.TB, e *environment) {
+	e.libraries = append(e.libraries, folderWith(t, "libvulkan.so.1", nil))
+}
+
+// NoDriver is a [Setting] under which the loader finds no driver.
+func NoDriver(t testing.TB, e *environment) { e.driver = filepath.Join(t.TempDir(), "absent.json") }
+
+// NoDevice is a [Setting] under which the driver starts, but lists no device.
+func NoDevice(t testing.TB, e *environment) { fault("NO_DEVICE", 1)(t, e) }
+
+// Discrete is a [Setting] under which lavapipe passes for a graphics card. The host cannot see the card's own heap,
+// and has another, which [Heap] and [Room] do not limit.
+func Discrete(t testing.TB, e *environment) { fault("DISCRETE", 1)(t, e) }
+
+// Heap gives the device so many bytes of memory. Allocations fail once they would hold more together.
+func Heap(bytes int) Setting { return fault("HEAP", bytes) }
+
+// Room is [Heap] with no change to the size that the device reports, as if other programs held the rest.
+func Room(bytes int) Setting { return fault("ROOM", bytes) }
+
+// LostFrom loses the device at an instance's nth submission, counted from 1.
+func LostFrom(n int) Setting { return fault("LOST_FROM", n) }
+
+// Drop skips the dispatches of every shader whose kernel's name contains the text, and reports no error.
+func Drop(text string) Setting { return fault("DROP", text) }
+
+const faultLayer = "VK_LAYER_CROWN_faults"
+
+func fault(name string, value any) Setting {
+	return func(t testing.TB, e *environment) {
+		t.Helper()
+		if !slices.Contains(e.layers, faultLayer) {
+			// Some loaders order layers as they are named, and some as they are found.
+			e.layers, e.layerPaths = slices.Insert(e.layers, 0, faultLayer), slices.Insert(e.layerPaths, 0, buildFaultLayer(t))
+			for _, inherited := range []string{"NO_DEVICE", "DISCRETE", "HEAP", "ROOM", "LOST_FROM", "DROP"} {
+				variable("VKTEST_"+inherited, "")(t, e)
+			}
+		}
+		variable("VKTEST_"+name, value)(t, e)
+	}
+}
+
+// buildFaultLayer returns a folder with the layer and its manifest.
+func buildFaultLayer(t testing.TB) string {
+	t.Helper()
+	find(t, "conda-forge's libvulkan-headers", beside(t, "include/vulkan/vk_layer.h"))
+	dir := folderWith(t, "faults.json", fmt.Appendf(nil, `{"file_format_version": "1.1.0", "layer": {
+		"name": %q, "type": "GLOBAL", "library_path": "./faults.so",
+		"api_version": "1.3.0", "implementation_version": "1", "description": "faults for tests"}}`, faultLayer))
+	gcc := exec.CommandContext(t.Context(), testenv.Tool(t, "gcc"), "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror",
+		"-I", beside(t, "include"), "-o", filepath.Join(dir, "faults.so"), filepath.Join(testenv.Root(), "internal/testing/vktest/testdata/faults.c"))
+	if out, err := gcc.CombinedOutput(); err != nil {
+		t.Fatalf("gcc: %v\n%s", err, out)
+	}
+	return dir
+}
+
+func folderWith(t testing.TB, name string, data []byte) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}

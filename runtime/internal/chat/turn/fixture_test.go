@@ -1,0 +1,170 @@
+package turn
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/tokenizer"
+)
+
+const (
+	listTools = `{% if tools %}<s>tools {{ tools | tojson }}</s>{% endif %}`
+	opener    = `{% if add_generation_prompt %}<s>assistant:{% endif %}`
+
+	plainTemplate = `{% for m in messages %}<s>{{ m.role }}:{{ m.content }}</s>{% endfor %}` + opener
+	// This one refuses a system message, and two messages in a row from one side.
+	strictTemplate = `{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ raise_exception('No.') }}` +
+		`{% endif %}<s>{{ m.role }}:{{ m.content | trim }}</s>{% endfor %}` + opener
+	// This one drops a system message that is not the first.
+	firstTemplate = `{% for m in messages %}{% if loop.first or m.role != 'system' %}<s>{{ m.role }}:{{ m.content }}</s>` +
+		`{% endif %}{% endfor %}` + opener
+
+	hermesCall = `<tool_call>{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}</tool_call>`
+	xmlForm    = `<tool_call><function={{ c.function.name }}>{% for k, v in c.function.arguments.items() %}` +
+		`<parameter={{ k }}>{{ v }}</parameter>{% endfor %}</function></tool_call>`
+	llamaCall = `{% if not loop.first %}{{ raise_exception('One.') }}{% endif %}` +
+		`{"name": "{{ c.function.name }}", "parameters": {{ c.function.arguments | tojson }}}`
+)
+
+// calling returns a template that shows tools, and writes a call c in this way.
+func calling(call string) string {
+	return listTools + `{% for m in messages %}<s>{{ m.role }}:{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>` +
+		`{% endif %}{{ m.content }}{% for c in m.tool_calls or [] %}` + call + `{% endfor %}</s>{% endfor %}` + opener +
+		`{% if enable_thinking is defined %}<think>{% if not enable_thinking %}</think>{% endif %}{% endif %}`
+}
+
+var offered = json.RawMessage(`[
+	{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {
+		"s": {"type": "string", "description": "Any."}, "n": {"type": "integer", "minimum": 0, "maximum": 9}, "b": {"type": "boolean"},
+		"e": {"enum": ["1", "two"]}, "short": {"type": "string", "maxLength": 2}, "o": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+		"l": {"$ref": "#/$defs/l"}}, "required": ["n", "e"], "additionalProperties": false,
+		"$defs": {"l": {"type": "array", "items": {"type": "boolean"}, "maxItems": 2}}}}},
+	{"type": "function", "function": {"name": "g"}}]`)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The kinds of token that a marker may be.
+const control, defined = 3, 4
+
+var allMarkers = slices.Concat(styles[tags].markers, styles[channel].markers, styles[harmony].markers,
+	[]string{hermes.open, hermes.close, gemma.open, gemma.close, gemma.quote, mistral.open})
+
+// newMaker gives a template a vocabulary of single bytes, Qwen's markers as user-defined tokens, and some control tokens.
+func newMaker(t testing.TB, template string) *Maker {
+	t.Helper()
+	return makerWith(t, template, defined, allMarkers[:2], []string{hermes.open, hermes.close})
+}
+
+func makerWith(t testing.TB, template string, kind int32, markers ...[]string) *Maker {
+	t.Helper()
+	tokens := []string{"<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>", "<|return|>", "<|call|>", "<|turn>", "<turn|>"}
+	kinds := slices.Repeat([]int32{control}, len(tokens))
+	for _, marker := range slices.Concat(markers...) {
+		tokens, kinds = append(tokens, marker), append(kinds, kind)
+	}
+	tokens, kinds = append(tokens, "\n"+parameterClose), append(kinds, defined)
+	tokens, kinds = append(tokens, "▁"), append(kinds, 1)
+	for b := range 256 {
+		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, 6)
+	}
+	meta := gguf.Metadata{
+		"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": kinds,
+		"tokenizer.ggml.scores": make([]float32, len(tokens)), "tokenizer.ggml.add_space_prefix": false,
+		"tokenizer.ggml.add_bos_token": false, "tokenizer.chat_template": template,
+	}
+	tok, err := tokenizer.New(meta)
+	must(t, err)
+	return NewMaker(engine.Model{
+		Tokenizer: tok, Vocab: len(tokens), Context: 8192, Template: func() (*chat.Template, error) { return chat.New(meta, tok) },
+	})
+}
+
+func published(t testing.TB, name string, kind int32) *Maker {
+	t.Helper()
+	source, err := os.ReadFile(testenv.SharedData(t, "templates", name+".jinja"))
+	must(t, err)
+	return makerWith(t, string(source), kind, allMarkers)
+}
+
+// talk makes messages of strings such as "user:Hi".
+func talk(lines ...string) (messages []chat.Message) {
+	for _, line := range lines {
+		role, content, _ := strings.Cut(line, ":")
+		messages = append(messages, says(role, content))
+	}
+	return messages
+}
+
+var lastEvent = engine.Event{Token: engine.NoToken, End: &engine.End{}}
+
+// parse returns the parts of a reply, each whole, and checks what [Delta] promises.
+func parse(t testing.TB, turn *Turn, pieces ...string) []Delta {
+	t.Helper()
+	p := turn.NewParser()
+	var deltas []Delta
+	for _, piece := range pieces {
+		deltas = append(deltas, p.push(piece)...)
+	}
+	return joined(t, append(deltas, p.Take(lastEvent)...))
+}
+
+func joined(t testing.TB, deltas []Delta) (parts []Delta) {
+	t.Helper()
+	var text strings.Builder
+	calls := 0
+	for _, d := range deltas {
+		n := len(parts) - 1
+		if d.Kind == Name {
+			calls++
+		}
+		if ofCall := d.Kind == Name || d.Kind == Arguments; d.Text == "" || ofCall && d.Call != calls-1 {
+			t.Fatalf("delta %+v after %+v", d, parts)
+		}
+		if n < 0 || parts[n].Kind != d.Kind || d.Kind == Name {
+			parts = append(parts, d)
+			text.Reset()
+		}
+		text.WriteString(d.Text)
+		parts[len(parts)-1].Text = text.String()
+	}
+	return parts
+}
+
+// show writes parts as R[reasoning]C[content]N[name]A[arguments].
+func show(parts []Delta) string {
+	var out strings.Builder
+	for _, d := range parts {
+		fmt.Fprintf(&out, "%c[%s]", "CRNA"[d.Kind], d.Text)
+	}
+	return out.String()
+}
+
+func message(parts []Delta) chat.Message {
+	m := chat.Message{Role: "assistant"}
+	for _, d := range parts {
+		switch d.Kind {
+		case Content:
+			m.Content += d.Text
+		case Reasoning:
+			m.Reasoning += d.Text
+		case Name:
+			m.ToolCalls = append(m.ToolCalls, chat.ToolCall{Name: d.Text})
+		case Arguments:
+			m.ToolCalls[d.Call].Arguments = json.RawMessage(d.Text)
+		}
+	}
+	return m
+}

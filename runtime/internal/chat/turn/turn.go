@@ -1,0 +1,201 @@
+// Package turn makes an assistant's turn: the prompt for a conversation with its tools, the constraint on the reply, and
+// the parser that takes the reply apart into reasoning, text and tool calls. It knows no vendor's API.
+package turn
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/chat/grammar"
+	"github.com/crown/crown/runtime/internal/engine"
+)
+
+// Maker makes one model's turns. It is safe for concurrent use.
+type Maker struct {
+	model      engine.Model
+	habits     func() (*habits, error)
+	vocabulary func() *grammar.Vocabulary
+}
+
+// NewMaker does no work yet, and takes a model with no chat template too.
+func NewMaker(model engine.Model) *Maker {
+	m := &Maker{model: model}
+	m.habits = sync.OnceValues(func() (*habits, error) {
+		template, err := model.Template()
+		if errors.Is(err, chat.ErrNoTemplate) {
+			return nil, fmt.Errorf("%w; use /v1/completions", err)
+		} else if err != nil {
+			return nil, err
+		}
+		return study(template), nil
+	})
+	m.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
+		var special map[int32]string
+		if h, err := m.habits(); err == nil {
+			special = h.marks.tokens
+		}
+		return grammar.NewVocabulary(model.Tokenizer, model.Vocab, special)
+	})
+	return m
+}
+
+// Request is a conversation, and what its next turn may be.
+type Request struct {
+	Messages []chat.Message
+	Kwargs   map[string]any // more variables for the template
+	Continue bool           // the last message is the assistant's, and the reply goes on from its end
+
+	Tools   json.RawMessage // an array in OpenAI's form, as the client sent it; may be empty
+	Choice  Choice
+	Tool    string // the one to call, under [Required]; empty for any
+	OneCall bool   // at most
+	Strict  bool   // under [Auto] too, calls must meet their tools' schemas
+
+	Schema json.RawMessage // that the reply's text must meet; empty for none
+
+	Stop   []string // end the reply, unless they stand in its reasoning
+	Budget *int     // the most tokens of reasoning; nil for no bound
+}
+
+// Choice says whether the reply calls tools.
+type Choice uint8
+
+// The choices.
+const (
+	Auto Choice = iota
+	None
+	Required
+)
+
+// Turn is ready to be generated. [Turn.Fill] puts it into an [engine.Request].
+type Turn struct {
+	Prompt     []int32
+	Constraint func() engine.Constraint // or nil
+	Marks      []int32
+
+	form   form
+	stops  stops
+	budget budget
+}
+
+// Make returns a turn. Every error but ctx's is the request's fault, or says that the model cannot chat. A prompt that is
+// far too long gives an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
+func (m *Maker) Make(ctx context.Context, r Request) (*Turn, error) {
+	d, err := m.draft(r, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.CheckLength(d.prompt.Text()); err != nil {
+		return nil, err
+	}
+	t := &Turn{Marks: d.marks.ids(), form: form{start: d.start, style: d.style, marks: d.marks, tools: d.named, one: r.OneCall}}
+	if len(d.list) > 0 && r.Choice != None {
+		t.form.family = d.family
+	}
+	if t.form.enforced = r.Choice == Required || !absent(r.Schema); t.form.enforced {
+		t.Constraint, err = m.constrain(r, d, t.form)
+	} else if r.Strict && t.form.family != nil {
+		t.form.enforced, t.form.lazily = true, true
+		t.Constraint, err = m.constrainCalls(r, d, t.form)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.stops, t.budget = d.stopsOf(r.Stop), newBudget(r.Budget, m.model.Tokenizer, t.form)
+	if t.Prompt, err = d.prompt.Encode(ctx); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Render returns the prompt as text, for a person to read.
+func (m *Maker) Render(r Request) (string, error) {
+	d, err := m.draft(r, false)
+	if err != nil {
+		return "", err
+	}
+	return d.prompt.Text(), nil
+}
+
+// Count returns the length of the prompt in tokens, however long it is, and compiles no schema.
+func (m *Maker) Count(ctx context.Context, r Request) (int, error) {
+	d, err := m.draft(r, false)
+	if err != nil {
+		return 0, err
+	}
+	return d.prompt.Count(ctx)
+}
+
+// A draft is a request that has been checked and rendered.
+type draft struct {
+	*habits
+	list   []*tool
+	named  map[string]*tool
+	prompt chat.Prompt
+	start  start
+}
+
+func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
+	if d.habits, err = m.habits(); err != nil {
+		return d, err
+	}
+	if err = chat.Check(r.Messages); err != nil {
+		return d, err
+	}
+	if mustFit {
+		if err = m.checkMessages(r.Messages); err != nil {
+			return d, err
+		}
+	}
+	if d.list, d.named, err = r.readTools(); err != nil {
+		return d, err
+	}
+	if len(d.list) > 0 && d.refusal != nil {
+		return d, d.refusal
+	}
+	messages, prefill, err := r.splitPrefill()
+	if err != nil {
+		return d, err
+	}
+	request := chat.Request{Kwargs: r.Kwargs}
+	if request.Messages, err = d.adapt(messages, d.list); err != nil {
+		return d, err
+	}
+	if err = m.checkCount(len(request.Messages)); mustFit && err != nil { // each takes a token
+		return d, err
+	}
+	if d.tools {
+		request.Tools, request.DisguiseKeywords = r.Tools, d.losesKeywords
+	}
+	switch d.style {
+	case harmony:
+		request = forHarmony(request, d.list)
+	case channel:
+		request.Kwargs = forGemma(request.Kwargs)
+	}
+	d.prompt, d.start, err = d.render(request, prefill)
+	return d, err
+}
+
+// Delta is the next piece of a reply. Its Text is never empty.
+type Delta struct {
+	Kind Kind
+	Text string
+	Call int // which, from 0, for a Name or Arguments
+}
+
+// Kind is a part of a reply.
+type Kind uint8
+
+// The parts. A call is one whole Name, then Arguments that join to a JSON object, unless the reply was cut short,
+// or the call turned out malformed after they had begun. They then stay unfinished, and its whole text follows as Content.
+const (
+	Content Kind = iota
+	Reasoning
+	Name
+	Arguments
+)

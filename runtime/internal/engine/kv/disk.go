@@ -1,0 +1,183 @@
+package kv
+
+import (
+	"time"
+
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/engine/disk"
+)
+
+// Persist has the cache's texts keep their pages and checkpoints in a store, unless that is nil. The store must be flushed
+// before anything else uses the pool's memory.
+func (c *Cache) Persist(store *disk.Store) { c.pool.disk = store }
+
+// lasting is a text's dealings with the disk.
+type lasting struct {
+	looked  bool
+	pages   []*disk.Entry // of its start, while some of them are to be restored
+	seat    *disk.Entry   // at their end, if the model has seats
+	loaded  int           // how many of them the cache had after the last step
+	before  int           // the length that it would have resumed from without them
+	resumed int           // and with them
+
+	since time.Time
+	kept  int // pages
+}
+
+// Restore brings into the cache what the disk has of tokens, for [Text.Skip] to find. It takes steps for as long as it has
+// time, and until it is done the text has no [Text.Reach]. Only its first call looks for entries.
+func (t *Text) Restore(tokens []int32, hasTime func() bool) {
+	if t.pool.disk == nil {
+		return
+	}
+	if !t.disk.looked {
+		t.look(tokens)
+	}
+	for t.restoring() && hasTime() {
+		if t.load(tokens) {
+			continue
+		}
+		if t.disk.resumed, t.disk.pages = t.usable(t.path(tokens)), nil; t.disk.resumed > t.disk.before {
+			t.pool.disk.Hit(t.disk.resumed - t.disk.before)
+		}
+	}
+}
+
+func (t *Text) restoring() bool { return t.disk.pages != nil }
+
+// path is the pages of tokens that the cache has.
+func (t *Text) path(tokens []int32) (path []*node) {
+	for n := (*node)(nil); len(tokens) >= kernels.Page; tokens = tokens[kernels.Page:] {
+		if n = t.cache.nodes[t.key(n, tokens)]; n == nil {
+			break
+		}
+		path = append(path, n)
+	}
+	return path
+}
+
+// usable is the greatest length at which a text can join a path.
+func (t *Text) usable(path []*node) int {
+	for t.pool.Seats > 0 && len(path) > 0 && !path[len(path)-1].saved.held {
+		path = path[:len(path)-1]
+	}
+	return len(path) * kernels.Page
+}
+
+// look finds the longest start that the cache and the disk can make up between them.
+func (t *Text) look(tokens []int32) {
+	store, path, d := t.pool.disk, t.path(tokens), &t.disk
+	d.looked, d.loaded, d.before = true, len(path), t.usable(path)
+	d.resumed = d.before
+	var pages []*disk.Entry
+	for id := store.Root(t.salt); len(tokens) >= kernels.Page; tokens = tokens[kernels.Page:] {
+		e := store.Page(id, [kernels.Page]int32(tokens))
+		if len(pages) >= len(path) && !store.Has(e) {
+			break
+		}
+		id, pages = e.ID, append(pages, e)
+	}
+	t.fork = max(t.fork, len(pages)*kernels.Page)
+	for ; len(pages)*kernels.Page > d.before; pages = pages[:len(pages)-1] {
+		if t.pool.Seats > 0 {
+			d.seat = store.Checkpoint(pages[len(pages)-1], len(pages)*kernels.Page)
+		}
+		if d.seat == nil || store.Has(d.seat) {
+			d.pages = pages
+			return
+		}
+	}
+}
+
+// load takes one step, and reports whether there are more. Between steps its pages are idle, like any others that are kept.
+func (t *Text) load(tokens []int32) (more bool) {
+	d, p, loader := &t.disk, t.pool, &Text{Sequence: Sequence{pool: t.pool}, cache: t.cache, salt: t.salt}
+	defer loader.Release()
+	for _, n := range t.path(tokens[:len(d.pages)*kernels.Page]) {
+		loader.hold(n)
+		loader.Tokens, loader.pages = append(loader.Tokens, n.tokens[:]...), append(loader.pages, n.page)
+	}
+	rest := d.pages[len(loader.pages):]
+	if len(rest) == 0 {
+		if d.seat != nil {
+			p.restore(&loader.last().saved, d.seat, len(loader.Tokens))
+		}
+		return false
+	}
+	batch, from := rest[:p.disk.Batch(rest)], len(loader.Tokens)
+	if len(loader.pages) < d.loaded || !loader.MakeRoom(from+len(batch)*kernels.Page) { // others need the room
+		return false
+	}
+	for _, e := range batch {
+		e.At = pop(&p.free)
+		loader.pages = append(loader.pages, e.At)
+	}
+	following := rest[len(batch):len(rest):len(rest)]
+	if d.seat != nil {
+		following = append(following, d.seat)
+	}
+	n := p.disk.Load(batch, following)
+	loader.Tokens = append(loader.Tokens, tokens[from:][:n*kernels.Page]...)
+	loader.Publish()
+	d.loaded = len(loader.shared)
+	return n == len(batch)
+}
+
+// restore is [Pool.save] from the disk.
+func (p *Pool) restore(to *seat, e *disk.Entry, length int) {
+	if to.held || len(p.seats)+p.saved.Len() == 0 {
+		return
+	}
+	p.take(to)
+	if e.At = to.number; p.disk.Load([]*disk.Entry{e}, nil) == 0 {
+		p.drop(to)
+		return
+	}
+	to.length, to.reach, to.saved = length, length+p.Slack, p.saved.PushBack(to) // its rings have only the window
+}
+
+// Keep has the disk take the pages that the text has published since the last call, with the checkpoints that last. If the
+// text has ended, that takes the one that moves along too.
+func (t *Text) Keep(ended bool) {
+	store, d := t.pool.disk, &t.disk
+	if store == nil || t.restoring() {
+		return
+	}
+	if d.kept == 0 {
+		d.since = time.Now()
+	}
+	for ; d.kept < len(t.shared); d.kept++ {
+		n, length := t.shared[d.kept], (d.kept+1)*kernels.Page
+		if n.entry == nil {
+			if n.parent == nil {
+				n.entry = store.Page(store.Root(t.salt), n.tokens)
+			} else {
+				n.entry = store.Page(n.parent.entry.ID, n.tokens)
+			}
+			n.entry.At = n.page
+		}
+		if store.Save(n.entry, d.used(length)); length == t.fork || length == t.turn || length == d.resumed {
+			t.keepCheckpoint(n)
+		}
+	}
+	if ended && t.latest != nil {
+		t.keepCheckpoint(t.latest)
+	}
+}
+
+// used is earlier for a later part of a text, which is no use without those before it and so must be evicted first.
+func (d *lasting) used(length int) time.Time {
+	return d.since.Add(-time.Duration(length) * time.Microsecond / 8)
+}
+
+func (t *Text) keepCheckpoint(n *node) {
+	s := &n.saved
+	if !s.held {
+		return
+	}
+	if s.entry == nil {
+		s.entry = t.pool.disk.Checkpoint(n.entry, s.length)
+		s.entry.At = s.number
+	}
+	t.pool.disk.Save(s.entry, t.disk.used(s.length+kernels.Page/2))
+}

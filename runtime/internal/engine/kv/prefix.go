@@ -1,0 +1,193 @@
+package kv
+
+import (
+	"container/list"
+	"crypto/sha256"
+	"sort"
+
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/engine/disk"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// Cache is a pool whose full pages are shared by all texts that start alike, and are kept until their room is needed.
+//
+// Those pages form a tree, in which each is found by its parent and its own tokens, so there is no hash to collide.
+// Whoever holds a page holds its ancestors, and lets go of them later. The page that has been idle longest is
+// therefore a leaf.
+//
+// Where the model has seats, a text can go on only from a page that has a checkpoint. A text leaves one where it parts
+// from an earlier text, one shortly before its prompt ends, and one at the last whole page that it has reached.
+type Cache struct {
+	pool  *Pool
+	nodes map[key]*node
+	idle  list.List // of nodes that nobody holds, the oldest first
+}
+
+type key struct {
+	parent *node
+	salt   [sha256.Size]byte
+	tokens [kernels.Page]int32
+}
+
+type node struct {
+	key
+	page    int32
+	holders int
+	idle    *list.Element
+	saved   seat        // as it was at the page's end
+	entry   *disk.Entry // if it has been given to the disk
+}
+
+// NewCache returns a cache of all that a pool has.
+func NewCache(pool *Pool) *Cache { return &Cache{pool: pool, nodes: map[key]*node{}} }
+
+// Available is how many pages no text holds.
+func (c *Cache) Available() int { return len(c.pool.free) + c.idle.Len() }
+
+// Kept is how many of those still have a prefix in them.
+func (c *Cache) Kept() int { return c.idle.Len() }
+
+// Text is a sequence in a [Cache].
+type Text struct {
+	Sequence
+	cache  *Cache
+	salt   [sha256.Size]byte
+	shared []*node // its first pages
+
+	fork, turn int   // where it leaves checkpoints that last: on parting from earlier texts, and near its prompt's end
+	latest     *node // with the one that moves along
+	disk       lasting
+}
+
+// opening is the most tokens with which a template opens a reply. The next turn's prompt may have others in their place.
+const opening = 8
+
+// NewText returns an empty text, for a prompt of the given length. It shares pages only with those of the same salt.
+func (c *Cache) NewText(salt string, prompt int) *Text {
+	return &Text{Sequence: Sequence{pool: c.pool}, cache: c, salt: sha256.Sum256([]byte(salt)), turn: (prompt - opening) / kernels.Page * kernels.Page}
+}
+
+func (t *Text) key(parent *node, tokens []int32) key {
+	return key{parent, t.salt, [kernels.Page]int32(tokens)}
+}
+
+// last is the last of the shared pages, or nil.
+func (t *Text) last() *node {
+	if len(t.shared) == 0 {
+		return nil
+	}
+	return t.shared[len(t.shared)-1]
+}
+
+func (t *Text) hold(n *node) {
+	if n.holders++; n.idle != nil {
+		t.cache.idle.Remove(n.idle)
+		n.idle = nil
+	}
+	t.shared = append(t.shared, n)
+}
+
+// Skip moves the text on through the pages of tokens that the cache has, and returns by how many tokens.
+// The text must be a start of those, and have been published.
+func (t *Text) Skip(tokens []int32) int {
+	var path []*node
+	usable, before := 0, len(t.Tokens)
+	for n, at := t.last(), len(t.shared)*kernels.Page; at+kernels.Page <= len(tokens); at += kernels.Page {
+		if n = t.cache.nodes[t.key(n, tokens[at:])]; n == nil {
+			break
+		}
+		if path, t.fork = append(path, n), max(t.fork, at+kernels.Page); n.saved.held || t.pool.Seats == 0 {
+			usable = len(path)
+		}
+	}
+	if usable == 0 {
+		return 0
+	}
+	t.cut(len(t.shared) * kernels.Page)
+	for _, n := range path[:usable] {
+		t.hold(n)
+		t.Tokens, t.pages = append(t.Tokens, n.tokens[:]...), append(t.pages, n.page)
+	}
+	if from := &t.last().saved; from.held {
+		t.pool.saved.MoveToBack(from.saved) // which also keeps it from being dropped for the copy
+		t.pool.copy(*from, &t.own)
+	}
+	return len(t.Tokens) - before
+}
+
+// Reach is how many of n more tokens a pass may take, so that it ends where the text is to leave a checkpoint.
+func (t *Text) Reach(n int) int {
+	if t.restoring() {
+		return 0
+	}
+	for _, stop := range []int{t.fork, t.turn} {
+		if ahead := stop - len(t.Tokens); ahead > 0 && t.pool.Seats > 0 {
+			n = min(n, ahead)
+		}
+	}
+	return n
+}
+
+// SharedWith is how many pages the text has in common with another.
+func (t *Text) SharedWith(other *Text) int {
+	return sort.Search(min(len(t.shared), len(other.shared)), func(i int) bool { return t.shared[i] != other.shared[i] })
+}
+
+// Lacks is how many more pages the text needs to reach a length.
+func (t *Text) Lacks(length int) int { return max(graph.PagesFor(length)-len(t.pages), 0) }
+
+// MakeRoom frees the pages that appending up to a length will take, or reports that others hold them.
+func (t *Text) MakeRoom(length int) bool {
+	c := t.cache
+	if t.Lacks(length) > c.Available() {
+		return false
+	}
+	for len(c.pool.free) < t.Lacks(length) {
+		oldest := c.idle.Remove(c.idle.Front()).(*node)
+		delete(c.nodes, oldest.key)
+		c.pool.disk.Leave(oldest.entry)
+		c.pool.drop(&oldest.saved)
+		c.pool.free = append(c.pool.free, oldest.page)
+	}
+	return true
+}
+
+// Publish shares the text's full pages, once the device has written them. Where another text was first, its page serves.
+func (t *Text) Publish() {
+	for len(t.Tokens) >= (len(t.shared)+1)*kernels.Page {
+		k := t.key(t.last(), t.Tokens[len(t.shared)*kernels.Page:])
+		own, n := &t.pages[len(t.shared)], t.cache.nodes[k]
+		if n == nil {
+			n = &node{key: k, page: *own}
+			t.cache.nodes[k] = n
+		} else {
+			t.pool.free, *own = append(t.pool.free, *own), n.page
+		}
+		t.hold(n)
+	}
+	if n, length := t.last(), len(t.Tokens); t.own.held && length%kernels.Page == 0 && !n.saved.held {
+		if t.latest != nil {
+			t.pool.drop(&t.latest.saved)
+		}
+		t.pool.save(t.own, &n.saved)
+		if t.latest = n; length == t.fork || length == t.turn {
+			t.latest = nil
+		}
+	}
+}
+
+// Release empties the text.
+func (t *Text) Release() {
+	t.cut(len(t.shared) * kernels.Page)
+	t.pool.drop(&t.own)
+	t.pool.drop(&t.mark)
+	for i := len(t.shared) - 1; i >= 0; i-- {
+		n := t.shared[i]
+		if n.holders--; n.holders == 0 {
+			n.idle = t.cache.idle.PushBack(n)
+		}
+	}
+	t.Tokens, t.pages, t.ring, t.shared, t.latest = t.Tokens[:0], t.pages[:0], t.ring[:0], nil, nil
+	t.disk = lasting{}
+}

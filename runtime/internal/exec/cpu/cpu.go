@@ -1,0 +1,201 @@
+// Package cpu runs a graph with generated kernels on a team of threads.
+//
+// It does no arithmetic on tensors itself. It turns the graph into a short list of dispatches, each a job for the team:
+// a projection shares out rows of weights, attention shares out heads, and all the ops between those are fused into
+// one job that shares out tokens. How a job is cut never changes a result.
+package cpu
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/sys/mmap"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/weights/image"
+	"github.com/crown/crown/tune/sidecar"
+)
+
+// cpu is a [graph.Device].
+type cpu struct {
+	graph.Placement
+	team     *team
+	variants *library
+	families map[familyKey]*family
+	memory   [][]byte // all that Close must free
+	err      error    // the first failure to allocate
+
+	image      *image.File // if the weights are mapped
+	packed     []byte      // all of them
+	weights    map[*graph.Matrix][]byte
+	store      *store // of the experts, if they are streamed
+	tensors    []tensor
+	dispatches []dispatch
+	attention  *attention
+	seats      []seatPart
+	strips     [graph.Areas][]strip
+	logits     tensor
+	argmax     *abi.Variant
+	best       []int32
+
+	batch   *graph.Batch // the present or last pass's
+	threads int          // likewise
+	costs   *track.Costs // while profiling
+	skipped int          // the last dispatches, while the tuner has no need of them
+
+	usualThreads, cached, streamed int // see [cpu.Knobs]
+}
+
+type familyKey struct{ kernel, format string }
+
+// A dispatch is one job, or nothing if the batch has no rows for it.
+type dispatch interface {
+	run()
+	// work says what the last run was and did.
+	work() (name string, bytes, macs int64)
+}
+
+// Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
+func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+	if err := checkCache(g, p); err != nil {
+		return nil, err
+	}
+	d := &cpu{
+		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)), variants: newLibrary(p.ISAs),
+		families: map[familyKey]*family{}, best: make([]int32, 1), usualThreads: p.Threads, cached: cachedBytes, streamed: streamedBytes,
+	}
+	var err error
+	if p.Stream == nil {
+		err = d.loadWeights(ctx, g)
+	} else {
+		err = d.streamWeights(ctx, g)
+		g = g.WithForesight()
+	}
+	if err == nil {
+		d.allocateTensors(g)
+		err = d.compile(g)
+	}
+	if err == nil && p.Overrides != nil {
+		err = p.Overrides.Replace(ctx, d.variants.used)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	if d.store != nil {
+		d.page(g)
+	}
+	return d, nil
+}
+
+// allocate returns n zeroed values outside the Go heap, or nil after noting a failure.
+func allocate[T any](d *cpu, alloc func(int) ([]byte, error), n int) []T {
+	var zero T
+	if d.err != nil {
+		return nil
+	}
+	data, err := alloc(max(n, 1) * int(unsafe.Sizeof(zero)))
+	if d.err = err; err != nil {
+		return nil
+	}
+	d.memory = append(d.memory, data)
+	return unsafe.Slice((*T)(at(data, 0)), n)
+}
+
+// A tensor's rows have room for whole tiles, and for a cache line more so that they fall in different cache sets.
+type tensor struct {
+	graph.Shape
+	data   []float32
+	stride int
+}
+
+func (t tensor) row(i int) unsafe.Pointer { return at(t.data, i*t.stride) }
+
+func (d *cpu) allocateTensors(g *graph.Graph) {
+	of, shapes := g.Buffers()
+	shared := make([]tensor, len(shapes))
+	for i, s := range shapes {
+		stride := roundUp(s.Width, unitRows) + 16
+		shared[i] = tensor{s, allocate[float32](d, mmap.Alloc, d.capacity(s)*stride), stride}
+	}
+	for _, i := range of {
+		d.tensors = append(d.tensors, shared[i])
+	}
+	d.logits, d.argmax = d.tensors[g.Logits], d.variants.best(kernels.Argmax)
+}
+
+// capacity is how many rows a buffer needs.
+func (d *cpu) capacity(s graph.Shape) int {
+	if s.Selected {
+		return d.Selected + maxTile
+	}
+	return d.Tokens + maxTile
+}
+
+// family returns the tiles along an axis of a kernel, and of those that may stand in for it.
+func (d *cpu) family(axis string, own *kernels.Kernel, others ...*kernels.Kernel) *family {
+	key := familyKey{own.Name, own.Format}
+	if d.families[key] == nil {
+		variants := d.variants.tiles(own)
+		for _, k := range others {
+			variants = append(variants, d.variants.tiles(k)...)
+		}
+		d.families[key] = newFamily(variants, key, axis)
+	}
+	return d.families[key]
+}
+
+func (d *cpu) Box() sidecar.Box { return isa.Box(d.ISAs) }
+
+func (d *cpu) Forward(b *graph.Batch) error {
+	for _, run := range b.Runs {
+		if err := d.attention.reach(run.Pages); err != nil {
+			return graph.PassError{Err: err}
+		}
+	}
+	if d.batch, d.threads = b, d.Threads; len(b.Tokens) > 1 {
+		d.threads = d.BatchThreads
+	}
+	if d.store != nil {
+		defer d.store.EndPass(len(b.Tokens))
+	}
+	for _, job := range d.dispatches[:len(d.dispatches)-d.skipped] {
+		if d.costs == nil {
+			job.run()
+		} else {
+			d.costs.Add(timed(job))
+		}
+		if err := d.failure(); err != nil {
+			return err
+		}
+	}
+	return d.Images.Check()
+}
+
+func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }
+
+func (d *cpu) Best(i int) int32 {
+	d.team.workers[0].call(d.argmax, kernelsgen.Argmax[ptr]{X: d.logits.row(i), Out: at(d.best, 0), Rows: 1, Width: d.logits.Width}.Call())
+	return d.best[0]
+}
+
+func (d *cpu) Close() (err error) {
+	d.team.close()
+	if d.store != nil {
+		err = d.store.close()
+	}
+	if d.attention != nil {
+		err = errors.Join(err, d.attention.free())
+	}
+	for _, data := range d.memory {
+		err = errors.Join(err, mmap.Free(data))
+	}
+	if d.memory = nil; d.image != nil {
+		err = errors.Join(err, d.image.Close())
+	}
+	return err
+}

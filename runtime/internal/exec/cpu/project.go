@@ -1,0 +1,222 @@
+package cpu
+
+import (
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/sys/mmap"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// An operand is a projection's input in the form that one weight format multiplies. Each tile of tokens has a panel
+// of its own, which its kernel reads straight through.
+type operand struct {
+	x        tensor
+	format   string
+	family   *family
+	quantize *abi.Variant
+	blocks   int
+	record   int // bytes
+	panels   []byte
+
+	tokens int
+	cover  cover
+}
+
+// allocatePanels returns memory for a projection's first operand, its second and so on. All projections share it.
+func (d *cpu) allocatePanels(g *graph.Graph) (panels [][]byte) {
+	var sizes []int
+	for _, op := range g.Ops {
+		for i, m := range op.Matrices {
+			if i == len(sizes) {
+				sizes = append(sizes, 0)
+			}
+			if op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
+				records := d.capacity(g.Shapes[op.In[0]])
+				if op.Kind == graph.ProjectChosen {
+					records = records*g.Shapes[op.In[1]].Width + m.Experts*maxTile
+				}
+				size := records * m.Blocks() * m.Format.Activation().Bytes()
+				for j := range i + 1 { // matrices of one format share the first one's operand
+					sizes[j] = max(sizes[j], size)
+				}
+			}
+		}
+	}
+	for _, size := range sizes {
+		panels = append(panels, allocate[byte](d, mmap.Alloc, size))
+	}
+	return panels
+}
+
+func (o *operand) plan(tokens int) { o.tokens, o.cover = tokens, o.family.cover(tokens) }
+
+func (o *operand) fill(w *worker, token int) { o.fillFrom(w, token, o.x.row(token)) }
+
+// fillFrom quantizes a token. The last one also fills the padding, where stale bytes could read as slow subnormals.
+func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
+	t, first := o.cover.tileOf(token)
+	copies := 1
+	if token == o.tokens-1 {
+		copies = o.cover.padded - token
+	}
+	w.call(o.quantize, kernelsgen.Quantize[ptr]{
+		X: row, Panel: at(o.panels, (first*o.blocks+token-first)*o.record), Tokens: copies, Blocks: o.blocks, PanelTokens: t.size,
+	}.Call())
+}
+
+// A projection multiplies several matrices with one input.
+//
+// A unit is [unitRows] rows of one matrix. A worker takes as many as fit its second-level cache, and runs all tokens
+// past them. When that makes too few units for the team, the tokens are cut into parts too.
+type projection struct {
+	d        *cpu
+	name     string
+	x        tensor
+	operands []*operand
+	products []product
+	units    int // in one part
+	task     task
+
+	parts int
+}
+
+type product struct {
+	*graph.Matrix
+	weights     []byte
+	rowBytes    int
+	x           *operand
+	out         tensor
+	first, last int     // its units
+	pairs       []int32 // that stand for the tokens, if it is an expert's
+
+	unpack    *abi.Variant // if the format has tiles that want that
+	stageRows int          // how many rows it unpacks at a time
+}
+
+func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
+	p := &projection{d: d, x: d.tensors[op.In[0]]}
+	p.task = p.multiply
+	var formats []string
+	for i, m := range op.Matrices {
+		if form := m.Format.Activation(); !slices.Contains(formats, m.Format.Name) {
+			formats = append(formats, m.Format.Name)
+			p.operands = append(p.operands, &operand{
+				x: p.x, format: m.Format.Name, family: d.family("token", kernels.MatMul(m.Format), kernels.MatMulUnpacked(m.Format)),
+				quantize: d.variants.best(kernels.Quantize(m.Format)), blocks: m.Blocks(), record: form.Bytes(), panels: panels[len(p.operands)],
+			})
+		}
+		first := p.units
+		p.units += ceilDiv(m.Rows, unitRows)
+		x := p.operands[slices.Index(formats, m.Format.Name)]
+		p.products = append(p.products, product{Matrix: m, weights: d.weights[m], rowBytes: rowBytes(m), x: x, out: d.tensors[op.Out[i]], first: first, last: p.units})
+		if unpack := d.variants.best(kernels.Unpack(m.Format)); unpack != nil {
+			p.products[i].unpack, p.products[i].stageRows = unpack, stageRows(m)
+		}
+	}
+	p.name = "MatMul " + strings.Join(formats, "+")
+	return p
+}
+
+// How many bytes of weights a worker takes at a time, unless a tune finds better.
+const (
+	cachedBytes   = 128 << 10 // that several tiles will read
+	stagedBytes   = 256 << 10 // of those, once unpacked
+	streamedBytes = 2 << 20   // that one will, which keeps a call well under a millisecond
+)
+
+func (p *projection) run() {
+	tokens, bytes := p.d.batch.Rows(p.x.Shape), p.d.cached
+	if tokens == 0 {
+		return
+	}
+	if c := p.operands[0].cover; c.padded <= c.whole.size {
+		bytes = p.d.streamed
+	}
+	const unitsForEach, leastPart = 32, 64
+	p.parts = max(1, min(ceilDiv(unitsForEach*p.d.threads, p.units), tokens/leastPart))
+	p.d.team.run(p.d.threads, p.parts*p.units, bytes/(unitRows*p.products[0].rowBytes), p.task)
+}
+
+func (p *projection) multiply(w *worker, from, to int) {
+	for from < to {
+		part, unit := from/p.units, from%p.units
+		m := p.productOf(unit)
+		n := min(to-from, m.last-unit)
+		m.multiply(w, (unit-m.first)*unitRows, n*unitRows, part, p.parts)
+		from += n
+	}
+}
+
+func (p *projection) productOf(unit int) *product {
+	m := &p.products[0]
+	for i := 1; unit >= m.last; i++ {
+		m = &p.products[i]
+	}
+	return m
+}
+
+func (m *product) multiply(w *worker, row, rows, part, parts int) {
+	if !m.x.cover.whole.unpacked() {
+		m.tiles(w, row, rows, part, parts)
+		return
+	}
+	for end := row + rows; row < end; row += m.stageRows {
+		n := min(m.stageRows, end-row)
+		w.call(m.unpack, kernelsgen.Unpack[ptr]{Packed: at(m.weights, row*m.rowBytes), W: at(w.stage, 0), Rows: n, Blocks: m.x.blocks}.Call())
+		m.tiles(w, row, n, part, parts)
+	}
+}
+
+func (m *product) tiles(w *worker, row, rows, part, parts int) {
+	x, c := m.x, &m.x.cover
+	tiles := ceilDiv(x.tokens, c.whole.size)
+	for i := tiles * part / parts; i < tiles*(part+1)/parts; i++ {
+		t, first := c.tileOf(i * c.whole.size)
+		args := kernelsgen.MatMul[ptr]{W: at(m.weights, row*m.rowBytes), X: at(x.panels, first*x.blocks*x.record), Rows: rows, Tokens: t.size, Blocks: x.blocks}
+		if t.unpacked() {
+			args.W = at(w.stage, 0)
+		}
+		if m.pairs == nil {
+			args.Out, args.Stride = at(m.out.data, first*m.out.stride+row), m.out.stride
+			w.call(t.Variant, args.Call())
+			continue
+		}
+		args.Out, args.Stride = at(w.products, 0), rows
+		w.call(t.Variant, args.Call())
+		m.scatter(w.products, m.pairs[first:min(first+t.size, x.tokens)], row, rows)
+	}
+}
+
+// stageRows is how many unpacked rows fit the cache, in whole tiles.
+func stageRows(m *graph.Matrix) int {
+	const tileRows = 32
+	return max(stagedBytes/(tileRows*stagedRowBytes(m)), 1) * tileRows
+}
+
+func stagedRowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.Unpacked().PackedBytes() }
+
+// allocateStages gives each worker room for the rows that it unpacks.
+func (d *cpu) allocateStages(matrices []*graph.Matrix) {
+	size := 0
+	for _, m := range matrices {
+		size = max(size, stageRows(m)*stagedRowBytes(m))
+	}
+	all := allocate[byte](d, mmap.Alloc, size*len(d.team.workers))
+	for i := 0; i < len(d.team.workers) && all != nil; i++ {
+		d.team.workers[i].stage = all[i*size:][:size]
+	}
+}
+
+func (p *projection) work() (name string, bytes, macs int64) {
+	tokens := int64(p.d.batch.Rows(p.x.Shape))
+	for _, m := range p.products {
+		bytes += int64(len(m.weights)) * min(tokens, 1)
+		macs += int64(m.Rows) * int64(m.Columns) * tokens
+	}
+	return p.name, bytes, macs
+}

@@ -1,0 +1,76 @@
+package gpu
+
+import (
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// grouping is where the device sorts a batch's pairs of token and slot by expert; see kernels.Group. The host never
+// learns the choices, so a pass's steps still depend on its shape alone.
+type grouping struct{ tallies, places, order, sorted hal.Range }
+
+// bunches is the most that so many pairs can fill.
+func bunches(pairs, experts int) int {
+	return (pairs + min(experts, pairs)*(kernels.Bunch-1)) / kernels.Bunch
+}
+
+// groups reports whether experts have enough pairs to be worth sorting them.
+func groups(pairs, experts int) bool { return pairs > 2*experts }
+
+func (d *gpu) planGrouping(alloc allocator) {
+	experts, pairs, rows := 0, 0, 0
+	for _, op := range d.graph.Ops {
+		if op.Kind == graph.ProjectChosen {
+			experts, pairs = max(experts, op.Matrices[0].Experts), max(pairs, d.Tokens*d.graph.Shapes[op.In[1]].Width)
+			rows = max(rows, op.Matrices[0].Rows)
+		}
+	}
+	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
+		d.grouping = grouping{
+			alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice),
+			alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice),
+		}
+		d.zeroed = append(d.zeroed, d.order)
+	}
+}
+
+func (s *script) projectChosen(op graph.Op, tokens int) {
+	choices, slots := s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
+	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
+	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
+	used, pitch, count := slots.Width, slots.Stride(), bunches(pairs, experts)
+	if grouped && s.sortedBy != op.In[1] {
+		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Tallies: s.tallies, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
+		s.call(kernels.Group, kernelsgen.Group[hal.Range]{
+			Choices: choices, Tallies: s.tallies, Places: s.places, Order: s.order,
+			Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Bunches: count,
+		})
+		s.sortedBy = op.In[1]
+	}
+	for i, m := range op.Matrices {
+		s.fillPanel(op, i, inputs)
+		out := s.tensors[op.Out[i]]
+		for _, p := range s.weights[m] {
+			var args arguments = kernelsgen.MatMulChosen[hal.Range]{
+				Choices: choices, W: p.Range, X: s.panel, Out: out.From(4 * p.first),
+				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
+			}
+			if grouped {
+				args = kernelsgen.MatMulGrouped[hal.Range]{
+					Choices: choices, Order: s.order, W: p.Range, X: s.panel, Out: s.sorted.From(4 * p.first), Bunches: count,
+					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
+				}
+			}
+			step := s.add(catalogue.Experts(m.Format, grouped), args)
+			step.Bytes, step.MACs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
+		}
+		if grouped {
+			s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{
+				X: s.sorted, Ids: s.places, Out: out, Rows: pairs, Chunks: m.Rows / kernels.Chunk, XRows: count * kernels.Bunch,
+			})
+		}
+	}
+}

@@ -1,0 +1,168 @@
+// Package gpu runs a graph on any GPU. It plans memory, turns a batch into steps, and checks the kernels before it
+// trusts them. Package hal and a driver do the rest.
+//
+// Weights and the KV cache stay on the device. The steps of a batch depend only on its shape, so they are recorded
+// once and replayed: for a decode step the host writes a few numbers, submits, and reads a token or its logits.
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"unsafe"
+
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/tune/sidecar"
+)
+
+// MaxTokens bounds a pass, which keeps its grids within what every device allows.
+const MaxTokens = 512
+
+// gpu is a [graph.Device].
+type gpu struct {
+	graph.Placement
+	*library
+	graph *graph.Graph
+	err   error // the first failure; nothing is run after it
+
+	memory
+	spans  []*spanning
+	passes map[string]*hal.Pass // by the shape of their batch
+
+	batch *graph.Batch // the present or last pass's
+	key   []byte       // its shape
+	costs *track.Costs // while profiling
+}
+
+func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {
+	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*hal.Pass{}}
+	d.planAttention()
+	return d
+}
+
+// Open puts the graph on the driver's device. Closing the result leaves the driver open.
+func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+	d := newGPU(driver, g, p)
+	err := d.allocate()
+	if err == nil {
+		err = d.checkChosen(ctx)
+	}
+	if err == nil {
+		err = d.checkOverrides(ctx)
+	}
+	if err == nil {
+		err = d.upload(ctx)
+	}
+	if err != nil {
+		_ = d.Close() // which cannot fail
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *gpu) Box() sidecar.Box { return d.driver.Info().Box }
+
+func (d *gpu) Forward(b *graph.Batch) error {
+	if d.err == nil {
+		d.batch = b
+		d.fail(d.forward())
+	}
+	return cmp.Or(d.Images.Check(), d.err) // damaged weights may be why the GPU failed
+}
+
+func (d *gpu) fail(err error) {
+	if err != nil {
+		d.err = fmt.Errorf("%s: %w", d.Box().Model, err)
+	}
+}
+
+func (d *gpu) forward() error {
+	d.cutSpans()
+	d.writeInputs()
+	p, ok := d.passes[string(d.key)]
+	if !ok {
+		const most = 16 // shapes that are kept
+		if len(d.passes) == most {
+			d.forgetPasses()
+		}
+		steps, err := d.steps()
+		if err != nil {
+			return err
+		}
+		if p, err = hal.Record(d.driver, steps, d.costs != nil); err != nil {
+			return err
+		}
+		d.passes[string(d.key)] = p
+	}
+	if err := p.Run(); err != nil || d.costs == nil {
+		return err
+	}
+	return p.Account(d.costs)
+}
+
+func (d *gpu) forgetPasses() {
+	for _, p := range d.passes {
+		p.Close()
+	}
+	clear(d.passes)
+}
+
+// view is the host's view of a range as values. Every supported host is little-endian, as the devices are.
+func view[T float32 | int32](r hal.Range) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&r.Bytes()[0])), r.Size/4)
+}
+
+func (d *gpu) writeInputs() {
+	b := d.batch
+	copy(view[int32](d.positions), b.Positions)
+	copy(view[int32](d.slots), b.Slots)
+	copy(view[int32](d.selected), b.Selected)
+	copy(view[int32](d.ringSlots), b.RingSlots)
+	table := 0
+	for i, r := range b.Runs {
+		copy(view[int32](d.ringTables)[table:], r.Ring)
+		table += copy(view[int32](d.tables)[table:], r.Pages)
+		*(*[kernels.SpanWords]int32)(view[int32](d.runs)[i*kernels.SpanWords:]) = [...]int32{int32(r.From), int32(r.To - r.From), r.Seat}
+		for token := r.From; token < r.To; token++ {
+			view[int32](d.ends)[token] = b.Positions[r.To-1]
+		}
+	}
+	for _, l := range d.lookUps {
+		l.write(b)
+	}
+	if d.handover.Buffer != nil {
+		rows := view[float32](d.handover)
+		for token := range b.Tokens {
+			rows = rows[copy(rows, b.Input(token)):]
+		}
+	}
+}
+
+func (d *gpu) Logits(i int) []float32 {
+	shape := d.graph.Shapes[d.graph.Logits]
+	return view[float32](d.results)[i*shape.Stride():][:shape.Width]
+}
+
+func (d *gpu) Best(i int) int32 {
+	best := int32(binary.LittleEndian.Uint32(d.best.Bytes()[4*i:]))
+	return min(best, int32(d.graph.Shapes[d.graph.Logits].Width-1))
+}
+
+func (d *gpu) Close() error {
+	d.forgetPasses()
+	for _, b := range d.buffers {
+		b.Close()
+	}
+	if d.unmap != nil {
+		d.unmap()
+	}
+	d.buffers, d.unmap = nil, nil
+	return nil
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+func roundUp(n, d int) int { return ceilDiv(n, d) * d }

@@ -1,0 +1,134 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/crown/crown/codegen/abi"
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/model"
+)
+
+// A library emits a device's kernels when they are first wanted, and knows which hold the slots.
+type library struct {
+	driver  hal.Driver
+	entries []catalogue.Entry
+	kernels map[string]*hal.Kernel
+	checked map[*hal.Kernel]error
+	crowns  map[track.Slot]catalogue.Entry
+}
+
+func newLibrary(driver hal.Driver, g *graph.Graph) *library {
+	entries := driver.Info().Target.Entries(formatsOf(g)...)
+	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}, map[track.Slot]catalogue.Entry{}}
+}
+
+func formatsOf(g *graph.Graph) (formats []quant.Format) {
+	for _, m := range g.Matrices() {
+		if !slices.ContainsFunc(formats, func(f quant.Format) bool { return f.Name == m.Format.Name }) {
+			formats = append(formats, m.Format)
+		}
+	}
+	return formats
+}
+
+// Variants returns what a model may run on a device: its kernels, and every entrant for its slots.
+func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
+	m, err := model.Load(file, 0)
+	if err != nil {
+		return nil, err
+	}
+	d := &gpu{graph: m.Graph}
+	d.planAttention()
+	return d.usable(t.Entries(formatsOf(m.Graph)...)), nil
+}
+
+// usable returns the entries that some batch, crown or pin may run.
+func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
+	used := map[*kernels.Kernel]bool{kernels.Argmax: true, kernels.Gather: true, kernels.Merge: true}
+	raced := map[*kernels.Kernel]abi.Classes{} // see [gpu.slotsUsed]
+	for _, op := range d.graph.Ops {
+		used[op.Kernel] = true
+		if c := op.Cache; c != nil {
+			used[kernels.StoreKeys(c.Keys)], used[kernels.StoreValues(c.Values)] = true, true
+		}
+		for _, m := range op.Matrices {
+			switch k := kernels.MatMul(m.Format); op.Kind {
+			case graph.ProjectChosen:
+				if !used[kernels.MatMulChosen(m.Format)] {
+					all = append(all, catalogue.Experts(m.Format, false), catalogue.Experts(m.Format, true))
+				}
+				used[kernels.MatMulChosen(m.Format)], used[kernels.Quantize(m.Format)] = true, true
+				used[kernels.Tally], used[kernels.Group] = true, true
+			case graph.Project:
+				used[k], used[kernels.Quantize(m.Format)] = true, true
+				raced[k] |= abi.One | abi.Few
+				if !d.graph.Shapes[op.In[0]].Selected {
+					raced[k] |= abi.Many
+				}
+			default:
+				used[kernels.Embed(m.Format)] = true
+			}
+		}
+	}
+	for _, e := range entries {
+		if used[e.Kernel] && e.Kernel.Signature != "MatMulChosen" && (e.Races == 0 || e.Default != 0 || e.Races&raced[e.Kernel] != 0) {
+			all = append(all, e)
+		}
+	}
+	for _, s := range d.spans {
+		all = append(all, s.variants[:]...)
+	}
+	return all
+}
+
+// emit gives an overridden variant its file's code. It keeps its hash, so that crowns still match.
+func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
+	if k := d.kernels[e.Name()]; k != nil {
+		return k, nil
+	}
+	k, err := hal.Emit(d.driver.Info().Target, e)
+	if err != nil {
+		return nil, err
+	}
+	if k.Program.Workspace() > 0 { // which no pass allocates
+		return nil, fmt.Errorf("variant %s needs more than the device's %d KiB of shared memory", k.Name, d.driver.Info().Target.Scratch>>10)
+	}
+	code, ok, err := d.Overrides.GPU(context.Background(), k.ISA, k.Name, k.Code) // its tools take milliseconds
+	if err != nil {
+		return nil, err
+	}
+	if t := d.Overrides.Taken(k.ISA, k.Name); ok && t.Edited {
+		k.Code, k.Generated, k.File = code, k.Code, t.Path
+	}
+	d.kernels[k.Name] = k
+	return k, nil
+}
+
+// find returns a kernel's only variant, or with a class its default for that.
+func (l *library) find(kernel, format string, class abi.Classes) (catalogue.Entry, error) {
+	for _, e := range l.entries {
+		if e.Kernel.Name == kernel && e.Kernel.Format == format && e.Default&class == class {
+			return e, nil
+		}
+	}
+	return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", kernel, format)
+}
+
+func (l *library) slot(format string, class abi.Classes) track.Slot {
+	return track.Slot{Device: l.driver.Info().Box.Device, Kernel: "MatMul", Format: format, Class: class}
+}
+
+func (l *library) holder(s track.Slot) (catalogue.Entry, error) {
+	if e, ok := l.crowns[s]; ok {
+		return e, nil
+	}
+	return l.find(s.Kernel, s.Format, s.Class)
+}

@@ -1,0 +1,65 @@
+package gpu
+
+import (
+	"fmt"
+
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// A seatPart is an array with an element for each seat.
+type seatPart struct {
+	hal.Range
+	size   int
+	starts bool // from zeros
+}
+
+func (p seatPart) of(seat int32) hal.Range { return p.From(int(seat) * p.size).First(p.size) }
+
+func (d *gpu) planState(s *graph.State, limit int, alloc allocator) error {
+	size := 4 * s.Floats
+	if d.Seats*size > limit {
+		return fmt.Errorf("the states of %d sequences and checkpoints are more than the %d bytes that the device can bind: use fewer sequences", d.Seats, limit)
+	}
+	d.states[s] = alloc(d.Seats*size, hal.OnDevice)
+	d.seats = append(d.seats, seatPart{d.states[s], size, true})
+	return nil
+}
+
+func (d *gpu) CopySeat(from, to int32) {
+	var steps []hal.Step
+	for _, p := range d.seats {
+		if from != graph.NoSeat {
+			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(from), p.of(to)}})
+		} else if p.starts {
+			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(to)}})
+		}
+	}
+	if d.err == nil && len(steps) > 0 {
+		d.fail(hal.RunOnce(d.driver, steps, nil))
+	}
+}
+
+func (s *script) recur(op graph.Op) {
+	shape := func(i int) graph.Shape { return s.graph.Shapes[op.In[i]] }
+	in := func(i int) hal.Range { return s.tensors[op.In[i]] }
+	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], len(s.batch.Runs), len(s.batch.Tokens)
+	if op.Kind == graph.Convolve {
+		width := shape(0).Width
+		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
+			Runs: s.runs, X: in(0), Taps: s.vectors[&op.Vector[0]], State: state, Out: out,
+			RunCount: runs, Tokens: tokens, Seats: s.Seats, Chunks: width / kernels.Chunk, Stride: width, Width: width,
+		})
+		return
+	}
+	keys, values := shape(0).Width, shape(2).Width
+	for first := 0; first < values; first += keys {
+		s.call(kernels.Delta, kernelsgen.Delta[hal.Range]{
+			Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
+			RunCount: runs, Tokens: tokens, Seats: s.Seats, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
+			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), SeatSize: op.State.Floats,
+		})
+	}
+}

@@ -1,0 +1,172 @@
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/crown/crown/codegen/abi"
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/compiler/contract"
+	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// A script collects the steps of the present batch, and its first error.
+type script struct {
+	*gpu
+	steps   []hal.Step
+	failure error
+
+	sortedBy graph.Tensor // the choices that the grouping holds
+}
+
+func (d *gpu) steps() ([]hal.Step, error) {
+	s := &script{gpu: d, sortedBy: -1}
+	for _, op := range d.graph.Ops {
+		s.op(op)
+	}
+	if shape, logits := d.graph.Shapes[d.graph.Logits], d.tensors[d.graph.Logits]; len(d.batch.Selected) > 0 {
+		n := len(d.batch.Selected)
+		s.call(kernels.Argmax, kernelsgen.Argmax[hal.Range]{X: logits, Out: d.best, Rows: n, Width: shape.Width, Stride: shape.Stride()})
+		if !d.batch.Greedy {
+			s.copy(logits, d.results, 4*n*shape.Stride())
+		}
+	}
+	return s.steps, s.failure
+}
+
+// arguments is one of the typed calls.
+type arguments interface{ Call() abi.Call[hal.Range] }
+
+// add appends a call of a variant, whose buffers must be as large as its kernel declares them.
+func (s *script) add(e catalogue.Entry, args arguments) *hal.Step {
+	var step hal.Step
+	if s.failure == nil {
+		step, s.failure = s.bind(e, args.Call())
+	}
+	s.steps = append(s.steps, step)
+	return &s.steps[len(s.steps)-1]
+}
+
+func (s *script) bind(e catalogue.Entry, call abi.Call[hal.Range]) (step hal.Step, err error) {
+	if call.Signature != e.Kernel.Signature {
+		return step, fmt.Errorf("kernel %v does not take the arguments of %s", e.Kernel, call.Signature)
+	}
+	if step.Kernel, err = s.emit(e); err != nil {
+		return step, err
+	}
+	program, sizes := step.Kernel.Program, []int(nil)
+	for _, buf := range contract.Buffers(program) {
+		step.Ranges, sizes = append(step.Ranges, call.Buffers[buf.Slot]), append(sizes, call.Buffers[buf.Slot].Size)
+	}
+	for i := range program.Params {
+		step.Params = append(step.Params, uint32(call.Params[i]))
+	}
+	step.Grid, err = program.Workgroups(step.Params)
+	return step, cmp.Or(err, program.CheckBounds(sizes, step.Params))
+}
+
+// call is add for a kernel that has one variant.
+func (s *script) call(k *kernels.Kernel, args arguments) {
+	e, err := s.find(k.Name, k.Format, 0)
+	s.failure = cmp.Or(s.failure, err)
+	s.add(e, args)
+}
+
+func (s *script) copy(from, to hal.Range, size int) {
+	s.steps = append(s.steps, hal.Step{Ranges: []hal.Range{from.First(size), to.First(size)}})
+}
+
+func (s *script) op(op graph.Op) {
+	shape := s.graph.Shapes[op.Subject()]
+	tokens, out := s.batch.Rows(shape), s.tensors[op.Subject()]
+	if tokens == 0 {
+		return
+	}
+	switch op.Kind {
+	case graph.Input:
+		s.copy(s.handover, out, 4*tokens*shape.Width)
+	case graph.Embed, graph.EmbedPosition:
+		s.lookUp(op, out, tokens)
+	case graph.Project:
+		s.project(op, tokens)
+	case graph.ProjectChosen:
+		s.projectChosen(op, tokens)
+	case graph.Store:
+		s.store(op.Cache, s.tensors[op.In[0]], s.tensors[op.In[1]], tokens)
+	case graph.Attend:
+		s.attend(op, s.tensors[op.In[0]], out)
+	case graph.Convolve, graph.Delta:
+		s.recur(op)
+	case graph.Select:
+		s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{
+			X: s.tensors[op.In[0]], Ids: s.selected, Out: out, Rows: tokens, Chunks: shape.Width / kernels.Chunk, XRows: len(s.batch.Tokens),
+		})
+	case graph.Rowwise:
+		s.call(op.Kernel, s.operands(op, op.Call(tokens)))
+	}
+}
+
+// bound is a call whose arguments are in order already.
+type bound abi.Call[hal.Range]
+
+func (b bound) Call() abi.Call[hal.Range] { return abi.Call[hal.Range](b) }
+
+// operands finds the ranges that a call's operands stand for.
+func (s *script) operands(op graph.Op, call abi.Call[graph.Operand]) bound {
+	b := bound{Signature: call.Signature, Params: call.Params}
+	for i, operand := range call.Buffers {
+		switch t, ok := op.Tensor(operand); {
+		case ok:
+			b.Buffers[i] = s.tensors[t]
+		case operand == graph.Vector:
+			b.Buffers[i] = s.vectors[&op.Vector[0]]
+		case operand == graph.Positions:
+			b.Buffers[i] = s.positions
+		}
+	}
+	return b
+}
+
+// fillPanel quantizes so many rows of a projection's input for its matrix i, unless the one before takes the same form.
+func (s *script) fillPanel(op graph.Op, i, rows int) {
+	m := op.Matrices[i]
+	if k := kernels.Quantize(m.Format); i == 0 || k != kernels.Quantize(op.Matrices[i-1].Format) {
+		s.call(k, kernelsgen.Quantize[hal.Range]{X: s.tensors[op.In[0]], Panel: s.panel, Tokens: rows, Blocks: m.Blocks(), Stride: m.Columns, PanelTokens: rows})
+	}
+}
+
+func (s *script) project(op graph.Op, tokens int) {
+	for i, m := range op.Matrices {
+		s.fillPanel(op, i, tokens)
+		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
+		s.failure = cmp.Or(s.failure, err)
+		for _, p := range s.weights[m] {
+			step := s.add(e, kernelsgen.MatMul[hal.Range]{
+				W: p.Range, X: s.panel, Out: s.tensors[op.Out[i]].From(4 * p.first),
+				Rows: p.rows, Tokens: tokens, Blocks: m.Blocks(), Stride: s.graph.Shapes[op.Out[i]].Stride(),
+			})
+			step.Bytes, step.MACs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
+		}
+	}
+}
+
+func (s *script) store(c *graph.Cache, k, v hal.Range, tokens int) {
+	slots := s.slots
+	if s.InRing(c) {
+		slots = s.ringSlots
+	}
+	for _, p := range s.caches[c] {
+		s.call(kernels.StoreKeys(c.Keys), kernelsgen.StoreKeys[hal.Range]{
+			X: k, Values: v, Slots: slots, Pool: p.keys, Tokens: tokens, Heads: p.heads, FirstHead: p.first,
+			Chunks: c.Dim / kernels.Chunk, PoolPages: s.PoolPages(c), Stride: c.Heads * c.Dim, ValueLimit: c.Values.Limit(),
+		})
+		s.call(kernels.StoreValues(c.Values), kernelsgen.StoreValues[hal.Range]{
+			X: v, Slots: slots, Pool: p.values, Tokens: tokens, Heads: p.heads, FirstHead: p.first,
+			Chunks: c.Dim / kernels.Chunk, PoolPages: s.PoolPages(c), Stride: c.Heads * c.Dim,
+		})
+	}
+}

@@ -1,0 +1,60 @@
+package quantize
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/crown/crown/internal/compiler/half"
+	"github.com/crown/crown/runtime/gguf"
+)
+
+func encodeF32(dst []byte, src []float32) {
+	for i, x := range src {
+		binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(x))
+	}
+}
+
+func encodeF16(dst []byte, src []float32) {
+	for i, x := range src {
+		binary.LittleEndian.PutUint16(dst[2*i:], half.FromFloat32(x))
+	}
+}
+
+// encodeBF16 rounds to nearest, ties to even.
+func encodeBF16(dst []byte, src []float32) {
+	for i, x := range src {
+		bits := math.Float32bits(x)
+		binary.LittleEndian.PutUint16(dst[2*i:], uint16((bits+0x7fff+bits>>16&1)>>16))
+	}
+}
+
+// FloatDecoder returns the function that fills dst from elements of type t, or nil unless t is F32, F16 or BF16.
+func FloatDecoder(t gguf.Type) func(dst []float32, src []byte) {
+	switch t {
+	case gguf.F32:
+		return decodeF32
+	case gguf.F16:
+		return decodeF16
+	case gguf.BF16:
+		return decodeBF16
+	}
+	return nil
+}
+
+func decodeF32(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
+	}
+}
+
+func decodeF16(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = half.ToFloat32(binary.LittleEndian.Uint16(src[2*i:]))
+	}
+}
+
+func decodeBF16(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
+	}
+}

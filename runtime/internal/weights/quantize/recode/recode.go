@@ -1,0 +1,110 @@
+// Package recode writes a whole model in another mix of tensor types.
+package recode
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/sys/mmap"
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/weights/convert"
+	"github.com/crown/crown/runtime/internal/weights/mix"
+)
+
+// A Job is a file to write.
+type Job struct {
+	Mix             mix.Mix
+	Out             string
+	AllowRequantize bool      // a tensor that is quantized already may change its type
+	Log             io.Writer // gets progress; not nil
+}
+
+// File recodes a GGUF model, which may be split. Whatever its header can show to be wrong is refused at once.
+func (j Job) File(ctx context.Context, path string) error {
+	f, err := gguf.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }() // it is only read
+	tensors := slices.Clone(f.Tensors)
+	j.Mix.Assign(f.Meta, tensors)
+	if err := j.check(f, tensors); err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	meta := maps.Clone(f.Meta)
+	maps.DeleteFunc(meta, func(key string, _ any) bool { return strings.HasPrefix(key, "split.") }) // a merged file has them
+	meta["general.file_type"], meta["general.quantization_version"] = j.Mix.FileType(), uint32(2)
+
+	workers := newRing(f.Release)
+	return j.write(func(w io.Writer) error {
+		return gguf.Write(w, meta, tensors, func(i int, w io.Writer) error {
+			from, to := f.Tensors[i], tensors[i].Type
+			if from.Type != to {
+				fmt.Fprintf(j.Log, "[%d/%d] %q %v to %v\n", i+1, len(tensors), from.Name, from.Type, to)
+			}
+			return mmap.Reading(f.Paths(), func() error { return workers.stream(ctx, w, from, to) })
+		})
+	})
+}
+
+// check looks at each tensor whose type is to change.
+func (j Job) check(f *gguf.File, wanted []gguf.Tensor) error {
+	if _, ok := f.Meta.Text("general.architecture"); !ok || len(wanted) == 0 {
+		return fmt.Errorf("the file holds no model to quantize: it has %d tensors, and needs general.architecture too", len(wanted))
+	}
+	requantized := 0
+	for i, t := range f.Tensors {
+		if t.Type == wanted[i].Type {
+			continue
+		}
+		if decoderOf(t.Type) == nil {
+			return fmt.Errorf("tensor %q has the type %v, which cannot be read: start from an F16 or BF16 file", t.Name, t.Type)
+		}
+		if weights, _ := t.Type.Block(); weights == 1 {
+			continue
+		}
+		if requantized++; !j.AllowRequantize {
+			return fmt.Errorf("tensor %q is %v already, and quantizing again loses quality: "+
+				"start from an F16 or BF16 file, or accept the loss with --allow-requantize", t.Name, t.Type)
+		}
+	}
+	if requantized > 0 {
+		fmt.Fprintf(j.Log, "%d tensors are quantized already, so the result will have less quality than one from F16 or BF16\n", requantized)
+	}
+	return nil
+}
+
+// Folder converts safetensors, with no file between.
+func (j Job) Folder(ctx context.Context, dir string) error {
+	fmt.Fprintf(j.Log, "converting %s to %v\n", dir, j.Mix)
+	return j.write(func(w io.Writer) error { return convert.Folder(ctx, dir, j.Mix, io.MultiWriter(w, &meter{log: j.Log})) })
+}
+
+func (j Job) write(fill func(io.Writer) error) error {
+	size := &meter{log: io.Discard}
+	if err := atomicfile.Write(j.Out, func(w io.Writer) error { return fill(io.MultiWriter(w, size)) }); err != nil {
+		return err
+	}
+	fmt.Fprintf(j.Log, "wrote %s: %v, %.1f MiB\n", j.Out, j.Mix, float64(size.bytes)/(1<<20))
+	return nil
+}
+
+// A meter counts bytes, and says so now and then.
+type meter struct {
+	log   io.Writer
+	bytes int64
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	const step = 64 << 20
+	before := m.bytes
+	if m.bytes += int64(len(p)); m.bytes/step > before/step {
+		fmt.Fprintf(m.log, "%d MiB written\n", m.bytes>>20)
+	}
+	return len(p), nil
+}
