@@ -174,6 +174,11 @@ func (k *Kernel) Steering() map[*Node]bool {
 	return set
 }
 
+// Arguments returns the buffers that the caller passes, in order.
+func (k *Kernel) Arguments() []*Buffer {
+	return slices.DeleteFunc(slices.Clone(k.Buffers), func(b *Buffer) bool { return b.Access == Scratch })
+}
+
 // ScratchSize is the number of bytes in all of the kernel's scratch buffers.
 func (k *Kernel) ScratchSize() int {
 	size := 0

@@ -181,7 +181,7 @@ func interpret(k *ir.Kernel, call contract.Call) (verify.Trial, error) {
 		read[n.Buffer] = read[n.Buffer] || n.Op.Loads()
 	}
 	t := verify.Trial{Kernel: k, Params: call.Params, Before: slices.Clone(call.Buffers), After: slices.Clone(call.Buffers)}
-	for i, b := range contract.Buffers(k) {
+	for i, b := range k.Arguments() {
 		if b.Access == ir.Output {
 			if !read[b] {
 				t.Before[i] = irtest.Poison(len(t.Before[i]))
@@ -211,7 +211,7 @@ func vet(v abi.Variant, shape *contract.Shape, trial verify.Trial) (err error) {
 func windows(trial verify.Trial, entrants []abi.Variant) race.Window {
 	block, call := new(abi.Args), contract.Call{Buffers: slices.Clone(trial.Before), Params: trial.Params}
 	return func(entrant int) (time.Duration, error) {
-		for i, b := range contract.Buffers(trial.Kernel) {
+		for i, b := range trial.Kernel.Arguments() {
 			if b.Access == ir.Output { // so that a kernel that updates it starts each window from the same values
 				call.Buffers[i] = append(trial.After[i][:0], trial.Before[i]...)
 			}

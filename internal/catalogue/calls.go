@@ -5,7 +5,6 @@ import (
 	"go/format"
 	"strings"
 
-	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
@@ -58,7 +57,7 @@ func Calls(pkg string) ([]byte, error) {
 func typedCall(name string, k *ir.Kernel) string {
 	var fields string
 	var buffers, params []string
-	for _, buf := range contract.Buffers(k) {
+	for _, buf := range k.Arguments() {
 		fields += fmt.Sprintf("%s B // %v\n", exported(buf.Name), buf.Access)
 		buffers = append(buffers, "a."+exported(buf.Name))
 	}

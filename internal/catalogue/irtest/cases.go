@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -64,7 +63,7 @@ func (d *draw) complete() {
 	for n := range ir.Walk(d.ir.Body) {
 		read[n.Buffer] = read[n.Buffer] || n.Op.Loads()
 	}
-	for _, buf := range contract.Buffers(d.ir) {
+	for _, buf := range d.ir.Arguments() {
 		switch layout := buf.Layout; {
 		case d.args[buf.Name] != nil:
 		case !read[buf]:
@@ -115,7 +114,7 @@ func (d *draw) size(name string, most int) int {
 // params draws those that are missing: first the sizes, and then the strides, which often leave a gap.
 func (d *draw) params() []uint32 {
 	strides := map[string][]ir.Layout{} // what one step of each must cover
-	for _, buf := range contract.Buffers(d.ir) {
+	for _, buf := range d.ir.Arguments() {
 		for i, axis := range buf.Layout.Axes {
 			if axis.Stride.Op == ir.OpParam && i+1 < len(buf.Layout.Axes) && !d.isExtent(axis.Stride) {
 				name := d.ir.Params[axis.Stride.Imm].Name
@@ -140,7 +139,7 @@ func (d *draw) params() []uint32 {
 
 // isExtent reports whether a parameter is the extent of some axis, and so the stride of the one outside it.
 func (d *draw) isExtent(param *ir.Node) bool {
-	return slices.ContainsFunc(contract.Buffers(d.ir), func(buf *ir.Buffer) bool {
+	return slices.ContainsFunc(d.ir.Arguments(), func(buf *ir.Buffer) bool {
 		return slices.ContainsFunc(buf.Layout.Axes, func(axis ir.Axis) bool { return axis.Extent == param })
 	})
 }

@@ -18,14 +18,9 @@ type Call struct {
 	Params  []uint32
 }
 
-// Buffers returns those of a kernel that its caller passes, in order.
-func Buffers(k *ir.Kernel) []*ir.Buffer {
-	return slices.DeleteFunc(slices.Clone(k.Buffers), func(b *ir.Buffer) bool { return b.Access == ir.Scratch })
-}
-
 // Fits checks that a kernel's arguments fit an [abi.Args].
 func Fits(k *ir.Kernel) error {
-	if len(Buffers(k)) > abi.MaxBuffers {
+	if len(k.Arguments()) > abi.MaxBuffers {
 		return fmt.Errorf("kernel %s has more than %d buffers", k.Name, abi.MaxBuffers)
 	}
 	if len(k.Params) > abi.MaxParams || k.ScratchSize() > abi.ScratchBytes {
@@ -38,7 +33,7 @@ func Fits(k *ir.Kernel) error {
 // Bind reads Go values as a slice for each of the kernel's buffers, then a number for each of its parameters.
 // The call shares the slices' memory.
 func Bind(k *ir.Kernel, args []any) (Call, error) {
-	buffers := Buffers(k)
+	buffers := k.Arguments()
 	if want := len(buffers) + len(k.Params); len(args) != want {
 		var names []string
 		for _, b := range buffers {

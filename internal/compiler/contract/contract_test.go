@@ -34,12 +34,12 @@ func TestAShapeNeedsJustWhatTheInterpreterTouches(t *testing.T) {
 				t.Fatal(err)
 			}
 			var enough [][]byte
-			for _, b := range Buffers(k) {
+			for _, b := range k.Arguments() {
 				enough = append(enough, make([]byte, s.reach[b]))
 			}
 			wantError(t, s.Within(enough), "")
 			wantError(t, k.Run(enough, params), "")
-			for i, b := range Buffers(k) {
+			for i, b := range k.Arguments() {
 				short := slices.Clone(enough)
 				short[i] = short[i][1:]
 				wantError(t, s.Within(short), "buffer "+b.Name+" has")

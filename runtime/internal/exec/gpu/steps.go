@@ -6,7 +6,6 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
@@ -59,7 +58,7 @@ func (s *script) bind(e catalogue.Entry, call abi.Call[hal.Range]) (step hal.Ste
 		return step, err
 	}
 	program, sizes := step.Kernel.Program, []int(nil)
-	for _, buf := range contract.Buffers(program) {
+	for _, buf := range program.Arguments() {
 		step.Ranges, sizes = append(step.Ranges, call.Buffers[buf.Slot]), append(sizes, call.Buffers[buf.Slot].Size)
 	}
 	for i := range program.Params {
