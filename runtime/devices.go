@@ -69,7 +69,7 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 }
 
 // fit gives the GPU the last layers: as many as are wanted, or if that is negative as many as it has room for.
-func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement, wanted int) (d graph.Device, layers int, err error) {
+func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement, wanted int) (d graph.Executor, layers int, err error) {
 	info, least := driver.Info(), 1
 	if layers = g.Layers(); wanted > 0 {
 		layers = min(layers, wanted)

@@ -29,7 +29,7 @@ func (m *Model) openDisk(ctx context.Context, g *graph.Graph) (err error) {
 // diskKey hashes what keys, values and states depend on. The graph has the codecs and RoPE's settings.
 func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
 	sum, p := sha256.New(), m.placement
-	content := p.Images.Content(ctx)
+	content := p.Prepared.Content(ctx)
 	fmt.Fprintf(sum, "%s\n%x\n%s\n%s", content, g.Hash(), m.where, m.device.Arithmetic())
 	if content == "" { // as of a random model, or with no home in which to remember it
 		for _, matrix := range g.Matrices() {

@@ -76,10 +76,10 @@ func (m *Model) embedSome(ctx context.Context, l graph.Layout, texts [][]int32) 
 	var inputs []Input
 	var sums [][]float64
 	tokens, pages := 0, 0
-	pool := kv.NewPool(l, m.copySeat)
+	pool := kv.NewPool(l, m.copyState)
 	for i, text := range texts {
 		tokens, pages = tokens+len(text), pages+graph.PagesFor(len(text))
-		if i > 0 && (tokens > m.microBatch || pages > l.Pages || i == l.Seats) {
+		if i > 0 && (tokens > m.microBatch || pages > l.Pages || i == l.States) {
 			break
 		}
 		s := &Sequence{model: m, cache: pool.NewSequence(len(text))}

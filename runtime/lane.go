@@ -24,9 +24,9 @@ func embeddingLanes(p graph.Placement) []lane {
 	if long.Pages == 0 {
 		return []lane{short}
 	}
-	long.Seats = min(p.Seats, 1)
-	short.Seats -= long.Seats
-	long.FirstPage, long.FirstSeat = short.Pages, short.Seats
+	long.States = min(p.States, 1)
+	short.States -= long.States
+	long.FirstPage, long.FirstState = short.Pages, short.States
 	return []lane{short, long}
 }
 

@@ -54,14 +54,14 @@ func (m *Model) forEngine(l graph.Layout) engine.Model {
 		}
 		return err
 	}
-	copySeat := func(from, to int32) {
+	copyState := func(from, to int32) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.copySeat(from, to)
+		m.copyState(from, to)
 	}
 	return engine.Model{
 		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: m.template, Vocab: m.vocab, Context: m.Context(),
-		Layout: l, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat,
+		Layout: l, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopyState: copyState,
 		Drafter: m.drafter(), MaxDraft: m.options.DraftMax, Traffic: m.traffic(), Disk: m.disk,
 	}
 }

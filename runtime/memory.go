@@ -36,7 +36,7 @@ func (m *Model) fitCache(g *graph.Graph) {
 		p := whole
 		p.Context, p.Tokens = context, min(p.Tokens, o.Sequences*context)
 		p.Selected, p.Layout = min(p.Selected, p.Tokens), o.layout(g, p, m.pooling)
-		p.Seats = min(p.Seats, 2*o.texts())
+		p.States = min(p.States, 2*o.texts())
 		return p
 	}
 	if room < 0 || fits(whole) {

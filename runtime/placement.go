@@ -12,7 +12,7 @@ import (
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/model"
-	"github.com/crown/crown/runtime/internal/weights/image"
+	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
 // maxSelected bounds the rows of logits in one pass, each of which can take half a megabyte.
@@ -66,11 +66,11 @@ func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Poolin
 	return l
 }
 
-// images returns the store of a file's prepared images, or nil if there is no home for one.
-func images(paths []string, log io.Writer) (*image.Store, error) {
+// preparedStore returns the store of a file's prepared weights, or nil if there is no home for one.
+func preparedStore(paths []string, log io.Writer) (*prepared.Store, error) {
 	budget, err := settings.ImageCache.Value()
 	if home, homeErr := settings.Home.Value(); err == nil && homeErr == nil {
-		return image.New(image.Store{Dir: filepath.Join(home, "images"), Budget: int64(budget) << 20, Source: paths, Log: log}), nil
+		return prepared.New(prepared.Store{Dir: filepath.Join(home, "images"), Budget: int64(budget) << 20, Source: paths, Log: log}), nil
 	}
 	return nil, err
 }

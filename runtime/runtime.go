@@ -46,8 +46,8 @@ type Model struct {
 	closed    chan struct{} // ends the waits for those two
 
 	mu     sync.Mutex
-	device graph.Device // nil once closed
-	driver hal.Driver   // under it, if it is a GPU
+	device graph.Executor // nil once closed
+	driver hal.Driver     // under it, if it is a GPU
 	batch  graph.Batch
 	wanted []place // of the batch's selected tokens
 
@@ -112,7 +112,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		return nil, err
 	}
 	m.placement.Release = file.Release
-	if m.placement.Images, err = images(file.Paths(), options.Log); err != nil {
+	if m.placement.Prepared, err = preparedStore(file.Paths(), options.Log); err != nil {
 		return nil, err
 	}
 	if err = m.planStream(file, arch.Graph); err != nil {
@@ -140,10 +140,10 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	return m, nil
 }
 
-// copySeat is called with the lock held.
-func (m *Model) copySeat(from, to int32) {
+// copyState is called with the lock held.
+func (m *Model) copyState(from, to int32) {
 	if m.device != nil {
-		m.device.CopySeat(from, to)
+		m.device.CopyState(from, to)
 	}
 }
 

@@ -20,7 +20,7 @@ type share struct {
 func (m *Model) resume(s *share) *Sequence {
 	if s.sequence == nil {
 		m.disk.Flush() // of the pages that the share's engine has had
-		s.sequence, s.engine = kv.NewPool(s.layout, m.copySeat).NewSequence(m.Context()), nil
+		s.sequence, s.engine = kv.NewPool(s.layout, m.copyState).NewSequence(m.Context()), nil
 	}
 	return &Sequence{model: m, share: s, cache: s.sequence}
 }

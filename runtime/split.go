@@ -10,9 +10,9 @@ import (
 
 // split is a model whose first layers are on one device, and whose others and logits are on a second.
 type split struct {
-	graph.Device // the second
-	first        graph.Device
-	handOver     func(token int) []float32
+	graph.Executor // the second
+	first          graph.Executor
+	handOver       func(token int) []float32
 }
 
 func (s split) Forward(b *graph.Batch) error {
@@ -20,18 +20,18 @@ func (s split) Forward(b *graph.Batch) error {
 		return err
 	}
 	b.Input = s.handOver
-	return s.Device.Forward(b)
+	return s.Executor.Forward(b)
 }
 
-func (s split) CopySeat(from, to int32) {
-	s.first.CopySeat(from, to)
-	s.Device.CopySeat(from, to)
+func (s split) CopyState(from, to int32) {
+	s.first.CopyState(from, to)
+	s.Executor.CopyState(from, to)
 }
 
 func (s split) ElementBytes(a graph.Area) int {
-	return s.first.ElementBytes(a) + s.Device.ElementBytes(a)
+	return s.first.ElementBytes(a) + s.Executor.ElementBytes(a)
 }
-func (s split) Arithmetic() string { return s.first.Arithmetic() + s.Device.Arithmetic() }
+func (s split) Arithmetic() string { return s.first.Arithmetic() + s.Executor.Arithmetic() }
 
 func (s split) Transfer(t graph.Transfer) error {
 	rest, n := t, s.first.ElementBytes(t.Area)
@@ -39,20 +39,20 @@ func (s split) Transfer(t graph.Transfer) error {
 	for _, data := range t.Data {
 		rest.Data = append(rest.Data, data[n:])
 	}
-	return errors.Join(s.first.Transfer(t), s.Device.Transfer(rest))
+	return errors.Join(s.first.Transfer(t), s.Executor.Transfer(rest))
 }
 
-func (s split) Close() error { return errors.Join(s.first.Close(), s.Device.Close()) }
+func (s split) Close() error { return errors.Join(s.first.Close(), s.Executor.Close()) }
 
-func (s split) of(slot track.Slot) graph.Device {
+func (s split) of(slot track.Slot) graph.Executor {
 	if slot.Device == s.first.Box().Device {
 		return s.first
 	}
-	return s.Device
+	return s.Executor
 }
 
 func (s split) Contests() []track.Contest {
-	all := append(s.first.Contests(), s.Device.Contests()...)
+	all := append(s.first.Contests(), s.Executor.Contests()...)
 	slices.SortStableFunc(all, func(a, b track.Contest) int { return int(a.Class) - int(b.Class) })
 	return all
 }
@@ -64,7 +64,7 @@ func (s split) Repeat(slot track.Slot, n int) (track.Cost, error) {
 	return s.of(slot).Repeat(slot, n)
 }
 
-func (s split) Knobs() []track.Knob { return append(s.first.Knobs(), s.Device.Knobs()...) }
+func (s split) Knobs() []track.Knob { return append(s.first.Knobs(), s.Executor.Knobs()...) }
 
 func (s split) Shorten(layers int) { s.first.Shorten(layers) }
 
@@ -73,5 +73,5 @@ func (s split) Profile(on bool) track.Costs {
 	for i := range costs {
 		costs[i].Name += " (" + s.first.Box().Device + ")"
 	}
-	return append(costs, s.Device.Profile(on)...)
+	return append(costs, s.Executor.Profile(on)...)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
-// Each device makes the per-layer embeddings for itself, and has its own part of each seat.
-func TestASplitModelKeepsItsInputsAndItsSeats(t *testing.T) {
+// Each device makes the per-layer embeddings for itself, and has its own part of each state.
+func TestASplitModelKeepsItsInputsAndItsStates(t *testing.T) {
 	vktest.Setenv(t, vktest.Discrete)
 	t.Setenv("CROWN_HOME", t.TempDir())
 	gemma := synth.Tiny("gemma4")

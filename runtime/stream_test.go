@@ -97,7 +97,7 @@ func TestWhatStreamingRefuses(t *testing.T) {
 	}
 }
 
-// spoil cuts some experts off a file, so that a pass fails after it has written to pages and seats.
+// spoil cuts some experts off a file, so that a pass fails after it has written to pages and states.
 func spoil(t *testing.T, path string) (repair func()) {
 	data, err := os.ReadFile(path)
 	must(t, err)

@@ -78,7 +78,7 @@ func (e *Engine) tryToStart(j *job, most int) bool {
 		j.start(e)
 	}
 	skipped := 0
-	if e.Seats == 0 { // copying a checkpoint is too dear for a choice that may have to go on waiting
+	if e.States == 0 { // copying a checkpoint is too dear for a choice that may have to go on waiting
 		skipped = j.skip()
 	}
 	if j.unread() > most || !e.hasPages(j) {
@@ -105,10 +105,10 @@ func (e *Engine) hasSlot(j *job) bool {
 	return len(e.running) < e.Parallel
 }
 
-// mostRunning is how many choices the model has rows of logits for, and two seats each.
+// mostRunning is how many choices the model has rows of logits for, and two states each.
 func (m *Model) mostRunning() int {
-	if m.Seats > 0 {
-		return min(m.Rows, m.Seats/2)
+	if m.States > 0 {
+		return min(m.Rows, m.States/2)
 	}
 	return m.Rows
 }

@@ -36,8 +36,8 @@ type Model struct {
 
 	// Pass runs a batch, and then calls read while the results stand. Any error but a [graph.PassError] ends the engine.
 	Pass func(b *graph.Batch, read func(Results)) error
-	// CopySeat is the device's.
-	CopySeat func(from, to int32)
+	// CopyState is the device's.
+	CopyState func(from, to int32)
 	// Embed is set for a model that makes embeddings, which has no use for an engine.
 	Embed func(ctx context.Context, texts [][]int32) ([][]float32, error)
 	// Drafter makes a choice's, which guesses up to MaxDraft tokens ahead. It is nil for no guessing.
@@ -104,7 +104,7 @@ func New(m Model, o Options) *Engine {
 func build(m Model, o Options) *Engine {
 	o.Parallel = min(max(o.Parallel, 1), m.mostRunning())
 	e := &Engine{Model: m, Options: o, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
-	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopySeat)), make([]float32, m.Vocab)
+	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopyState)), make([]float32, m.Vocab)
 	e.cache.Persist(m.Disk)
 	for token := range int32(m.Tokenizer.Len()) {
 		if m.Tokenizer.IsEnd(token) {

@@ -147,7 +147,7 @@ func TestPrefixesAreCachedWithinASalt(t *testing.T) {
 	}
 }
 
-func TestAModelWithSeatsResumesFromCheckpoints(t *testing.T) {
+func TestAModelWithStatesResumesFromCheckpoints(t *testing.T) {
 	for _, arch := range []string{"gpt-oss", "qwen35"} {
 		_, m := borrowTiny(t, arch, runtime.Options{Context: 512, MicroBatch: 50, Parallel: 2})
 		e, random := start(t, m, engine.Options{}), rand.New(rand.NewPCG(1, 1))

@@ -25,7 +25,7 @@ func TestAFailedPassFailsOnlyItsRequests(t *testing.T) {
 			if passes.Add(1) != 2 {
 				return pass(b, read)
 			}
-			clear(b.Tokens) // so that its pages and its seat are wrong
+			clear(b.Tokens) // so that its pages and its state are wrong
 			return errors.Join(pass(b, func(engine.Results) {}), failure)
 		}
 		e := start(t, m, engine.Options{Parallel: 1, Queue: 1})

@@ -23,7 +23,7 @@ func (e *Engine) guess(j *job, room int) []int32 {
 		most = min(most, j.MaxTokens-j.generated-1)
 	}
 	// A checkpoint is made where a pass ends on a page's edge. And no guess may take a page that another choice needs.
-	if e.Seats > 0 || e.cache.Available() < 3*len(e.running) {
+	if e.States > 0 || e.cache.Available() < 3*len(e.running) {
 		most = min(most, -len(j.tokens)&(kernels.Page-1))
 	}
 	width := len(e.running) + e.guesses

@@ -17,11 +17,11 @@ type Batch struct {
 type Run struct {
 	From, To    int
 	Pages, Ring []int32 // for each page of the sequence's positions, these tokens included; see [Layout]
-	Seat        int32
+	State       int32
 }
 
-// NoSeat is the seat of a sequence that has none.
-const NoSeat = -1
+// NoState is the state of a sequence that has none.
+const NoState = -1
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
@@ -48,7 +48,7 @@ func (e NotFiniteError) Error() string {
 		"it again, or a key or value is too large for the KV cache, so use -ctk q8_0 -ctv q8_0, which hold the most", e.Position+1)
 }
 
-// PassError is the failure of one pass on a device that is still sound. What the pass was to write, to pages and to seats,
+// PassError is the failure of one pass on a device that is still sound. What the pass was to write, to pages and to states,
 // is undefined.
 type PassError struct{ Err error }
 

@@ -10,27 +10,27 @@ import (
 // Layout is how a device keeps the sequences' pasts.
 //
 // Most layers keep every position, in pages that sequences share out. What the others keep has a fixed size, and lies in
-// a sequence's seat: a recurrent layer's state, and for a windowed layer a ring of pages that is reused as the window moves.
-// A seat cannot be cut back to any earlier length, but it can be copied.
+// a sequence's state: a recurrent layer's state, and for a windowed layer a ring of pages that is reused as the window moves.
+// A state cannot be cut back to any earlier length, but it can be copied.
 type Layout struct {
-	Pages int
-	Seats int // 0 if no layer needs one
+	Pages  int
+	States int // 0 if no layer needs one
 
-	FirstPage, FirstSeat int // of a part of another layout
-	share, shares        int // which it is of how many, if it is a [Layout.Share]
+	FirstPage, FirstState int // of a part of another layout
+	share, shares         int // which it is of how many, if it is a [Layout.Share]
 
 	Recurrent bool
-	RingPages int // in a seat; 0 if a ring would hold the whole context anyway
+	RingPages int // in a state; 0 if a ring would hold the whole context anyway
 	Slack     int // how many of its last tokens a ring can forget, and still have the window before them
 }
 
 // PagesFor is how many pages hold that many positions.
 func PagesFor(positions int) int { return (positions + kernels.Page - 1) / kernels.Page }
 
-// checkpointBytes bounds the seats that are only there to save reading a text again.
+// checkpointBytes bounds the states that are only there to save reading a text again.
 const checkpointBytes = 2 << 30
 
-// Layout has pages for so many whole contexts, and seats for so many sequences, each with a checkpoint. A pass has at
+// Layout has pages for so many whole contexts, and states for so many sequences, each with a checkpoint. A pass has at
 // most so many tokens.
 func (g *Graph) Layout(contexts, sequences, context, tokens int) Layout {
 	l, window := Layout{Pages: contexts * PagesFor(context)}, 0
@@ -43,17 +43,17 @@ func (g *Graph) Layout(contexts, sequences, context, tokens int) Layout {
 		l.RingPages, l.Slack = ring, ring*kernels.Page-(window-1)
 	}
 	l.Recurrent = slices.ContainsFunc(g.Ops, func(op Op) bool { return op.State != nil })
-	if seatBytes := g.CacheBytes(Layout{Seats: 1, RingPages: l.RingPages}); seatBytes > 0 {
-		l.Seats = sequences + min(max(checkpointBytes/seatBytes, sequences), 2*sequences+4)
+	if stateBytes := g.CacheBytes(Layout{States: 1, RingPages: l.RingPages}); stateBytes > 0 {
+		l.States = sequences + min(max(checkpointBytes/stateBytes, sequences), 2*sequences+4)
 	}
 	return l
 }
 
-// CacheBytes is the size of all of a layout's pages and seats.
+// CacheBytes is the size of all of a layout's pages and states.
 func (g *Graph) CacheBytes(l Layout) (bytes int) {
 	for _, op := range g.Ops {
 		if op.State != nil {
-			bytes += l.Seats * 4 * op.State.Floats
+			bytes += l.States * 4 * op.State.Floats
 		} else if op.Kind == Store {
 			bytes += op.Cache.Bytes(l.PoolPages(op.Cache))
 		}
@@ -61,10 +61,10 @@ func (g *Graph) CacheBytes(l Layout) (bytes int) {
 	return bytes
 }
 
-// Share is one of n equal parts of the pages and seats.
+// Share is one of n equal parts of the pages and states.
 func (l Layout) Share(i, n int) Layout {
-	l.Pages, l.Seats = l.Pages/n, l.Seats/n
-	l.share, l.shares, l.FirstSeat = i, n, i*l.Seats
+	l.Pages, l.States = l.Pages/n, l.States/n
+	l.share, l.shares, l.FirstState = i, n, i*l.States
 	return l
 }
 
@@ -76,13 +76,13 @@ func (l Layout) Page(i int) int {
 	return l.FirstPage + start*max(l.shares, 1) + l.share*min(segment, l.Pages-start) + i%segment
 }
 
-// InRing reports whether a cache lies in the seats.
+// InRing reports whether a cache lies in the states.
 func (l Layout) InRing(c *Cache) bool { return l.RingPages > 0 && c.Window != kernels.NoWindow }
 
 // PoolPages is how many pages a cache has.
 func (l Layout) PoolPages(c *Cache) int {
 	if l.InRing(c) {
-		return l.Seats * l.RingPages
+		return l.States * l.RingPages
 	}
 	return l.Pages
 }

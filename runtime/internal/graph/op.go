@@ -32,7 +32,7 @@ type Op struct {
 	Scale    float32
 	Dim      int
 	Cache    *Cache
-	State    *State
+	State    *RecurrentState
 
 	// A [Rowwise] op's Call gives Kernel's arguments for so many rows, which lie [Shape.Stride] apart.
 	Kernel *kernels.Kernel

@@ -90,15 +90,15 @@ func (g *Graph) Recall(a Attention, q Tensor) Tensor {
 	return g.add(Op{Kind: Attend, In: []Tensor{q}, Cache: a.Cache, Scale: a.Scale, Vector: a.Sinks}, g.Shapes[q])
 }
 
-// State is what a recurrent op keeps for each sequence.
-type State struct{ Floats int }
+// RecurrentState is what a recurrent op keeps for each sequence.
+type RecurrentState struct{ Floats int }
 
 // Convolve is SiLU of each channel's sum over the last few tokens, with taps as kernels.Convolve takes them.
 func (g *Graph) Convolve(x Tensor, taps []float32) Tensor {
-	return g.add(Op{Kind: Convolve, Kernel: kernels.Convolve, In: []Tensor{x}, Vector: taps, State: &State{(kernels.Taps - 1) * g.Shapes[x].Width}}, g.Shapes[x])
+	return g.add(Op{Kind: Convolve, Kernel: kernels.Convolve, In: []Tensor{x}, Vector: taps, State: &RecurrentState{(kernels.Taps - 1) * g.Shapes[x].Width}}, g.Shapes[x])
 }
 
 // Delta is the gated delta rule on heads of dim channels. The heads of v take turns among those of q and k.
 func (g *Graph) Delta(dim int, q, k, v, decay, beta Tensor) Tensor {
-	return g.add(Op{Kind: Delta, Kernel: kernels.Delta, In: []Tensor{q, k, v, decay, beta}, Dim: dim, State: &State{g.Shapes[v].Width * dim}}, g.Shapes[v])
+	return g.add(Op{Kind: Delta, Kernel: kernels.Delta, In: []Tensor{q, k, v, decay, beta}, Dim: dim, State: &RecurrentState{g.Shapes[v].Width * dim}}, g.Shapes[v])
 }

@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/crown/crown/internal/dispatch/override"
-	"github.com/crown/crown/runtime/internal/weights/image"
+	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
 // Placement is what a device is told when it takes a graph.
@@ -18,8 +18,8 @@ type Placement struct {
 
 	FreeThreads, FreeBatchThreads bool // nobody asked for that number, so a tune may change it
 
-	Release func(data []byte) // is told which parts of the matrices are no longer needed
-	Images  *image.Store      // may be nil
+	Release  func(data []byte) // is told which parts of the matrices are no longer needed
+	Prepared *prepared.Store   // may be nil
 
 	Overrides *override.Set // likewise
 	Stream    *Stream       // likewise

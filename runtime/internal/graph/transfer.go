@@ -11,10 +11,10 @@ type Area int
 
 // The areas, by what their elements are.
 const (
-	Pages     Area = iota
-	RingPages      // seat after seat
-	States         // of a seat
-	Areas          // how many there are
+	Pages           Area = iota
+	RingPages            // state after state
+	RecurrentStates      // of a state
+	Areas                // how many there are
 )
 
 // AreaOf is where a cache lies.

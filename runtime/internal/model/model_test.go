@@ -196,10 +196,10 @@ func TestAWindowBoundsItsCache(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if l := m.Layout(1, 1, 1<<17, 64); l.RingPages != 4 || l.Seats < 2 {
+	if l := m.Layout(1, 1, 1<<17, 64); l.RingPages != 4 || l.States < 2 {
 		t.Errorf("a window of 40 and passes of 64 have %+v, want a ring of 4 pages", l)
 	}
-	if l := m.Layout(1, 1, 128, 64); l.Seats != 0 {
+	if l := m.Layout(1, 1, 128, 64); l.States != 0 {
 		t.Errorf("a context that is no longer than a ring has %+v", l)
 	}
 }

@@ -37,7 +37,7 @@ type ID [sha256.Size]byte
 // Entry is a page or a checkpoint, which may or may not be on the disk.
 type Entry struct {
 	ID
-	At int32 // its page or seat on the device
+	At int32 // its page or state on the device
 
 	header  header
 	waiting atomic.Int32 // tasks in the queue
@@ -55,9 +55,9 @@ func (s *Store) Page(parent ID, tokens [kernels.Page]int32) *Entry {
 	return newEntry(header{Parent: parent, Bytes: uint64(s.config.Bytes[graph.Pages]), Tokens: tokens})
 }
 
-// Checkpoint is the entry for a seat at the end of a page, which is the end of so many tokens.
+// Checkpoint is the entry for a state at the end of a page, which is the end of so many tokens.
 func (s *Store) Checkpoint(page *Entry, length int) *Entry {
-	size := s.config.Bytes[graph.States] + s.window(length)*s.config.Bytes[graph.RingPages]
+	size := s.config.Bytes[graph.RecurrentStates] + s.window(length)*s.config.Bytes[graph.RingPages]
 	return newEntry(header{Parent: page.ID, Length: uint64(length), Bytes: uint64(size), Tokens: page.header.Tokens})
 }
 
@@ -129,7 +129,7 @@ func (s *Store) transfer(entries []*Entry, files [][]byte, toDevice bool) error 
 			add(graph.Pages, int(e.At))
 			continue
 		}
-		add(graph.States, int(e.At))
+		add(graph.RecurrentStates, int(e.At))
 		for page := length/kernels.Page - s.window(length); page < length/kernels.Page; page++ {
 			add(graph.RingPages, int(e.At)*ring+page%ring)
 		}

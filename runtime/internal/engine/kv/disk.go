@@ -15,7 +15,7 @@ func (c *Cache) Persist(store *disk.Store) { c.pool.disk = store }
 type lasting struct {
 	looked  bool
 	pages   []*disk.Entry // of its start, while some of them are to be restored
-	seat    *disk.Entry   // at their end, if the model has seats
+	state   *disk.Entry   // at their end, if the model has states
 	loaded  int           // how many of them the cache had after the last step
 	before  int           // the length that it would have resumed from without them
 	resumed int           // and with them
@@ -58,7 +58,7 @@ func (t *Text) path(tokens []int32) (path []*node) {
 
 // usable is the greatest length at which a text can join a path.
 func (t *Text) usable(path []*node) int {
-	for t.pool.Seats > 0 && len(path) > 0 && !path[len(path)-1].saved.held {
+	for t.pool.States > 0 && len(path) > 0 && !path[len(path)-1].saved.held {
 		path = path[:len(path)-1]
 	}
 	return len(path) * kernels.Page
@@ -79,10 +79,10 @@ func (t *Text) look(tokens []int32) {
 	}
 	t.fork = max(t.fork, len(pages)*kernels.Page)
 	for ; len(pages)*kernels.Page > d.before; pages = pages[:len(pages)-1] {
-		if t.pool.Seats > 0 {
-			d.seat = store.Checkpoint(pages[len(pages)-1], len(pages)*kernels.Page)
+		if t.pool.States > 0 {
+			d.state = store.Checkpoint(pages[len(pages)-1], len(pages)*kernels.Page)
 		}
-		if d.seat == nil || store.Has(d.seat) {
+		if d.state == nil || store.Has(d.state) {
 			d.pages = pages
 			return
 		}
@@ -99,8 +99,8 @@ func (t *Text) load(tokens []int32) (more bool) {
 	}
 	rest := d.pages[len(loader.pages):]
 	if len(rest) == 0 {
-		if d.seat != nil {
-			p.restore(&loader.last().saved, d.seat, len(loader.Tokens))
+		if d.state != nil {
+			p.restore(&loader.last().saved, d.state, len(loader.Tokens))
 		}
 		return false
 	}
@@ -113,8 +113,8 @@ func (t *Text) load(tokens []int32) (more bool) {
 		loader.pages = append(loader.pages, e.At)
 	}
 	following := rest[len(batch):len(rest):len(rest)]
-	if d.seat != nil {
-		following = append(following, d.seat)
+	if d.state != nil {
+		following = append(following, d.state)
 	}
 	n := p.disk.Load(batch, following)
 	loader.Tokens = append(loader.Tokens, tokens[from:][:n*kernels.Page]...)
@@ -124,8 +124,8 @@ func (t *Text) load(tokens []int32) (more bool) {
 }
 
 // restore is [Pool.save] from the disk.
-func (p *Pool) restore(to *seat, e *disk.Entry, length int) {
-	if to.held || len(p.seats)+p.saved.Len() == 0 {
+func (p *Pool) restore(to *state, e *disk.Entry, length int) {
+	if to.held || len(p.states)+p.saved.Len() == 0 {
 		return
 	}
 	p.take(to)

@@ -38,7 +38,7 @@ func TestTextsRestoreOnlyWhatTheirOwnPrefixWrote(t *testing.T) {
 	}
 }
 
-// restoreOwnPrefixes restores in small steps, between which others take pages and seats.
+// restoreOwnPrefixes restores in small steps, between which others take pages and states.
 func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.Rand) {
 	var lock sync.Mutex
 	locked := func(f func()) {
@@ -48,7 +48,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 	}
 	d, config := newDevice(l), disk.Config{Dir: dir, Budget: 20 << 10, Step: 700, Layout: l}
 	if config.Bytes = [...]int{4 * kernels.Page, 4 * min(l.RingPages, 1) * kernels.Page, 0}; l.Recurrent {
-		config.Bytes[graph.States] = 4
+		config.Bytes[graph.RecurrentStates] = 4
 	}
 	config.Transfer = func(t graph.Transfer) (err error) {
 		locked(func() { err = d.transfer(t) })
@@ -58,7 +58,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 	if err != nil {
 		t.Fatal(err)
 	}
-	cache := NewCache(NewPool(l, func(from, to int32) { locked(func() { d.copySeat(from, to) }) }))
+	cache := NewCache(NewPool(l, func(from, to int32) { locked(func() { d.copyState(from, to) }) }))
 	cache.Persist(store)
 	type job struct {
 		*Text
@@ -102,7 +102,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 	if s := store.Stats(); s.Hits == 0 || s.Failures > 0 || paused == 0 {
 		t.Errorf("%+v, with %d pauses", s, paused)
 	}
-	if seats := len(cache.pool.seats) + cache.pool.saved.Len(); cache.Available() != l.Pages || seats != l.Seats {
-		t.Errorf("%d pages and %d seats are left, of %+v", cache.Available(), seats, l)
+	if states := len(cache.pool.states) + cache.pool.saved.Len(); cache.Available() != l.Pages || states != l.States {
+		t.Errorf("%d pages and %d states are left, of %+v", cache.Available(), states, l)
 	}
 }

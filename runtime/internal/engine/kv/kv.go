@@ -1,4 +1,4 @@
-// Package kv shares the pages and seats of a [graph.Layout] out among sequences. A device holds what is in them.
+// Package kv shares the pages and states of a [graph.Layout] out among sequences. A device holds what is in them.
 package kv
 
 import (
@@ -9,23 +9,23 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// Pool is the pages and seats that no sequence holds.
+// Pool is the pages and states that no sequence holds.
 type Pool struct {
 	graph.Layout
-	copySeat    func(from, to int32)
-	free, seats []int32     // the next to go is last
-	saved       list.List   // of the checkpoints that may be dropped for their seats, the oldest first
-	disk        *disk.Store // may be nil
+	copyState    func(from, to int32)
+	free, states []int32     // the next to go is last
+	saved        list.List   // of the checkpoints that may be dropped for their states, the oldest first
+	disk         *disk.Store // may be nil
 }
 
-// NewPool returns a pool of a layout's pages and seats. copySeat is the device's, and is called between passes.
-func NewPool(l graph.Layout, copySeat func(from, to int32)) *Pool {
-	p := &Pool{Layout: l, copySeat: copySeat, free: make([]int32, l.Pages), seats: make([]int32, l.Seats)}
+// NewPool returns a pool of a layout's pages and states. copyState is the device's, and is called between passes.
+func NewPool(l graph.Layout, copyState func(from, to int32)) *Pool {
+	p := &Pool{Layout: l, copyState: copyState, free: make([]int32, l.Pages), states: make([]int32, l.States)}
 	for i := range p.free {
 		p.free[i] = int32(l.Page(l.Pages - 1 - i))
 	}
-	for i := range p.seats {
-		p.seats[i] = int32(l.FirstSeat + l.Seats - 1 - i)
+	for i := range p.states {
+		p.states[i] = int32(l.FirstState + l.States - 1 - i)
 	}
 	return p
 }
@@ -39,8 +39,8 @@ func pop(list *[]int32) (last int32) {
 type Sequence struct {
 	Tokens      []int32
 	pool        *Pool
-	pages, ring []int32 // for each page of its positions: where it lies in the pool, and in the seat's ring
-	own, mark   seat    // the one that passes write, and a copy from [Sequence.Mark]
+	pages, ring []int32 // for each page of its positions: where it lies in the pool, and in the state's ring
+	own, mark   state   // the one that passes write, and a copy from [Sequence.Mark]
 }
 
 // NewSequence returns an empty sequence that grows to the given length without allocating.
@@ -52,9 +52,9 @@ func (p *Pool) NewSequence(length int) *Sequence {
 // Append adds tokens to the sequence, and to the batch as one run. The pool must have the pages.
 func (s *Sequence) Append(b *graph.Batch, tokens []int32) {
 	p, length := s.pool, len(s.Tokens)+len(tokens)
-	if p.Seats > 0 && !s.own.held {
+	if p.States > 0 && !s.own.held {
 		if p.take(&s.own); p.Recurrent {
-			p.copySeat(graph.NoSeat, s.own.number)
+			p.copyState(graph.NoState, s.own.number)
 		}
 	}
 	for len(s.pages) < graph.PagesFor(length) {
@@ -64,7 +64,7 @@ func (s *Sequence) Append(b *graph.Batch, tokens []int32) {
 		s.ring = append(s.ring, s.own.number*int32(p.RingPages)+int32(len(s.ring)%p.RingPages))
 	}
 	s.own.length, s.own.reach = length, max(s.own.reach, length)
-	b.Runs = append(b.Runs, graph.Run{From: len(b.Tokens), To: len(b.Tokens) + len(tokens), Pages: s.pages, Ring: s.ring, Seat: s.own.number})
+	b.Runs = append(b.Runs, graph.Run{From: len(b.Tokens), To: len(b.Tokens) + len(tokens), Pages: s.pages, Ring: s.ring, State: s.own.number})
 	for _, token := range tokens {
 		position := int32(len(s.Tokens))
 		slot := func(pages []int32) int32 { return pages[position/kernels.Page]*kernels.Page + position%kernels.Page }
@@ -75,7 +75,7 @@ func (s *Sequence) Append(b *graph.Batch, tokens []int32) {
 	}
 }
 
-// Truncate keeps the first n tokens if its seat can go back to there. If not, it goes back to its mark, or to the start.
+// Truncate keeps the first n tokens if its state can go back to there. If not, it goes back to its mark, or to the start.
 func (s *Sequence) Truncate(n int) {
 	p := s.pool
 	if s.mark.length > n {

@@ -14,12 +14,12 @@ const (
 	pass   = 45 // the most tokens in a run
 )
 
-// layouts have two seats for each sequence, and no more.
+// layouts have two states for each sequence, and no more.
 func layouts(pages, sequences int) map[string]graph.Layout {
-	ring := graph.Layout{Pages: pages, Seats: 2 * sequences, RingPages: 2, Slack: 2*kernels.Page - (window - 1)}
+	ring := graph.Layout{Pages: pages, States: 2 * sequences, RingPages: 2, Slack: 2*kernels.Page - (window - 1)}
 	both := ring
 	both.Recurrent = true
-	return map[string]graph.Layout{"pages": {Pages: pages}, "ring": ring, "state": {Pages: pages, Seats: 2 * sequences, Recurrent: true}, "both": both}
+	return map[string]graph.Layout{"pages": {Pages: pages}, "ring": ring, "state": {Pages: pages, States: 2 * sequences, Recurrent: true}, "both": both}
 }
 
 // A device stores for each token a number that depends on all the tokens before, as keys and states do.
@@ -29,11 +29,11 @@ type device struct {
 }
 
 func newDevice(l graph.Layout) *device {
-	return &device{l, make([]int32, l.Pages*kernels.Page), make([]int32, l.Seats*l.RingPages*kernels.Page), make([]int32, l.Seats)}
+	return &device{l, make([]int32, l.Pages*kernels.Page), make([]int32, l.States*l.RingPages*kernels.Page), make([]int32, l.States)}
 }
 
-func (d *device) copySeat(from, to int32) {
-	if d.states[to] = 0; from != graph.NoSeat {
+func (d *device) copyState(from, to int32) {
+	if d.states[to] = 0; from != graph.NoState {
 		n := int32(d.RingPages * kernels.Page)
 		d.states[to] = d.states[from]
 		copy(d.rings[to*n:][:n], d.rings[from*n:])
@@ -60,10 +60,10 @@ func (d *device) run(t *testing.T, b *graph.Batch, salt int32, text []int32) {
 		}
 	}
 	if d.Recurrent {
-		if d.states[r.Seat] != sums[first] {
+		if d.states[r.State] != sums[first] {
 			t.Fatalf("a run from %d goes on from another state", first)
 		}
-		d.states[r.Seat] = sums[len(text)]
+		d.states[r.State] = sums[len(text)]
 	}
 }
 
@@ -72,7 +72,7 @@ func TestSequencesReadOnlyTheirOwnPast(t *testing.T) {
 	for name, l := range layouts(count*graph.PagesFor(length), count) {
 		t.Run(name, func(t *testing.T) {
 			d, random := newDevice(l), rand.New(rand.NewPCG(1, 0))
-			pool, exact, marked := NewPool(l, d.copySeat), 0, 0
+			pool, exact, marked := NewPool(l, d.copyState), 0, 0
 			sequences := []*Sequence{pool.NewSequence(length), pool.NewSequence(length), pool.NewSequence(length)}
 			for range 2000 {
 				var b graph.Batch
@@ -85,7 +85,7 @@ func TestSequencesReadOnlyTheirOwnPast(t *testing.T) {
 							exact++
 						case mark > 0 && mark <= n && len(s.Tokens) == mark:
 							marked++
-						case len(s.Tokens) > 0 || l.Seats == 0 || mark > 0 && mark <= n:
+						case len(s.Tokens) > 0 || l.States == 0 || mark > 0 && mark <= n:
 							t.Fatalf("cutting %d tokens to %d, with a mark at %d, left %d", len(before), n, mark, len(s.Tokens))
 						}
 					}
@@ -104,7 +104,7 @@ func TestSequencesReadOnlyTheirOwnPast(t *testing.T) {
 					t.Fatalf("%d pages are needed and %d free, of %d", held, len(pool.free), l.Pages)
 				}
 			}
-			if exact < 100 && !l.Recurrent || marked < 100 && l.Seats > 0 {
+			if exact < 100 && !l.Recurrent || marked < 100 && l.States > 0 {
 				t.Errorf("%d cuts were exact, and %d went back to a mark", exact, marked)
 			}
 		})

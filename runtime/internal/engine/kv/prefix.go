@@ -16,7 +16,7 @@ import (
 // Whoever holds a page holds its ancestors, and lets go of them later. The page that has been idle longest is
 // therefore a leaf.
 //
-// Where the model has seats, a text can go on only from a page that has a checkpoint. A text leaves one where it parts
+// Where the model has states, a text can go on only from a page that has a checkpoint. A text leaves one where it parts
 // from an earlier text, one shortly before its prompt ends, and one at the last whole page that it has reached.
 type Cache struct {
 	pool  *Pool
@@ -35,7 +35,7 @@ type node struct {
 	page    int32
 	holders int
 	idle    *list.Element
-	saved   seat        // as it was at the page's end
+	saved   state       // as it was at the page's end
 	entry   *disk.Entry // if it has been given to the disk
 }
 
@@ -97,7 +97,7 @@ func (t *Text) Skip(tokens []int32) int {
 		if n = t.cache.nodes[t.key(n, tokens[at:])]; n == nil {
 			break
 		}
-		if path, t.fork = append(path, n), max(t.fork, at+kernels.Page); n.saved.held || t.pool.Seats == 0 {
+		if path, t.fork = append(path, n), max(t.fork, at+kernels.Page); n.saved.held || t.pool.States == 0 {
 			usable = len(path)
 		}
 	}
@@ -122,7 +122,7 @@ func (t *Text) Reach(n int) int {
 		return 0
 	}
 	for _, stop := range []int{t.fork, t.turn} {
-		if ahead := stop - len(t.Tokens); ahead > 0 && t.pool.Seats > 0 {
+		if ahead := stop - len(t.Tokens); ahead > 0 && t.pool.States > 0 {
 			n = min(n, ahead)
 		}
 	}

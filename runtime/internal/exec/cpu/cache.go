@@ -70,14 +70,14 @@ func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 			a.paged = append(a.paged, c)
 		}
 	}
-	pages := d.Seats * d.RingPages
+	pages := d.States * d.RingPages
 	memory := allocate[byte](d, d.cacheAllocator(g.CacheBytes(d.Layout)), bytesOf(rings, pages))
 	if d.err != nil {
-		return nil, fmt.Errorf("the sliding windows of %d sequences and checkpoints: %w", d.Seats, d.err)
+		return nil, fmt.Errorf("the sliding windows of %d sequences and checkpoints: %w", d.States, d.err)
 	}
 	d.strips[graph.RingPages] = a.place(rings, pages, memory)
 	for _, s := range d.strips[graph.RingPages] {
-		d.seats = append(d.seats, seatPart{data: s.data, size: d.RingPages * s.size})
+		d.stateParts = append(d.stateParts, statePart{data: s.data, size: d.RingPages * s.size})
 	}
 	if d.WholeCache {
 		return a, a.grow(d.Pages)

@@ -45,7 +45,7 @@ func (d *cpu) compile(g *graph.Graph) error {
 		}
 	}
 	if d.err != nil {
-		return fmt.Errorf("the states of %d sequences and checkpoints: %w", d.Seats, d.err)
+		return fmt.Errorf("the states of %d sequences and checkpoints: %w", d.States, d.err)
 	}
 	return nil
 }

@@ -17,11 +17,11 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/weights/image"
+	"github.com/crown/crown/runtime/internal/weights/prepared"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// cpu is a [graph.Device].
+// cpu is a [graph.Executor].
 type cpu struct {
 	graph.Placement
 	team     *team
@@ -30,14 +30,14 @@ type cpu struct {
 	memory   [][]byte // all that Close must free
 	err      error    // the first failure to allocate
 
-	image      *image.File // if the weights are mapped
-	packed     []byte      // all of them
+	mapped     *prepared.File // if the weights are mapped
+	packed     []byte         // all of them
 	weights    map[*graph.Matrix][]byte
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
 	dispatches []dispatch
 	attention  *attention
-	seats      []seatPart
+	stateParts []statePart
 	strips     [graph.Areas][]strip
 	logits     tensor
 	argmax     *abi.Variant
@@ -61,7 +61,7 @@ type dispatch interface {
 }
 
 // Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
-func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
 	if err := checkCache(g, p); err != nil {
 		return nil, err
 	}
@@ -173,7 +173,7 @@ func (d *cpu) Forward(b *graph.Batch) error {
 			return err
 		}
 	}
-	return d.Images.Check()
+	return d.Prepared.Check()
 }
 
 func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }
@@ -194,8 +194,8 @@ func (d *cpu) Close() (err error) {
 	for _, data := range d.memory {
 		err = errors.Join(err, mmap.Free(data))
 	}
-	if d.memory = nil; d.image != nil {
-		err = errors.Join(err, d.image.Close())
+	if d.memory = nil; d.mapped != nil {
+		err = errors.Join(err, d.mapped.Close())
 	}
 	return err
 }

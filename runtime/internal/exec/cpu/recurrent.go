@@ -15,7 +15,7 @@ type recurrence struct {
 	op       graph.Op
 	kernel   *abi.Variant
 	out      tensor
-	states   []float32 // seat after seat
+	states   []float32 // state after state
 	channels int       // in a unit
 	units    int       // in a run
 	task     task
@@ -27,9 +27,9 @@ func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 	if op.Kind == graph.Convolve {
 		r.channels = stripe
 	}
-	r.states, r.units, r.task = allocate[float32](d, mmap.Alloc, d.Seats*op.State.Floats), ceilDiv(r.out.Width, r.channels), r.advance
-	d.seats = append(d.seats, seatPart{reinterpret[byte](r.states), 4 * op.State.Floats, true})
-	d.strips[graph.States] = append(d.strips[graph.States], strip{reinterpret[byte](r.states), 4 * op.State.Floats})
+	r.states, r.units, r.task = allocate[float32](d, mmap.Alloc, d.States*op.State.Floats), ceilDiv(r.out.Width, r.channels), r.advance
+	d.stateParts = append(d.stateParts, statePart{reinterpret[byte](r.states), 4 * op.State.Floats, true})
+	d.strips[graph.RecurrentStates] = append(d.strips[graph.RecurrentStates], strip{reinterpret[byte](r.states), 4 * op.State.Floats})
 	return r
 }
 
@@ -39,7 +39,7 @@ func (r *recurrence) run() { r.d.team.run(r.d.threads, len(r.d.batch.Runs)*r.uni
 func (r *recurrence) advance(w *worker, from, to int) {
 	for unit := from; unit < to; unit++ {
 		run, part := r.d.batch.Runs[unit/r.units], unit%r.units
-		state := r.states[int(run.Seat)*r.op.State.Floats:]
+		state := r.states[int(run.State)*r.op.State.Floats:]
 		for token := run.From; token < run.To; token += kernels.Page {
 			if w.run = [...]int32{0, int32(min(run.To-token, kernels.Page)), 0}; r.op.Kind == graph.Convolve {
 				r.convolve(w, state, token, part*r.channels)
@@ -77,16 +77,16 @@ func (r *recurrence) work() (name string, bytes, macs int64) {
 	return string(r.op.Kind), 4 * floats * int64(len(r.d.batch.Runs)), macs
 }
 
-// A seatPart is an array with an element for each seat.
-type seatPart struct {
+// A statePart is an array with an element for each state.
+type statePart struct {
 	data   []byte
 	size   int
 	starts bool // from zeros
 }
 
-func (d *cpu) CopySeat(from, to int32) {
-	for _, p := range d.seats {
-		if target := p.data[int(to)*p.size:][:p.size]; from != graph.NoSeat {
+func (d *cpu) CopyState(from, to int32) {
+	for _, p := range d.stateParts {
+		if target := p.data[int(to)*p.size:][:p.size]; from != graph.NoState {
 			copy(target, p.data[int(from)*p.size:])
 		} else if p.starts {
 			clear(target)

@@ -12,8 +12,8 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/weights/image"
 	"github.com/crown/crown/runtime/internal/weights/pager"
+	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
 // A store is the experts' weights when they are streamed. It has a table for each mixture, in their order.
@@ -21,7 +21,7 @@ type store struct {
 	*pager.Cache
 	log      io.Writer
 	files    map[string]*pager.File // the model's own, and the prepared weights
-	prepared *pager.File            // those, until they are found damaged
+	file     *pager.File            // those, until they are found damaged
 	leftover string                 // their path, if they could not be deleted then
 	workers  [pager.Readers]*worker // that repack what comes from the model's own files
 	err      error                  // that has ended this pass
@@ -53,7 +53,7 @@ func (d *cpu) streamWeights(ctx context.Context, g *graph.Graph) error {
 	d.place(dense, resident)
 	d.packed = nil
 
-	path, sums, err := d.Images.Prepare(ctx, layout, size, func(w io.Writer) error { return d.writePrepared(ctx, w, matrices) })
+	path, sums, err := d.Prepared.Prepare(ctx, layout, size, func(w io.Writer) error { return d.writePrepared(ctx, w, matrices) })
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintf(d.Stream.Log, "experts will be repacked each time that they are read, which is slow: %v\n", err)
 	}
@@ -170,13 +170,13 @@ func (d *cpu) writePrepared(ctx context.Context, w io.Writer, matrices []*graph.
 }
 
 // openPrepared returns where the experts are in the prepared weights.
-func (d *cpu) openPrepared(g *graph.Graph, path string, sums image.Checksums) ([]pager.Table, error) {
+func (d *cpu) openPrepared(g *graph.Graph, path string, sums prepared.Checksums) ([]pager.Table, error) {
 	f, err := pager.Open(path, false) // every load sets its time, so it takes the checksums to tell a change
 	if err != nil {
 		return nil, err
 	}
 	f.Verify = sums.Verify
-	d.store.files[path], d.store.prepared = f, f
+	d.store.files[path], d.store.file = f, f
 	offsets, offset := map[*graph.Matrix]int64{}, int64(0)
 	for _, m := range g.Matrices() {
 		offsets[m], offset = offset, offset+int64(m.Count()*packedBytes(m))
@@ -190,15 +190,15 @@ func (d *cpu) openPrepared(g *graph.Graph, path string, sums image.Checksums) ([
 // discardIfDamaged deletes prepared weights once a read of them has failed, so that the next load rebuilds them. The file
 // stays open, and its sound experts are still read from it.
 func (s *store) discardIfDamaged() {
-	if s.prepared == nil || s.prepared.Failure() == nil {
+	if s.file == nil || s.file.Failure() == nil {
 		return
 	}
 	fmt.Fprintf(s.log, "the prepared weights are damaged, so some experts come from the model's own file until the next load rebuilds them: %v\n",
-		s.prepared.Failure())
-	if os.Remove(s.prepared.Name()) != nil {
-		s.leftover = s.prepared.Name()
+		s.file.Failure())
+	if os.Remove(s.file.Name()) != nil {
+		s.leftover = s.file.Name()
 	}
-	s.prepared = nil
+	s.file = nil
 }
 
 func (s *store) close() (err error) {

@@ -53,27 +53,27 @@ func (d *cpu) loadWeights(ctx context.Context, g *graph.Graph) error {
 		}
 		return fmt.Errorf("the weights need %d MiB of memory, and there are %d MiB: %s", ceilDiv(size, 1<<20), d.Memory>>20, advice)
 	}
-	if d.image = d.Images.Open(ctx, layout, size); d.image != nil {
-		d.place(matrices, d.image.Data)
+	if d.mapped = d.Prepared.Open(ctx, layout, size); d.mapped != nil {
+		d.place(matrices, d.mapped.Data)
 		return nil
 	}
-	image := allocate[byte](d, mmap.Alloc, size)
+	packed := allocate[byte](d, mmap.Alloc, size)
 	if d.err != nil {
 		return fmt.Errorf("the weights need %d MiB: %w", size>>20, d.err)
 	}
-	d.place(matrices, image)
+	d.place(matrices, packed)
 	if err := d.repackAll(ctx, matrices); err != nil {
 		return err
 	}
-	d.Images.Save(ctx, layout, image)
+	d.Prepared.Save(ctx, layout, packed)
 	return nil
 }
 
-func (d *cpu) place(matrices []*graph.Matrix, image []byte) {
-	d.packed, d.weights = image, map[*graph.Matrix][]byte{}
+func (d *cpu) place(matrices []*graph.Matrix, packed []byte) {
+	d.packed, d.weights = packed, map[*graph.Matrix][]byte{}
 	for _, m := range matrices {
 		size := m.Count() * packedBytes(m)
-		d.weights[m], image = image[:size], image[size:]
+		d.weights[m], packed = packed[:size], packed[size:]
 	}
 }
 

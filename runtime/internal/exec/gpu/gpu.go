@@ -22,7 +22,7 @@ import (
 // MaxTokens bounds a pass, which keeps its grids within what every device allows.
 const MaxTokens = 512
 
-// gpu is a [graph.Device].
+// gpu is a [graph.Executor].
 type gpu struct {
 	graph.Placement
 	*library
@@ -45,7 +45,7 @@ func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {
 }
 
 // Open puts the graph on the driver's device. Closing the result leaves the driver open.
-func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
 	d := newGPU(driver, g, p)
 	err := d.allocate()
 	if err == nil {
@@ -71,7 +71,7 @@ func (d *gpu) Forward(b *graph.Batch) error {
 		d.batch = b
 		d.fail(d.forward())
 	}
-	return cmp.Or(d.Images.Check(), d.err) // damaged weights may be why the GPU failed
+	return cmp.Or(d.Prepared.Check(), d.err) // damaged weights may be why the GPU failed
 }
 
 func (d *gpu) fail(err error) {
@@ -126,7 +126,7 @@ func (d *gpu) writeInputs() {
 	for i, r := range b.Runs {
 		copy(view[int32](d.ringTables)[table:], r.Ring)
 		table += copy(view[int32](d.tables)[table:], r.Pages)
-		*(*[kernels.SpanWords]int32)(view[int32](d.runs)[i*kernels.SpanWords:]) = [...]int32{int32(r.From), int32(r.To - r.From), r.Seat}
+		*(*[kernels.SpanWords]int32)(view[int32](d.runs)[i*kernels.SpanWords:]) = [...]int32{int32(r.From), int32(r.To - r.From), r.State}
 		for token := r.From; token < r.To; token++ {
 			view[int32](d.ends)[token] = b.Positions[r.To-1]
 		}

@@ -16,38 +16,38 @@ func (d *gpu) mapWeights(ctx context.Context, mapper hal.Mapper) (err error) {
 	size := d.eachPart(func(m *graph.Matrix, p *part, _ int) {
 		layout = fmt.Appendln(layout, m.Name, m.Count(), p.first, p.rows, m.Columns, repacker(m).Hash)
 	})
-	var image []byte
-	if file := d.Images.Open(ctx, string(layout), size); file != nil {
-		image, d.unmap = file.Data, func() { _ = file.Close() } // it was only read
+	var packed []byte
+	if file := d.Prepared.Open(ctx, string(layout), size); file != nil {
+		packed, d.unmap = file.Data, func() { _ = file.Close() } // it was only read
 	} else {
-		if image, err = mmap.Alloc(size); err != nil {
+		if packed, err = mmap.Alloc(size); err != nil {
 			return fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
 		}
-		d.unmap = func() { _ = mmap.Free(image) } // which fails only for memory that is not its own
+		d.unmap = func() { _ = mmap.Free(packed) } // which fails only for memory that is not its own
 		d.eachPart(func(m *graph.Matrix, p *part, at int) {
 			for to, data := range p.pieces(m, stagingBytes) { // so the weights are never resident twice
 				if err = cmp.Or(err, ctx.Err()); err == nil {
-					err = d.repack(m, data, image[at+to.Offset:][:to.Size])
+					err = d.repack(m, data, packed[at+to.Offset:][:to.Size])
 				}
 			}
 		})
 		if err != nil {
 			return err
 		}
-		d.Images.Save(ctx, string(layout), image)
+		d.Prepared.Save(ctx, string(layout), packed)
 	}
 	d.eachPart(func(_ *graph.Matrix, p *part, at int) {
 		if err != nil {
 			return
 		}
-		if p.Buffer, err = mapper.Map(image[at:][:roundUp(p.Size, hal.MapAlignment)]); err == nil {
+		if p.Buffer, err = mapper.Map(packed[at:][:roundUp(p.Size, hal.MapAlignment)]); err == nil {
 			d.buffers = append(d.buffers, p.Buffer)
 		}
 	})
 	return err
 }
 
-// eachPart visits the matrices' parts with their places in the image, and returns its size.
+// eachPart visits the matrices' parts with their places in the prepared weights, and returns its size.
 func (d *gpu) eachPart(visit func(m *graph.Matrix, p *part, at int)) (size int) {
 	for _, m := range d.graph.Matrices() {
 		for i := range d.weights[m] {

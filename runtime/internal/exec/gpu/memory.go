@@ -15,13 +15,13 @@ type memory struct {
 	zeroed  []hal.Range // those that must start as zeros
 	unmap   func()      // frees the host's memory under mapped weights
 
-	weights map[*graph.Matrix][]part
-	vectors map[*float32]hal.Range // by their first value
-	caches  map[*graph.Cache][]pools
-	states  map[*graph.State]hal.Range
-	seats   []seatPart
-	staging hal.Range // for transfers, once there has been one
-	tensors []hal.Range
+	weights    map[*graph.Matrix][]part
+	vectors    map[*float32]hal.Range // by their first value
+	caches     map[*graph.Cache][]pools
+	states     map[*graph.RecurrentState]hal.Range
+	stateParts []statePart
+	staging    hal.Range // for transfers, once there has been one
+	tensors    []hal.Range
 
 	panel, partials, spare hal.Range // working memory: a projection's input, attention's segments, part of a lookup
 	grouping
@@ -109,7 +109,7 @@ func (d *gpu) plan(info hal.Info, alloc allocator) error {
 			return err
 		}
 	}
-	d.states = map[*graph.State]hal.Range{}
+	d.states = map[*graph.RecurrentState]hal.Range{}
 	panel, spare := 4, 4
 	for _, op := range g.Ops {
 		if len(op.Vector) > 0 && d.vectors[&op.Vector[0]].Size == 0 {
@@ -186,7 +186,7 @@ func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
 				pool = p.values
 			}
 			if d.InRing(c) {
-				d.seats = append(d.seats, seatPart{Range: pool.From(e.Offset), size: d.RingPages * e.PageBytes})
+				d.stateParts = append(d.stateParts, statePart{Range: pool.From(e.Offset), size: d.RingPages * e.PageBytes})
 			}
 		}
 	}

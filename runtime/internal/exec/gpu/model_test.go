@@ -63,12 +63,12 @@ func (a *awkward) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 
 // converse feeds two sequences together, one of them past a segment, then decodes both. It returns all rows of
 // logits, then the greedy tokens of one more step.
-func converse(t *testing.T, d graph.Device, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
-	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Layout, d.CopySeat)
+func converse(t *testing.T, d graph.Executor, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
+	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Layout, d.CopyState)
 	sequences := []*kv.Sequence{pool.NewSequence(p.Context), pool.NewSequence(p.Context)}
 	for step, lengths := range slices.Concat(slices.Repeat([][2]int{{37, 3}}, 7), slices.Repeat([][2]int{{1, 1}}, 4)) {
 		b := &graph.Batch{Greedy: step == 10}
-		if step == 4 { // a checkpoint takes the place of a seat that has gone wrong
+		if step == 4 { // a checkpoint takes the place of a state that has gone wrong
 			sequences[1].Mark()
 			sequences[1].Append(b, make([]int32, 40))
 			if err := d.Forward(b); err != nil {
@@ -188,13 +188,13 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			want, wantBest := converse(t, reference, p, shape.Vocab, func() {})
 
 			// One head's keys just fit, so pools, tables and matrices are all split, and attention goes in slices.
-			narrow := &awkward{Driver: driver, target: target, bindingBytes: 2*shape.HeadDim*32*max(p.Pages, p.Seats*p.RingPages) + 10<<10}
+			narrow := &awkward{Driver: driver, target: target, bindingBytes: 2*shape.HeadDim*32*max(p.Pages, p.States*p.RingPages) + 10<<10}
 			for _, m := range g.Matrices() { // a part has at least 64 rows, and a panel of zeros
 				narrow.bindingBytes = max(narrow.bindingBytes, (64*m.Count()+16)*m.Blocks()*m.Format.PackedBytes())
 			}
 			for _, op := range g.Ops {
 				if op.State != nil {
-					narrow.bindingBytes = max(narrow.bindingBytes, 4*op.State.Floats*p.Seats)
+					narrow.bindingBytes = max(narrow.bindingBytes, 4*op.State.Floats*p.States)
 				}
 			}
 			var wrapped hal.Driver = narrow

@@ -9,21 +9,21 @@ import (
 )
 
 // strips lists the parts of an area's elements. All keys of a layer come before its values, however its heads are split.
-func (d *gpu) strips(a graph.Area) (all []seatPart) {
+func (d *gpu) strips(a graph.Area) (all []statePart) {
 	for _, op := range d.graph.Ops {
-		if op.State != nil && a == graph.States {
-			all = append(all, seatPart{Range: d.states[op.State], size: 4 * op.State.Floats})
+		if op.State != nil && a == graph.RecurrentStates {
+			all = append(all, statePart{Range: d.states[op.State], size: 4 * op.State.Floats})
 		}
 		if op.Kind != graph.Store || d.AreaOf(op.Cache) != a {
 			continue
 		}
-		var values []seatPart
+		var values []statePart
 		for _, p := range d.caches[op.Cache] {
 			for e := range op.Cache.Extents(p.heads, d.PoolPages(op.Cache)) {
 				if e.Values {
-					values = append(values, seatPart{Range: p.values.From(e.Offset), size: e.PageBytes})
+					values = append(values, statePart{Range: p.values.From(e.Offset), size: e.PageBytes})
 				} else {
-					all = append(all, seatPart{Range: p.keys.From(e.Offset), size: e.PageBytes})
+					all = append(all, statePart{Range: p.keys.From(e.Offset), size: e.PageBytes})
 				}
 			}
 		}
@@ -73,7 +73,7 @@ func (d *gpu) Transfer(t graph.Transfer) error {
 }
 
 // stage allocates the staging buffer at its first use. A failure of that leaves the device as good as it was.
-func (d *gpu) stage(strips []seatPart) error {
+func (d *gpu) stage(strips []statePart) error {
 	size := stagingBytes
 	for _, s := range strips {
 		size = max(size, roundUp(s.size, hal.Alignment))

@@ -29,11 +29,11 @@ func TestPagesHaveTheCPUsLayoutThoughHeadsAreSplit(t *testing.T) {
 	d := must(gpu.Open(t.Context(), &awkward{Driver: driver, target: driver.Info().Target, bindingBytes: pages * 6000}, g, p))
 	defer func() { _ = d.Close() }()
 	size := d.ElementBytes(graph.Pages)
-	move := func(d graph.Device, toDevice bool, indexes []int32, data []byte) []byte {
+	move := func(d graph.Executor, toDevice bool, indexes []int32, data []byte) []byte {
 		must(0, d.Transfer(graph.Transfer{ToDevice: toDevice, Indexes: indexes, Data: slices.Collect(slices.Chunk(data, size))}))
 		return data
 	}
-	logits := func(d graph.Device, b *graph.Batch) []float32 {
+	logits := func(d graph.Executor, b *graph.Batch) []float32 {
 		must(0, d.Forward(b))
 		return d.Logits(0)
 	}

@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 
 	"github.com/crown/crown/internal/sys/mmap"
-	"github.com/crown/crown/runtime/internal/weights/image"
+	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
 // block is what a direct read's address, offset and length must be multiples of.
-const block = image.Block
+const block = prepared.Block
 
 func wholeBlocks(n int) int { return (n + block - 1) / block * block }
 

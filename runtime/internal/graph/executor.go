@@ -5,16 +5,16 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// Device holds one model's weights, buffers and KV cache. It is not safe for concurrent use.
-type Device interface {
+// Executor runs one graph on a device, and holds its buffers and KV cache. It is not safe for concurrent use.
+type Executor interface {
 	track.Track
 
 	// Box identifies the hardware.
 	Box() sidecar.Box
 	// Forward runs the graph on a batch that is within the device's limits.
 	Forward(b *Batch) error
-	// CopySeat copies one seat to another, or from [NoSeat] empties it. The next pass reports a failure.
-	CopySeat(from, to int32)
+	// CopyState copies one state to another, or from [NoState] empties it. The next pass reports a failure.
+	CopyState(from, to int32)
 	// ElementBytes is the size of an area's elements.
 	ElementBytes(a Area) int
 	// Transfer copies some of those to or from the host's memory.

@@ -1,9 +1,9 @@
-// Package image keeps prepared weights, which are a model's matrices as a device has repacked them, on disk for the next load.
+// Package prepared keeps prepared weights, which are a model's matrices as a device has repacked them, on disk for the next load.
 //
 // A file is named for its source's content and its layout, is read-only, and carries checksums. It is a cache: it gets
 // its name only once it is whole, the least recently used go when the folder outgrows its budget, and any may be
 // deleted at any time.
-package image
+package prepared
 
 import (
 	"context"

@@ -9,29 +9,29 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// A seatPart is an array with an element for each seat.
-type seatPart struct {
+// A statePart is an array with an element for each state.
+type statePart struct {
 	hal.Range
 	size   int
 	starts bool // from zeros
 }
 
-func (p seatPart) of(seat int32) hal.Range { return p.From(int(seat) * p.size).First(p.size) }
+func (p statePart) of(state int32) hal.Range { return p.From(int(state) * p.size).First(p.size) }
 
-func (d *gpu) planState(s *graph.State, limit int, alloc allocator) error {
+func (d *gpu) planState(s *graph.RecurrentState, limit int, alloc allocator) error {
 	size := 4 * s.Floats
-	if d.Seats*size > limit {
-		return fmt.Errorf("the states of %d sequences and checkpoints are more than the %d bytes that the device can bind: use fewer sequences", d.Seats, limit)
+	if d.States*size > limit {
+		return fmt.Errorf("the states of %d sequences and checkpoints are more than the %d bytes that the device can bind: use fewer sequences", d.States, limit)
 	}
-	d.states[s] = alloc(d.Seats*size, hal.OnDevice)
-	d.seats = append(d.seats, seatPart{d.states[s], size, true})
+	d.states[s] = alloc(d.States*size, hal.OnDevice)
+	d.stateParts = append(d.stateParts, statePart{d.states[s], size, true})
 	return nil
 }
 
-func (d *gpu) CopySeat(from, to int32) {
+func (d *gpu) CopyState(from, to int32) {
 	var steps []hal.Step
-	for _, p := range d.seats {
-		if from != graph.NoSeat {
+	for _, p := range d.stateParts {
+		if from != graph.NoState {
 			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(from), p.of(to)}})
 		} else if p.starts {
 			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(to)}})
@@ -50,7 +50,7 @@ func (s *script) recur(op graph.Op) {
 		width := shape(0).Width
 		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
 			Runs: s.runs, X: in(0), Taps: s.vectors[&op.Vector[0]], State: state, Out: out,
-			RunCount: runs, Tokens: tokens, Seats: s.Seats, Chunks: width / kernels.Chunk, Stride: width, Width: width,
+			RunCount: runs, Tokens: tokens, Seats: s.States, Chunks: width / kernels.Chunk, Stride: width, Width: width,
 		})
 		return
 	}
@@ -58,7 +58,7 @@ func (s *script) recur(op graph.Op) {
 	for first := 0; first < values; first += keys {
 		s.call(kernels.Delta, kernelsgen.Delta[hal.Range]{
 			Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
-			RunCount: runs, Tokens: tokens, Seats: s.Seats, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
+			RunCount: runs, Tokens: tokens, Seats: s.States, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
 			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), SeatSize: op.State.Floats,
 		})
 	}
