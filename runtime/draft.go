@@ -7,14 +7,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/draft"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 // openDraft opens the draft model where the model itself runs, with a sequence for each reply.
 func (m *Model) openDraft(ctx context.Context) (err error) {
 	o := m.options
-	if o.DraftModel == "" || o.DraftMax < 0 || m.pooling != model.NoPooling {
+	if o.DraftModel == "" || o.DraftMax < 0 || m.pooling != arch.NoPooling {
 		return nil
 	}
 	if o.Tune != "off" { // "require" is about the model itself
@@ -28,7 +28,7 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)
 	}
-	if m.draft.pooling != model.NoPooling {
+	if m.draft.pooling != arch.NoPooling {
 		return fmt.Errorf("the draft model: %w", errEmbeds)
 	}
 	// Models of one family may differ in a few special tokens, and in their padding.

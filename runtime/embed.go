@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -18,7 +18,7 @@ var errEmbeds = errors.New("the model makes embeddings, not text")
 // then longer than the context is an error. A vector has length 1, unless its length counts in the model's own measure
 // of similarity.
 func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) {
-	tokens, prompt := make([][]int32, len(texts)), model.EmbedderOf(m.meta).Prompt
+	tokens, prompt := make([][]int32, len(texts)), arch.EmbedderOf(m.meta).Prompt
 	for i, text := range texts {
 		text = prompt + text
 		if least := m.tokenizer.LeastTokens(text); least > m.Context() {
@@ -37,7 +37,7 @@ func (m *Model) tooLong(text int, tokens string) error {
 }
 
 func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error) {
-	if m.pooling == model.NoPooling {
+	if m.pooling == arch.NoPooling {
 		return nil, fmt.Errorf("%s makes text, not embeddings", m.alias)
 	}
 	for i, tokens := range texts {
@@ -83,19 +83,19 @@ func (m *Model) embedSome(ctx context.Context, l graph.Layout, texts [][]int32) 
 			break
 		}
 		s := &Sequence{model: m, cache: pool.NewSequence(len(text))}
-		inputs, sums = append(inputs, Input{s, text, m.pooling != model.Last}), append(sums, nil)
+		inputs, sums = append(inputs, Input{s, text, m.pooling != arch.Last}), append(sums, nil)
 	}
 	err := m.Feed(ctx, inputs, func(input, token int, row []float32) {
 		if sums[input] == nil {
 			sums[input] = make([]float64, len(row))
 		}
-		for i := 0; i < len(row) && (m.pooling != model.First || token == 0); i++ {
+		for i := 0; i < len(row) && (m.pooling != arch.First || token == 0); i++ {
 			sums[input][i] += float64(row[i])
 		}
 	})
-	embedder := model.EmbedderOf(m.meta)
+	embedder := arch.EmbedderOf(m.meta)
 	for i, sum := range sums {
-		if m.pooling == model.Mean {
+		if m.pooling == arch.Mean {
 			for j := range sum {
 				sum[j] /= float64(len(texts[i]))
 			}

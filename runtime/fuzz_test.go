@@ -15,7 +15,7 @@ import (
 
 	"github.com/crown/crown/internal/testing/fuzzing"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
@@ -119,7 +119,7 @@ var complaint = regexp.MustCompile(`tensor "?([\w.]+)"? (is missing|has no place
 // mend gives the loader the tensors that it asks for, so that odd sizes get past it and reach the kernels.
 func (m *mutant) mend() bool {
 	for range 150 {
-		_, err := model.Load(&m.File, 0)
+		_, err := arch.Load(&m.File, 0)
 		switch found := complaint.FindStringSubmatch(fmt.Sprint(err)); {
 		case found == nil:
 			return true
@@ -200,7 +200,7 @@ func FuzzModel(f *testing.F) {
 
 // results returns each token's logits, or the text's embedding, when so many tokens or copies of it go together.
 func results(t *testing.T, m *Model, tokens []int32, step int) (all []float32) {
-	if m.pooling != model.NoPooling {
+	if m.pooling != arch.NoPooling {
 		vectors, err := m.embed(t.Context(), slices.Repeat([][]int32{tokens}, min(step, 2)))
 		if err != nil {
 			t.Fatal(err)

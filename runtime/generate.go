@@ -8,11 +8,11 @@ import (
 	"iter"
 	"unicode/utf8"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/engine/sample"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -122,7 +122,7 @@ type textOf func(engine.Event) string
 // reply has begin give a request its prompt, and then streams the reply.
 func (m *Model) reply(ctx context.Context, p Params, begin func(*engine.Request) (textOf, error)) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		if m.pooling != model.NoPooling {
+		if m.pooling != arch.NoPooling {
 			yield("", errEmbeds)
 			return
 		}

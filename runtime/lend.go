@@ -3,9 +3,9 @@ package runtime
 import (
 	"errors"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 func init() {
@@ -23,7 +23,7 @@ func (m *Model) lend() (engine.Model, error) {
 			s.Close()
 		}
 	}
-	if m.pooling != model.NoPooling {
+	if m.pooling != arch.NoPooling {
 		lent.Embed = m.embed
 		return lent, nil
 	}

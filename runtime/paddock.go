@@ -7,7 +7,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 )
 
 func init() {
@@ -20,7 +20,7 @@ func (m *Model) paddock() track.Paddock {
 		Track: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,
 		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
-		Embeds: m.pooling != model.NoPooling, Traffic: m.traffic(),
+		Embeds: m.pooling != arch.NoPooling, Traffic: m.traffic(),
 	}
 	if p.Track == nil {
 		return p

@@ -10,8 +10,8 @@ import (
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
@@ -21,7 +21,7 @@ const maxSelected = 64
 // maxPass bounds the tokens in one pass, and so its buffers. Speed stops growing long before it.
 const maxPass = 1 << 14
 
-func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
+func (o *Options) placement(m *arch.Model) (p graph.Placement, err error) {
 	p = graph.Placement{
 		Context: cmp.Or(o.Context, m.Context),
 		Threads: cmp.Or(o.Threads, cores.Physical()), BatchThreads: cmp.Or(o.BatchThreads, o.Threads, cores.Logical()),
@@ -41,7 +41,7 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 		p.Context = min(p.Context, maxPass)
 		p.Tokens = max(p.Tokens, p.Context)
 	}
-	if p.Selected = min(p.Tokens, maxSelected); m.Pooling != model.NoPooling { // whose rows are short
+	if p.Selected = min(p.Tokens, maxSelected); m.Pooling != arch.NoPooling { // whose rows are short
 		p.Selected = p.Tokens
 	}
 	p.Layout = o.layout(m.Graph, p, m.Pooling)
@@ -57,9 +57,9 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 // texts is how many the cache may be working on at once.
 func (o *Options) texts() int { return max(o.Sequences, min(o.Parallel, maxSelected)) }
 
-func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Pooling) graph.Layout {
+func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling arch.Pooling) graph.Layout {
 	l := g.Layout(o.Sequences, o.texts(), p.Context, p.Tokens)
-	if pooling != model.NoPooling {
+	if pooling != arch.NoPooling {
 		short, long := embeddingPages(p)
 		l.Pages = short + long
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -31,7 +31,7 @@ type Model struct {
 	alias     string // as the caller named it
 	meta      gguf.Metadata
 	vocab     int
-	pooling   model.Pooling
+	pooling   arch.Pooling
 	encoder   bool
 	options   Options
 	placement graph.Placement
@@ -92,15 +92,15 @@ func open(ctx context.Context, name string, options Options) (*Model, error) {
 }
 
 func load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {
-	arch, err := model.Load(file, options.Context)
+	loaded, err := arch.Load(file, options.Context)
 	if err != nil {
 		return nil, err
 	}
 	keys, _ := kernels.CodecNamed(options.KeyType) // the settings take no other names
 	values, _ := kernels.CodecNamed(options.ValueType)
-	arch.SetCodecs(keys, values)
-	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: arch.Vocab, options: options, closed: make(chan struct{})}, file.Meta
-	m.pooling, m.encoder = arch.Pooling, arch.Encoder
+	loaded.SetCodecs(keys, values)
+	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: loaded.Vocab, options: options, closed: make(chan struct{})}, file.Meta
+	m.pooling, m.encoder = loaded.Pooling, loaded.Encoder
 	if m.tokenizer, err = tokenizer.New(meta); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
@@ -108,17 +108,17 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		return nil, fmt.Errorf("%s: the vocabulary has %d tokens, but the embedding has only %d rows", file.Path, m.tokenizer.Len(), m.vocab)
 	}
 	m.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(meta, m.tokenizer) })
-	if m.placement, err = options.placement(arch); err != nil {
+	if m.placement, err = options.placement(loaded); err != nil {
 		return nil, err
 	}
 	m.placement.Release = file.Release
 	if m.placement.Prepared, err = preparedStore(file.Paths(), options.Log); err != nil {
 		return nil, err
 	}
-	if err = m.planStream(file, arch.Graph); err != nil {
+	if err = m.planStream(file, loaded.Graph); err != nil {
 		return nil, err
 	}
-	if err = m.place(ctx, arch.Graph); err != nil {
+	if err = m.place(ctx, loaded.Graph); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
 	m.box, m.microBatch = m.device.Box(), m.placement.Tokens
@@ -127,7 +127,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		err = m.placement.Overrides.Review(cmp.Or(m.where, m.placement.ISAs[len(m.placement.ISAs)-1]), m.device.Contests())
 	}
 	if err == nil {
-		err = m.openDisk(ctx, arch.Graph)
+		err = m.openDisk(ctx, loaded.Graph)
 	}
 	if err != nil {
 		return nil, errors.Join(err, m.Close())

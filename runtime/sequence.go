@@ -3,10 +3,10 @@ package runtime
 import (
 	"fmt"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 // A share is the part of the KV cache for one sequence. It holds a [Sequence]'s text, or else replies'.
@@ -40,7 +40,7 @@ func (m *Model) NewSequence() (*Sequence, error) {
 		return nil, errClosed
 	default:
 	}
-	if m.pooling != model.NoPooling {
+	if m.pooling != arch.NoPooling {
 		return nil, errEmbeds
 	}
 	select {

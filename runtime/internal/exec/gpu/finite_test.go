@@ -11,10 +11,10 @@ import (
 	"github.com/crown/crown/internal/testing/mtltest"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/internal/testing/vktest"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
@@ -35,7 +35,7 @@ func TestANaNReachesItsOwnSequenceAlone(t *testing.T) {
 			file := must(synth.Build(shape, "Q8_0", 1))
 			table, _ := file.Tensor("token_embd.weight")
 			binary.LittleEndian.PutUint16(table.Data, halfNaN)
-			g := must(model.Load(file, 0)).Graph
+			g := must(arch.Load(file, 0)).Graph
 			p := graph.Placement{Tokens: 24, Selected: 2, Context: 32, Layout: g.Layout(2, 2, 32, 24), ISAs: isa.Usable(), Threads: 1, BatchThreads: 1, Release: func([]byte) {}}
 			d := must(gpu.Open(t.Context(), driver, g, p))
 			defer func() { _ = d.Close() }()

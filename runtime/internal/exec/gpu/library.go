@@ -12,8 +12,8 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 // A library emits a device's kernels when they are first wanted, and knows which hold the slots.
@@ -41,7 +41,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 
 // Variants returns what a model may run on a device: its kernels, and every entrant for its slots.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
-	m, err := model.Load(file, 0)
+	m, err := arch.Load(file, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -19,11 +19,11 @@ import (
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
@@ -177,7 +177,7 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 		t.Run(c[0]+"/"+c[1], func(t *testing.T) {
 			shape := synth.Tiny(c[0])
 			shape.Vocab = 1201 // so that the embedding needs several bindings
-			g := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
+			g := must(arch.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			codec, _ := kernels.CodecNamed(map[string]string{"gpt-oss": "q8_0", "mixtral": "q4_0"}[c[0]])
 			g.SetCodecs(codec, min(codec, kernels.Q8))
 			p := graph.Placement{
@@ -211,7 +211,7 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			if !slices.Equal(gotBest, wantBest) {
 				t.Errorf("the greedy tokens are %v, want %v", gotBest, wantBest)
 			}
-			floats := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
+			floats := must(arch.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			quantized, distance := inF32(floats), squaredError(got, want)
 			t.Logf("the normalized squared error is %.2g", distance)
 			// After a matrix unit's f16, activations round apart from the CPU's, and then the CPU is no truth to be near.

@@ -8,9 +8,9 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
@@ -55,7 +55,7 @@ func planFor(t *testing.T, shape synth.Shape, context int) (*graph.Graph, graph.
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := model.Load(file, 0)
+	m, err := arch.Load(file, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

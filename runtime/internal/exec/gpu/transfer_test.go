@@ -9,11 +9,11 @@ import (
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
@@ -21,7 +21,7 @@ func TestPagesHaveTheCPUsLayoutThoughHeadsAreSplit(t *testing.T) {
 	cutest.Install(t)
 	driver := must(gpus.Open("cuda", ""))
 	defer func() { _ = driver.Close() }()
-	g := must(model.Load(must(synth.Build(synth.Tiny("llama"), "F16", 1)), 0)).Graph
+	g := must(arch.Load(must(synth.Build(synth.Tiny("llama"), "F16", 1)), 0)).Graph
 	const pages = 400 // which is more than the staging buffer holds
 	p := graph.Placement{Tokens: 64, Selected: 1, Context: 96, Layout: graph.Layout{Pages: pages}, ISAs: isa.Usable(), Threads: 1, BatchThreads: 1, Release: func([]byte) {}}
 	reference := must(cpu.Open(t.Context(), g, p))

@@ -1,6 +1,6 @@
 package convert
 
-import "github.com/crown/crown/runtime/internal/model"
+import "github.com/crown/crown/runtime/internal/arch"
 
 // An architecture is how one model_type is read and written.
 type architecture struct {
@@ -8,7 +8,7 @@ type architecture struct {
 	prefixes    []string // one is before every tensor but the head, unless the checkpoint was saved without a head
 	defaults    config   // transformers' own, where a tensor's shape would not show that one is missing
 	fixed       fixed    // with [fixedForAll]
-	activations model.Activations
+	activations arch.Activations
 	settle      func(*config) error // completes the configuration, and refuses what GGUF cannot say
 	layout      func(*plan, *config)
 }
@@ -36,19 +36,19 @@ var architectures = map[string]architecture{
 	"gpt2": {
 		name: "gpt2", prefixes: []string{"transformer."}, defaults: config{Tied: true, Activation: "gelu_new"},
 		fixed:       fixed{"scale_attn_weights": `[true]`, "scale_attn_by_inverse_layer_idx": `[false]`},
-		activations: model.Plain, settle: (*config).settleGPT2, layout: gpt2,
+		activations: arch.Plain, settle: (*config).settleGPT2, layout: gpt2,
 	},
 	"bert": {
 		name: "bert", prefixes: []string{"bert."}, defaults: config{Activation: "gelu"},
 		fixed:       fixed{"position_embedding_type": `["absolute"]`, "is_decoder": `[false]`, "is_causal": `[false]`},
-		activations: model.Plain, settle: (*config).settleBERT, layout: bert,
+		activations: arch.Plain, settle: (*config).settleBERT, layout: bert,
 	},
 }
 
 func likeLlama(name string, defaults config, f fixed) architecture {
 	defaults.Activation = "silu"
 	return architecture{
-		name: name, prefixes: underModel, defaults: defaults, fixed: f, activations: model.Gated, settle: (*config).settleLlama, layout: llama,
+		name: name, prefixes: underModel, defaults: defaults, fixed: f, activations: arch.Gated, settle: (*config).settleLlama, layout: llama,
 	}
 }
 
@@ -56,6 +56,6 @@ func likeGemma(prefixes ...string) architecture {
 	return architecture{
 		name: "gemma3", prefixes: prefixes, defaults: gemmaDefaults,
 		fixed:       fixed{"attn_logit_softcapping": `[null, 0]`, "attention_bias": `[false]`, "use_bidirectional_attention": `[false]`, "is_causal": `[true]`},
-		activations: model.Gated, settle: (*config).settleGemma, layout: gemma,
+		activations: arch.Gated, settle: (*config).settleGemma, layout: gemma,
 	}
 }

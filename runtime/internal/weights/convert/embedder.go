@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -54,7 +54,7 @@ func (p *plan) addPlainPooling(dir string, c *config) error {
 		return fmt.Errorf("%s: has no %s, which says how tokens are pooled: download it and the folders that it names, "+
 			"or save the model with sentence-transformers", dir, modulesFile)
 	}
-	p.size("pooling_type", int(model.Mean))
+	p.size("pooling_type", int(arch.Mean))
 	return nil
 }
 
@@ -84,7 +84,7 @@ func (p *plan) addTransformerModule(dir string, c *config) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if limit := cmp.Or(module.Newer.Limit, module.Older.Limit, module.Limit, own.Limit); limit >= 1 && limit < float64(c.Context) {
-		p.meta[model.LimitKey] = uint32(limit)
+		p.meta[arch.LimitKey] = uint32(limit)
 	}
 	if module.Lowercase {
 		if p.meta[tokenizerKey+"model"] != "bert" {
@@ -112,10 +112,10 @@ func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if s.Dimensions > 0 {
-		p.meta[model.DimensionsKey] = s.Dimensions
+		p.meta[arch.DimensionsKey] = s.Dimensions
 	}
 	if !normalized && cmp.Or(s.Similarity, "cosine") != "cosine" { // a cosine is the same at any length
-		p.meta[model.NormalizeKey] = false
+		p.meta[arch.NormalizeKey] = false
 	}
 	prompt, known := s.Prompts[s.Default]
 	switch {
@@ -134,6 +134,6 @@ func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
 	if !slices.Equal(vocabulary.Encode(prompt, tokenizer.Options{}), vocabulary.Encode(prompt, tokenizer.Options{Special: true})) {
 		return fmt.Errorf("%s: the default prompt %.40q has a control token, which is not supported", path, prompt)
 	}
-	p.meta[model.PromptKey] = prompt
+	p.meta[arch.PromptKey] = prompt
 	return nil
 }

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 )
 
 // poolingTypes has GGUF's number for each of sentence-transformers' names, old and new.
-var poolingTypes = map[string]model.Pooling{
-	"mean": model.Mean, "mean_tokens": model.Mean, "cls": model.First, "cls_token": model.First, "lasttoken": model.Last,
+var poolingTypes = map[string]arch.Pooling{
+	"mean": arch.Mean, "mean_tokens": arch.Mean, "cls": arch.First, "cls_token": arch.First, "lasttoken": arch.Last,
 }
 
 // modules is what a sentence-transformers folder does after its model. Any other folder has none.

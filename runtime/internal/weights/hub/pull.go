@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/runtime/gguf"
-	models "github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/convert"
 )
 
@@ -256,9 +256,9 @@ func (p *pull) provide(ctx context.Context, c *commit, name string) error {
 // checkArchitecture refuses a GGUF file by its first bytes, unless the hub names a supported architecture. The hub's word
 // alone would not do: it is for one file of the repository, which may be a vision projector.
 func (c *client) checkArchitecture(ctx context.Context, at *commit, name string) error {
-	check := func(arch string) error { return models.Check(gguf.Metadata{"general.architecture": arch}) }
-	arch := at.Architecture
-	if check(arch) == nil {
+	check := func(family string) error { return arch.Check(gguf.Metadata{"general.architecture": family}) }
+	family := at.Architecture
+	if check(family) == nil {
 		return nil
 	}
 	err := c.retry(ctx, func() error {
@@ -267,13 +267,13 @@ func (c *client) checkArchitecture(ctx context.Context, at *commit, name string)
 			return err
 		}
 		if own := readArchitecture(resp.Body); own != "" {
-			arch = own
+			family = own
 		}
 		_ = resp.Body.Close()
 		return nil
 	})
-	if err != nil || arch == "" {
+	if err != nil || family == "" {
 		return err
 	}
-	return check(arch)
+	return check(family)
 }

@@ -5,15 +5,15 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 // Embedder bounds and ends requests for embeddings, as an engine does those for text. All of them take turns at the
 // model, a pass each.
 type Embedder struct {
-	model.Embedder
+	arch.Embedder
 
 	embed         func(context.Context, [][]int32) ([][]float32, error)
 	tokens        int // in a pass
@@ -28,7 +28,7 @@ type Embedder struct {
 // NewEmbedder takes an engine's model and bounds.
 func NewEmbedder(e *engine.Engine) *Embedder {
 	b := &Embedder{
-		Embedder: model.EmbedderOf(e.Meta), embed: e.Embed, tokens: e.Tokens,
+		Embedder: arch.EmbedderOf(e.Meta), embed: e.Embed, tokens: e.Tokens,
 		admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel), long: make(chan struct{}, e.Parallel),
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())

@@ -10,17 +10,17 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/model"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/server/internal/servertest"
 )
 
 func TestEmbeddingsFollowTheModelsPromptAndKeepTheirLength(t *testing.T) {
-	plain := servertest.Start(t, servertest.Config{Meta: gguf.Metadata{"llama.pooling_type": uint32(1), model.NormalizeKey: false}})
+	plain := servertest.Start(t, servertest.Config{Meta: gguf.Metadata{"llama.pooling_type": uint32(1), arch.NormalizeKey: false}})
 	want, err := plain.Model.Embed(t.Context(), []string{"find: a cat"})
 	must(t, err)
 
 	s := servertest.Start(t, servertest.Config{Runtime: runtime.Options{Context: 20}, Meta: gguf.Metadata{
-		"llama.pooling_type": uint32(1), model.NormalizeKey: false, model.PromptKey: "find: ",
+		"llama.pooling_type": uint32(1), arch.NormalizeKey: false, arch.PromptKey: "find: ",
 	}})
 	client := openai.NewClient(option.WithBaseURL(s.URL+"/v1"), option.WithAPIKey(key), option.WithMaxRetries(0))
 	ask := func(text string) (*openai.CreateEmbeddingResponse, error) {

@@ -1,4 +1,4 @@
-package model
+package arch
 
 // bert is an encoder: every token sees its whole text, and each norm comes after its sum. All tokens are of the first
 // type. x is [tokens, width].

@@ -1,6 +1,6 @@
-// Package model reads an architecture's sizes and weights from a GGUF file, and writes its forward pass as a graph.
+// Package arch reads an architecture's sizes and weights from a GGUF file, and writes its forward pass as a graph.
 // Each architecture is one file.
-package model
+package arch
 
 import (
 	"fmt"

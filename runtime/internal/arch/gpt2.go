@@ -1,4 +1,4 @@
-package model
+package arch
 
 // gpt2 has learned positions, layer norms, and one matrix for queries, keys and values. x is [tokens, width].
 func gpt2(l *loader) {

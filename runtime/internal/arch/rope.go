@@ -1,4 +1,4 @@
-package model
+package arch
 
 import (
 	"math"

@@ -1,4 +1,4 @@
-package model
+package arch
 
 // gemma3 has a norm before and after each part of a layer, and a window in five layers of six. x is [tokens, width].
 func gemma3(l *loader) {
