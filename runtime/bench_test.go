@@ -9,9 +9,9 @@ import (
 	"github.com/crown/crown/runtime"
 )
 
-// duel alternates two sides for so many rounds, and reports the second's speed over the first's.
-func duel(b *testing.B, rounds int, side func(int) (time.Duration, error)) {
-	gain, err := race.Duel(b.Context(), rounds, rounds, 0, side)
+// runAB alternates two sides for so many rounds, and reports the second's speed over the first's.
+func runAB(b *testing.B, rounds int, side func(int) (time.Duration, error)) {
+	gain, err := race.AB(b.Context(), rounds, rounds, 0, side)
 	must(b, err)
 	b.Log(gain)
 	b.ReportMetric(gain.Ratio, "gain")
@@ -28,7 +28,7 @@ func BenchmarkLookup(b *testing.B) {
 	} {
 		b.Run(task[0], func(b *testing.B) {
 			var replies [2]string
-			duel(b, 21, func(side int) (time.Duration, error) {
+			runAB(b, 21, func(side int) (time.Duration, error) {
 				var start time.Time
 				replies[side] = ""
 				for piece, err := range models[side].Chat(b.Context(), ask(task[1]), runtime.Params{MaxTokens: 128}) {
@@ -67,7 +67,7 @@ func BenchmarkCodecs(b *testing.B) {
 		whole := deep("f16")
 		for _, codec := range []string{"q8_0", "q4_0"} {
 			sides := []func() (time.Duration, error){whole, deep(codec)}
-			b.Run(name+"/"+codec, func(b *testing.B) { duel(b, 15, func(side int) (time.Duration, error) { return sides[side]() }) })
+			b.Run(name+"/"+codec, func(b *testing.B) { runAB(b, 15, func(side int) (time.Duration, error) { return sides[side]() }) })
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/testenv"
@@ -67,7 +66,7 @@ func TestSameBitsUnderEveryInstructionSet(t *testing.T) {
 	eachSpecimen(t, func(t *testing.T, s specimen) {
 		for _, set := range isa.Usable() {
 			m, n := openModel(t, s.path, runtime.Options{ISA: set}), long
-			if features := track.PaddockOf(m).Box.Features; features[len(features)-1] != set {
+			if features := m.Tuning().Box.Features; features[len(features)-1] != set {
 				t.Fatalf("a ceiling of %s leaves %v", set, features)
 			}
 			if set == "portable" && !strings.HasSuffix(t.Name(), "/Q4_0") {
@@ -113,7 +112,7 @@ func TestSameBitsForTheLastTokenOfAnyBatch(t *testing.T) {
 	})
 }
 
-func TestSameBitsUnderEveryEntrant(t *testing.T) {
+func TestSameBitsUnderEveryCandidate(t *testing.T) {
 	const short = 67
 	for i, name := range mix.AllNames() {
 		t.Run(name, func(t *testing.T) {
@@ -123,14 +122,14 @@ func TestSameBitsUnderEveryEntrant(t *testing.T) {
 			}
 			s := newSpecimen(t, architectures[i%len(architectures)], name, length)
 			m := openModel(t, s.path, runtime.Options{Threads: 2})
-			p := track.PaddockOf(m)
-			if len(p.Contests()) == 0 {
-				t.Fatal("there are no contests")
+			p := m.Tuning()
+			if len(p.Tunables()) == 0 {
+				t.Fatal("there are no tunables")
 			}
-			for _, c := range p.Contests() {
-				for _, v := range c.Entrants {
-					must(t, p.Crown(c.Slot, v.Name))
-					what := fmt.Sprint(v.Name, " for ", c.Slot)
+			for _, c := range p.Tunables() {
+				for _, v := range c.Candidates {
+					must(t, p.Select(c.Key, v.Name))
+					what := fmt.Sprint(v.Name, " for ", c.Key)
 					switch {
 					case c.Format == "":
 						s.check(t, m, length, length, what)
@@ -142,7 +141,7 @@ func TestSameBitsUnderEveryEntrant(t *testing.T) {
 					default:
 						s.check(t, m, 47, 47, what)
 					}
-					if p.Dispatches(c.Slot) == 0 {
+					if p.Dispatches(c.Key) == 0 {
 						t.Errorf("%s: the last pass did not use the slot", what)
 					}
 				}

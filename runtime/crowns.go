@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -19,19 +19,19 @@ func (m *Model) choose() error {
 	if m.options.Pin == "" && m.options.Tune == "off" {
 		return nil
 	}
-	contests := m.device.Contests()
+	tunables := m.device.Tunables()
 	for pin := range strings.SplitSeq(m.options.Pin, ",") {
-		if err := m.pin(strings.TrimSpace(pin), contests); err != nil {
+		if err := m.pin(strings.TrimSpace(pin), tunables); err != nil {
 			return err
 		}
 	}
 	if m.options.Tune == "off" {
 		return nil
 	}
-	return m.applyCrowns(slices.DeleteFunc(contests, func(c track.Contest) bool { return slices.Contains(m.pinned, c.Slot) }))
+	return m.applyCrowns(slices.DeleteFunc(tunables, func(c dispatch.Tunable) bool { return slices.Contains(m.pinned, c.Key) }))
 }
 
-func (m *Model) pin(pin string, contests []track.Contest) error {
+func (m *Model) pin(pin string, tunables []dispatch.Tunable) error {
 	if pin == "" {
 		return nil
 	}
@@ -41,18 +41,18 @@ func (m *Model) pin(pin string, contests []track.Contest) error {
 	}
 	var slots, variants []string
 	taken := false
-	for _, c := range contests {
+	for _, c := range tunables {
 		if slots = append(slots, c.String()); !strings.HasPrefix(strings.ToLower(c.String())+"/", strings.ToLower(key)+"/") {
 			continue
 		}
-		for _, v := range c.Entrants {
+		for _, v := range c.Candidates {
 			if variants = append(variants, v.Name); v.Name != variant {
 				continue
 			}
-			if err := m.device.Crown(c.Slot, variant); err != nil {
+			if err := m.device.Select(c.Key, variant); err != nil {
 				return fmt.Errorf("the pin %q: %w", pin, err)
 			}
-			m.pinned, taken = append(m.pinned, c.Slot), true
+			m.pinned, taken = append(m.pinned, c.Key), true
 		}
 	}
 	list := func(names []string) string {
@@ -68,7 +68,7 @@ func (m *Model) pin(pin string, contests []track.Contest) error {
 }
 
 // applyCrowns takes what the sidecar has. Only under "require" is a sidecar that cannot be used an error.
-func (m *Model) applyCrowns(contests []track.Contest) error {
+func (m *Model) applyCrowns(tunables []dispatch.Tunable) error {
 	path := m.options.TuneFile
 	file, problem := sidecar.Read(path)
 	if errors.Is(problem, fs.ErrNotExist) {
@@ -83,29 +83,29 @@ func (m *Model) applyCrowns(contests []track.Contest) error {
 		}
 	}
 	var stale []string
-	for _, c := range contests {
+	for _, c := range tunables {
 		results := file.Of(c.Box)
 		// A device that has seen a variant fail no longer lets it fill in for a holder.
-		c.Entrants = slices.DeleteFunc(c.Entrants, func(v abi.Variant) bool { return results.Refused[v.Name] == v.Hash && c.Check(v) != nil })
+		c.Candidates = slices.DeleteFunc(c.Candidates, func(v abi.Variant) bool { return results.Refused[v.Name] == v.Hash && c.Check(v) != nil })
 		crown, ok := results.Crowns[c.String()]
 		if !ok {
 			problem = cmp.Or(problem, otherBox(file, path, c.Box))
 			continue
 		}
 		isCrown := func(v abi.Variant) bool { return v.Name == crown.Variant && v.Hash == crown.Hash }
-		if !slices.ContainsFunc(c.Entrants, isCrown) || m.device.Crown(c.Slot, crown.Variant) != nil {
+		if !slices.ContainsFunc(c.Candidates, isCrown) || m.device.Select(c.Key, crown.Variant) != nil {
 			stale = append(stale, crown.Variant)
 			continue
 		}
-		m.crowned = append(m.crowned, c.Slot)
+		m.crowned = append(m.crowned, c.Key)
 	}
 	if len(stale) > 0 {
 		problem = fmt.Errorf("%s: %d crowns are stale (%q has changed, or cannot run here)", path, len(stale), stale[0])
 	}
 	switch {
-	case m.options.Tune == "require" && len(m.crowned) < len(contests):
+	case m.options.Tune == "require" && len(m.crowned) < len(tunables):
 		if problem == nil {
-			problem = fmt.Errorf("%s has %d of the %d crowns that the model needs", path, len(m.crowned), len(contests))
+			problem = fmt.Errorf("%s has %d of the %d crowns that the model needs", path, len(m.crowned), len(tunables))
 		}
 		return fmt.Errorf("%w; run `crown tune` with this model", problem)
 	case problem != nil:

@@ -49,8 +49,8 @@ func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
 	}
 	if edited { // an edit need not give its rivals' bits, so now it matters which variants run
 		fmt.Fprintln(sum, p.ISAs)
-		for _, c := range m.device.Contests() {
-			fmt.Fprintln(sum, c.Holder.Name)
+		for _, c := range m.device.Tunables() {
+			fmt.Fprintln(sum, c.Selected.Name)
 		}
 	}
 	return sum.Sum(nil), ctx.Err()

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/weights/synth"
@@ -73,9 +72,9 @@ func TestTheEndTokenEndsAReply(t *testing.T) {
 func TestPrefixReuseChangesNoReplyAndSavesWork(t *testing.T) {
 	path, p := chatModel(t), runtime.Params{Temperature: 1, Seed: 7, MaxTokens: 8, RepeatLastN: -1, RepeatPenalty: 1.5}
 	work := func(m *runtime.Model, prompt string) (text string, macs int64) {
-		track.PaddockOf(m).Profile(true)
+		m.Tuning().Profile(true)
 		text = complete(t, m, prompt, p)
-		for _, cost := range track.PaddockOf(m).Profile(false) {
+		for _, cost := range m.Tuning().Profile(false) {
 			macs += cost.MACs
 		}
 		return text, macs

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -44,31 +44,33 @@ func (s split) Transfer(t graph.Transfer) error {
 
 func (s split) Close() error { return errors.Join(s.first.Close(), s.Executor.Close()) }
 
-func (s split) of(slot track.Slot) graph.Executor {
+func (s split) of(slot dispatch.Key) graph.Executor {
 	if slot.Device == s.first.Box().Device {
 		return s.first
 	}
 	return s.Executor
 }
 
-func (s split) Contests() []track.Contest {
-	all := append(s.first.Contests(), s.Executor.Contests()...)
-	slices.SortStableFunc(all, func(a, b track.Contest) int { return int(a.Class) - int(b.Class) })
+func (s split) Tunables() []dispatch.Tunable {
+	all := append(s.first.Tunables(), s.Executor.Tunables()...)
+	slices.SortStableFunc(all, func(a, b dispatch.Tunable) int { return int(a.Class) - int(b.Class) })
 	return all
 }
 
-func (s split) Crown(slot track.Slot, variant string) error { return s.of(slot).Crown(slot, variant) }
-func (s split) Dispatches(slot track.Slot) int              { return s.of(slot).Dispatches(slot) }
+func (s split) Select(slot dispatch.Key, variant string) error {
+	return s.of(slot).Select(slot, variant)
+}
+func (s split) Dispatches(slot dispatch.Key) int { return s.of(slot).Dispatches(slot) }
 
-func (s split) Repeat(slot track.Slot, n int) (track.Cost, error) {
+func (s split) Repeat(slot dispatch.Key, n int) (dispatch.Cost, error) {
 	return s.of(slot).Repeat(slot, n)
 }
 
-func (s split) Knobs() []track.Knob { return append(s.first.Knobs(), s.Executor.Knobs()...) }
+func (s split) Knobs() []dispatch.Knob { return append(s.first.Knobs(), s.Executor.Knobs()...) }
 
 func (s split) Shorten(layers int) { s.first.Shorten(layers) }
 
-func (s split) Profile(on bool) track.Costs {
+func (s split) Profile(on bool) dispatch.Costs {
 	costs := s.first.Profile(on)
 	for i := range costs {
 		costs[i].Name += " (" + s.first.Box().Device + ")"

@@ -3,7 +3,7 @@ package runtime
 import (
 	"fmt"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -22,13 +22,13 @@ func (m *Model) planStream(file *gguf.File, g *graph.Graph) error {
 		if o.Device == "auto" && o.GPULayers > 0 {
 			fmt.Fprintln(o.Log, "experts are streamed only on the CPU, so -ngl changes nothing")
 		}
-		m.placement.Stream = &graph.Stream{Cache: o.MoEStreamCache << 20, Locate: file.Locate, Log: o.Log, Traffic: new(track.Traffic)}
+		m.placement.Stream = &graph.Stream{Cache: o.MoEStreamCache << 20, Locate: file.Locate, Log: o.Log, Traffic: new(dispatch.Traffic)}
 	}
 	return nil
 }
 
 // traffic is nil unless experts are streamed.
-func (m *Model) traffic() *track.Traffic {
+func (m *Model) traffic() *dispatch.Traffic {
 	if m.placement.Stream == nil {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
@@ -24,7 +23,7 @@ func TestStreamedExpertsGiveTheSameBits(t *testing.T) {
 				o := runtime.Options{MoEStreamCache: cache, Threads: 2}
 				m := openModel(t, s.path, o)
 				s.check(t, m, 40, 40, o)
-				traffic := track.PaddockOf(m).Traffic
+				traffic := m.Tuning().Traffic
 				first := traffic.Bytes.Load()
 				s.check(t, m, 9, 1, o)
 				if again := traffic.Bytes.Load() > first; first == 0 || again != (cache == smallCache) {
@@ -92,7 +91,7 @@ func TestWhatStreamingRefuses(t *testing.T) {
 
 	var log strings.Builder
 	m := openModel(t, "random:tiny-llama:Q4_0", runtime.Options{MoEStream: "on", Log: &log})
-	if !strings.Contains(log.String(), "has no experts") || track.PaddockOf(m).Traffic != nil {
+	if !strings.Contains(log.String(), "has no experts") || m.Tuning().Traffic != nil {
 		t.Errorf("a dense model logs %q", &log)
 	}
 }

@@ -10,12 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 )
 
 func wantOneThread(t *testing.T) {
-	if p := track.PaddockOf(openModel(t, "random:tiny-llama", runtime.Options{})); p.Threads != 1 || p.BatchThreads != 1 {
+	if p := openModel(t, "random:tiny-llama", runtime.Options{}).Tuning(); p.Threads != 1 || p.BatchThreads != 1 {
 		t.Errorf("got %d threads, and %d for a prompt, want 1", p.Threads, p.BatchThreads)
 	}
 }

@@ -9,42 +9,42 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/race"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/tune/sidecar"
 )
 
 const (
-	window      = 20 * time.Millisecond // of one entrant at a time
+	window      = 20 * time.Millisecond // of one candidate at a time
 	shortLayers = 1                     // of a prompt's pass are enough to time a knob
 )
 
 // An event is the race for a slot or a knob.
 type event struct {
 	name, key string
-	standard  string // the default entrant
+	standard  string // the default candidate
 	rank      int    // races of a lower rank come first
 	tokens    int    // that a pass needs to show its effect, if more than the phase's
 
-	weigh   func(pass track.Costs) float64 // its claim on the budget
-	prepare func() error                   // lists the entrants, if the last pass had a use for any
-	take    func(entrant int) error
+	weigh   func(pass dispatch.Costs) float64 // its claim on the budget
+	prepare func() error                      // lists the candidates, if the last pass had a use for any
+	take    func(candidate int) error
 	window  func() (time.Duration, error)
 	suspect func(winner int) bool // whether a noisy race's winner may owe its win to the noise; may be nil
 	settle  func(sidecar.Race) sidecar.Results
 
-	weight   float64  // what weigh gave
-	entrants []string // the incumbent first
-	work     track.Cost
-	race     *race.Race
-	result   race.Result
+	weight     float64  // what weigh gave
+	candidates []string // the incumbent first
+	work       dispatch.Cost
+	race       *race.Race
+	result     race.Result
 }
 
 // events lists what is still to be decided in a phase.
 func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
-	for _, c := range t.Contests() {
-		if c.Class == p.class && !slices.Contains(t.Pinned, c.Slot) && (!t.OnlyMissing || !slices.Contains(*t.Crowned, c.Slot)) {
+	for _, c := range t.Tunables() {
+		if c.Class == p.class && !slices.Contains(t.Pinned, c.Key) && (!t.OnlyMissing || !slices.Contains(*t.Crowned, c.Key)) {
 			all = append(all, t.slotEvent(ctx, c))
 		}
 	}
@@ -56,11 +56,11 @@ func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
 	return slices.DeleteFunc(all, func(e *event) bool { return t.decided[e.key] })
 }
 
-func (t *tuner) slotEvent(ctx context.Context, c track.Contest) *event {
+func (t *tuner) slotEvent(ctx context.Context, c dispatch.Tunable) *event {
 	e := &event{name: c.String(), key: c.Device + c.String(), standard: c.Default.Name}
 	var sound []abi.Variant
 	dispatches := 0
-	e.weigh = func(pass track.Costs) float64 {
+	e.weigh = func(pass dispatch.Costs) float64 {
 		const floor = 0.1 // so that a slot with little of the time still gets some rounds
 		share := floor
 		for _, cost := range pass {
@@ -70,31 +70,31 @@ func (t *tuner) slotEvent(ctx context.Context, c track.Contest) *event {
 		}
 		return share
 	}
-	e.take = func(i int) error { return t.Crown(c.Slot, e.entrants[i]) }
+	e.take = func(i int) error { return t.Select(c.Key, e.candidates[i]) }
 	e.prepare = func() error {
 		refused := map[string]string{}
 		if sound = t.sound(c, refused); len(sound) == 0 {
-			return fmt.Errorf("%v: no variant gives the right result on this device", c.Slot)
+			return fmt.Errorf("%v: no variant gives the right result on this device", c.Key)
 		}
 		if len(refused) > 0 { // which holds however the race ends
 			t.save(ctx, sidecar.Results{Box: c.Box, Refused: refused})
 		}
-		if err := t.Crown(c.Slot, sound[0].Name); err != nil { // which is not the holder if that was refused
+		if err := t.Select(c.Key, sound[0].Name); err != nil { // which is not the holder if that was refused
 			return err
 		}
-		dispatches = t.windowLength(c.Slot)
+		dispatches = t.windowLength(c.Key)
 		for i := 0; i < len(sound) && dispatches > 0; i++ {
-			e.entrants = append(e.entrants, sound[i].Name)
+			e.candidates = append(e.candidates, sound[i].Name)
 		}
 		return nil
 	}
 	e.window = func() (_ time.Duration, err error) {
-		e.work, err = t.Repeat(c.Slot, dispatches)
+		e.work, err = t.Repeat(c.Key, dispatches)
 		return e.work.Time, err
 	}
 	e.settle = func(evidence sidecar.Race) sidecar.Results {
-		if !slices.Contains(*t.Crowned, c.Slot) {
-			*t.Crowned = append(*t.Crowned, c.Slot)
+		if !slices.Contains(*t.Crowned, c.Key) {
+			*t.Crowned = append(*t.Crowned, c.Key)
 		}
 		crown := sidecar.Crown{Variant: sound[e.result.Winner].Name, Hash: sound[e.result.Winner].Hash, Race: evidence}
 		return sidecar.Results{Box: c.Box, Crowns: map[string]sidecar.Crown{e.name: crown}}
@@ -102,9 +102,9 @@ func (t *tuner) slotEvent(ctx context.Context, c track.Contest) *event {
 	return e
 }
 
-// sound returns the entrants that equal the interpreter, the holder first, and notes the others' hashes.
-func (t *tuner) sound(c track.Contest, refused map[string]string) (entrants []abi.Variant) {
-	for _, v := range c.Entrants {
+// sound returns the candidates that equal the interpreter, the holder first, and notes the others' hashes.
+func (t *tuner) sound(c dispatch.Tunable, refused map[string]string) (candidates []abi.Variant) {
+	for _, v := range c.Candidates {
 		if err, ok := t.checked[v.Name]; !ok || err != nil { // a device must see a wrong one fail for itself
 			if t.checked[v.Name] = c.Check(v); !ok && t.checked[v.Name] != nil {
 				fmt.Fprintf(t.Log, "refused: %v\n", t.checked[v.Name])
@@ -113,18 +113,18 @@ func (t *tuner) sound(c track.Contest, refused map[string]string) (entrants []ab
 		switch {
 		case t.checked[v.Name] != nil:
 			refused[v.Name] = v.Hash
-		case v.Name == c.Holder.Name:
-			entrants = slices.Insert(entrants, 0, v)
+		case v.Name == c.Selected.Name:
+			candidates = slices.Insert(candidates, 0, v)
 		default:
-			entrants = append(entrants, v)
+			candidates = append(candidates, v)
 		}
 	}
-	return entrants
+	return candidates
 }
 
 // windowLength is how many of the slot's dispatches fill a window. When decoding that is most or all of them, so the
 // weights come from as far away as they do in a real pass.
-func (t *tuner) windowLength(s track.Slot) int {
+func (t *tuner) windowLength(s dispatch.Key) int {
 	all := t.Dispatches(s)
 	for n := 4; n < all; n *= 2 { // a layer has four projections
 		if cost, err := t.Repeat(s, n); cost.Time >= window || err != nil { // the race will meet the error again
@@ -134,7 +134,7 @@ func (t *tuner) windowLength(s track.Slot) int {
 	return all
 }
 
-func (t *tuner) knobEvent(ctx context.Context, k track.Knob, p phase) *event {
+func (t *tuner) knobEvent(ctx context.Context, k dispatch.Knob, p phase) *event {
 	e := &event{name: k.Name, key: k.Box.Device + k.Name, standard: strconv.Itoa(k.Default), rank: 1, tokens: p.tokens}
 	values, weight := []int{*k.Value}, 0.15
 	if k.Name == "micro-batch" { // which shows only in a prompt that it cuts
@@ -144,12 +144,12 @@ func (t *tuner) knobEvent(ctx context.Context, k track.Knob, p phase) *event {
 	if threads { // all else is then raced on the winner, while the other knobs' best values follow from the kernels
 		e.rank = -1
 	}
-	e.weigh = func(track.Costs) float64 { return weight }
+	e.weigh = func(dispatch.Costs) float64 { return weight }
 	e.take = func(i int) error { *k.Value = values[i]; return nil }
 	e.prepare = func() error {
 		values = append(values, slices.DeleteFunc(slices.Clone(k.Values), func(v int) bool { return v == values[0] })...)
 		for _, v := range values {
-			e.entrants = append(e.entrants, strconv.Itoa(v))
+			e.candidates = append(e.candidates, strconv.Itoa(v))
 		}
 		return nil
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/race"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
@@ -21,7 +21,7 @@ import (
 // A tuner is a session at one model.
 type tuner struct {
 	*session
-	track.Paddock
+	dispatch.Tuning
 	pass func(ctx context.Context, tokens int) (time.Duration, error)
 }
 
@@ -36,8 +36,8 @@ type phase struct {
 var phases = []phase{{abi.One, "decoding", 1, 0.35}, {abi.Many, "a prompt", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
 
 func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Duration) error {
-	t := tuner{session: s, Paddock: track.PaddockOf(m)}
-	if t.Track == nil {
+	t := tuner{session: s, Tuning: m.Tuning()}
+	if t.Executor == nil {
 		return errors.New("the model is closed")
 	}
 	if t.Edited {
@@ -101,8 +101,8 @@ func (t *tuner) run(ctx context.Context, p phase, budget time.Duration) error {
 	for _, e := range events {
 		if e.race == nil {
 			t.missed++
-		} else if len(e.entrants) > 0 && !e.result.Decided {
-			t.logf(e, "undecided after %d rounds, so %s stays and is not saved", e.result.Rounds, e.entrants[0])
+		} else if len(e.candidates) > 0 && !e.result.Decided {
+			t.logf(e, "undecided after %d rounds, so %s stays and is not saved", e.result.Rounds, e.candidates[0])
 		}
 		if e.result.Noisy() {
 			t.noisy++
@@ -138,7 +138,7 @@ func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) erro
 	start := time.Now()
 	if e.race == nil {
 		err := e.prepare()
-		if e.race = race.New(len(e.entrants)); err != nil || len(e.entrants) == 0 {
+		if e.race = race.New(len(e.candidates)); err != nil || len(e.candidates) == 0 {
 			return err
 		}
 	}
@@ -156,10 +156,10 @@ func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) erro
 	}
 	verdict := "stays"
 	if r.Winner != 0 {
-		verdict = fmt.Sprintf("is %v %s", r.Gain, e.entrants[0])
+		verdict = fmt.Sprintf("is %v %s", r.Gain, e.candidates[0])
 	}
 	if r.Decided && (!e.result.Decided || r.Winner != e.result.Winner) {
-		t.logf(e, "%s %s; %d raced, noise %.1f%%", e.entrants[r.Winner], verdict, len(e.entrants), 100*r.Noise)
+		t.logf(e, "%s %s; %d raced, noise %.1f%%", e.candidates[r.Winner], verdict, len(e.candidates), 100*r.Noise)
 	}
 	e.result, t.decided[e.key] = r, r.Decided
 	if r.Decided {
@@ -198,7 +198,7 @@ func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, b
 		}
 		return err
 	}
-	gain, err := race.Duel(ctx, confirmRounds, 3*confirmRounds, budget, func(changed int) (time.Duration, error) {
+	gain, err := race.AB(ctx, confirmRounds, 3*confirmRounds, budget, func(changed int) (time.Duration, error) {
 		if err := side(changed); err != nil {
 			return 0, err
 		}
@@ -232,7 +232,7 @@ func (t *tuner) record(ctx context.Context, e *event, passGain float64) {
 	if e.result.Winner != 0 {
 		evidence.PassGain = round(passGain)
 	}
-	for i, name := range e.entrants {
+	for i, name := range e.candidates {
 		evidence.Timings[name] = e.result.Medians[i].Nanoseconds()
 	}
 	t.save(ctx, e.settle(evidence))

@@ -16,50 +16,50 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/race"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// staged is a box on a fake clock, with two slots of the same entrants. A pass spends nine tenths of its time in "Big".
+// staged is a box on a fake clock, with two slots of the same candidates. A pass spends nine tenths of its time in "Big".
 type staged struct {
-	track.Track
-	alone, inPass map[string]time.Duration // by entrant
+	dispatch.Executor
+	alone, inPass map[string]time.Duration // by candidate
 	jitter        func() float64
 	holders       map[string]string
 	windows       map[string]int
 }
 
-func (s *staged) Contests() (all []track.Contest) {
+func (s *staged) Tunables() (all []dispatch.Tunable) {
 	for _, kernel := range []string{"Small", "Big"} {
-		c := track.Contest{Slot: track.Slot{Kernel: kernel, Class: abi.One}, Check: func(abi.Variant) error { return nil }}
-		c.Entrants = []abi.Variant{{Name: "usual"}, {Name: "other"}}
-		c.Default, c.Holder = c.Entrants[0], c.Entrants[0]
+		c := dispatch.Tunable{Key: dispatch.Key{Kernel: kernel, Class: abi.One}, Check: func(abi.Variant) error { return nil }}
+		c.Candidates = []abi.Variant{{Name: "usual"}, {Name: "other"}}
+		c.Default, c.Selected = c.Candidates[0], c.Candidates[0]
 		all = append(all, c)
 	}
 	return all
 }
 
-func (s *staged) Knobs() []track.Knob       { return nil }
-func (s *staged) Dispatches(track.Slot) int { return 1 }
+func (s *staged) Knobs() []dispatch.Knob      { return nil }
+func (s *staged) Dispatches(dispatch.Key) int { return 1 }
 
-func (s *staged) Crown(slot track.Slot, variant string) error {
+func (s *staged) Select(slot dispatch.Key, variant string) error {
 	s.holders[slot.Kernel] = variant
 	return nil
 }
 
-func (s *staged) Profile(bool) track.Costs {
-	return track.Costs{{Name: "Big", Time: 9}, {Name: "Small", Time: 1}}
+func (s *staged) Profile(bool) dispatch.Costs {
+	return dispatch.Costs{{Name: "Big", Time: 9}, {Name: "Small", Time: 1}}
 }
 
-func (s *staged) Repeat(slot track.Slot, _ int) (track.Cost, error) {
+func (s *staged) Repeat(slot dispatch.Key, _ int) (dispatch.Cost, error) {
 	took := time.Duration(float64(s.alone[s.holders[slot.Kernel]]) * s.jitter())
 	s.windows[slot.Kernel]++
 	time.Sleep(took)
-	return track.Cost{Time: took}, nil
+	return dispatch.Cost{Time: took}, nil
 }
 
 // tune returns the sidecar's crowns, the log and the time taken.
@@ -68,7 +68,7 @@ func (s *staged) tune(t *testing.T, budget time.Duration) (crowns map[string]sid
 	synctest.Test(t, func(t *testing.T) {
 		var text bytes.Buffer
 		s.holders, s.windows = map[string]string{"Big": "usual", "Small": "usual"}, map[string]int{}
-		tuner := tuner{session: newSession(Options{Budget: budget, Log: &text}), Paddock: track.Paddock{Track: s, TuneFile: path, Crowned: new([]track.Slot)}}
+		tuner := tuner{session: newSession(Options{Budget: budget, Log: &text}), Tuning: dispatch.Tuning{Executor: s, TuneFile: path, Crowned: new([]dispatch.Key)}}
 		tuner.pass = func(context.Context, int) (time.Duration, error) {
 			time.Sleep(s.inPass[s.holders["Big"]])
 			return s.inPass[s.holders["Big"]], nil
@@ -152,7 +152,7 @@ func TestAnUndecidedSlotIsRacedAgain(t *testing.T) {
 	}{{1, 0}, {time.Hour, 1}} {
 		m := open(t, oneSlot(path))
 		must(t, Model(t.Context(), m, Options{Budget: c.budget, OnlyMissing: true}))
-		if got := min(len(*track.PaddockOf(open(t, oneSlot(path))).Crowned), 1); got != c.crowns {
+		if got := min(len(*open(t, oneSlot(path)).Tuning().Crowned), 1); got != c.crowns {
 			t.Errorf("a budget of %v leaves %d crowns, want %d", c.budget, got, c.crowns)
 		}
 	}
@@ -202,7 +202,7 @@ func TestAKillAtAnyMomentLeavesAWholeSidecar(t *testing.T) {
 
 func knobs(m *runtime.Model) map[string]int {
 	values := map[string]int{}
-	for _, k := range track.PaddockOf(m).Knobs() {
+	for _, k := range m.Tuning().Knobs() {
 		values[k.Name] = *k.Value
 	}
 	return values
@@ -213,7 +213,7 @@ func logits(t *testing.T, m *runtime.Model) (rows []float32) {
 	must(t, err)
 	defer s.Close()
 	for _, n := range []int{200, 1} {
-		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: track.PaddockOf(m).Tokens(n)}}, func(_, _ int, row []float32) { rows = append(rows, row...) }))
+		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: m.Tuning().Tokens(n)}}, func(_, _ int, row []float32) { rows = append(rows, row...) }))
 	}
 	return rows
 }
@@ -223,7 +223,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 	plain := open(t, with)
 	write := func(edit func(*sidecar.Knob)) (least map[string]int) {
 		least = map[string]int{}
-		for _, k := range track.PaddockOf(plain).Knobs() {
+		for _, k := range plain.Tuning().Knobs() {
 			knob := sidecar.Knob{Value: k.Values[0], CPUs: cores.Logical()}
 			least[k.Name] = knob.Value
 			edit(&knob)
@@ -245,7 +245,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 	}
 	with.Threads, with.MicroBatch = 3, 512
 	asked := open(t, with)
-	if got := knobs(asked); len(got) != 2 || track.PaddockOf(asked).Threads != 3 {
+	if got := knobs(asked); len(got) != 2 || asked.Tuning().Threads != 3 {
 		t.Errorf("with threads and a micro-batch given, the knobs are %v", got)
 	}
 }
@@ -253,7 +253,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 func TestATuneSavesItsKnobs(t *testing.T) {
 	m := open(t, runtime.Options{TuneFile: newPath(t), Context: 512})
 	must(t, Model(t.Context(), m, Options{}))
-	f, err := sidecar.Read(track.PaddockOf(m).TuneFile)
+	f, err := sidecar.Read(m.Tuning().TuneFile)
 	must(t, err)
 	for name, value := range knobs(m) {
 		if knob := f.Results[0].Knobs[name]; knob.Value != value || len(knob.Timings) < 2 {
@@ -297,11 +297,11 @@ func TestOnlyAChangedKernelsCrownGoesStale(t *testing.T) {
 func TestOnlyAQuietRaceTakesThreadsAway(t *testing.T) {
 	for noise, want := range map[float64]int{0: 1, 1: 2} {
 		random, threads := rand.New(rand.NewPCG(1, 1)), 2
-		tuner := tuner{session: newSession(Options{}), Paddock: track.Paddock{TuneFile: newPath(t), Box: sidecar.Box{Device: "cpu"}}}
+		tuner := tuner{session: newSession(Options{}), Tuning: dispatch.Tuning{TuneFile: newPath(t), Box: sidecar.Box{Device: "cpu"}}}
 		tuner.pass = func(context.Context, int) (time.Duration, error) {
 			return time.Duration(float64(threads*threads) * (1 + noise*random.Float64()) * float64(time.Second)), nil
 		}
-		knob := track.Knob{Name: "threads/one", Values: []int{1, 2}, Default: 2, Value: &threads}
+		knob := dispatch.Knob{Name: "threads/one", Values: []int{1, 2}, Default: 2, Value: &threads}
 		if must(t, tuner.decide(t.Context(), tuner.knobEvent(t.Context(), knob, phases[0]), time.Hour)); threads != want {
 			t.Errorf("with a noise of %v there are %d threads", noise, threads)
 		}

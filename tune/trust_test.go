@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/race"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -27,14 +27,14 @@ var (
 // A choice is a variant for each slot and a value for each knob.
 type choice struct {
 	name     string
-	variants map[track.Slot]string
+	variants map[dispatch.Key]string
 	values   map[string]int
 }
 
-func choiceOf(name string, p track.Paddock) choice {
-	c := choice{name, map[track.Slot]string{}, map[string]int{}}
-	for _, contest := range p.Contests() {
-		c.variants[contest.Slot] = contest.Holder.Name
+func choiceOf(name string, p dispatch.Tuning) choice {
+	c := choice{name, map[dispatch.Key]string{}, map[string]int{}}
+	for _, tunable := range p.Tunables() {
+		c.variants[tunable.Key] = tunable.Selected.Name
 	}
 	for _, k := range p.Knobs() {
 		c.values[k.Name] = *k.Value
@@ -42,9 +42,9 @@ func choiceOf(name string, p track.Paddock) choice {
 	return c
 }
 
-func (c choice) apply(b *testing.B, p track.Paddock) {
+func (c choice) apply(b *testing.B, p dispatch.Tuning) {
 	for slot, variant := range c.variants {
-		if err := p.Crown(slot, variant); err != nil {
+		if err := p.Select(slot, variant); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -54,10 +54,10 @@ func (c choice) apply(b *testing.B, p track.Paddock) {
 }
 
 // within is the part of a choice that bears on a class.
-func (c choice) within(p track.Paddock, class abi.Classes) (key string) {
-	for _, contest := range p.Contests() {
-		if contest.Class == class {
-			key += c.variants[contest.Slot] + " "
+func (c choice) within(p dispatch.Tuning, class abi.Classes) (key string) {
+	for _, tunable := range p.Tunables() {
+		if tunable.Class == class {
+			key += c.variants[tunable.Key] + " "
 		}
 	}
 	for _, k := range p.Knobs() {
@@ -68,8 +68,8 @@ func (c choice) within(p track.Paddock, class abi.Classes) (key string) {
 	return key
 }
 
-// worst gives each slot and knob to the slowest entrant of a tune.
-func worst(p track.Paddock, r sidecar.Results) choice {
+// worst gives each slot and knob to the slowest candidate of a tune.
+func worst(p dispatch.Tuning, r sidecar.Results) choice {
 	slowest := func(timings map[string]int64) string {
 		return slices.MaxFunc(slices.Collect(maps.Keys(timings)), func(a, b string) int { return cmp.Compare(timings[a], timings[b]) })
 	}
@@ -94,7 +94,7 @@ func BenchmarkTrust(b *testing.B) {
 	m, err := runtime.Open(b.Context(), *trustModel, runtime.Options{Context: 512, TuneFile: filepath.Join(b.TempDir(), "crown.tune.json")})
 	check(err)
 	defer func() { check(m.Close()) }()
-	p := track.PaddockOf(m)
+	p := m.Tuning()
 	choices := []choice{choiceOf("defaults", p)}
 	tuned := func(name string, from choice) {
 		from.apply(b, p)

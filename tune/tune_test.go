@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
@@ -53,34 +53,34 @@ func open(t *testing.T, o runtime.Options) *runtime.Model {
 
 // scripted is a track on which each variant takes a set time.
 type scripted struct {
-	track.Track
+	dispatch.Executor
 	times  map[string]time.Duration
 	holder string
 	timed  []string
 }
 
-func (s *scripted) Crown(_ track.Slot, variant string) error { s.holder = variant; return nil }
-func (s *scripted) Dispatches(track.Slot) int                { return 64 }
-func (s *scripted) Repeat(track.Slot, int) (track.Cost, error) {
+func (s *scripted) Select(_ dispatch.Key, variant string) error { s.holder = variant; return nil }
+func (s *scripted) Dispatches(dispatch.Key) int                 { return 64 }
+func (s *scripted) Repeat(dispatch.Key, int) (dispatch.Cost, error) {
 	s.timed = append(s.timed, s.holder)
-	return track.Cost{Time: s.times[s.holder]}, nil
+	return dispatch.Cost{Time: s.times[s.holder]}, nil
 }
 
-// plant makes a contest among copies of a real variant. The one named "half" writes half of its output.
-func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, track.Contest) {
-	p := track.PaddockOf(open(t, runtime.Options{TuneFile: newPath(t)}))
-	c, fake := p.Contests()[0], &scripted{times: times, holder: names[0]}
+// plant makes a tunable among copies of a real variant. The one named "half" writes half of its output.
+func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, dispatch.Tunable) {
+	p := open(t, runtime.Options{TuneFile: newPath(t)}).Tuning()
+	c, fake := p.Tunables()[0], &scripted{times: times, holder: names[0]}
 	sound := c.Default
-	c.Entrants = nil
+	c.Candidates = nil
 	for _, name := range names {
 		v := sound
 		if v.Name = name; name == "half" {
 			v.Run = func(a *abi.Args) { a.Params[0] /= 2; sound.Run(a) }
 		}
-		c.Entrants = append(c.Entrants, v)
+		c.Candidates = append(c.Candidates, v)
 	}
-	c.Holder, p.Track = c.Entrants[0], fake
-	return &tuner{Paddock: p, session: newSession(Options{Log: new(bytes.Buffer)})}, fake, c
+	c.Selected, p.Executor = c.Candidates[0], fake
+	return &tuner{Tuning: p, session: newSession(Options{Log: new(bytes.Buffer)})}, fake, c
 }
 
 func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
@@ -105,7 +105,7 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 
 func TestTheHolderIsTheIncumbent(t *testing.T) {
 	tuner, fake, c := plant(t, map[string]time.Duration{"first": 990, "holder": 1000}, "first", "holder")
-	c.Holder = c.Entrants[1]
+	c.Selected = c.Candidates[1]
 	must(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour))
 	wantText(t, tuner.Log, "holder stays")
 
@@ -138,8 +138,8 @@ func TestATuneCrownsAllThatIsRequired(t *testing.T) {
 }
 
 func holders(m *runtime.Model) (names []string) {
-	for _, c := range track.PaddockOf(m).Contests() {
-		names = append(names, c.Holder.Name)
+	for _, c := range m.Tuning().Tunables() {
+		names = append(names, c.Selected.Name)
 	}
 	return names
 }
@@ -154,9 +154,9 @@ func save(t *testing.T, path string, box sidecar.Box, slot string, c sidecar.Cro
 // upset writes a sidecar that gives each slot to a variant other than its default, where there is one.
 func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, winners, defaults []string) {
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
-	p := track.PaddockOf(m)
-	for _, c := range p.Contests() {
-		v := c.Entrants[max(slices.IndexFunc(c.Entrants, func(v abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
+	p := m.Tuning()
+	for _, c := range p.Tunables() {
+		v := c.Candidates[max(slices.IndexFunc(c.Candidates, func(v abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
 		box, crown := p.Box, sidecar.Crown{Variant: v.Name, Hash: v.Hash}
 		edit(&box, &crown)
 		must(t, save(t, p.TuneFile, box, c.String(), crown))
@@ -185,9 +185,9 @@ func wantDefaults(t *testing.T, path string, reason ...string) {
 	var log bytes.Buffer
 	m := open(t, runtime.Options{Tune: "use", TuneFile: path, Log: &log})
 	wantText(t, &log, append(reason, path, "using defaults")...)
-	for _, c := range track.PaddockOf(m).Contests() {
-		if c.Holder.Name != c.Default.Name {
-			t.Errorf("%s holds %v", c.Holder.Name, c.Slot)
+	for _, c := range m.Tuning().Tunables() {
+		if c.Selected.Name != c.Default.Name {
+			t.Errorf("%s holds %v", c.Selected.Name, c.Key)
 		}
 	}
 	_, err := runtime.Open(t.Context(), tiny, runtime.Options{Tune: "require", TuneFile: path})
@@ -248,7 +248,7 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 	for _, home := range homes {
 		m := open(t, oneSlot(filepath.Join(dir, home, "crown.tune.json")))
 		err := Model(t.Context(), m, Options{OnlyMissing: true})
-		if p := track.PaddockOf(m); !errors.Is(err, ErrNotSaved) || len(*p.Crowned) != len(p.Contests()) {
+		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || len(*p.Crowned) != len(p.Tunables()) {
 			t.Errorf("%s: got %v with %v crowned", home, err, *p.Crowned)
 		}
 	}

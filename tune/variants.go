@@ -208,16 +208,16 @@ func vet(v abi.Variant, shape *contract.Shape, trial verify.Trial) (err error) {
 
 // windows repeats the trial's call for a window's length, and gives the time of one. It writes over the interpreter's
 // outputs, which have served by now.
-func windows(trial verify.Trial, entrants []abi.Variant) race.Window {
+func windows(trial verify.Trial, candidates []abi.Variant) race.Window {
 	block, call := new(abi.Args), contract.Call{Buffers: slices.Clone(trial.Before), Params: trial.Params}
-	return func(entrant int) (time.Duration, error) {
+	return func(candidate int) (time.Duration, error) {
 		for i, b := range trial.Kernel.Arguments() {
 			if b.Access == ir.Output { // so that a kernel that updates it starts each window from the same values
 				call.Buffers[i] = append(trial.After[i][:0], trial.Before[i]...)
 			}
 		}
 		fill(block, call)
-		run, calls, start := entrants[entrant].Run, 0, time.Now()
+		run, calls, start := candidates[candidate].Run, 0, time.Now()
 		for calls == 0 || time.Since(start) < window {
 			for range calls/8 + 1 { // a short call takes less time than a look at the clock
 				run(block)
@@ -228,9 +228,9 @@ func windows(trial verify.Trial, entrants []abi.Variant) race.Window {
 	}
 }
 
-func (w *Winner) rank(entrants []abi.Variant, r race.Result, log io.Writer) {
+func (w *Winner) rank(candidates []abi.Variant, r race.Result, log io.Writer) {
 	order := []int{r.Winner}
-	for i := range entrants {
+	for i := range candidates {
 		if i != r.Winner {
 			order = append(order, i)
 		}
@@ -243,8 +243,8 @@ func (w *Winner) rank(entrants []abi.Variant, r race.Result, log io.Writer) {
 		verdict += ", as no other is clearly faster"
 	}
 	for _, i := range order {
-		fmt.Fprintf(log, "%10.2f µs  %s%s\n", r.Medians[i].Seconds()*1e6, entrants[i].Name, verdict)
-		w.ranked, verdict = append(w.ranked, entrants[i]), ""
+		fmt.Fprintf(log, "%10.2f µs  %s%s\n", r.Medians[i].Seconds()*1e6, candidates[i].Name, verdict)
+		w.ranked, verdict = append(w.ranked, candidates[i]), ""
 	}
 	if r.Noisy() {
 		fmt.Fprintln(log, "the box was noisy, which hides small gains")

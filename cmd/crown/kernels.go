@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/cmd/crown/internal/standing"
+	"github.com/crown/crown/cmd/crown/internal/status"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
@@ -129,7 +129,7 @@ func crownedSlots(c *cli.Command, device string) (slots map[string][]string, err
 		}
 		return nil, nil
 	}
-	here, err := standing.Look(runtime.Options{Device: device, ISA: value(c, settings.ISA, new(error))})
+	here, err := status.Look(runtime.Options{Device: device, ISA: value(c, settings.ISA, new(error))})
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func crownedSlots(c *cli.Command, device string) (slots map[string][]string, err
 	slots = map[string][]string{}
 	for _, s := range here.Explain(f) {
 		for _, crown := range s.Crowns {
-			if crown.State == standing.Used {
+			if crown.State == status.Used {
 				slots[crown.Winner] = append(slots[crown.Winner], crown.Name)
 			}
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/runtime"
@@ -96,7 +95,7 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	if err != nil {
 		return nil, err
 	}
-	if o.Tune == "auto" && !track.PaddockOf(m).Embeds {
+	if o.Tune == "auto" && !m.Tuning().Embeds {
 		err = tune.Model(ctx, m, tune.Options{Budget: autoBudget, OnlyMissing: true, Log: o.Log})
 	}
 	if errors.Is(err, tune.ErrNotSaved) {
@@ -104,14 +103,14 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	} else if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	p := track.PaddockOf(m)
-	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, len(*p.Crowned), len(p.Contests()))
+	p := m.Tuning()
+	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, len(*p.Crowned), len(p.Tunables()))
 	return m, nil
 }
 
 // reportTraffic says what streaming the experts has taken, if they are streamed.
 func reportTraffic(c *cli.Command, m *runtime.Model) {
-	if traffic := track.PaddockOf(m).Traffic; traffic != nil {
+	if traffic := m.Tuning().Traffic; traffic != nil {
 		fmt.Fprintln(stderr(c), traffic)
 	}
 }

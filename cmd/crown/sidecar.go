@@ -16,7 +16,7 @@ import (
 
 	"github.com/crown/crown/cmd/crown/internal/bench"
 	"github.com/crown/crown/cmd/crown/internal/report"
-	"github.com/crown/crown/cmd/crown/internal/standing"
+	"github.com/crown/crown/cmd/crown/internal/status"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/atomicfile"
@@ -47,7 +47,7 @@ func sidecarCommands() []*cli.Command {
 }
 
 // onThisBox gives an action the box's devices and the sidecar's path.
-func onThisBox(action func(ctx context.Context, c *cli.Command, here *standing.Here, path string) error) cli.ActionFunc {
+func onThisBox(action func(ctx context.Context, c *cli.Command, here *status.Here, path string) error) cli.ActionFunc {
 	return func(ctx context.Context, c *cli.Command) (err error) {
 		for _, flag := range []string{"model", "hf-repo", "override"} {
 			if c.IsSet(flag) {
@@ -59,7 +59,7 @@ func onThisBox(action func(ctx context.Context, c *cli.Command, here *standing.H
 		if err != nil {
 			return err
 		}
-		here, err := standing.Look(o)
+		here, err := status.Look(o)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func onThisBox(action func(ctx context.Context, c *cli.Command, here *standing.H
 	}
 }
 
-func showSidecar(_ context.Context, c *cli.Command, here *standing.Here, path string) error {
+func showSidecar(_ context.Context, c *cli.Command, here *status.Here, path string) error {
 	f, err := sidecar.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		f, path = &sidecar.File{}, path+" does not exist"
@@ -79,7 +79,7 @@ func showSidecar(_ context.Context, c *cli.Command, here *standing.Here, path st
 	if c.Bool("json") {
 		text, err := json.MarshalIndent(sections, "", "  ")
 		if err == nil {
-			_, err = fmt.Fprintln(stdout(c), standing.Tame(string(text)))
+			_, err = fmt.Fprintln(stdout(c), status.Tame(string(text)))
 		}
 		return err
 	}
@@ -88,7 +88,7 @@ func showSidecar(_ context.Context, c *cli.Command, here *standing.Here, path st
 	for _, s := range sections {
 		printSection(&text, s)
 	}
-	if slices.ContainsFunc(sections, func(s standing.Section) bool { return len(s.Crowns)+len(s.Knobs) > 0 }) {
+	if slices.ContainsFunc(sections, func(s status.Section) bool { return len(s.Crowns)+len(s.Knobs) > 0 }) {
 		fmt.Fprint(&text, "\nGains are ratios of median times. A challenger must gain 3% and more than the noise, and must not slow a whole\n"+
 			"pass, so a winner's gain may be under 1. The gain on a pass is that of all the changes that were confirmed together.\n")
 	}
@@ -96,13 +96,13 @@ func showSidecar(_ context.Context, c *cli.Command, here *standing.Here, path st
 	return err
 }
 
-func printSection(w *strings.Builder, s standing.Section) {
+func printSection(w *strings.Builder, s status.Section) {
 	line := func(parts ...string) { fmt.Fprintf(w, "  %s\n", printable(strings.Join(parts, ""))) }
 	fmt.Fprintf(w, "\n%s\n", printable(s.Box.String()))
 	if s.Note != "" {
 		line(s.Note)
 	}
-	if s.State != standing.Used {
+	if s.State != status.Used {
 		line("all ", string(s.State), ": ", s.Why())
 	} else if s.Empty() {
 		line("no crowns, so the defaults serve; ", s.Remedy)
@@ -112,7 +112,7 @@ func printSection(w *strings.Builder, s standing.Section) {
 		table := newTable(w)
 		fmt.Fprintln(table, "\n  slot or knob\tstate\twinner\tvs default\tvs runner-up\tnoise\ton a pass\tmodel")
 		for _, e := range entries {
-			gain, noise := standing.Times(e.OverDefault), standing.Percent(e.Noise)
+			gain, noise := status.Times(e.OverDefault), status.Percent(e.Noise)
 			if e.Winner == e.Default {
 				gain = "is default"
 			}
@@ -120,11 +120,11 @@ func printSection(w *strings.Builder, s standing.Section) {
 				noise += " noisy"
 			}
 			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(e.Name), e.State, printable(e.Winner), gain,
-				standing.Times(e.OverRunnerUp), noise, standing.Times(e.PassGain), printable(cmp.Or(e.Model, "-")))
+				status.Times(e.OverRunnerUp), noise, status.Times(e.PassGain), printable(cmp.Or(e.Model, "-")))
 		}
 		_ = table.Flush() // a builder takes everything
 	}
-	entries = slices.DeleteFunc(entries, func(e standing.Entry) bool { return e.State == s.State && e.Reason == s.Reason })
+	entries = slices.DeleteFunc(entries, func(e status.Entry) bool { return e.State == s.State && e.Reason == s.Reason })
 	if len(entries)+len(s.Refused) > 0 {
 		fmt.Fprintln(w)
 	}
@@ -140,7 +140,7 @@ func printSection(w *strings.Builder, s standing.Section) {
 	}
 }
 
-func importSidecar(ctx context.Context, c *cli.Command, here *standing.Here, path string) error {
+func importSidecar(ctx context.Context, c *cli.Command, here *status.Here, path string) error {
 	from := c.Args().First()
 	if from == "" {
 		return usagef("the sidecar to import is missing; see `%s --help`", c.FullName())
@@ -168,7 +168,7 @@ func importSidecar(ctx context.Context, c *cli.Command, here *standing.Here, pat
 	return nil
 }
 
-func reportSidecar(_ context.Context, c *cli.Command, here *standing.Here, path string) error {
+func reportSidecar(_ context.Context, c *cli.Command, here *status.Here, path string) error {
 	output := c.String("output")
 	if output == "" {
 		return usagef("-o is empty, but must name a file")
@@ -182,7 +182,7 @@ func reportSidecar(_ context.Context, c *cli.Command, here *standing.Here, path 
 	} else if err != nil {
 		return err
 	}
-	sections := slices.DeleteFunc(here.Explain(f), standing.Section.Empty)
+	sections := slices.DeleteFunc(here.Explain(f), status.Section.Empty)
 	if len(sections) == 0 {
 		return fmt.Errorf("%s has no results; run `crown tune`", path)
 	}

@@ -13,8 +13,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/crown/crown/cmd/crown/internal/standing"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/cmd/crown/internal/status"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/cutest"
@@ -30,8 +29,8 @@ func plantedResults(t *testing.T) sidecar.Results {
 	m, err := runtime.Open(t.Context(), tiny, runtime.Options{Context: 32, Tune: "off"})
 	must(t, err)
 	defer func() { must(t, m.Close()) }()
-	r := sidecar.Results{Box: track.PaddockOf(m).Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
-	for _, c := range track.PaddockOf(m).Contests() {
+	r := sidecar.Results{Box: m.Tuning().Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
+	for _, c := range m.Tuning().Tunables() {
 		if v := c.Default; c.String() == decodeSlot {
 			r.Crowns[decodeSlot] = sidecar.Crown{Variant: v.Name, Hash: v.Hash, Race: sidecar.Race{
 				Noise: 0.012, Noisy: true, Default: "slow", Model: "raced.gguf", PassGain: 1.37, Bytes: 900, MACs: 1600,
@@ -49,7 +48,7 @@ func sidecarOf(t *testing.T, results ...sidecar.Results) string {
 	return writeFile(t, string(text))
 }
 
-func shown(t *testing.T, flags ...string) (all []standing.Section) {
+func shown(t *testing.T, flags ...string) (all []status.Section) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(crown(t, append([]string{"tune", "show", "--json"}, flags...)...).stdout), &all))
 	return all
@@ -124,7 +123,7 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 		c.edit(&r)
 		o.TuneFile, o.Context = sidecarOf(t, r), 512
 		flags := []string{"--tune-file", o.TuneFile, "--isa", o.ISA, "--pin", o.Pin, "-ub", strconv.Itoa(o.MicroBatch), "--tune", cmp.Or(o.Tune, "use")}
-		sections := slices.DeleteFunc(shown(t, flags...), standing.Section.Empty)
+		sections := slices.DeleteFunc(shown(t, flags...), status.Section.Empty)
 		if s := sections[0]; len(sections) != 1 || s.Crowns[0].Cause != c.crown || s.Knobs[0].Cause != c.knob {
 			t.Errorf("got %+v, want %+v", sections, c)
 		}
@@ -132,12 +131,12 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 
 		m, err := runtime.Open(t.Context(), tiny, o)
 		must(t, err)
-		crowned, knobbed := len(*track.PaddockOf(m).Crowned) == 1, false
-		for _, k := range track.PaddockOf(m).Knobs() {
+		crowned, knobbed := len(*m.Tuning().Crowned) == 1, false
+		for _, k := range m.Tuning().Knobs() {
 			knobbed = knobbed || *k.Value != k.Default
 		}
 		must(t, m.Close())
-		if s := sections[0]; crowned != (s.Crowns[0].State == standing.Used) || knobbed != (s.Knobs[0].State == standing.Used) {
+		if s := sections[0]; crowned != (s.Crowns[0].State == status.Used) || knobbed != (s.Knobs[0].State == status.Used) {
 			t.Errorf("of %+v the runtime took the crown: %v, and the knob: %v", s, crowned, knobbed)
 		}
 	}
@@ -164,7 +163,7 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	crown(t, "tune", "report")
 	page, s := readFile(t, "crown.tune.html"), shown(t)[0]
 	for _, e := range slices.Concat(s.Crowns, s.Knobs) {
-		if wantText(t, page, e.Name, e.Winner); e.State != standing.Used || e.OverDefault == 0 {
+		if wantText(t, page, e.Name, e.Winner); e.State != status.Used || e.OverDefault == 0 {
 			t.Errorf("got %+v", e)
 		}
 	}

@@ -84,7 +84,7 @@ func BenchmarkEightClients(b *testing.B) {
 	}
 	s, path := benchServer(b)
 	urls, random := []string{startPeer(b, path), s.URL}, rand.New(rand.NewPCG(1, 1))
-	gain, err := race.Duel(b.Context(), 2, 2, 0, func(side int) (time.Duration, error) {
+	gain, err := race.AB(b.Context(), 2, 2, 0, func(side int) (time.Duration, error) {
 		prompts, start := randomIDs(random, 8*256), time.Now()
 		inParallel(8, 8, func(i int) {
 			body := object{"prompt": prompts[256*i:][:256], "max_tokens": 64, "ignore_eos": true, "seed": i}

@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
@@ -69,11 +68,11 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{guard: guard, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), mux: http.NewServeMux(), metrics: newMetrics()}
-	paddock := track.PaddockOf(m)
+	tuning := m.Tuning()
 	model.Disk.LogTo(o.Log)
 	s.backend = &api.Backend{
 		Turns: turn.NewMaker(model), Budget: api.NewBudget(), Alias: cmp.Or(o.Alias, model.Alias),
-		Started: time.Now(), Kernels: api.KernelsOf(paddock), Where: paddock.Where,
+		Started: time.Now(), Kernels: api.KernelsOf(tuning), Where: tuning.Where,
 	}
 	e := engine.New(model, engine.Options{
 		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), // so that its sum with Parallel cannot overflow

@@ -60,9 +60,9 @@ type Knob struct {
 type Race struct {
 	Noise   float64          `json:"noise"`           // how far a gain may be off, as a fraction
 	Noisy   bool             `json:"noisy,omitempty"` // something else seemed to be running
-	Timings map[string]int64 `json:"timings_ns"`      // each entrant's median for the same work
+	Timings map[string]int64 `json:"timings_ns"`      // each candidate's median for the same work
 
-	Default string `json:"default,omitempty"` // the entrant that serves without a sidecar
+	Default string `json:"default,omitempty"` // the candidate that serves without a sidecar
 	Model   string `json:"model,omitempty"`   // whose shapes were raced
 	Bytes   int64  `json:"bytes,omitempty"`   // of weights or cache that the work reads
 	MACs    int64  `json:"macs,omitempty"`    // its multiply-adds

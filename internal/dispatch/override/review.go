@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
@@ -16,13 +16,13 @@ var ErrUnused = errors.New("nothing in it applies to this run")
 
 // Review ends a model's loading, once its slots have their holders. It says which files will not run, and fails if
 // none was taken. where names the device.
-func (s *Set) Review(where string, contests []track.Contest) error {
+func (s *Set) Review(where string, tunables []dispatch.Tunable) error {
 	var unused []File
 	for _, f := range s.files {
 		if t := s.Taken(f.Language, f.Variant); t == nil {
 			unused = append(unused, f)
 		} else if t.File == f && t.Edited {
-			s.warnIfIdle(f, contests)
+			s.warnIfIdle(f, tunables)
 		}
 	}
 	if len(unused) == len(s.files) {
@@ -58,13 +58,13 @@ func (f File) isEditedAssembly() bool {
 }
 
 // warnIfIdle speaks up if a variant could hold a slot, and holds none.
-func (s *Set) warnIfIdle(f File, contests []track.Contest) {
-	var open []track.Contest
-	for _, c := range contests {
-		if c.Holder.Name == f.Variant {
+func (s *Set) warnIfIdle(f File, tunables []dispatch.Tunable) {
+	var open []dispatch.Tunable
+	for _, c := range tunables {
+		if c.Selected.Name == f.Variant {
 			return
 		}
-		if slices.ContainsFunc(c.Entrants, func(v abi.Variant) bool { return v.Name == f.Variant }) {
+		if slices.ContainsFunc(c.Candidates, func(v abi.Variant) bool { return v.Name == f.Variant }) {
 			open = append(open, c)
 		}
 	}

@@ -49,9 +49,9 @@ func (g Gain) String() string {
 	return fmt.Sprintf("%.2f× (%.2f to %.2f)", g.Ratio, g.Low, g.High)
 }
 
-// Duel times side 0 and side 1 in turn, each going first in every second round, and returns the gain of side 1.
+// AB times side 0 and side 1 in turn, each going first in every second round, and returns the gain of side 1.
 // It runs the least rounds whatever the budget, and then more, up to the most, while another fits.
-func Duel(ctx context.Context, least, most int, budget time.Duration, window Window) (Gain, error) {
+func AB(ctx context.Context, least, most int, budget time.Duration, window Window) (Gain, error) {
 	var times [2][]time.Duration
 	for round, clock := 0, start(budget); round < max(least, 1) || round < most && clock.fitsAnother(); round++ {
 		for _, side := range []int{round % 2, 1 - round%2} {

@@ -13,17 +13,17 @@ const (
 	// LeastGain is what a challenger must show, however quiet the box.
 	LeastGain = 0.03
 
-	clearLoss   = 1.25 // an entrant that is this far behind the leader in every round drops out,
+	clearLoss   = 1.25 // a candidate that is this far behind the leader in every round drops out,
 	trialRounds = 2    // once there have been this many
 	leastRounds = 3    // for a win to count as repeated
 	maxRounds   = 31
 )
 
-// Window does an entrant's work once, and returns how long that took.
-type Window func(entrant int) (time.Duration, error)
+// Window does a candidate's work once, and returns how long that took.
+type Window func(candidate int) (time.Duration, error)
 
-func (w Window) time(ctx context.Context, entrant int) (time.Duration, error) {
-	t, err := w(entrant)
+func (w Window) time(ctx context.Context, candidate int) (time.Duration, error) {
+	t, err := w(candidate)
 	return max(t, 1), cmp.Or(err, ctx.Err())
 }
 
@@ -46,21 +46,21 @@ type Result struct {
 	Rounds  int
 	Winner  int
 	Gain    Gain            // of the winner over the incumbent
-	Medians []time.Duration // of each entrant
+	Medians []time.Duration // of each candidate
 	Noise   float64         // how far the best challenger's gain may be off, as a fraction
-	Scatter float64         // how far a window typically is from its entrant's median, likewise
+	Scatter float64         // how far a window typically is from its candidate's median, likewise
 }
 
 // Noisy reports whether something else seems to have been running.
 func (r Result) Noisy() bool { return r.Scatter > 2*LeastGain }
 
-// Race is entrants' times so far. Entrant 0 is the incumbent.
+// Race is candidates' times so far. Candidate 0 is the incumbent.
 type Race struct {
 	times   [][]time.Duration
 	running []int
 }
 
-// New returns a race of n entrants.
+// New returns a race of n candidates.
 func New(n int) *Race {
 	r := &Race{times: make([][]time.Duration, n)}
 	for i := range n {
@@ -79,7 +79,7 @@ func (r *Race) rounds() int { return len(r.times[r.running[0]]) }
 // Open reports whether more rounds could change the result.
 func (r *Race) Open() bool { return len(r.running) > 1 && r.rounds() < maxRounds }
 
-// Run times the entrants in turn, round after round, starting each round with another. There is one round whatever the
+// Run times the candidates in turn, round after round, starting each round with another. There is one round whatever the
 // budget. It may be called again while the race is open.
 func (r *Race) Run(ctx context.Context, budget time.Duration, window Window) (Result, error) {
 	for first, clock := true, start(budget); first || r.Open() && clock.fitsAnother(); first = false {
@@ -105,7 +105,7 @@ func (r *Race) Run(ctx context.Context, budget time.Duration, window Window) (Re
 	return result, nil
 }
 
-// leader is the entrant whose times are, at the median, the least share of their rounds'.
+// leader is the candidate whose times are, at the median, the least share of their rounds'.
 func leader(times [][]time.Duration, running []int) int {
 	totals := make([]time.Duration, len(times[running[0]]))
 	for _, i := range running {
@@ -118,17 +118,17 @@ func leader(times [][]time.Duration, running []int) int {
 	})
 }
 
-// beaten reports whether more rounds would be wasted on an entrant: it is behind the leader, or cannot take the
+// beaten reports whether more rounds would be wasted on a candidate: it is behind the leader, or cannot take the
 // incumbent's place.
-func beaten(times [][]time.Duration, entrant, leader int) bool {
-	lead := Compare(times[entrant], times[leader])
+func beaten(times [][]time.Duration, candidate, leader int) bool {
+	lead := Compare(times[candidate], times[leader])
 	switch {
-	case entrant == 0: // this is asked after every round, so it takes more than a win
+	case candidate == 0: // this is asked after every round, so it takes more than a win
 		return wins(lead) && (lead.Differs() && lead.Low > 1+LeastGain || lead.Low > clearLoss)
 	case lead.Rounds < SureRounds:
 		return lead.Rounds >= trialRounds && lead.Low > clearLoss || lead.Rounds >= leastRounds && lead.Low > 1+2*LeastGain
 	}
-	return lead.Low > 1 || Compare(times[0], times[entrant]).High < 1+LeastGain
+	return lead.Low > 1 || Compare(times[0], times[candidate]).High < 1+LeastGain
 }
 
 // wins holds a challenger to the least gain, and to more than the noise.

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// A script is each entrant's windows in microseconds, which repeat.
+// A script is each candidate's windows in microseconds, which repeat.
 type script [][]time.Duration
 
 // run races on a fake clock, and also returns the order of the windows.
@@ -52,7 +52,7 @@ func TestWhoWins(t *testing.T) {
 		"a clock too coarse to see either": {script{{0}, {0}}, 0, false},
 	} {
 		if r, _ := c.windows.run(t, time.Hour); r.Winner != c.winner || r.Noisy() != c.noisy || !r.Decided {
-			t.Errorf("%s: got %+v, want entrant %d to win", name, r, c.winner)
+			t.Errorf("%s: got %+v, want candidate %d to win", name, r, c.winner)
 		}
 	}
 }
@@ -66,7 +66,7 @@ func TestTheOrderRotatesAndAClearLoserDropsOut(t *testing.T) {
 
 func TestTheBudgetEndsARace(t *testing.T) {
 	if r, order := (script{{1000}, {100}}).run(t, 0); len(order) != 2 || r.Winner != 0 || r.Decided {
-		t.Errorf("with no time for a win to repeat, entrant %d won after %v", r.Winner, order)
+		t.Errorf("with no time for a win to repeat, candidate %d won after %v", r.Winner, order)
 	}
 	if r, order := (script{{1000}, {1000}}).run(t, 5*time.Millisecond); len(order) != 4 || r.Decided {
 		t.Errorf("a budget of two and a half rounds gave %+v after %v", r, order)
@@ -98,7 +98,7 @@ func TestTheIntervalIsTheSignTests(t *testing.T) {
 	}
 }
 
-func TestEqualEntrantsRarelyUnseatTheIncumbentUnderNoise(t *testing.T) {
+func TestEqualCandidatesRarelyUnseatTheIncumbentUnderNoise(t *testing.T) {
 	random, upsets, found := rand.New(rand.NewPCG(1, 1)), 0, 0
 	for range 100 {
 		for _, last := range []float64{1, 0.85} {
@@ -117,10 +117,10 @@ func TestEqualEntrantsRarelyUnseatTheIncumbentUnderNoise(t *testing.T) {
 	}
 }
 
-func TestADuelAlternatesAndKeepsToItsBudget(t *testing.T) {
+func TestAnABRunAlternatesAndKeepsToItsBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var order []int
-		g, err := Duel(t.Context(), 1, 99, 10*time.Second, func(side int) (time.Duration, error) {
+		g, err := AB(t.Context(), 1, 99, 10*time.Second, func(side int) (time.Duration, error) {
 			order = append(order, side)
 			time.Sleep(time.Duration(2-side) * time.Second)
 			return time.Duration(2 - side), nil

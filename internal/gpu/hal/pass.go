@@ -3,7 +3,7 @@ package hal
 import (
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 // Pass is recorded steps, in as many submissions as keep each short.
@@ -48,7 +48,7 @@ func (p *Pass) Close() {
 }
 
 // Account adds the last run of a timed pass to the costs.
-func (p *Pass) Account(costs *track.Costs) error {
+func (p *Pass) Account(costs *dispatch.Costs) error {
 	var times []time.Duration
 	for _, r := range p.recordings {
 		more, err := r.Times()
@@ -64,13 +64,13 @@ func (p *Pass) Account(costs *track.Costs) error {
 		} else if k != nil {
 			name = k.Kernel
 		}
-		costs.Add(track.Cost{Name: name, Calls: 1, Time: times[i], Bytes: s.Bytes, MACs: s.MACs})
+		costs.Add(dispatch.Cost{Name: name, Calls: 1, Time: times[i], Bytes: s.Bytes, MACs: s.MACs})
 	}
 	return nil
 }
 
 // RunOnce runs steps that will not be needed again, and times them if costs is not nil.
-func RunOnce(driver Driver, steps []Step, costs *track.Costs) error {
+func RunOnce(driver Driver, steps []Step, costs *dispatch.Costs) error {
 	p, err := Record(driver, steps, costs != nil)
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/internal/catalogue/verify"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 // Rig keeps a trial's buffers on a device, to time kernels of one program by themselves.
@@ -72,7 +72,7 @@ func (r *Rig) Time(k *Kernel, calls int) (time.Duration, error) {
 		steps[i], r.next = r.steps[r.next], (r.next+1)%len(r.steps)
 		steps[i].Kernel = k
 	}
-	var costs track.Costs
+	var costs dispatch.Costs
 	err := RunOnce(r.driver, steps, &costs)
 	return costs.Total().Time, err
 }

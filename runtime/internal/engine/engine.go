@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
@@ -32,7 +32,7 @@ type Model struct {
 	Vocab, Context int
 	Tokens, Rows   int // the most in a pass: of tokens, and of runs and rows of logits
 
-	Traffic *track.Traffic // if its experts are streamed
+	Traffic *dispatch.Traffic // if its experts are streamed
 
 	// Pass runs a batch, and then calls read while the results stand. Any error but a [graph.PassError] ends the engine.
 	Pass func(b *graph.Batch, read func(Results)) error

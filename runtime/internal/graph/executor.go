@@ -1,13 +1,13 @@
 package graph
 
 import (
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
 // Executor runs one graph on a device, and holds its buffers and KV cache. It is not safe for concurrent use.
 type Executor interface {
-	track.Track
+	dispatch.Executor
 
 	// Box identifies the hardware.
 	Box() sidecar.Box

@@ -4,7 +4,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/ir/kernels"
 )
 
@@ -13,7 +13,7 @@ type Stream struct {
 	Cache   int                                                    // bytes for them; 0 leaves that to the device
 	Locate  func(data []byte) (path string, offset int64, ok bool) // finds a part of a matrix in the model's files
 	Log     io.Writer
-	Traffic *track.Traffic
+	Traffic *dispatch.Traffic
 }
 
 // HasExperts reports whether any of the graph's matrices are experts'.

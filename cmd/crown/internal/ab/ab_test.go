@@ -35,7 +35,7 @@ func TestVerdicts(t *testing.T) {
 	} {
 		w, spend := scripted(io.Discard)
 		random, drift := rand.New(rand.NewPCG(1, 2)), 1.0
-		got, err := w.duel(t.Context(), "", 1, func(side int) (time.Duration, error) {
+		got, err := w.runAB(t.Context(), "", 1, func(side int) (time.Duration, error) {
 			drift *= 1.0001
 			ms := 7 * drift * math.Exp(c.noise*random.NormFloat64()) / [2]float64{1, c.speed}[side]
 			return spend(time.Duration(ms * float64(time.Millisecond))), nil
@@ -68,7 +68,7 @@ func TestEqualCodeIsSeldomCalledDifferent(t *testing.T) {
 func TestASmallDifferenceGetsTheRoundsToRepeat(t *testing.T) {
 	w, spend := scripted(io.Discard)
 	w.deadline = w.now()
-	got, err := w.duel(t.Context(), "", 1, func(side int) (time.Duration, error) { return spend(window * time.Duration(9+side) / 9), nil })
+	got, err := w.runAB(t.Context(), "", 1, func(side int) (time.Duration, error) { return spend(window * time.Duration(9+side) / 9), nil })
 	if want := "slower, 0.90× (0.90 to 0.90)"; err != nil || got != want {
 		t.Errorf("got %q and %v, want %q", got, err, want)
 	}
@@ -78,7 +78,7 @@ func TestLongRoundsKeepToTheBudget(t *testing.T) {
 	w, spend := scripted(io.Discard)
 	w.deadline = w.now()
 	laps := 0
-	got, err := w.duel(t.Context(), "", 1, func(side int) (time.Duration, error) {
+	got, err := w.runAB(t.Context(), "", 1, func(side int) (time.Duration, error) {
 		laps++
 		return spend(time.Second << side), nil
 	})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/verify"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 const (
@@ -32,7 +32,7 @@ func coursesOf(v abi.Variant) (all []course) {
 	}
 	classes, tile := v.Races|v.Default, max(v.Steps["token"], 1)
 	if classes == 0 { // it only fills in for another's last tokens
-		return []course{{matrixRows, tile, track.ClassOf(tile) != abi.Many}}
+		return []course{{matrixRows, tile, dispatch.ClassOf(tile) != abi.Many}}
 	}
 	for i, tokens := range []int{1, 8, 120} {
 		if class := abi.One << i; classes&class != 0 {
@@ -86,7 +86,7 @@ func (w *worker) raceKernel(ctx context.Context, p pair, courses []course, where
 		if err != nil {
 			return err
 		}
-		outcome, err := w.duel(ctx, "in the race on "+c.String(), 1/float64(len(courses)-i), run)
+		outcome, err := w.runAB(ctx, "in the race on "+c.String(), 1/float64(len(courses)-i), run)
 		if release(); err != nil {
 			return err
 		}

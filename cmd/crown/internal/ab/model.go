@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/crown/crown/internal/dispatch/override"
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 )
 
@@ -30,14 +29,12 @@ func (w *worker) open(ctx context.Context, o runtime.Options) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Model: m, tokens: track.PaddockOf(m).Tokens(longest)}
+	r := &runner{Model: m, tokens: m.Tuning().Tokens(longest)}
 	if r.sequence, err = m.NewSequence(); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return r, nil
 }
-
-func (r *runner) paddock() track.Paddock { return track.PaddockOf(r.Model) }
 
 // A phase is a text of so many tokens, which go in so many at a time.
 type phase struct {
@@ -83,7 +80,7 @@ func (w *worker) model(ctx context.Context) error {
 	defer func() { _ = base.Close() }() // the results are in
 	usual := w.now().Sub(start)
 	o, o.Log = w.Runtime, log
-	if o.Pin, err = w.pinEdits(base.paddock()); err != nil {
+	if o.Pin, err = w.pinEdits(base.Tuning()); err != nil {
 		return err
 	}
 	var other *runner
@@ -96,7 +93,7 @@ func (w *worker) model(ctx context.Context) error {
 		return nil
 	}
 	defer func() { _ = other.Close() }()
-	if a, b := base.paddock().Where, other.paddock().Where; a != b {
+	if a, b := base.Tuning().Where, other.Tuning().Where; a != b {
 		return fmt.Errorf("one copy of the model is on %s and the other on %s: choose what fits twice with -ngl", a, b)
 	}
 	sides := [2]*runner{original: base, edited: other}
@@ -110,15 +107,15 @@ func (w *worker) model(ctx context.Context) error {
 		if distances[i], err = w.compareLogits(ctx, sides, p); err != nil {
 			return fmt.Errorf("in %s, %w", p.name, err)
 		}
-		noteUsed(other.paddock(), used)
+		noteUsed(other.Tuning(), used)
 	}
-	if !w.explain(base.paddock(), other.paddock(), used, log) {
+	if !w.explain(base.Tuning(), other.Tuning(), used, log) {
 		return nil
 	}
 	for i, p := range phases {
 		base.sequence.Truncate(0)
 		other.sequence.Truncate(0)
-		outcome, err := w.duel(ctx, "in the race of "+p.name, 1/float64(len(phases)-i), func(side int) (time.Duration, error) {
+		outcome, err := w.runAB(ctx, "in the race of "+p.name, 1/float64(len(phases)-i), func(side int) (time.Duration, error) {
 			start := w.now()
 			err := sides[side].pass(ctx, p, nil)
 			return w.now().Sub(start), err
@@ -126,7 +123,7 @@ func (w *worker) model(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		w.send(message{Result: fmt.Sprintf("%s; end to end, %s, on %s; %s", outcome, p.name, base.paddock().Where, distances[i])})
+		w.send(message{Result: fmt.Sprintf("%s; end to end, %s, on %s; %s", outcome, p.name, base.Tuning().Where, distances[i])})
 	}
 	return nil
 }
@@ -142,7 +139,7 @@ func (w *worker) compareLogits(ctx context.Context, sides [2]*runner, p phase) (
 	if err := w.guard("in "+p.name, w.now().Sub(start), func() (err error) { got, err = sides[edited].logits(ctx, p); return err }); err != nil {
 		return "", err
 	}
-	return distance(got, want, sides[original].paddock().Box.Device == "cpu")
+	return distance(got, want, sides[original].Tuning().Box.Device == "cpu")
 }
 
 // distance says how far apart two sides' logits are. It is an error if they differ where they must be exact.

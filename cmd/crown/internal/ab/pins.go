@@ -7,27 +7,27 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 // pinEdits gives each slot that the user has not pinned to an edited variant, if one can hold it. It does so on the
 // side without the edits, and returns the pins for the other.
-func (w *worker) pinEdits(base track.Paddock) (string, error) {
+func (w *worker) pinEdits(base dispatch.Tuning) (string, error) {
 	pins := []string{w.Runtime.Pin}
-	for _, c := range base.Contests() {
-		i := slices.IndexFunc(c.Entrants, w.isEdited)
-		if i < 0 || slices.Contains(base.Pinned, c.Slot) {
+	for _, c := range base.Tunables() {
+		i := slices.IndexFunc(c.Candidates, w.isEdited)
+		if i < 0 || slices.Contains(base.Pinned, c.Key) {
 			continue
 		}
-		name := c.Entrants[i].Name
-		if w.isEdited(c.Holder) {
-			name = c.Holder.Name
+		name := c.Candidates[i].Name
+		if w.isEdited(c.Selected) {
+			name = c.Selected.Name
 		}
-		if err := base.Crown(c.Slot, name); err != nil {
+		if err := base.Select(c.Key, name); err != nil {
 			return "", err
 		}
 		pins = append(pins, c.String()+"="+name)
-		fmt.Fprintf(w, "%s holds %v on both sides\n", name, c.Slot)
+		fmt.Fprintf(w, "%s holds %v on both sides\n", name, c.Key)
 	}
 	return strings.TrimPrefix(strings.Join(pins, ","), ","), nil
 }
@@ -35,9 +35,9 @@ func (w *worker) pinEdits(base track.Paddock) (string, error) {
 func (w *worker) isEdited(v abi.Variant) bool { return slices.Contains(w.Edited, v.Name) }
 
 // noteUsed adds the slots that the last pass used.
-func noteUsed(p track.Paddock, used map[string]bool) {
-	for _, c := range p.Contests() {
-		if p.Dispatches(c.Slot) > 0 {
+func noteUsed(p dispatch.Tuning, used map[string]bool) {
+	for _, c := range p.Tunables() {
+		if p.Dispatches(c.Key) > 0 {
 			used[c.Device+c.String()] = true
 		}
 	}
@@ -66,19 +66,19 @@ func (l *takenLog) took(variant string) bool {
 const neverRuns = "the model never runs %s in these passes; see --isa, --pin, -p and -n"
 
 // explain reports each edit or pin that the races would not measure, and whether any is left.
-func (w *worker) explain(base, other track.Paddock, used map[string]bool, log *takenLog) (worthIt bool) {
+func (w *worker) explain(base, other dispatch.Tuning, used map[string]bool, log *takenLog) (worthIt bool) {
 	say := func(format string, args ...any) { w.send(message{Result: fmt.Sprintf(format, args...)}) }
-	before, after := base.Contests(), other.Contests()
+	before, after := base.Tunables(), other.Tunables()
 	if len(w.Edited) == 0 {
 		for i, c := range after {
-			switch was := before[i].Holder.Name; {
-			case !slices.Contains(other.Pinned, c.Slot):
-			case was == c.Holder.Name:
-				say("%s holds %v already", was, c.Slot)
+			switch was := before[i].Selected.Name; {
+			case !slices.Contains(other.Pinned, c.Key):
+			case was == c.Selected.Name:
+				say("%s holds %v already", was, c.Key)
 			case !used[c.Device+c.String()]:
-				say("these passes never use %v: choose others with -p and -n", c.Slot)
+				say("these passes never use %v: choose others with -p and -n", c.Key)
 			default:
-				say("%s stands in for %s in %v", c.Holder.Name, was, c.Slot)
+				say("%s stands in for %s in %v", c.Selected.Name, was, c.Key)
 				worthIt = true
 			}
 		}
@@ -90,10 +90,10 @@ func (w *worker) explain(base, other track.Paddock, used map[string]bool, log *t
 		v, onCPU := linked(name)
 		for _, c := range after {
 			inUse := used[c.Device+c.String()]
-			runs = runs || inUse && c.Holder.Name == name
+			runs = runs || inUse && c.Selected.Name == name
 			// A CPU gives a batch's last tokens, and a few queries, to a narrower tile of the holder's family.
-			mayFillIn = mayFillIn || onCPU && c.Kernel == v.Kernel && c.Format == v.Format && c.Holder.ISA == v.ISA &&
-				(c.Kernel != "MatMul" || inUse && v.Steps["token"] < c.Holder.Steps["token"])
+			mayFillIn = mayFillIn || onCPU && c.Kernel == v.Kernel && c.Format == v.Format && c.Selected.ISA == v.ISA &&
+				(c.Kernel != "MatMul" || inUse && v.Steps["token"] < c.Selected.Steps["token"])
 		}
 		switch {
 		case runs || !isTile && log.took(name):

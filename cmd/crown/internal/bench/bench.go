@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime"
 )
 
@@ -78,7 +78,7 @@ type Work struct {
 	GMACs float64 `json:"gmac_s"`
 }
 
-func workOf(c track.Cost) Work {
+func workOf(c dispatch.Cost) Work {
 	ns := float64(max(c.Time, 1))
 	return Work{float64(c.Bytes) / ns, float64(c.MACs) / ns}
 }
@@ -101,10 +101,10 @@ type Plan struct {
 
 // Run times a test, after one run that warms up and counts the work.
 func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error) {
-	paddock := track.PaddockOf(m)
-	r := Result{Model: paddock.Name, Device: paddock.Box.Model, Where: paddock.Where, Test: t}
-	if r.Threads = paddock.BatchThreads; t.Prompt <= 1 && t.Parallel == 1 {
-		r.Threads = paddock.Threads
+	tuning := m.Tuning()
+	r := Result{Model: tuning.Name, Device: tuning.Box.Model, Where: tuning.Where, Test: t}
+	if r.Threads = tuning.BatchThreads; t.Prompt <= 1 && t.Parallel == 1 {
+		r.Threads = tuning.Threads
 	}
 	inputs := make([]runtime.Input, t.Parallel)
 	for i := range inputs {
@@ -113,26 +113,26 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 			return r, err
 		}
 		defer s.Close()
-		if inputs[i] = (runtime.Input{Sequence: s, Tokens: paddock.Tokens(t.Depth)}); t.Depth > 0 {
+		if inputs[i] = (runtime.Input{Sequence: s, Tokens: tuning.Tokens(t.Depth)}); t.Depth > 0 {
 			if err := m.Feed(ctx, inputs[i:i+1], nil); err != nil {
 				return r, err
 			}
 		}
 	}
-	tokens := paddock.Tokens(t.Prompt + t.Generate*t.Parallel)
+	tokens := tuning.Tokens(t.Prompt + t.Generate*t.Parallel)
 
 	var limits *gauge
-	if weights := paddock.Weights(); weights != nil {
+	if weights := tuning.Weights(); weights != nil {
 		var err error
-		if limits, err = newGauge(paddock.Box.Features, r.Threads, weights); err != nil {
+		if limits, err = newGauge(tuning.Box.Features, r.Threads, weights); err != nil {
 			return r, err
 		}
 		defer limits.close()
 	}
-	profile := func() (track.Costs, error) {
-		paddock.Profile(true)
+	profile := func() (dispatch.Costs, error) {
+		tuning.Profile(true)
 		_, err := t.run(ctx, m, inputs, tokens)
-		return paddock.Profile(false), err
+		return tuning.Profile(false), err
 	}
 	costs, err := profile()
 	r.Format = busiestFormat(costs)
@@ -157,7 +157,7 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 	return r, err
 }
 
-func busiestFormat(costs track.Costs) (format string) {
+func busiestFormat(costs dispatch.Costs) (format string) {
 	var most int64
 	for _, c := range costs {
 		if _, formats, ok := strings.Cut(c.Name, "MatMul "); ok && c.MACs > most {
@@ -185,9 +185,9 @@ func (t Test) run(ctx context.Context, m *runtime.Model, inputs []runtime.Input,
 }
 
 // account spreads one run's work over the mean time of a run.
-func (r *Result) account(costs track.Costs, mean time.Duration, profile bool) {
+func (r *Result) account(costs dispatch.Costs, mean time.Duration, profile bool) {
 	total := costs.Total()
-	slices.SortStableFunc(costs, func(a, b track.Cost) int { return cmp.Compare(b.Time, a.Time) })
+	slices.SortStableFunc(costs, func(a, b dispatch.Cost) int { return cmp.Compare(b.Time, a.Time) })
 	if profile {
 		for _, c := range costs {
 			fraction := float64(c.Time) / float64(max(total.Time, 1))

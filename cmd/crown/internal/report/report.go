@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crown/crown/cmd/crown/internal/standing"
+	"github.com/crown/crown/cmd/crown/internal/status"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -25,16 +25,16 @@ var (
 type Gauge func(cpu sidecar.Box, formats []string) (gbs float64, gmacs map[string]float64, err error)
 
 type section struct {
-	standing.Section
-	Plot   *plot            // nil if no crown says what work it did
-	Unused []standing.Entry // for a reason of their own
+	status.Section
+	Plot   *plot          // nil if no crown says what work it did
+	Unused []status.Entry // for a reason of their own
 	InUse  int
 	Noisy  int
 	Races  int
 }
 
 // Write writes the page. build says which binary judged the sections.
-func Write(w io.Writer, build string, sections []standing.Section, gauge Gauge) error {
+func Write(w io.Writer, build string, sections []status.Section, gauge Gauge) error {
 	var all []section
 	for _, s := range sections {
 		p, err := roofline(s, gauge)
@@ -46,16 +46,16 @@ func Write(w io.Writer, build string, sections []standing.Section, gauge Gauge) 
 			if drawn.Races++; e.Noisy {
 				drawn.Noisy++
 			}
-			if e.State == standing.Used {
+			if e.State == status.Used {
 				drawn.InUse++
-			} else if s.State == standing.Used {
+			} else if s.State == status.Used {
 				drawn.Unused = append(drawn.Unused, e)
 			}
 		}
 		all = append(all, drawn)
 	}
 	page, err := template.New("").Funcs(template.FuncMap{
-		"bars": bars, "times": standing.Times, "percent": standing.Percent, "figure": figure, "join": strings.Join, "split": strings.Split,
+		"bars": bars, "times": status.Times, "percent": status.Percent, "figure": figure, "join": strings.Join, "split": strings.Split,
 	}).Parse(strings.ReplaceAll(pageText, "\r", ""))
 	if err != nil {
 		return err
@@ -65,11 +65,11 @@ func Write(w io.Writer, build string, sections []standing.Section, gauge Gauge) 
 	if err := page.Execute(&text, map[string]any{"Style": css, "Build": build, "Sections": all}); err != nil {
 		return err
 	}
-	_, err = io.WriteString(w, standing.Tame(text.String()))
+	_, err = io.WriteString(w, status.Tame(text.String()))
 	return err
 }
 
-// A bar is an entrant's speed. Lengths are percentages of the room.
+// A bar is a candidate's speed. Lengths are percentages of the room.
 type bar struct {
 	Name, Time      string
 	Winner, Default bool
@@ -78,7 +78,7 @@ type bar struct {
 	Low, High       float64 // the ends of the noise, on the winner
 }
 
-func bars(e standing.Entry) (all []bar) {
+func bars(e status.Entry) (all []bar) {
 	ranking := e.Ranking()
 	if !slices.Contains(ranking, e.Winner) {
 		ranking = append(ranking, e.Winner)

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/cmd/crown/internal/standing"
+	"github.com/crown/crown/cmd/crown/internal/status"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-var used = standing.Verdict{State: standing.Used}
+var used = status.Verdict{State: status.Used}
 
 func gauge(gbs, gmacs float64) Gauge {
 	return func(_ sidecar.Box, formats []string) (float64, map[string]float64, error) {
@@ -26,16 +26,16 @@ func gauge(gbs, gmacs float64) Gauge {
 	}
 }
 
-func crown(slot string, bytes, macs, ns int64) standing.Entry {
+func crown(slot string, bytes, macs, ns int64) status.Entry {
 	race := sidecar.Race{Noise: 0.25, Default: "slow", Bytes: bytes, MACs: macs, Timings: map[string]int64{"fast": ns, "slow": 2 * ns}}
-	return standing.Entry{Name: slot, Winner: "fast", Verdict: used, Race: race}
+	return status.Entry{Name: slot, Winner: "fast", Verdict: used, Race: race}
 }
 
-func thisCPU(crowns ...standing.Entry) standing.Section {
-	return standing.Section{Box: sidecar.Box{Device: "cpu"}, Here: true, Verdict: used, Crowns: crowns}
+func thisCPU(crowns ...status.Entry) status.Section {
+	return status.Section{Box: sidecar.Box{Device: "cpu"}, Here: true, Verdict: used, Crowns: crowns}
 }
 
-func page(t *testing.T, g Gauge, sections ...standing.Section) string {
+func page(t *testing.T, g Gauge, sections ...status.Section) string {
 	t.Helper()
 	var text strings.Builder
 	if err := Write(&text, "a build", sections, g); err != nil {
@@ -87,22 +87,22 @@ func TestOnlyThisCPUsRoofsAreMeasured(t *testing.T) {
 		}
 	}
 	failing := func(sidecar.Box, []string) (float64, map[string]float64, error) { return 0, nil, io.ErrShortBuffer }
-	if err := Write(io.Discard, "", []standing.Section{cpu}, failing); !errors.Is(err, io.ErrShortBuffer) {
+	if err := Write(io.Discard, "", []status.Section{cpu}, failing); !errors.Is(err, io.ErrShortBuffer) {
 		t.Errorf("got %v", err)
 	}
 }
 
 // filled has the text in every string that a sidecar gives.
-func filled(text string) []standing.Section {
-	verdict := standing.Verdict{State: standing.Stale, Reason: text, Remedy: text}
-	e := standing.Entry{Name: text, Winner: text, Verdict: verdict}
+func filled(text string) []status.Section {
+	verdict := status.Verdict{State: status.Stale, Reason: text, Remedy: text}
+	e := status.Entry{Name: text, Winner: text, Verdict: verdict}
 	e.Race = sidecar.Race{Default: text, Model: text, Bytes: 1, MACs: 1, Timings: map[string]int64{text: 1}}
 	s := thisCPU(e)
 	s.Box = sidecar.Box{Device: text, Model: text, Features: []string{text}, Driver: text}
-	s.Knobs, s.Refused = s.Crowns, []standing.Refusal{{Variant: text, Verdict: verdict}}
+	s.Knobs, s.Refused = s.Crowns, []status.Refusal{{Variant: text, Verdict: verdict}}
 	other := s
 	other.Verdict = verdict
-	return []standing.Section{s, other}
+	return []status.Section{s, other}
 }
 
 func TestASidecarsTextStaysText(t *testing.T) {

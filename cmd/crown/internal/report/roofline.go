@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crown/crown/cmd/crown/internal/standing"
+	"github.com/crown/crown/cmd/crown/internal/status"
 )
 
 // The plot's frame, in the units of its viewBox in page.html. It is narrow so that its text stays legible on a phone.
@@ -44,7 +44,7 @@ type point struct {
 type tick struct{ Value, At float64 }
 
 // roofline returns nil if there is nothing to plot.
-func roofline(s standing.Section, gauge Gauge) (p *plot, err error) {
+func roofline(s status.Section, gauge Gauge) (p *plot, err error) {
 	p = &plot{}
 	var formats, formatOf []string
 	best := map[string]float64{}
@@ -59,7 +59,7 @@ func roofline(s standing.Section, gauge Gauge) (p *plot, err error) {
 			formats = append(formats, format)
 		}
 		pt := point{
-			Slot: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == standing.Stale,
+			Slot: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == status.Stale,
 			Intensity: float64(e.MACs) / float64(e.Bytes), Rate: float64(e.MACs) / float64(ns),
 		}
 		p.Points, p.Bandwidth, best[format] = append(p.Points, pt), max(p.Bandwidth, pt.Rate/pt.Intensity), max(best[format], pt.Rate)

@@ -11,7 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
@@ -35,7 +35,7 @@ type cpu struct {
 	weights    map[*graph.Matrix][]byte
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
-	dispatches []dispatch
+	dispatches []phase
 	attention  *attention
 	stateParts []statePart
 	strips     [graph.Areas][]strip
@@ -43,18 +43,18 @@ type cpu struct {
 	argmax     *abi.Variant
 	best       []int32
 
-	batch   *graph.Batch // the present or last pass's
-	threads int          // likewise
-	costs   *track.Costs // while profiling
-	skipped int          // the last dispatches, while the tuner has no need of them
+	batch   *graph.Batch    // the present or last pass's
+	threads int             // likewise
+	costs   *dispatch.Costs // while profiling
+	skipped int             // the last dispatches, while the tuner has no need of them
 
 	usualThreads, cached, streamed int // see [cpu.Knobs]
 }
 
 type familyKey struct{ kernel, format string }
 
-// A dispatch is one job, or nothing if the batch has no rows for it.
-type dispatch interface {
+// A phase is one job, or nothing if the batch has no rows for it.
+type phase interface {
 	run()
 	// work says what the last run was and did.
 	work() (name string, bytes, macs int64)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/verify"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/isa"
 )
 
@@ -61,7 +61,7 @@ type cover struct {
 }
 
 func (f *family) cover(tokens int) cover {
-	whole := f.holders[track.ClassOf(tokens)]
+	whole := f.holders[dispatch.ClassOf(tokens)]
 	c := cover{whole: whole, rest: whole, wholeTokens: tokens / whole.size * whole.size, padded: tokens}
 	if left := tokens - c.wholeTokens; left > 0 {
 		for _, t := range f.tiles {
@@ -95,20 +95,20 @@ func (f *family) fit(n int) tile {
 	return best
 }
 
-// contests leaves portable Go out of a race against assembly, which it cannot win.
-func (f *family) contests() (all []track.Contest) {
+// tunables leaves portable Go out of a race against assembly, which it cannot win.
+func (f *family) tunables() (all []dispatch.Tunable) {
 	for _, class := range classes {
 		standard, ok := f.byDefault(class)
 		if !ok {
 			continue
 		}
-		c := track.Contest{
-			Slot:    track.Slot{Kernel: f.kernel, Format: f.format, Class: class},
-			Default: *standard.Variant, Holder: *f.holders[class].Variant,
+		c := dispatch.Tunable{
+			Key:     dispatch.Key{Kernel: f.kernel, Format: f.format, Class: class},
+			Default: *standard.Variant, Selected: *f.holders[class].Variant,
 		}
 		for _, t := range f.tiles {
 			if t.Races&class != 0 && (t.ISA != "portable" || standard.ISA == t.ISA) {
-				c.Entrants = append(c.Entrants, *t.Variant)
+				c.Candidates = append(c.Candidates, *t.Variant)
 			}
 		}
 		all = append(all, c)

@@ -37,7 +37,7 @@ func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 	for _, format := range quant.All() {
 		defaults := func(vendor cpuid.Vendor) (names []string) {
 			cpuid.CPU.VendorID = vendor
-			for _, c := range matMuls(isas, format).contests() {
+			for _, c := range matMuls(isas, format).tunables() {
 				names = append(names, c.Default.Name)
 			}
 			return names

@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -33,9 +33,9 @@ type gpu struct {
 	spans  []*spanning
 	passes map[string]*hal.Pass // by the shape of their batch
 
-	batch *graph.Batch // the present or last pass's
-	key   []byte       // its shape
-	costs *track.Costs // while profiling
+	batch *graph.Batch    // the present or last pass's
+	key   []byte          // its shape
+	costs *dispatch.Costs // while profiling
 }
 
 func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {

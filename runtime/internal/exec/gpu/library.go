@@ -7,7 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -22,12 +22,12 @@ type library struct {
 	entries []catalogue.Entry
 	kernels map[string]*hal.Kernel
 	checked map[*hal.Kernel]error
-	crowns  map[track.Slot]catalogue.Entry
+	crowns  map[dispatch.Key]catalogue.Entry
 }
 
 func newLibrary(driver hal.Driver, g *graph.Graph) *library {
 	entries := driver.Info().Target.Entries(formatsOf(g)...)
-	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}, map[track.Slot]catalogue.Entry{}}
+	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}, map[dispatch.Key]catalogue.Entry{}}
 }
 
 func formatsOf(g *graph.Graph) (formats []quant.Format) {
@@ -39,7 +39,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 	return formats
 }
 
-// Variants returns what a model may run on a device: its kernels, and every entrant for its slots.
+// Variants returns what a model may run on a device: its kernels, and every candidate for its slots.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	m, err := arch.Load(file, 0)
 	if err != nil {
@@ -122,11 +122,11 @@ func (l *library) find(kernel, format string, class abi.Classes) (catalogue.Entr
 	return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", kernel, format)
 }
 
-func (l *library) slot(format string, class abi.Classes) track.Slot {
-	return track.Slot{Device: l.driver.Info().Box.Device, Kernel: "MatMul", Format: format, Class: class}
+func (l *library) slot(format string, class abi.Classes) dispatch.Key {
+	return dispatch.Key{Device: l.driver.Info().Box.Device, Kernel: "MatMul", Format: format, Class: class}
 }
 
-func (l *library) holder(s track.Slot) (catalogue.Entry, error) {
+func (l *library) holder(s dispatch.Key) (catalogue.Entry, error) {
 	if e, ok := l.crowns[s]; ok {
 		return e, nil
 	}

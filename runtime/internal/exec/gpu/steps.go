@@ -6,7 +6,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -141,7 +141,7 @@ func (s *script) fillPanel(op graph.Op, i, rows int) {
 func (s *script) project(op graph.Op, tokens int) {
 	for i, m := range op.Matrices {
 		s.fillPanel(op, i, tokens)
-		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
+		e, err := s.holder(s.slot(m.Format.Name, dispatch.ClassOf(tokens)))
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {
 			step := s.add(e, kernelsgen.MatMul[hal.Range]{

@@ -132,7 +132,7 @@ func (f *ferry) run() error {
 func (d *gpu) Arithmetic() string {
 	sum, raced := sha256.New(), map[[2]string]bool{}
 	for _, e := range d.usable(d.entries) {
-		if slot := [2]string{e.Kernel.Name, e.Kernel.Format}; e.Races == 0 || !raced[slot] { // a race's entrants have one description
+		if slot := [2]string{e.Kernel.Name, e.Kernel.Format}; e.Races == 0 || !raced[slot] { // a race's candidates have one description
 			raced[slot] = e.Races != 0
 			description, err := e.Kernel.IR()
 			fmt.Fprintln(sum, description, err)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/mmap"
 )
 
@@ -38,7 +38,7 @@ const halfLife = 1024
 
 // Cache is not safe for concurrent use, but its traffic is.
 type Cache struct {
-	traffic *track.Traffic
+	traffic *dispatch.Traffic
 	memory  []byte
 	tables  [][]entry
 	taken   []Expert
@@ -72,7 +72,7 @@ type entry struct {
 }
 
 // New returns an empty cache of at most size bytes, which must be at least what [Bounds] says. It counts in traffic.
-func New(tables []Table, size int, traffic *track.Traffic) (*Cache, error) {
+func New(tables []Table, size int, traffic *dispatch.Traffic) (*Cache, error) {
 	if least, _ := Bounds(tables); size < least {
 		return nil, fmt.Errorf("a cache of %d bytes is too small: these experts need at least %dM", size, (least+1<<20-1)>>20)
 	}

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 func must(t *testing.T, err error) {
@@ -79,7 +79,7 @@ func (r *rig) convert(before func(table int)) {
 func (r *rig) start(slots int) *rig {
 	least, _ := Bounds(r.layout)
 	var err error
-	r.Cache, err = New(r.layout, slots*least, new(track.Traffic))
+	r.Cache, err = New(r.layout, slots*least, new(dispatch.Traffic))
 	must(r.t, err)
 	r.t.Cleanup(func() { must(r.t, r.Close()) })
 	return r

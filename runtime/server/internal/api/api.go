@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
 )
@@ -34,9 +34,9 @@ type Kernel struct {
 }
 
 // KernelsOf lists a model's. No pass may run meanwhile.
-func KernelsOf(p track.Paddock) (all []Kernel) {
-	for _, c := range p.Contests() {
-		all = append(all, Kernel{c.String(), c.Device, c.Holder.Name, slices.Contains(*p.Crowned, c.Slot)})
+func KernelsOf(p dispatch.Tuning) (all []Kernel) {
+	for _, c := range p.Tunables() {
+		all = append(all, Kernel{c.String(), c.Device, c.Selected.Name, slices.Contains(*p.Crowned, c.Key)})
 	}
 	return all
 }

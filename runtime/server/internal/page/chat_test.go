@@ -13,7 +13,6 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/servertest"
@@ -77,8 +76,8 @@ func history(tab context.Context, t *testing.T) {
 func kernels(tab context.Context, t *testing.T) {
 	v := open(tab, t, servertest.Config{})
 	var rows []string
-	for _, c := range track.PaddockOf(v.Model).Contests() {
-		rows = append(rows, quote(c.String())+`\s+`+quote(c.Holder.Name)+`\s+default`)
+	for _, c := range v.Model.Tuning().Tunables() {
+		rows = append(rows, quote(c.String())+`\s+`+quote(c.Selected.Name)+`\s+default`)
 	}
 	v.shows("#device", fmt.Sprintf(".+ threads · 0 of %d crowned", len(rows)))
 	for _, row := range rows {

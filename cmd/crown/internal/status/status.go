@@ -1,8 +1,8 @@
-// Package standing says what the runtime would make of a sidecar on this box, and why, with no model loaded.
+// Package status says what the runtime would make of a sidecar on this box, and why, with no model loaded.
 //
 // The runtime learns its slots and knobs from a model, so this package lists them again for all models. Its tests
 // hold the two together.
-package standing
+package status
 
 import (
 	"cmp"
@@ -127,7 +127,7 @@ func names[T any](m map[string]T) []string {
 // Empty reports whether the section has no entry.
 func (s Section) Empty() bool { return len(s.Crowns)+len(s.Knobs)+len(s.Refused) == 0 }
 
-// Ranking lists the entrants from the fastest down. Those with no true time come last.
+// Ranking lists the candidates from the fastest down. Those with no true time come last.
 func (e Entry) Ranking() []string {
 	time := func(name string) uint64 { return cmp.Or(uint64(max(e.Timings[name], 0)), math.MaxUint64) }
 	ranking := slices.Sorted(maps.Keys(e.Timings))
@@ -135,7 +135,7 @@ func (e Entry) Ranking() []string {
 	return ranking
 }
 
-// Gain is how many times as fast one entrant was as another, or 0 if that is not known.
+// Gain is how many times as fast one candidate was as another, or 0 if that is not known.
 func (e Entry) Gain(of, over string) float64 {
 	if e.Timings[of] <= 0 || e.Timings[over] <= 0 {
 		return 0

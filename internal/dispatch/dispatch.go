@@ -1,8 +1,5 @@
-// Package track is what the tuner and the benchmarks may do to a loaded model.
-//
-// Its words are racing's: variants are the entrants in a contest for a slot, and the winner is crowned. A device offers
-// them a [Track], and a model keeps that in its [Paddock].
-package track
+// Package dispatch decides which variant of a kernel serves, and is what the tuner and the benchmarks see of a model.
+package dispatch
 
 import (
 	"math/rand/v2"
@@ -14,8 +11,8 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// Slot is a place that one variant holds.
-type Slot struct {
+// Key is a place that one variant holds.
+type Key struct {
 	Device         string // as its box names it
 	Kernel, Format string
 	Class          abi.Classes // just one
@@ -35,18 +32,18 @@ func ClassOf(n int) abi.Classes {
 var classNames = map[abi.Classes]string{abi.One: "one", abi.Few: "few", abi.Many: "many"}
 
 // String is the slot's key in a sidecar, such as "MatMul/Q4_0/one".
-func (s Slot) String() string {
+func (s Key) String() string {
 	return strings.ReplaceAll(s.Kernel+"/"+s.Format+"/"+classNames[s.Class], "//", "/")
 }
 
-// Contest is a slot and the variants that may hold it.
-type Contest struct {
-	Slot
-	Default  abi.Variant
-	Holder   abi.Variant
-	Entrants []abi.Variant
-	Box      sidecar.Box                     // that a crown would hold for
-	Check    func(entrant abi.Variant) error // against the interpreter
+// Tunable is a slot and the variants that may hold it.
+type Tunable struct {
+	Key
+	Default    abi.Variant
+	Selected   abi.Variant
+	Candidates []abi.Variant
+	Box        sidecar.Box                       // that a crown would hold for
+	Check      func(candidate abi.Variant) error // against the interpreter
 }
 
 // Knob is one of the runtime's numbers that changes only its speed.
@@ -92,46 +89,43 @@ func (c Cost) Plus(d Cost) Cost {
 	return Cost{c.Name, c.Calls + d.Calls, c.Time + d.Time, c.Bytes + d.Bytes, c.MACs + d.MACs}
 }
 
-// Track is a device with a model on it. No pass may run while a method does.
-type Track interface {
-	// Contests lists the slots that the model can use.
-	Contests() []Contest
-	// Crown gives a slot to one of its entrants.
-	Crown(s Slot, variant string) error
+// Executor is a device with a model on it. No pass may run while a method does.
+type Executor interface {
+	// Tunables lists the slots that the model can use.
+	Tunables() []Tunable
+	// Select gives a slot to one of its candidates.
+	Select(s Key, variant string) error
 	// Knobs lists the numbers that are left to the tuner.
 	Knobs() []Knob
 	// Shorten lets later passes stop after so many layers, which leaves their results undefined. 0 ends that.
 	Shorten(layers int)
 	// Dispatches counts the dispatches of the last pass that used the slot.
-	Dispatches(s Slot) int
+	Dispatches(s Key) int
 	// Repeat runs the first n of those again with the slot's present holder, and returns their cost.
-	Repeat(s Slot, n int) (Cost, error)
+	Repeat(s Key, n int) (Cost, error)
 	// Weights returns the weights if they are all in the host's memory, and otherwise nil.
 	Weights() []byte
 	// Profile returns the costs since the last call, and says whether to count from now on.
 	Profile(on bool) Costs
 }
 
-// Paddock is a loaded model's track and settings.
-type Paddock struct {
-	Track   // nil if the model is closed
-	Box     sidecar.Box
-	Crowned *[]Slot  // those that a race has decided
-	Pinned  []Slot   // those that --pin has
-	Edited  bool     // some kernels are overridden
-	Embeds  bool     // the model makes no text, which a race needs
-	Traffic *Traffic // if its experts are streamed
+// Tuning is a loaded model's track and settings.
+type Tuning struct {
+	Executor // nil if the model is closed
+	Box      sidecar.Box
+	Crowned  *[]Key   // those that a race has decided
+	Pinned   []Key    // those that --pin has
+	Edited   bool     // some kernels are overridden
+	Embeds   bool     // the model makes no text, which a race needs
+	Traffic  *Traffic // if its experts are streamed
 
 	Where                                    string // the device and its share, in words
 	Name, TuneFile                           string
 	Threads, BatchThreads, MicroBatch, Vocab int
 }
 
-// PaddockOf takes a *runtime.Model. Package runtime sets it, and so need not export what may change in any release.
-var PaddockOf func(model any) Paddock
-
 // Tokens returns n token ids that stand for a prompt where only time matters.
-func (p Paddock) Tokens(n int) []int32 {
+func (p Tuning) Tokens(n int) []int32 {
 	random, ids := rand.New(rand.NewPCG(uint64(n), 0)), make([]int32, n)
 	for i := range ids {
 		ids[i] = random.Int32N(int32(p.Vocab))

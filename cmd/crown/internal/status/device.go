@@ -1,4 +1,4 @@
-package standing
+package status
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
@@ -29,7 +29,7 @@ type Here struct {
 type device struct {
 	box   sidecar.Box
 	note  string              // if it is not where a model runs
-	slots map[string][]string // the entrants
+	slots map[string][]string // the candidates
 	knobs map[string][]int    // the values that are raced
 
 	variant func(name string) (abi.Variant, bool)
@@ -89,7 +89,7 @@ func (h *Here) device(kind string) *device {
 var classes = []abi.Classes{abi.One, abi.Few, abi.Many}
 
 func slotName(kernel, format string, class abi.Classes) string {
-	return track.Slot{Kernel: strings.TrimSuffix(kernel, "Unpacked"), Format: format, Class: class}.String()
+	return dispatch.Key{Kernel: strings.TrimSuffix(kernel, "Unpacked"), Format: format, Class: class}.String()
 }
 
 func cpuDevice(sets []string, o runtime.Options) *device {

@@ -1,4 +1,4 @@
-package standing
+package status
 
 import (
 	"encoding/json"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/internal/dispatch/track"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/cutest"
@@ -40,19 +39,19 @@ func wantAgreement(t *testing.T, model string, o runtime.Options) {
 	defer func() { must(t, m.Close()) }()
 	h, err := Look(o)
 	must(t, err)
-	p, d := track.PaddockOf(m), h.device(o.Device)
-	if !d.box.Equal(p.Box) || len(p.Contests()) == 0 {
-		t.Fatalf("the model has %d slots on %v, and the device is %v", len(p.Contests()), p.Box, d.box)
+	p, d := m.Tuning(), h.device(o.Device)
+	if !d.box.Equal(p.Box) || len(p.Tunables()) == 0 {
+		t.Fatalf("the model has %d slots on %v, and the device is %v", len(p.Tunables()), p.Box, d.box)
 	}
-	for _, c := range p.Contests() {
+	for _, c := range p.Tunables() {
 		var want []string
-		for _, v := range c.Entrants {
+		for _, v := range c.Candidates {
 			if want = append(want, v.Name); d.judgeCode(v.Name, v.Hash) != used {
 				t.Errorf("%+v: the runtime has %s, of which the verdict is %v", o, v.Name, d.judgeCode(v.Name, v.Hash))
 			}
 		}
 		if diff := cmp.Diff(want, d.slots[c.String()]); diff != "" {
-			t.Errorf("%+v: the entrants for %v: %s", o, c.Slot, diff)
+			t.Errorf("%+v: the candidates for %v: %s", o, c.Key, diff)
 		}
 	}
 	if o.Context < settings.UsualMicroBatch {

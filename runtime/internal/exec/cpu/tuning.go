@@ -7,25 +7,25 @@ import (
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 )
 
-func (d *cpu) Contests() (all []track.Contest) {
+func (d *cpu) Tunables() (all []dispatch.Tunable) {
 	for _, f := range d.families {
-		for _, c := range f.contests() {
+		for _, c := range f.tunables() {
 			c.Box, c.Check = d.Box(), f.check
 			c.Device = c.Box.Device
 			all = append(all, c)
 		}
 	}
-	all = slices.DeleteFunc(all, func(c track.Contest) bool { return !d.needs(c.Slot) })
-	slices.SortFunc(all, func(a, b track.Contest) int {
+	all = slices.DeleteFunc(all, func(c dispatch.Tunable) bool { return !d.needs(c.Key) })
+	slices.SortFunc(all, func(a, b dispatch.Tunable) int {
 		return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.String(), b.String()))
 	})
 	return all
 }
 
-func (d *cpu) Crown(s track.Slot, variant string) error {
+func (d *cpu) Select(s dispatch.Key, variant string) error {
 	f := d.families[familyKey{s.Kernel, s.Format}]
 	if f == nil {
 		return errors.New("the model does not use that kernel")
@@ -34,8 +34,8 @@ func (d *cpu) Crown(s track.Slot, variant string) error {
 }
 
 // needs reports whether a batch can use the slot. It leaves out many rows of logits, which few callers ask for.
-func (d *cpu) needs(s track.Slot) bool {
-	return s.Class <= track.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job dispatch) bool {
+func (d *cpu) needs(s dispatch.Key) bool {
+	return s.Class <= dispatch.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job phase) bool {
 		p, ok := job.(*projection)
 		if m, mixes := job.(*mixture); mixes {
 			p, ok = m.projection, true
@@ -49,20 +49,20 @@ func (p *projection) has(format string) bool {
 }
 
 // uses reports whether the dispatch used the slot in the last pass.
-func (d *cpu) uses(job dispatch, s track.Slot) bool {
+func (d *cpu) uses(job phase, s dispatch.Key) bool {
 	switch job := job.(type) {
 	case *projection:
 		tokens := d.batch.Rows(job.x.Shape)
-		return s.Kernel == "MatMul" && tokens > 0 && track.ClassOf(tokens) == s.Class && job.has(s.Format)
+		return s.Kernel == "MatMul" && tokens > 0 && dispatch.ClassOf(tokens) == s.Class && job.has(s.Format)
 	case *mixture:
 		return d.uses(job.projection, s)
 	case *layer:
-		return attends(s.Kernel) && track.ClassOf(len(d.batch.Tokens)) == abi.Many
+		return attends(s.Kernel) && dispatch.ClassOf(len(d.batch.Tokens)) == abi.Many
 	}
 	return false
 }
 
-func (d *cpu) Dispatches(s track.Slot) (n int) {
+func (d *cpu) Dispatches(s dispatch.Key) (n int) {
 	for _, job := range d.dispatches {
 		if d.uses(job, s) {
 			n++
@@ -72,7 +72,7 @@ func (d *cpu) Dispatches(s track.Slot) (n int) {
 }
 
 // Repeat works on whatever activations the last pass left in the buffers.
-func (d *cpu) Repeat(s track.Slot, n int) (total track.Cost, _ error) {
+func (d *cpu) Repeat(s dispatch.Key, n int) (total dispatch.Cost, _ error) {
 	for _, job := range d.dispatches {
 		if n == 0 || !d.uses(job, s) {
 			continue
@@ -93,34 +93,36 @@ func (d *cpu) Repeat(s track.Slot, n int) (total track.Cost, _ error) {
 	return total, nil
 }
 
-func timed(job dispatch) track.Cost {
+func timed(job phase) dispatch.Cost {
 	start := time.Now()
 	job.run()
-	c := track.Cost{Calls: 1, Time: time.Since(start)}
+	c := dispatch.Cost{Calls: 1, Time: time.Since(start)}
 	c.Name, c.Bytes, c.MACs = job.work()
 	return c
 }
 
-func (d *cpu) Knobs() []track.Knob {
+func (d *cpu) Knobs() []dispatch.Knob {
 	shares := func(n int) []int { return []int{n, n * 3 / 4, n / 2, n / 4} }
 	around := func(n int) []int { return []int{n / 4, n / 2, n, 2 * n} }
-	all := []track.Knob{
+	all := []dispatch.Knob{
 		{Name: "chunk-bytes/one", Class: abi.One, Values: []int{streamedBytes / 8, streamedBytes / 2, streamedBytes}, Default: streamedBytes, Value: &d.streamed},
 		{Name: "chunk-bytes/many", Class: abi.Many, Values: around(2 * cachedBytes), Default: cachedBytes, Value: &d.cached},
 	}
 	most := len(d.team.workers)
 	if d.FreeThreads {
 		values := append(shares(d.usualThreads), most)
-		all = append(all, track.Knob{Name: "threads/one", Class: abi.One, Values: values, Default: d.usualThreads, Value: &d.Threads})
+		all = append(all, dispatch.Knob{Name: "threads/one", Class: abi.One, Values: values, Default: d.usualThreads, Value: &d.Threads})
 	}
 	if d.FreeBatchThreads {
-		all = append(all, track.Knob{Name: "threads/many", Class: abi.Many, Values: shares(most)[:3], Default: most, Value: &d.BatchThreads})
+		all = append(all, dispatch.Knob{Name: "threads/many", Class: abi.Many, Values: shares(most)[:3], Default: most, Value: &d.BatchThreads})
 	}
 	for i := range all {
 		k := &all[i]
 		k.Box, k.Values = d.Box(), slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(k.Values))), func(n int) bool { return n == 0 })
 	}
-	return slices.DeleteFunc(all, func(k track.Knob) bool { return len(k.Values) < 2 || k.Class > track.ClassOf(min(d.Tokens, d.Context)) })
+	return slices.DeleteFunc(all, func(k dispatch.Knob) bool {
+		return len(k.Values) < 2 || k.Class > dispatch.ClassOf(min(d.Tokens, d.Context))
+	})
 }
 
 // Shorten stops at the next layer's attention, so a pass has each of a layer's dispatches.
@@ -136,12 +138,12 @@ func (d *cpu) Shorten(layers int) {
 	}
 }
 
-func (d *cpu) Profile(on bool) (costs track.Costs) {
+func (d *cpu) Profile(on bool) (costs dispatch.Costs) {
 	if d.costs != nil {
 		costs = *d.costs
 	}
 	if d.costs = nil; on {
-		d.costs = new(track.Costs)
+		d.costs = new(dispatch.Costs)
 	}
 	return costs
 }

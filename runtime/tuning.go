@@ -5,24 +5,20 @@ import (
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/internal/arch"
 )
 
-func init() {
-	track.PaddockOf = func(m any) track.Paddock { return m.(*Model).paddock() }
-}
-
-// paddock is what Crown's own tuner and benchmarks see of the model.
-func (m *Model) paddock() track.Paddock {
-	p := track.Paddock{
-		Track: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
+// Tuning is what Crown's own tuner and benchmarks see of the model. Its result may change in any release.
+func (m *Model) Tuning() dispatch.Tuning {
+	p := dispatch.Tuning{
+		Executor: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,
 		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
 		Embeds: m.pooling != arch.NoPooling, Traffic: m.traffic(),
 	}
-	if p.Track == nil {
+	if p.Executor == nil {
 		return p
 	}
 	for _, k := range p.Knobs() {
@@ -36,7 +32,7 @@ func (m *Model) paddock() track.Paddock {
 	return p
 }
 
-func (m *Model) track() track.Track {
+func (m *Model) track() dispatch.Executor {
 	if m.device == nil {
 		return nil
 	}
@@ -45,15 +41,15 @@ func (m *Model) track() track.Track {
 
 // modelTrack adds the runtime's own knob to the device's.
 type modelTrack struct {
-	track.Track
+	dispatch.Executor
 	m *Model
 }
 
-func (t modelTrack) Knobs() []track.Knob {
+func (t modelTrack) Knobs() []dispatch.Knob {
 	m, most := t.m, t.m.placement.Tokens
 	if m.options.MicroBatch != 0 || most != settings.UsualMicroBatch || m.encoder || m.Context() < most {
-		return t.Track.Knobs()
+		return t.Executor.Knobs()
 	}
-	own := track.Knob{Name: "micro-batch", Class: abi.Many, Values: []int{most / 4, most / 2, most}, Default: most, Value: &m.microBatch, Box: m.box}
-	return append(slices.Clip(t.Track.Knobs()), own)
+	own := dispatch.Knob{Name: "micro-batch", Class: abi.Many, Values: []int{most / 4, most / 2, most}, Default: most, Value: &m.microBatch, Box: m.box}
+	return append(slices.Clip(t.Executor.Knobs()), own)
 }

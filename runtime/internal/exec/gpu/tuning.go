@@ -7,15 +7,15 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/dispatch/track"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // slotsUsed leaves out many rows of logits, which few callers ask for.
-func (d *gpu) slotsUsed() (all []track.Slot) {
-	for class := abi.One; class <= track.ClassOf(min(d.Tokens, d.Context)); class <<= 1 {
+func (d *gpu) slotsUsed() (all []dispatch.Key) {
+	for class := abi.One; class <= dispatch.ClassOf(min(d.Tokens, d.Context)); class <<= 1 {
 		for _, op := range d.graph.Ops {
 			for _, m := range op.Matrices {
 				s := d.slot(m.Format.Name, class)
@@ -28,27 +28,27 @@ func (d *gpu) slotsUsed() (all []track.Slot) {
 	return all
 }
 
-func (d *gpu) entrants(s track.Slot) []catalogue.Entry {
+func (d *gpu) candidates(s dispatch.Key) []catalogue.Entry {
 	return slices.DeleteFunc(slices.Clone(d.entries), func(e catalogue.Entry) bool {
 		return e.Kernel.Name != s.Kernel || e.Kernel.Format != s.Format || (e.Races|e.Default)&s.Class == 0
 	})
 }
 
-// Contests leaves out a variant that cannot be emitted for this device.
-func (d *gpu) Contests() (all []track.Contest) {
+// Tunables leaves out a variant that cannot be emitted for this device.
+func (d *gpu) Tunables() (all []dispatch.Tunable) {
 	for _, s := range d.slotsUsed() {
-		c := track.Contest{Slot: s, Box: d.Box(), Check: func(v abi.Variant) error { return d.check(d.kernels[v.Name]) }}
+		c := dispatch.Tunable{Key: s, Box: d.Box(), Check: func(v abi.Variant) error { return d.check(d.kernels[v.Name]) }}
 		holder, _ := d.holder(s) // Open has found it
-		for _, e := range d.entrants(s) {
+		for _, e := range d.candidates(s) {
 			k, err := d.emit(e)
 			if err != nil {
 				continue
 			}
-			if c.Entrants = append(c.Entrants, k.Variant); e.Default&s.Class != 0 {
+			if c.Candidates = append(c.Candidates, k.Variant); e.Default&s.Class != 0 {
 				c.Default = k.Variant
 			}
 			if e.Name() == holder.Name() {
-				c.Holder = k.Variant
+				c.Selected = k.Variant
 			}
 		}
 		all = append(all, c)
@@ -57,8 +57,8 @@ func (d *gpu) Contests() (all []track.Contest) {
 }
 
 // Crown checks a variant before it takes it, as Open does the defaults.
-func (d *gpu) Crown(s track.Slot, variant string) error {
-	for _, e := range d.entrants(s) {
+func (d *gpu) Select(s dispatch.Key, variant string) error {
+	for _, e := range d.candidates(s) {
 		if e.Name() != variant {
 			continue
 		}
@@ -76,7 +76,7 @@ func (d *gpu) Crown(s track.Slot, variant string) error {
 }
 
 // stepsOf returns the last batch's steps that use the slot.
-func (d *gpu) stepsOf(s track.Slot) []hal.Step {
+func (d *gpu) stepsOf(s dispatch.Key) []hal.Step {
 	steps, err := d.steps()
 	d.err = cmp.Or(d.err, err)
 	return slices.DeleteFunc(steps, func(step hal.Step) bool {
@@ -85,27 +85,27 @@ func (d *gpu) stepsOf(s track.Slot) []hal.Step {
 			return true
 		}
 		tokens := slices.IndexFunc(k.Program.Params, func(p ir.Param) bool { return p.Name == "tokens" })
-		return track.ClassOf(int(step.Params[tokens])) != s.Class
+		return dispatch.ClassOf(int(step.Params[tokens])) != s.Class
 	})
 }
 
-func (d *gpu) Dispatches(s track.Slot) int { return len(d.stepsOf(s)) }
+func (d *gpu) Dispatches(s dispatch.Key) int { return len(d.stepsOf(s)) }
 
-func (d *gpu) Repeat(s track.Slot, n int) (track.Cost, error) {
+func (d *gpu) Repeat(s dispatch.Key, n int) (dispatch.Cost, error) {
 	steps := d.stepsOf(s)
-	var costs track.Costs
+	var costs dispatch.Costs
 	if d.err == nil {
 		d.err = hal.RunOnce(d.driver, steps[:min(n, len(steps))], &costs)
 	}
 	return costs.Total(), d.err
 }
 
-func (d *gpu) Knobs() []track.Knob { return nil }
+func (d *gpu) Knobs() []dispatch.Knob { return nil }
 
 // Shorten does nothing, as a GPU's whole pass is short enough.
 func (d *gpu) Shorten(int) {}
 
-func (d *gpu) Profile(on bool) (costs track.Costs) {
+func (d *gpu) Profile(on bool) (costs dispatch.Costs) {
 	if d.costs != nil {
 		costs = *d.costs
 	}
@@ -113,7 +113,7 @@ func (d *gpu) Profile(on bool) (costs track.Costs) {
 		d.forgetPasses()
 	}
 	if d.costs = nil; on {
-		d.costs = new(track.Costs)
+		d.costs = new(dispatch.Costs)
 	}
 	return costs
 }

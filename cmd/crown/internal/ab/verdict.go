@@ -22,8 +22,8 @@ const (
 // A lap does some work, which is always as much, on one side. It returns the time that counts.
 type lap func(side int) (time.Duration, error)
 
-// duel races the two sides for a share of the time that is left, and returns the outcome in words.
-func (w *worker) duel(ctx context.Context, what string, share float64, run lap) (string, error) {
+// runAB races the two sides for a share of the time that is left, and returns the outcome in words.
+func (w *worker) runAB(ctx context.Context, what string, share float64, run lap) (string, error) {
 	// A lap may be only some nanoseconds long, so the race is of the times of many.
 	const laps = 1000
 	var took [2]time.Duration // by the last window
@@ -59,9 +59,9 @@ func (w *worker) duel(ctx context.Context, what string, share float64, run lap) 
 	if short {
 		least = race.SureRounds
 	}
-	gain, err := race.Duel(ctx, least, mostRounds, time.Duration(share*float64(w.deadline.Sub(w.now()))), timeWindow)
+	gain, err := race.AB(ctx, least, mostRounds, time.Duration(share*float64(w.deadline.Sub(w.now()))), timeWindow)
 	if lacking := 2*race.SureRounds - gain.Rounds; err == nil && short && lacking > 0 && lean(gain) != "" {
-		_, err = race.Duel(ctx, lacking, lacking, 0, timeWindow)
+		_, err = race.AB(ctx, lacking, lacking, 0, timeWindow)
 	}
 	if err != nil {
 		return "", err
