@@ -17,7 +17,7 @@ func runAB(b *testing.B, rounds int, side func(int) (time.Duration, error)) {
 	b.ReportMetric(gain.Ratio, "gain")
 }
 
-// BenchmarkLookup alternates replies without and with guesses, and times them from their first tokens.
+// BenchmarkLookup alternates replies without and with draft tokens, and times them from their first tokens.
 func BenchmarkLookup(b *testing.B) {
 	path := testenv.Model(b, smolLM)
 	models := []*runtime.Model{openModel(b, path, runtime.Options{DraftMax: -1}), openModel(b, path, runtime.Options{})}
@@ -40,7 +40,7 @@ func BenchmarkLookup(b *testing.B) {
 				return time.Since(start), nil
 			})
 			if replies[0] != replies[1] {
-				b.Errorf("the reply is %q, and with guesses %q", replies[0], replies[1])
+				b.Errorf("the reply is %q, and with draft tokens %q", replies[0], replies[1])
 			}
 		})
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/internal/engine/draft"
+	"github.com/crown/crown/runtime/internal/engine/speculate"
 )
 
 // openDraft opens the draft model where the model itself runs, with a sequence for each reply.
@@ -44,17 +44,17 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	return nil
 }
 
-func (m *Model) drafter() func() draft.Drafter {
+func (m *Model) drafter() func() speculate.Drafter {
 	switch {
 	case m.options.DraftMax < 0:
 		return nil
 	case m.draft == nil:
-		return func() draft.Drafter { return new(draft.Lookup) }
+		return func() speculate.Drafter { return new(speculate.Lookup) }
 	}
-	return func() draft.Drafter { return &modelDrafter{model: m.draft, vocab: min(m.vocab, m.draft.vocab)} }
+	return func() speculate.Drafter { return &modelDrafter{model: m.draft, vocab: min(m.vocab, m.draft.vocab)} }
 }
 
-// A modelDrafter guesses what a smaller model finds likeliest. Whatever goes wrong with that model only ends the guessing.
+// A modelDrafter proposes what a smaller model finds likeliest. Whatever goes wrong with that model only ends the drafting.
 type modelDrafter struct {
 	model    *Model
 	vocab    int
@@ -62,10 +62,10 @@ type modelDrafter struct {
 	agreed   int // tokens that the sequence is known to share with the text
 }
 
-// leads are the least by which a guess of each grade is ahead of the next likeliest token.
-var leads = [draft.Grades]float32{0, 0.5, 1, 2, 3, 5}
+// leads are the least by which a draft token of each grade is ahead of the next likeliest token.
+var leads = [speculate.Grades]float32{0, 0.5, 1, 2, 3, 5}
 
-func (d *modelDrafter) Guess(text []int32, known int) (token int32, grade int, ok bool) {
+func (d *modelDrafter) Propose(text []int32, known int) (token int32, grade int, ok bool) {
 	if d.sequence == nil {
 		select {
 		case share := <-d.model.idle:

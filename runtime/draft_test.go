@@ -13,7 +13,7 @@ import (
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
-// replyTokens holds each pass up, so that guesses pay on any box.
+// replyTokens holds each pass up, so that draft tokens pay on any box.
 func replyTokens(t *testing.T, m *runtime.Model, prompt string, p sample.Params, delay time.Duration) (tokens []int32, end engine.End) {
 	t.Helper()
 	lent, err := engine.Borrow(m)
@@ -39,17 +39,17 @@ func TestEveryDrafterGivesThePlainReply(t *testing.T) {
 	sampled.Seed, sampled.Temperature = 5, 0.3
 	check := func(t *testing.T, path, draft, prompt string) {
 		plain := openModel(t, path, runtime.Options{DraftMax: -1, Context: 512, MicroBatch: 20})
-		guessing := openModel(t, path, runtime.Options{DraftModel: draft, Context: 512, MicroBatch: 20})
+		speculating := openModel(t, path, runtime.Options{DraftModel: draft, Context: 512, MicroBatch: 20})
 		accepted := 0
 		for _, p := range []sample.Params{{}, sampled} {
 			want, none := replyTokens(t, plain, prompt, p, 0)
-			got, end := replyTokens(t, guessing, prompt, p, 5*time.Millisecond)
+			got, end := replyTokens(t, speculating, prompt, p, 5*time.Millisecond)
 			if accepted += end.Accepted; !slices.Equal(got, want) || none.Drafted > 0 {
 				t.Errorf("at temperature %v got %v, want %v", p.Temperature, got, want)
 			}
 		}
 		if accepted == 0 {
-			t.Error("no guess was right")
+			t.Error("no draft token was right")
 		}
 	}
 	for _, arch := range []string{"llama", "gemma3", "qwen35"} {

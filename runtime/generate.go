@@ -79,7 +79,7 @@ var (
 // control token that does not end the reply appears as its spelling.
 //
 // A reply takes one of the model's sequences, and waits for one if need be. It reads again little of what that sequence's
-// earlier replies have read, and verifies guessed tokens several at a time. On the CPU neither changes a result.
+// earlier replies have read, and verifies draft tokens several at a time. On the CPU neither changes a result.
 func (m *Model) Chat(ctx context.Context, messages []Message, p Params) iter.Seq2[string, error] {
 	return m.reply(ctx, p, func(r *engine.Request) (textOf, error) {
 		template, err := m.template()

@@ -27,7 +27,7 @@ type Options struct {
 	// KeyType and ValueType are how the KV cache is kept: "f16", "q8_0" or "q4_0". Unlike all else here, they change logits.
 	KeyType, ValueType string
 
-	// A reply guesses up to DraftMax tokens ahead, or none if that is negative, and verifies them in one pass. The guesses
+	// Speculative decoding verifies up to DraftMax draft tokens in one pass, or none if that is negative. They
 	// are DraftModel's, or without one come from the text so far.
 	DraftModel string
 	DraftMax   int

@@ -58,17 +58,17 @@ func (m *metrics) watch(b *api.Backend) {
 	gauge("kv_pages", "Pages in the KV cache.", func(s engine.Stats) int { return s.Pages })
 	gauge("kv_pages_held", "Pages that running replies hold.", func(s engine.Stats) int { return s.Held })
 	gauge("kv_pages_kept", "Idle pages that keep a prefix.", func(s engine.Stats) int { return s.Kept })
-	counter("prompt_tokens_read", "Tokens of prompts that went through the model.", func(s engine.Stats) int64 { return s.Read })
+	counter("prompt_tokens_read", "Tokens of prompts that went through the model.", func(s engine.Stats) int64 { return s.Prefilled })
 	counter("prompt_tokens_cached", "Tokens of prompts that the cache had.", func(s engine.Stats) int64 { return s.Cached })
 	counter("generated_tokens", "Tokens of replies.", func(s engine.Stats) int64 { return s.Generated })
-	counter("draft_tokens", "Guessed tokens that went through the model.", func(s engine.Stats) int64 { return s.Drafted })
-	counter("draft_tokens_accepted", "Guessed tokens that were right.", func(s engine.Stats) int64 { return s.Accepted })
+	counter("draft_tokens", "Draft tokens that went through the model.", func(s engine.Stats) int64 { return s.Drafted })
+	counter("draft_tokens_accepted", "Draft tokens that were right.", func(s engine.Stats) int64 { return s.Accepted })
 	counter("passes", "Forward passes.", func(s engine.Stats) int64 { return s.Passes })
 	counter("preemptions", "Times that a reply gave up its pages.", func(s engine.Stats) int64 { return s.Preemptions })
 	if t := b.Engine.Traffic; t != nil {
 		counter("experts_demanded", "Times that an op needed a streamed expert.", func(engine.Stats) int64 { return t.Demands.Load() })
 		counter("experts_hit", "Those at which it was in the cache.", func(engine.Stats) int64 { return t.Hits.Load() })
-		counter("experts_read_ahead", "Others, at which a guess had begun its read.", func(engine.Stats) int64 { return t.Early.Load() })
+		counter("experts_read_ahead", "Others, at which a prefetch had begun its read.", func(engine.Stats) int64 { return t.Early.Load() })
 		counter("experts_read_bytes", "Bytes of experts that were read from disk.", func(engine.Stats) int64 { return t.Bytes.Load() })
 	}
 	if store := b.Engine.Disk; store != nil {

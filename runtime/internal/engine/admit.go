@@ -66,7 +66,7 @@ func (e *Engine) admitOne() bool {
 func (j *job) length() int { return max(len(j.Prompt), len(j.tokens)) }
 
 // outlasts reports whether a running choice is in a prefill that is far longer than all of another's.
-func (j *job) outlasts(other *job) bool { return j.unread() > 2*other.length()+courtesy }
+func (j *job) outlasts(other *job) bool { return j.uncomputed() > 2*other.length()+courtesy }
 
 // tryToStart starts a choice if it has a slot and pages, and at most so many tokens to prefill.
 func (e *Engine) tryToStart(j *job, most int) bool {
@@ -81,7 +81,7 @@ func (e *Engine) tryToStart(j *job, most int) bool {
 	if e.States == 0 { // copying a checkpoint is too dear for a choice that may have to go on waiting
 		skipped = j.skip()
 	}
-	if j.unread() > most || !e.hasPages(j) {
+	if j.uncomputed() > most || !e.hasPages(j) {
 		j.text.Release()
 		return false
 	}

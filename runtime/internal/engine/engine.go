@@ -1,4 +1,4 @@
-// Package engine serves many requests from one model, by continuous batching over a paged cache of prefixes.
+// Package engine serves many requests from one model, by continuous batching over a paged KV cache with a prefix cache.
 //
 // One goroutine owns the model. Each of its passes takes a token from every choice that is generating, and fills up
 // with pieces of prompts. Nothing that it decides can change a CPU's results: a token depends only on its own text.
@@ -15,8 +15,8 @@ import (
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
-	"github.com/crown/crown/runtime/internal/engine/draft"
 	"github.com/crown/crown/runtime/internal/engine/kv"
+	"github.com/crown/crown/runtime/internal/engine/speculate"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -40,8 +40,8 @@ type Model struct {
 	CopyState func(from, to int32)
 	// Embed is set for a model that makes embeddings, which has no use for an engine.
 	Embed func(ctx context.Context, texts [][]int32) ([][]float32, error)
-	// Drafter makes a choice's, which guesses up to MaxDraft tokens ahead. It is nil for no guessing.
-	Drafter  func() draft.Drafter
+	// Drafter makes a choice's, which proposes up to MaxDraft tokens. It is nil without speculative decoding.
+	Drafter  func() speculate.Drafter
 	MaxDraft int
 	// Disk keeps prefixes beyond the cache, unless it is nil.
 	Disk *disk.Store
@@ -73,9 +73,9 @@ type Stats struct {
 	Pages, Held      int // in the cache, and of those the ones that running choices hold
 	Kept             int // pages that nobody holds, with a prefix in them
 
-	Read, Cached, Generated int64 // tokens: of prompts that went through a pass, that did not need to, and of replies
-	Drafted, Accepted       int64 // tokens: that were guessed, and rightly
-	Passes, Preemptions     int64
+	Prefilled, Cached, Generated int64 // tokens: of prompts that went through a pass, that did not need to, and of replies
+	Drafted, Accepted            int64 // tokens: that were drafted, and rightly
+	Passes, Preemptions          int64
 }
 
 // Engine is safe for concurrent use.

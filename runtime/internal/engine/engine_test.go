@@ -140,9 +140,9 @@ func TestPrefixesAreCachedWithinASalt(t *testing.T) {
 		{engine.Request{Prompt: prompt, PromptScores: true}, 0},
 		{engine.Request{Prompt: prompt[1:]}, 0},
 	} {
-		before := e.Stats().Read
-		if got := ask(t, e, c.Request)[0]; got.cached != c.cached || e.Stats().Read-before != int64(len(c.Prompt)-c.cached) || len(got.tokens()) > 0 {
-			t.Errorf("%d tokens were cached and %d read, want %d cached", got.cached, e.Stats().Read-before, c.cached)
+		before := e.Stats().Prefilled
+		if got := ask(t, e, c.Request)[0]; got.cached != c.cached || e.Stats().Prefilled-before != int64(len(c.Prompt)-c.cached) || len(got.tokens()) > 0 {
+			t.Errorf("%d tokens were cached and %d read, want %d cached", got.cached, e.Stats().Prefilled-before, c.cached)
 		}
 	}
 }

@@ -119,7 +119,7 @@ func TestAShortRequestPassesALongPrefill(t *testing.T) {
 			for _, answered := range long {
 				s.within(12000/512+2, "the long request", answered)
 			}
-			if read := s.Stats().Read; read != int64(12000*c.long+9) {
+			if read := s.Stats().Prefilled; read != int64(12000*c.long+9) {
 				t.Errorf("%d tokens were prefilled", read)
 			}
 		})

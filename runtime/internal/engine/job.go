@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/engine/draft"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/engine/sample"
+	"github.com/crown/crown/runtime/internal/engine/speculate"
 	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -28,11 +28,11 @@ type job struct {
 	follower          Follower
 	suppressed        []int32 // the tokens that the model must never generate, in order
 	buffer            *stream.Buffer
-	scores            []sample.Score // of the prompt's tokens after the first, so far
-	last              *Event         // once it has ended
-	failure           error          // if a pass has ended it without an answer
-	pacer             *draft.Pacer   // once it has guessed
-	sound             int            // how much of the text is known to hold no wrong guess
+	scores            []sample.Score   // of the prompt's tokens after the first, so far
+	last              *Event           // once it has ended
+	failure           error            // if a pass has ended it without an answer
+	pacer             *speculate.Pacer // once it has drafted
+	sound             int              // how much of the text is known to hold no wrong draft token
 	drafted, accepted int
 
 	reached           int // the most tokens that its text has had; after a preemption it goes over them again
@@ -55,7 +55,7 @@ func (j *job) start(e *Engine) {
 	j.suppressed = e.Tokenizer.Suppressed()
 }
 
-func (j *job) unread() int { return len(j.tokens) - len(j.text.Tokens) }
+func (j *job) uncomputed() int { return len(j.tokens) - len(j.text.Tokens) }
 
 // scoring reports whether some of the prompt's scores are still to come.
 func (j *job) scoring() bool {
@@ -222,7 +222,7 @@ func (j *job) end(event Event, reason Reason) {
 	event.End = &End{
 		Reason: reason, Stop: stop, Prompt: len(j.Prompt), Cached: j.cached, Generated: j.generated,
 		Drafted: j.drafted, Accepted: j.accepted,
-		Queued: j.began.Sub(j.arrived), Reading: j.first.Sub(j.began), Writing: j.latest.Sub(j.first),
+		Queued: j.began.Sub(j.arrived), Prefill: j.first.Sub(j.began), Decode: j.latest.Sub(j.first),
 	}
 	j.last = &event
 }

@@ -19,7 +19,7 @@ type Request struct {
 	Constraint func() Constraint // makes each choice's; nil for none
 	Follower   func() Follower   // makes each choice's; nil for none
 
-	MaxTokens int // in a choice; [Unlimited] leaves it to the model and the context, and 0 only reads the prompt
+	MaxTokens int // in a choice; [Unlimited] leaves it to the model and the context, and 0 only prefills the prompt
 	IgnoreEnd bool
 	Stop      []string
 	Marks     []int32 // tokens that divide the text: the event of one has all that came before it, and nothing of its own
@@ -79,8 +79,8 @@ type End struct {
 	Stop   string // the string, if Stopped
 
 	Prompt, Cached, Generated int           // tokens; the cached are among the prompt's, and an ending token among the generated
-	Drafted, Accepted         int           // tokens that were guessed, and of those the ones that were right
-	Queued, Reading, Writing  time.Duration // before its first pass, from there to its first token, and from there on
+	Drafted, Accepted         int           // tokens that were drafted, and of those the ones that were right
+	Queued, Prefill, Decode   time.Duration // before its first pass, from there to its first token, and from there on
 }
 
 // The errors that are no fault of a request's.

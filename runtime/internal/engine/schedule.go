@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/engine/draft"
 	"github.com/crown/crown/runtime/internal/engine/kv"
+	"github.com/crown/crown/runtime/internal/engine/speculate"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -27,16 +27,16 @@ type scheduler struct {
 	prefills []*job    // the running choices that have more than a token to put in it
 	wanted   []wanted  // for each of its rows of logits
 	row      []float32 // logits that are being changed
-	chunk    []int32   // a choice's tokens and guesses
-	guesses  int       // in the batch
-	costs    draft.Costs
+	chunk    []int32   // a choice's tokens and draft tokens
+	drafts   int       // in the batch
+	costs    speculate.Costs
 }
 
 // wanted is the logits after so many of a choice's tokens.
 type wanted struct {
 	*job
 	length  int
-	guessed bool // the last of those is
+	isDraft bool // the last of those is
 }
 
 // courtesy is the most tokens of prompts in a pass that others' next tokens wait for. A matmul is near its best by then.
@@ -49,7 +49,7 @@ func (e *Engine) apportion() (decoding int) {
 	for _, j := range e.running {
 		j.restore(until)
 		e.credit(j, j.skip())
-		if j.unread() == 1 {
+		if j.uncomputed() == 1 {
 			j.quota = 1
 			decoding++
 		} else {
@@ -67,10 +67,10 @@ func (e *Engine) apportion() (decoding int) {
 	if e.slighted {
 		rest = rest[1:]
 	}
-	slices.SortStableFunc(rest, func(a, b *job) int { return cmp.Compare(a.unread(), b.unread()) })
-	due := min(first.unread(), (tokens+1)/2)
+	slices.SortStableFunc(rest, func(a, b *job) int { return cmp.Compare(a.uncomputed(), b.uncomputed()) })
+	due := min(first.uncomputed(), (tokens+1)/2)
 	for _, j := range e.prefills {
-		j.quota = j.text.Reach(min(j.unread(), tokens))
+		j.quota = j.text.Reach(min(j.uncomputed(), tokens))
 		wanted := min(j.quota, 1)
 		if j.scoring() {
 			wanted = j.quota
@@ -92,7 +92,7 @@ func (e *Engine) plan() {
 	clear(e.members) // which would keep ended choices alive
 	clear(e.prefills)
 	clear(e.wanted)
-	e.members, e.prefills, e.wanted, e.guesses, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, true
+	e.members, e.prefills, e.wanted, e.drafts, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, true
 	decoding := e.apportion()
 	for i := 0; i < len(e.running); i++ { //nolint:intrange // preempting shortens the list
 		j := e.running[i]
@@ -107,7 +107,7 @@ func (e *Engine) plan() {
 		}
 		e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n
 		if len(e.prefills) == 0 {
-			e.chunk = append(e.chunk, e.guess(j, min(e.Tokens, e.Rows)-decoding-e.guesses)...)
+			e.chunk = append(e.chunk, e.draft(j, min(e.Tokens, e.Rows)-decoding-e.drafts)...)
 		}
 		for length := from + 1; length <= from+len(e.chunk); length++ {
 			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) {
@@ -116,7 +116,7 @@ func (e *Engine) plan() {
 			}
 		}
 		j.text.Append(b, e.chunk)
-		e.members, e.counts.Read = append(e.members, j), e.counts.Read+int64(max(min(from+n, len(j.Prompt))-from, 0))
+		e.members, e.counts.Prefilled = append(e.members, j), e.counts.Prefilled+int64(max(min(from+n, len(j.Prompt))-from, 0))
 		j.reached = max(j.reached, from+n)
 	}
 }
@@ -129,7 +129,7 @@ func (e *Engine) step() error {
 	start := time.Now()
 	err := e.Pass(&e.batch, func(results Results) {
 		if width := len(e.batch.Tokens); width == len(e.wanted) {
-			e.costs.Note(width, e.guesses, time.Since(start))
+			e.costs.Note(width, e.drafts, time.Since(start))
 		}
 		for row, w := range e.wanted {
 			e.read(w, results, row)

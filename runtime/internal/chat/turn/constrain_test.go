@@ -24,8 +24,8 @@ func babble(t *testing.T, m *Maker, c engine.Constraint, random *rand.Rand) stri
 	tok, text, reply := m.model.Tokenizer, stream.New(nil), ""
 	favourites := append(tok.Encode("<think></think><tool_call>\n</parameter>\"}", tokenizer.Options{}), tok.EOS())
 	known := &marks{}
-	if h, err := m.habits(); err == nil {
-		known = h.marks
+	if tr, err := m.traits(); err == nil {
+		known = tr.marks
 	}
 	favourites = append(favourites, known.ids()...)
 	for range 1_000_000 {
@@ -71,17 +71,17 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(3, 4))
 	check := func(t *testing.T, m *Maker) {
-		h, err := m.habits()
+		tr, err := m.traits()
 		must(t, err)
 		for _, c := range []struct {
 			request Request
 			want    string // everything that some reply has
 			most    int
 		}{
-			{Request{Choice: Required}, "f g", h.family.most},
+			{Request{Choice: Required}, "f g", tr.family.most},
 			{Request{Choice: Required, OneCall: true, Kwargs: think(true)}, "f g", 1},
 			{Request{Choice: Required, Tool: "f", Kwargs: think(false)}, "f", 1},
-			{Request{Schema: answerSchema}, "f g text", h.family.most},
+			{Request{Schema: answerSchema}, "f g text", tr.family.most},
 			{Request{Schema: answerSchema, Choice: None}, "text", 0},
 		} {
 			c.request.Messages, c.request.Tools = hi, offered
@@ -100,16 +100,16 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 					seen[call.Name], ok = true, ok && valid[call.Name](call.Arguments)
 				}
 				if thought = thought || reply.Reasoning != ""; !ok {
-					t.Fatalf("%s, %s: %q gives %q", h.family.name, c.want, text, show(parse(t, turn, text)))
+					t.Fatalf("%s, %s: %q gives %q", tr.family.name, c.want, text, show(parse(t, turn, text)))
 				}
 			}
 			for _, part := range []string{"f", "g", "text"} {
 				if seen[part] != strings.Contains(c.want, part) {
-					t.Errorf("%s: saw %v, want %s", h.family.name, seen, c.want)
+					t.Errorf("%s: saw %v, want %s", tr.family.name, seen, c.want)
 				}
 			}
-			if want := h.thinks && turn.form.start != answering; thought != want || thought && isOff(c.request.Kwargs["enable_thinking"]) {
-				t.Errorf("%s, %s: thought %v, want %v", h.family.name, c.want, thought, want)
+			if want := tr.thinks && turn.form.start != answering; thought != want || thought && isOff(c.request.Kwargs["enable_thinking"]) {
+				t.Errorf("%s, %s: thought %v, want %v", tr.family.name, c.want, thought, want)
 			}
 		}
 	}

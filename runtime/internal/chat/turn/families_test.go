@@ -56,7 +56,7 @@ var scripts = map[string][]struct {
 		{true, "<|channel|>final <|constrain|>json<|message|>{}", "C[{}]"},
 		{false, "<|channel|>commentary to=assistant<|channel|>analysis<|message|>a<|start|>assistant" + final + "b", "R[a]C[b]"},
 		{false, "<|channel|>analysis to=python code<|message|>print(1)", "R[print(1)]"},
-		{false, " to=g<|message|>{}<|end|><|start|>assistant to=functions.h<|message|>{}", "N[g]A[{}]N[h]A[{}]"},
+		{false, " to=g<|message|>{}<|end|><|start|>assistant to=functions.tr<|message|>{}", "N[g]A[{}]N[tr]A[{}]"},
 		{false, " to=functions.g<|message|>no", "C[to=functions.g<|message|>no]"},
 		{false, analysis + "<|channel|>comm", "R[Hm.]"},
 		{false, "<|channel|>final Hello", "C[<|channel|>final Hello]"},
@@ -176,7 +176,7 @@ func TestAnyCuttingIntoTokensParsesAlike(t *testing.T) {
 
 func TestMarkersInMessagesStayText(t *testing.T) {
 	eachFamily(t, func(t *testing.T, _ string, m *Maker) {
-		h, err := m.habits()
+		tr, err := m.traits()
 		must(t, err)
 		prompt := func(s string) (marks []int32, text string) {
 			messages := append(talk("system:"+s, "user:"+s), twoCalls[1:]...)
@@ -187,7 +187,7 @@ func TestMarkersInMessagesStayText(t *testing.T) {
 			text = m.model.Tokenizer.Decode(turn.Prompt)
 			return slices.DeleteFunc(turn.Prompt, func(id int32) bool { return !slices.Contains(turn.Marks, id) }), text
 		}
-		spellings := "Q" + strings.Join(h.marks.spellings, "")
+		spellings := "Q" + strings.Join(tr.marks.spellings, "")
 		want, _ := prompt("Q")
 		if got, text := prompt(spellings); len(want) == 0 || !slices.Equal(got, want) || strings.Count(text, spellings) < 4 {
 			t.Errorf("got the marks %v, want %v, and the spellings in %q", got, want, text)

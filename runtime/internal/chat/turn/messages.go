@@ -12,11 +12,11 @@ import (
 )
 
 // adapt returns the conversation in a shape of which the template drops and refuses nothing.
-func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, error) {
-	if h.unusable != nil {
-		return nil, h.unusable
+func (tr *traits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, error) {
+	if tr.unusable != nil {
+		return nil, tr.unusable
 	}
-	if !h.history && slices.ContainsFunc(messages, func(m chat.Message) bool { return m.Role == "assistant" }) {
+	if !tr.history && slices.ContainsFunc(messages, func(m chat.Message) bool { return m.Role == "assistant" }) {
 		return nil, errors.New("the model's chat template leaves earlier turns out of the prompt; send one question at a time")
 	}
 	messages = slices.Clone(messages)
@@ -27,31 +27,31 @@ func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, 
 		}
 	}
 	var err error
-	if !h.calls {
+	if !tr.calls {
 		if messages, err = spellCalls(messages); err != nil {
 			return nil, err
 		}
-	} else if !h.severalCalls {
+	} else if !tr.severalCalls {
 		messages = splitCalls(messages)
 	}
-	if h.shortIDs {
+	if tr.shortIDs {
 		shortenIDs(messages)
 	}
 
 	// With tools, Llama's template takes the message after the first for the user's, whatever its role.
-	if h.laterSystem && len(tools) == 0 {
-		return h.alternate(messages), nil
+	if tr.laterSystem && len(tools) == 0 {
+		return tr.alternate(messages), nil
 	}
 	var system []string
 	rest := make([]chat.Message, 0, len(messages))
 	for _, m := range messages {
-		if m.Role == "system" && (len(rest) == 0 || !h.laterSystem) {
+		if m.Role == "system" && (len(rest) == 0 || !tr.laterSystem) {
 			system = append(system, m.Content)
 		} else {
 			rest = append(rest, m)
 		}
 	}
-	if len(tools) > 0 && !h.tools {
+	if len(tools) > 0 && !tr.tools {
 		description, err := describe(tools)
 		if err != nil {
 			return nil, err
@@ -60,21 +60,21 @@ func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, 
 	}
 	switch text := paragraphs(system...); {
 	case len(system) == 0:
-	case h.system && (!h.losesSystem || len(rest) == 0 || rest[len(rest)-1].Role != "tool"):
+	case tr.system && (!tr.losesSystem || len(rest) == 0 || rest[len(rest)-1].Role != "tool"):
 		rest = slices.Insert(rest, 0, says("system", text))
 	case len(rest) > 0 && rest[0].Role == "user":
 		rest[0].Content = paragraphs(text, rest[0].Content)
 	default:
 		rest = slices.Insert(rest, 0, says("user", text))
 	}
-	return h.alternate(rest), nil
+	return tr.alternate(rest), nil
 }
 
 // inParts gives each message's content the form that the template reads.
-func (h *habits) inParts(messages []chat.Message) []chat.Message {
+func (tr *traits) inParts(messages []chat.Message) []chat.Message {
 	messages = slices.Clone(messages)
 	for i, m := range messages {
-		messages[i].InParts = h.parts || h.thoughtParts && m.Reasoning != ""
+		messages[i].InParts = tr.parts || tr.thoughtParts && m.Reasoning != ""
 	}
 	return messages
 }
@@ -84,8 +84,8 @@ func paragraphs(texts ...string) string {
 }
 
 // alternate joins neighbours of one role, for a template that wants the user and the assistant in turn.
-func (h *habits) alternate(messages []chat.Message) []chat.Message {
-	if h.repeats {
+func (tr *traits) alternate(messages []chat.Message) []chat.Message {
+	if tr.repeats {
 		return messages
 	}
 	var out []chat.Message

@@ -24,28 +24,28 @@ func NewPlain(ctx context.Context, t *chat.Template, maxTokens int, messages []c
 	if err := chat.Check(messages); err != nil {
 		return nil, err
 	}
-	h := studyChat(t)
+	tr := studyChat(t)
 	_, controlled := t.Marker(thinkClose)
 	messages = slices.Clone(messages)
 	for i := range messages {
 		m := &messages[i]
-		if thought, ok := strings.CutPrefix(m.Content, thinkOpen); ok && (h.style != tags || controlled) && m.Role == "assistant" {
+		if thought, ok := strings.CutPrefix(m.Content, thinkOpen); ok && (tr.style != tags || controlled) && m.Role == "assistant" {
 			thought, answer, _ := strings.Cut(thought, thinkClose)
 			m.Reasoning, m.Content = strings.Trim(thought, blanks), strings.TrimLeft(answer, "\n")
 		}
 	}
-	messages, err := h.adapt(messages, nil)
+	messages, err := tr.adapt(messages, nil)
 	if err != nil {
 		return nil, err
 	}
-	prompt, at, err := h.render(chat.Request{Messages: messages}, nil)
+	prompt, at, err := tr.render(chat.Request{Messages: messages}, nil)
 	if err != nil {
 		return nil, err
 	}
 	if err := CheckLength(t.Tokenizer(), maxTokens, prompt.Text()); err != nil {
 		return nil, err
 	}
-	turn := &Turn{Marks: h.marks.ids(), form: form{start: at, style: h.style, marks: h.marks}, stops: h.stopsOf(stop)}
+	turn := &Turn{Marks: tr.marks.ids(), form: form{start: at, style: tr.style, marks: tr.marks}, stops: tr.stopsOf(stop)}
 	if turn.Prompt, err = prompt.Encode(ctx); err != nil {
 		return nil, err
 	}

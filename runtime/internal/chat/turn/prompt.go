@@ -9,25 +9,25 @@ import (
 )
 
 // render returns the prompt for a request whose messages have been adapted, and says where the reply starts.
-func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, start, error) {
-	r.Messages, r.AddGenerationPrompt = h.inParts(r.Messages), true
-	p, err := h.Prompt(r)
+func (tr *traits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, start, error) {
+	r.Messages, r.AddGenerationPrompt = tr.inParts(r.Messages), true
+	p, err := tr.Prompt(r)
 	if err != nil {
 		return p, fresh, err
 	}
-	at, s := fresh, styles[h.style]
+	at, s := fresh, styles[tr.style]
 	switch text := strings.TrimRight(p.Text(), blanks); {
 	case strings.HasSuffix(text, s.begin):
 		at = thinking
 	case strings.HasSuffix(text, s.close):
 		at = answering
-	case h.style == channel && strings.HasSuffix(text, gemmaTurnEnd):
+	case tr.style == channel && strings.HasSuffix(text, gemmaTurnEnd):
 		// Gemma 4's template ends the turn after a message with both text and calls, and then opens no other.
 		p = p.AddMarkup(gemmaTurn)
-	case h.style == harmony && isOff(r.Kwargs["enable_thinking"]): // it has no switch, so the reasoning is made empty
+	case tr.style == harmony && isOff(r.Kwargs["enable_thinking"]): // it has no switch, so the reasoning is made empty
 		p, at = p.AddMarkup(s.begin+s.end), answering
 	}
-	if prefill == nil || prefill.Content == "" && (prefill.Reasoning == "" || !h.thinks || at == answering) {
+	if prefill == nil || prefill.Content == "" && (prefill.Reasoning == "" || !tr.thinks || at == answering) {
 		return p, at, nil
 	}
 
@@ -54,7 +54,7 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 		}
 		return p.AddMarkup(s.close).Add(answer), at, nil
 	}
-	if h.style != tags { // these templates leave out the reasoning of a message that calls nothing
+	if tr.style != tags { // these templates leave out the reasoning of a message that calls nothing
 		if at == fresh && prefill.Reasoning != "" {
 			p, at = p.AddMarkup(s.begin+s.lead), thinking
 		}
@@ -67,8 +67,8 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 	// The template knows what goes between the generation prompt and the text. It is given a stand-in for that, which
 	// can be found again however it trims. Some write the earlier messages otherwise once one follows; not those.
 	standIn := chat.Message{Role: prefill.Role, Name: prefill.Name, Reasoning: prefill.Reasoning, Content: rand.Text()}
-	r.Messages, r.AddGenerationPrompt = h.inParts(append(r.Messages, standIn)), false
-	whole, err := h.Prompt(r)
+	r.Messages, r.AddGenerationPrompt = tr.inParts(append(r.Messages, standIn)), false
+	whole, err := tr.Prompt(r)
 	if ahead, found := whole.Before(standIn.Content); err == nil && found && len(ahead.Text()) > len(p.Text()) &&
 		strings.HasPrefix(ahead.Text(), p.Text()) {
 		p = ahead

@@ -139,8 +139,8 @@ func TestPlain(t *testing.T) {
 		if got += p.Take(engine.Event{Token: engine.NoToken, End: &engine.End{}}); got != c.want {
 			t.Errorf("%s: %q gives %q, want %q", c.name, c.script, got, c.want)
 		}
-		h, _ := m.habits()
-		if prompt := tok.Decode(p.Prompt); !strings.Contains(prompt, "Hi") || strings.Contains(prompt, "Hm.") == h.thinks {
+		tr, _ := m.traits()
+		if prompt := tok.Decode(p.Prompt); !strings.Contains(prompt, "Hi") || strings.Contains(prompt, "Hm.") == tr.thinks {
 			t.Errorf("%s: want the earlier answer, without its reasoning if the model has any, in %q", c.name, prompt)
 		}
 	}

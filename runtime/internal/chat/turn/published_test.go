@@ -62,8 +62,8 @@ func TestPublishedTemplates(t *testing.T) {
 			}
 			turn, err := m.Make(t.Context(), r)
 			must(t, err)
-			if h, _ := m.habits(); h.family != c.family || h.thinks != c.thinks {
-				t.Fatalf("the family is %s, and thinks is %v", h.family.name, h.thinks)
+			if tr, _ := m.traits(); tr.family != c.family || tr.thinks != c.thinks {
+				t.Fatalf("the family is %s, and thinks is %v", tr.family.name, tr.thinks)
 			}
 			// The prefix cache holds the prompt and the reply, so the next prompt should start with both.
 			want, reply := render(r)+c.reply, message(parse(t, turn, turn.form.marks.wire(c.reply)))

@@ -12,16 +12,16 @@ type stops struct {
 	tokens map[int32]string // those that spell a control token or a marker's, which ends the reply wherever it stands
 }
 
-func (h *habits) stopsOf(texts []string) stops {
-	markers := styles[h.style].markers
-	if h.family != nil {
-		markers = slices.Concat(markers, []string{h.family.open, h.family.close})
+func (tr *traits) stopsOf(texts []string) stops {
+	markers := styles[tr.style].markers
+	if tr.family != nil {
+		markers = slices.Concat(markers, []string{tr.family.open, tr.family.close})
 	}
 	s := stops{texts: texts, tokens: map[int32]string{}}
 	for _, text := range texts {
-		id, found := h.Marker(text)
+		id, found := tr.Marker(text)
 		if slices.Contains(markers, text) {
-			id, found = tokenOf(h.Template, text)
+			id, found = tokenOf(tr.Template, text)
 		}
 		if found {
 			s.tokens[id] = text

@@ -17,14 +17,14 @@ import (
 // Maker makes one model's turns. It is safe for concurrent use.
 type Maker struct {
 	model      engine.Model
-	habits     func() (*habits, error)
+	traits     func() (*traits, error)
 	vocabulary func() *grammar.Vocabulary
 }
 
 // NewMaker does no work yet, and takes a model with no chat template too.
 func NewMaker(model engine.Model) *Maker {
 	m := &Maker{model: model}
-	m.habits = sync.OnceValues(func() (*habits, error) {
+	m.traits = sync.OnceValues(func() (*traits, error) {
 		template, err := model.Template()
 		if errors.Is(err, chat.ErrNoTemplate) {
 			return nil, fmt.Errorf("%w; use /v1/completions", err)
@@ -35,8 +35,8 @@ func NewMaker(model engine.Model) *Maker {
 	})
 	m.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
 		var special map[int32]string
-		if h, err := m.habits(); err == nil {
-			special = h.marks.tokens
+		if tr, err := m.traits(); err == nil {
+			special = tr.marks.tokens
 		}
 		return grammar.NewVocabulary(model.Tokenizer, model.Vocab, special)
 	})
@@ -132,7 +132,7 @@ func (m *Maker) Count(ctx context.Context, r Request) (int, error) {
 
 // A draft is a request that has been checked and rendered.
 type draft struct {
-	*habits
+	*traits
 	list   []*tool
 	named  map[string]*tool
 	prompt chat.Prompt
@@ -140,7 +140,7 @@ type draft struct {
 }
 
 func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
-	if d.habits, err = m.habits(); err != nil {
+	if d.traits, err = m.traits(); err != nil {
 		return d, err
 	}
 	if err = chat.Check(r.Messages); err != nil {

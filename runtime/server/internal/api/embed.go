@@ -101,7 +101,7 @@ func (b *Embedder) Shorten(vector []float32, n int) []float32 {
 // Stats counts a request as one choice.
 func (b *Embedder) Stats() engine.Stats {
 	running := len(b.running) + len(b.long)
-	return engine.Stats{Running: running, Waiting: max(len(b.admitted)-running, 0), Read: b.read.Load()}
+	return engine.Stats{Running: running, Waiting: max(len(b.admitted)-running, 0), Prefilled: b.read.Load()}
 }
 
 // Err returns what has ended the embedder, such as a lost device, or nil.

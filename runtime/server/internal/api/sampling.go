@@ -105,8 +105,8 @@ func TimingsOf(end engine.End) Timings {
 		return ms, each, perSecond
 	}
 	t := Timings{CacheN: end.Cached, PromptN: end.Prompt - end.Cached, PredictedN: end.Generated, DraftN: end.Drafted, DraftNAccepted: end.Accepted}
-	t.PromptMs, t.PromptPerTokenMs, t.PromptPerSecond = rates(t.PromptN, end.Reading)
-	t.PredictedMs, t.PredictedPerTokenMs, t.PredictedPerSecond = rates(end.Generated-1, end.Writing)
+	t.PromptMs, t.PromptPerTokenMs, t.PromptPerSecond = rates(t.PromptN, end.Prefill)
+	t.PredictedMs, t.PredictedPerTokenMs, t.PredictedPerSecond = rates(end.Generated-1, end.Decode)
 	return t
 }
 

@@ -128,7 +128,7 @@ func (r *reply) tell(c choice, e engine.Event) error {
 			total.Prompt, total.Cached = total.Prompt+end.Prompt, total.Cached+end.Cached
 		}
 		total.Generated, total.Drafted, total.Accepted = total.Generated+end.Generated, total.Drafted+end.Drafted, total.Accepted+end.Accepted
-		total.Reading, total.Writing = max(total.Reading, end.Reading), max(total.Writing, end.Writing)
+		total.Prefill, total.Decode = max(total.Prefill, end.Prefill), max(total.Decode, end.Decode)
 	}
 	piece := c.take(e)
 	if piece == nil || !r.Stream {

@@ -1,15 +1,15 @@
-// Package draft guesses a text's next tokens, and decides how many guesses are worth verifying.
+// Package speculate is the drafting half of speculative decoding: it proposes draft tokens, and decides how many to verify.
 //
-// It can change only speed. Whoever verifies keeps a guess only if it is the token that the sampler draws anyway.
-package draft
+// It can change only speed. Whoever verifies keeps a draft token only if it is the token that the sampler draws anyway.
+package speculate
 
 import "time"
 
-// Drafter guesses for one text.
+// Drafter proposes draft tokens for one text.
 type Drafter interface {
-	// Guess returns a likely next token, and a grade below [Grades] that is higher for a surer guess. The first known
-	// tokens of the text are the same in every later call, and the others are earlier guesses.
-	Guess(text []int32, known int) (token int32, grade int, ok bool)
+	// Propose returns a likely next token, and a grade below [Grades] that is higher for a surer draft token. The first known
+	// tokens of the text are the same in every later call, and the others are earlier draft tokens.
+	Propose(text []int32, known int) (token int32, grade int, ok bool)
 	Close()
 }
 
@@ -24,17 +24,17 @@ type Pacer struct {
 	Drafter
 	Now func() time.Time
 
-	right, tried [Grades]float64 // recent guesses
-	grades       []int           // of the last draft, with the guesses that were not offered
+	right, tried [Grades]float64 // recent draft tokens
+	grades       []int           // of the last draft, with the draft tokens that were not offered
 	text         []int32         // and its tokens
 	known        int
-	effort       time.Duration // of one guess
-	rest, rested int           // steps to go without a guess, as they have not paid
+	effort       time.Duration // of one draft token
+	rest, rested int           // steps to go without a draft token, as they have not paid
 }
 
 // odds is how often a grade has lately been right.
 func (p *Pacer) odds(grade int) float64 {
-	const weight = 4 // of the prior, in guesses
+	const weight = 4 // of the prior, in draft tokens
 	return (p.right[grade] + weight*priors[grade]) / (p.tried[grade] + weight)
 }
 
@@ -51,8 +51,8 @@ func (p *Pacer) learn(text []int32) {
 	p.grades, p.text, p.known = p.grades[:0], append(p.text[:p.known], text[p.known:]...), len(text)
 }
 
-// Draft returns the guesses, up to most, that promise the most tokens for their time. cost is the time of a step with n
-// guesses, which are all right with the given odds. The result is valid until the next call.
+// Draft returns the draft tokens, up to most, that promise the most tokens for their time. cost is the time of a step with n
+// draft tokens, which are all right with the given odds. The result is valid until the next call.
 func (p *Pacer) Draft(text []int32, most int, cost func(n int, odds float64) time.Duration) []int32 {
 	if p.learn(text); p.rest > 0 || most < 1 {
 		p.rest = max(p.rest-1, 0)
@@ -66,8 +66,8 @@ func (p *Pacer) Draft(text []int32, most int, cost func(n int, odds float64) tim
 	best, bestRate, tokens, odds := 0, 1/float64(plain), 1.0, 1.0
 	for n := 1; n <= most; n++ {
 		start := p.Now()
-		token, grade, ok := p.Guess(p.text, p.known)
-		// A first guess may also have had to catch up with the text.
+		token, grade, ok := p.Propose(p.text, p.known)
+		// A first draft token may also have had to catch up with the text.
 		if took := p.Now().Sub(start); n > 1 && p.effort == 0 {
 			p.effort = took
 		} else if n > 1 || took < p.effort {
@@ -80,7 +80,7 @@ func (p *Pacer) Draft(text []int32, most int, cost func(n int, odds float64) tim
 		if tokens += odds; rate(tokens, n, odds) > bestRate {
 			best, bestRate = n, rate(tokens, n, odds)
 		}
-		// A wider step's cost can be level for a few tokens, so cheap guesses go on past the best so far.
+		// A wider step's cost can be level for a few tokens, so cheap draft tokens go on past the best so far.
 		if hope := odds * p.odds(grade); hope < 0.05 || dear() && n < most && rate(tokens+hope, n+1, hope) < bestRate {
 			break
 		}

@@ -1,4 +1,4 @@
-package draft
+package speculate
 
 import "time"
 
@@ -10,7 +10,7 @@ const MaxWidth = 64
 type Costs struct {
 	level  float64               // the time of a step of one token
 	ratios [MaxWidth + 1]float64 // 0 until measured
-	since  int                   // steps since one that had no guesses
+	since  int                   // steps since one that had no draft tokens
 }
 
 // ratio is a width's own if it has been measured, but no more than a wider one's, which keeps one slow step from ruling a
@@ -39,14 +39,14 @@ func (c *Costs) Of(width int) time.Duration {
 // Known reports whether a step has been timed.
 func (c *Costs) Known() bool { return c.level > 0 }
 
-// Note takes a step's time. One without guesses sets the level, against which the next few are measured.
-func (c *Costs) Note(width, guesses int, took time.Duration) {
+// Note takes a step's time. One without draft tokens sets the level, against which the next few are measured.
+func (c *Costs) Note(width, drafts int, took time.Duration) {
 	const fresh, share = 8, 0.25
 	if width > MaxWidth {
 		return
 	}
 	t, ratio := float64(max(took, 1)), c.ratio(width)
-	if c.since++; guesses == 0 {
+	if c.since++; drafts == 0 {
 		c.since = 0
 	}
 	switch {
@@ -54,7 +54,7 @@ func (c *Costs) Note(width, guesses int, took time.Duration) {
 		c.level = t / ratio
 	case width > 1 && c.ratios[width] == 0:
 		c.ratios[width] = min(t/c.level, float64(width))
-	case guesses > 0 && c.since <= fresh:
+	case drafts > 0 && c.since <= fresh:
 		c.ratios[width] = ratio + share*(min(t/c.level, 2*ratio)-ratio)
 	default:
 		c.level += share * (min(t/ratio, 2*c.level) - c.level)

@@ -10,9 +10,9 @@ import (
 	"github.com/crown/crown/runtime/internal/chat"
 )
 
-// habits are what a template does, found by having it render small conversations. Its source and the model's name
+// traits are what a template does, found by having it render small conversations. Its source and the model's name
 // would both mislead: fine-tunes keep the one and change the other.
-type habits struct {
+type traits struct {
 	*chat.Template
 
 	unusable            error // if it leaves out even a lone message of the user's
@@ -40,86 +40,86 @@ const probeA, probeB, probeC, probeD, probeTool = "Zqa", "Zqb", "Zqc", "Zqd", "z
 
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
-func study(t *chat.Template) *habits {
-	h := studyChat(t)
-	h.studyTools()
-	if h.family != nil {
+func study(t *chat.Template) *traits {
+	tr := studyChat(t)
+	tr.studyTools()
+	if tr.family != nil {
 		// If the prompt shows the markers as text, the model may write them either way.
-		h.marks.add(t.Marker, !h.calls, h.family.open, h.family.close, h.family.quote)
+		tr.marks.add(t.Marker, !tr.calls, tr.family.open, tr.family.close, tr.family.quote)
 	}
-	return h
+	return tr
 }
 
 // studyChat finds all but how the template writes tools.
-func studyChat(t *chat.Template) *habits {
-	h := &habits{Template: t, marks: &marks{}}
-	h.studyRoles()
-	h.studyStyle()
-	return h
+func studyChat(t *chat.Template) *traits {
+	tr := &traits{Template: t, marks: &marks{}}
+	tr.studyRoles()
+	tr.studyStyle()
+	return tr
 }
 
 // shows reports whether a prompt has all of the messages, or else the template's refusal.
-func (h *habits) shows(messages ...chat.Message) (bool, error) {
-	text, err := h.probe(chat.Request{Messages: messages, AddGenerationPrompt: true})
+func (tr *traits) shows(messages ...chat.Message) (bool, error) {
+	text, err := tr.probe(chat.Request{Messages: messages, AddGenerationPrompt: true})
 	text = strings.ToLower(text)
 	dropped := func(m chat.Message) bool { return !strings.Contains(text, strings.ToLower(m.Content)) }
 	return !slices.ContainsFunc(messages, dropped), err
 }
 
-func (h *habits) studyRoles() {
+func (tr *traits) studyRoles() {
 	user, assistant := says("user", "Hello"), says("assistant", "Hello")
-	shown, err := h.shows(says("user", probeA))
+	shown, err := tr.shows(says("user", probeA))
 	if !shown {
-		h.parts = true
-		h.parts, _ = h.shows(says("user", probeA))
+		tr.parts = true
+		tr.parts, _ = tr.shows(says("user", probeA))
 	}
-	if !shown && !h.parts && err == nil { // a template that refuses a conversation says why itself
-		text, _ := h.probe(chat.Request{Messages: []chat.Message{user}, AddGenerationPrompt: true})
-		h.unusable = fmt.Errorf("the model's chat template leaves the messages out, and gives %.60q (of templates' names, only chatml is known); "+
+	if !shown && !tr.parts && err == nil { // a template that refuses a conversation says why itself
+		text, _ := tr.probe(chat.Request{Messages: []chat.Message{user}, AddGenerationPrompt: true})
+		tr.unusable = fmt.Errorf("the model's chat template leaves the messages out, and gives %.60q (of templates' names, only chatml is known); "+
 			"use a raw prompt or another copy of the model", text)
 	}
-	shown, err = h.shows(says("user", probeA), says("assistant", probeB), user)
-	h.history = shown || err != nil
+	shown, err = tr.shows(says("user", probeA), says("assistant", probeB), user)
+	tr.history = shown || err != nil
 
-	h.system, _ = h.shows(says("system", probeA), user)
-	h.laterSystem, _ = h.shows(says("system", probeA), says("system", probeB), user, assistant, says("system", probeC), user)
-	h.repeats, _ = h.shows(says("user", probeA), says("user", probeB))
+	tr.system, _ = tr.shows(says("system", probeA), user)
+	tr.laterSystem, _ = tr.shows(says("system", probeA), says("system", probeB), user, assistant, says("system", probeC), user)
+	tr.repeats, _ = tr.shows(says("user", probeA), says("user", probeB))
 }
 
-func (h *habits) studyStyle() {
-	find := func(marker string) (int32, bool) { return tokenOf(h.Template, marker) }
+func (tr *traits) studyStyle() {
+	find := func(marker string) (int32, bool) { return tokenOf(tr.Template, marker) }
 	has := func(marker string) bool {
 		_, found := find(marker)
 		return found
 	}
 	if has(bracketClose) && !has(thinkClose) { // a system message may ask for reasoning that the template knows nothing of
-		h.style = brackets
+		tr.style = brackets
 	}
 	messages := []chat.Message{says("user", "Hello"), {Role: "assistant", Content: "Hello", Reasoning: probeA}}
 	for _, thinking := range []bool{false, true} {
-		text, _ := h.probe(chat.Request{Messages: messages, Kwargs: map[string]any{"enable_thinking": thinking}, AddGenerationPrompt: true})
+		text, _ := tr.probe(chat.Request{Messages: messages, Kwargs: map[string]any{"enable_thinking": thinking}, AddGenerationPrompt: true})
 		for s := range styles {
 			if strings.Contains(text, styles[s].sign) {
-				h.style, h.thinks = style(s), true
+				tr.style, tr.thinks = style(s), true
 			}
 		}
 	}
-	if h.style == brackets {
-		h.thoughtParts = true
-		text, _ := h.probe(chat.Request{Messages: messages})
-		h.thoughtParts = strings.Contains(text, bracketOpen+probeA)
-		h.thinks = h.thinks || h.thoughtParts
+	if tr.style == brackets {
+		tr.thoughtParts = true
+		text, _ := tr.probe(chat.Request{Messages: messages})
+		tr.thoughtParts = strings.Contains(text, bracketOpen+probeA)
+		tr.thinks = tr.thinks || tr.thoughtParts
 	}
-	h.marks.add(find, false, styles[h.style].markers...)
+	tr.marks.add(find, false, styles[tr.style].markers...)
 }
 
-func (h *habits) probe(r chat.Request) (string, error) {
+func (tr *traits) probe(r chat.Request) (string, error) {
 	r.Now = time.Unix(0, 0) // two renderings may lie on either side of midnight
-	r.Messages = h.inParts(r.Messages)
-	return h.Render(r)
+	r.Messages = tr.inParts(r.Messages)
+	return tr.Render(r)
 }
 
-func (h *habits) studyTools() {
+func (tr *traits) studyTools() {
 	const id = "call00000" // some templates insist on nine characters
 	tools := json.RawMessage(`[{"type": "function", "function": {"name": "` + probeTool + `", "description": "Tests.", "parameters":
 		{"type": "object", "properties": {"key": {"type": "string", "description": "Any."},
@@ -128,31 +128,31 @@ func (h *habits) studyTools() {
 	call := chat.ToolCall{ID: id, Name: probeTool, Arguments: json.RawMessage(`{"key": "` + probeA + `"}`)}
 	result := chat.Message{Role: "tool", Content: probeB, ToolCallID: id, Name: probeTool}
 	round := func(messages ...chat.Message) string {
-		text, _ := h.probe(chat.Request{Messages: messages, Tools: tools})
+		text, _ := tr.probe(chat.Request{Messages: messages, Tools: tools})
 		return text
 	}
 	history := func(calls ...chat.ToolCall) string {
 		return round(user, chat.Message{Role: "assistant", ToolCalls: calls}, result)
 	}
-	asked, err := h.probe(chat.Request{Messages: []chat.Message{user}, Tools: tools, AddGenerationPrompt: true})
+	asked, err := tr.probe(chat.Request{Messages: []chat.Message{user}, Tools: tools, AddGenerationPrompt: true})
 	answered := history(call)
-	h.tools = strings.Contains(asked, probeTool)
-	h.losesKeywords = strings.Contains(asked, "Any.") && !strings.Contains(asked, probeD)
-	h.calls = h.tools && strings.Contains(answered, probeA) && strings.Contains(answered, probeB)
-	h.severalCalls = strings.Count(history(call, call), probeA) >= 2
-	h.shortIDs = h.calls && history(chat.ToolCall{ID: id + id, Name: probeTool}) == ""
+	tr.tools = strings.Contains(asked, probeTool)
+	tr.losesKeywords = strings.Contains(asked, "Any.") && !strings.Contains(asked, probeD)
+	tr.calls = tr.tools && strings.Contains(answered, probeA) && strings.Contains(answered, probeB)
+	tr.severalCalls = strings.Count(history(call, call), probeA) >= 2
+	tr.shortIDs = tr.calls && history(chat.ToolCall{ID: id + id, Name: probeTool}) == ""
 	calling := chat.Message{Role: "assistant", ToolCalls: []chat.ToolCall{call}}
-	h.losesSystem = h.calls && !strings.Contains(round(says("system", probeC), user, calling, result), probeC)
+	tr.losesSystem = tr.calls && !strings.Contains(round(says("system", probeC), user, calling, result), probeC)
 
 	switch {
 	case err != nil:
-		h.refusal = fmt.Errorf("with tools: %w", err)
+		tr.refusal = fmt.Errorf("with tools: %w", err)
 		return
-	case h.style == harmony && h.calls:
-		h.family = harmonyCalls
+	case tr.style == harmony && tr.calls:
+		tr.family = harmonyCalls
 		return
-	case !h.tools, !h.calls && strings.Contains(asked, hermes.open) && strings.Contains(asked, `"arguments"`):
-		h.family = hermes
+	case !tr.tools, !tr.calls && strings.Contains(asked, hermes.open) && strings.Contains(asked, `"arguments"`):
+		tr.family = hermes
 		return
 	}
 	// The family is the one whose parser gets the call back from what the template wrote after its generation prompt.
@@ -165,13 +165,13 @@ func (h *habits) studyTools() {
 	}
 	names := []string{harmonyCalls.name}
 	for _, f := range families {
-		if h.calls && f.reads(answered[same:]) {
-			h.family = f
+		if tr.calls && f.reads(answered[same:]) {
+			tr.family = f
 			return
 		}
 		names = append(names, f.name)
 	}
-	h.refusal = fmt.Errorf("the model's chat template writes tool calls in a form that is not supported; supported: %s",
+	tr.refusal = fmt.Errorf("the model's chat template writes tool calls in a form that is not supported; supported: %s",
 		strings.Join(names, ", "))
 }
 

@@ -1,8 +1,9 @@
-package draft
+package speculate
 
 import "slices"
 
-// Lookup guesses that the text goes on as it did after the longest earlier match of its end. Its zero value is ready.
+// Lookup is prompt lookup decoding. It proposes that the text goes on as it did after the longest earlier match of its end.
+// Its zero value is ready.
 type Lookup struct {
 	latest map[[2]int32]int32 // where each pair of tokens last ended
 	before []int32            // for each such place, the one before; 0 for none
@@ -11,8 +12,8 @@ type Lookup struct {
 // matchLengths are the least of each grade.
 var matchLengths = [Grades]int{2, 3, 4, 6, 9, 16}
 
-// Guess implements [Drafter].
-func (l *Lookup) Guess(text []int32, known int) (token int32, grade int, ok bool) {
+// Propose implements [Drafter].
+func (l *Lookup) Propose(text []int32, known int) (token int32, grade int, ok bool) {
 	const tries, enough = 48, 32 // which bound the time for a text that repeats itself
 	if l.latest == nil {
 		l.latest, l.before = map[[2]int32]int32{}, make([]int32, 2)

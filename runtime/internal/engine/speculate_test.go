@@ -10,26 +10,26 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/internal/engine/draft"
+	"github.com/crown/crown/runtime/internal/engine/speculate"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // A cheat has seen the replies, and is wrong at every seventh position.
 type cheat struct{ texts [][]int32 }
 
-func (c cheat) Guess(text []int32, _ int) (int32, int, bool) {
+func (c cheat) Propose(text []int32, _ int) (int32, int, bool) {
 	for _, whole := range c.texts {
 		if len(whole) > len(text) && slices.Equal(whole[:len(text)], text) && len(text)%7 != 0 {
-			return whole[len(text)], draft.Grades - 1, true
+			return whole[len(text)], speculate.Grades - 1, true
 		}
 	}
-	return 9, draft.Grades - 1, true
+	return 9, speculate.Grades - 1, true
 }
 
 func (cheat) Close() {}
 
-// Each pass is held up, so that the widest costs hardly more than the narrowest, and guesses pay on any box.
-func TestGuessesChangeNoTokenAndNoScore(t *testing.T) {
+// Each pass is held up, so that the widest costs hardly more than the narrowest, and draft tokens pay on any box.
+func TestDraftTokensChangeNoTokenAndNoScore(t *testing.T) {
 	for _, arch := range []string{"llama", "gemma3", "qwen35"} {
 		t.Run(arch, func(t *testing.T) {
 			requests, c := mixed(rand.New(rand.NewPCG(3, 3)), 8), cheat{}
@@ -45,7 +45,7 @@ func TestGuessesChangeNoTokenAndNoScore(t *testing.T) {
 			for _, parallel := range []int{1, 3} {
 				_, m := borrowTiny(t, arch, o)
 				pass := m.Pass
-				m.Drafter, m.MaxDraft = func() draft.Drafter { return c }, 15
+				m.Drafter, m.MaxDraft = func() speculate.Drafter { return c }, 15
 				m.Pass = func(b *graph.Batch, read func(engine.Results)) error {
 					time.Sleep(time.Millisecond)
 					return pass(b, read)
@@ -61,7 +61,7 @@ func TestGuessesChangeNoTokenAndNoScore(t *testing.T) {
 					}
 				}
 				if s := settled(t, e); s.Accepted == 0 || s.Accepted == s.Drafted || plain.Stats().Drafted != 0 {
-					t.Errorf("some guesses were to be right and some wrong: %+v", s)
+					t.Errorf("some draft tokens were to be right and some wrong: %+v", s)
 				}
 			}
 		})

@@ -1,4 +1,4 @@
-package draft
+package speculate
 
 import (
 	"math/rand/v2"
@@ -13,7 +13,7 @@ func TestLookupFollowsTheLongestMatch(t *testing.T) {
 		grade int
 	}{{"", 0, 0}, {"abcb", 0, 0}, {"abxab", 'x', 0}, {"abxabyab", 'y', 0}, {"cabxdabycab", 'x', 1}, {"aaaaaaaaaaaaaaaaaaaa", 'a', 5}} {
 		text := []int32(c.text)
-		if token, grade, ok := new(Lookup).Guess(text, len(text)); ok != (c.token != 0) || ok && (token != int32(c.token) || grade != c.grade) {
+		if token, grade, ok := new(Lookup).Propose(text, len(text)); ok != (c.token != 0) || ok && (token != int32(c.token) || grade != c.grade) {
 			t.Errorf("after %q got %q, grade %d, %v", c.text, token, grade, ok)
 		}
 	}
@@ -27,7 +27,7 @@ type oracle struct {
 	clock  time.Time
 }
 
-func (o *oracle) Guess(text []int32, _ int) (int32, int, bool) {
+func (o *oracle) Propose(text []int32, _ int) (int32, int, bool) {
 	if o.clock = o.clock.Add(o.effort); o.random.Float64() < o.odds {
 		return int32(len(text)), 3, true
 	}
@@ -44,9 +44,9 @@ func TestThePacerGainsWhatItCanAndLosesLittle(t *testing.T) {
 		effort, more time.Duration
 		least        float64
 	}{
-		"good guesses":        {0.95, 0, step / 10, 3.5},
-		"fair guesses":        {0.6, 0, step / 10, 1.6},
-		"bad guesses":         {0.02, 0, step / 3, 0.98},
+		"good draft tokens":   {0.95, 0, step / 10, 3.5},
+		"fair draft tokens":   {0.6, 0, step / 10, 1.6},
+		"bad draft tokens":    {0.02, 0, step / 3, 0.98},
 		"a box with no room":  {0.95, 0, step, 0.95},
 		"a small draft model": {0.85, step / 10, step / 10, 1.9},
 		"a large draft model": {0.6, step, step / 10, 0.95},
@@ -56,11 +56,11 @@ func TestThePacerGainsWhatItCanAndLosesLittle(t *testing.T) {
 		p, costs, text := Pacer{Drafter: o, Now: func() time.Time { return o.clock }}, new(Costs), []int32{0}
 		costs.Note(1, 0, step)
 		for len(text) < length {
-			guesses := p.Draft(text, 15, func(n int, _ float64) time.Duration { return costs.Of(1 + n) })
-			took := step + time.Duration(len(guesses))*c.more
-			costs.Note(1+len(guesses), len(guesses), took)
-			for o.clock = o.clock.Add(took); len(guesses) > 0 && int(guesses[0]) == len(text); guesses = guesses[1:] {
-				text = append(text, guesses[0])
+			drafts := p.Draft(text, 15, func(n int, _ float64) time.Duration { return costs.Of(1 + n) })
+			took := step + time.Duration(len(drafts))*c.more
+			costs.Note(1+len(drafts), len(drafts), took)
+			for o.clock = o.clock.Add(took); len(drafts) > 0 && int(drafts[0]) == len(text); drafts = drafts[1:] {
+				text = append(text, drafts[0])
 			}
 			text = append(text, int32(len(text)))
 		}
