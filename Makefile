@@ -2,7 +2,7 @@ GO ?= go
 PYTHON_FILES = $(shell git ls-files '*.py')
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build cross dist api baseline generate test test-full fuzz examples examples-generate lint bench
+.PHONY: build cross dist generate test test-full fuzz examples examples-generate lint bench
 
 # bin/crown, for this machine.
 build:
@@ -18,16 +18,7 @@ cross:
 # An archive for each platform, and their checksums. Tag the commit first: Go takes the version from the tag.
 DIST ?= dist
 dist:
-	$(GO) run ./internal/release/dist -o "$(DIST)" $(PLATFORMS)
-
-# Fails if the exported Go API has broken since the last release. `make test` does that for flags, variables and routes.
-api:
-	$(GO) run ./internal/release/api
-
-# Takes the present API, flags, variables and routes as released. Run it for a release, or to accept a break.
-baseline:
-	$(GO) run ./internal/release/api -write
-	$(GO) test -count=1 -run '^TestReleased' ./cmd/crown ./runtime/server/internal/released -args -rewrite-baseline
+	$(GO) -C e2e run ./dist -C .. -o "$(DIST)" $(PLATFORMS)
 
 # Writes kernels_gen from nothing.
 generate:
@@ -35,12 +26,15 @@ generate:
 	$(GO) generate ./...
 
 # A test that lacks a reference tool or a model skips; `go test -v` says which. .ci/run installs them all.
+# Go's cache of results does not see the files that e2e reads outside its module, hence -count=1.
 test:
 	$(GO) test ./...
+	$(GO) -C e2e test -count=1 ./...
 
 # Adds the slow, exhaustive cases, such as every variant under emulation.
 test-full:
 	CROWN_TEST_FULL=1 $(GO) test -timeout 2h ./...
+	CROWN_TEST_FULL=1 $(GO) -C e2e test -count=1 -timeout 2h ./...
 
 # Fuzzes each target in turn; `make test` runs only their seeds. Go saves an input that fails under the package's testdata.
 FUZZTIME ?= 5m
@@ -48,7 +42,7 @@ FUZZFILES ?= $(shell git ls-files '*/fuzz_test.go')
 fuzz:
 	@set -e; for file in $(FUZZFILES); do for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
 		echo "fuzz $$file $$target"; \
-		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$(dirname $$file); \
+		$(GO) -C $$(dirname $$file) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 	done; done
 
 # The tutorial is a module of its own, which ./... leaves out. Its generated code is not committed.
@@ -64,7 +58,11 @@ examples: examples-generate
 # Needs golangci-lint v2, ruff and mypy. Scripts in different folders may share a name, so mypy sees one at a time.
 lint: examples-generate
 	$(GO) vet ./...
+	$(GO) -C e2e vet ./...
+	$(GO) mod tidy -diff
+	$(GO) -C e2e mod tidy -diff
 	golangci-lint run ./...
+	cd e2e && golangci-lint run ./...
 	cd examples && golangci-lint run ./...
 	ruff check $(PYTHON_FILES)
 	ruff format --check $(PYTHON_FILES)

@@ -27,6 +27,7 @@ jobs:
       - uses: actions/setup-go@v7
         with:
           go-version: "1.26"
+          cache-dependency-path: "**/go.sum"
       - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
@@ -43,7 +44,8 @@ jobs:
       - uses: actions/setup-go@v7
         with:
           go-version: "1.26"
-      - run: go vet ./...
+          cache-dependency-path: "**/go.sum"
+      - run: go vet ./... && go -C e2e vet ./...
       - run: make test # A test that lacks its tool skips.
       # The runner's GPU is a virtual one, below the family Apple7. So this proves Apple's compiler and the binding,
       # but not the variants that need simdgroups.

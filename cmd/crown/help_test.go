@@ -109,3 +109,19 @@ func TestHelpSpellsFlagsAsTheyAreTyped(t *testing.T) {
 		}
 	}
 }
+
+// visibleCommands includes those that the library adds when it runs, apart from help.
+func visibleCommands(t *testing.T) map[string]*cli.Command {
+	root, all := rootCommand(), map[string]*cli.Command{}
+	root.Writer = io.Discard
+	must(t, root.Run(t.Context(), []string{"crown", "version"}))
+	var visit func(c *cli.Command, path string)
+	visit = func(c *cli.Command, path string) {
+		all[path] = c
+		for _, sub := range c.VisibleCommands() {
+			visit(sub, path+" "+sub.Name)
+		}
+	}
+	visit(root, "crown")
+	return all
+}

@@ -18,7 +18,7 @@ import (
 	"github.com/crown/crown/internal/dispatch/race"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 var (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/api"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func setPatience(t *testing.T, patience time.Duration) {

@@ -13,7 +13,7 @@ import (
 	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/weights/synth"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 // spoiledModel writes a model in which one scale of token 0's embedding is a NaN.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestMain(m *testing.M) { testenv.OnCPU(m) }

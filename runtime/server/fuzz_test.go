@@ -12,7 +12,7 @@ import (
 	"github.com/crown/crown/internal/testing/fuzzing"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 const toolTemplate = `{% if tools %}<s>{{ tools | tojson }}</s>{% endif %}{% for m in messages %}<s>{{ m.role }} {{ m.content }}` +

@@ -17,7 +17,7 @@ import (
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/weights/synth"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

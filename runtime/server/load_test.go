@@ -24,7 +24,7 @@ import (
 	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 type object = map[string]any

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestAFailedReadOfAnExpertFailsOneRequest(t *testing.T) {

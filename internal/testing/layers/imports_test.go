@@ -26,7 +26,7 @@ func (f folders) hold(path string) bool {
 var (
 	layout = folders{
 		"ir", "codegen", "avogen", "spirv", "msl", "ptx", "kernels_gen", "tune", "runtime",
-		"cmd/crown", "cmd/kernelgen", "internal", "examples", "deploy",
+		"cmd/crown", "cmd/kernelgen", "internal", "examples",
 	}
 	backEnd      = folders{"codegen", "avogen", "spirv", "msl", "ptx"}
 	descriptions = folders{"ir/kernels", "ir/quant"}

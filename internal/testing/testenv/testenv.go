@@ -49,10 +49,10 @@ func Model(t testing.TB, repo string) string {
 // start is the folder of the package under test, taken before any test can change the working directory.
 var start, _ = os.Getwd()
 
-// Root returns the module's top folder.
+// Root returns the repository's top folder, also to the modules inside it.
 func Root() string {
 	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "crown")); err == nil {
 			return dir
 		}
 	}

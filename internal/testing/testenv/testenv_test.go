@@ -46,7 +46,7 @@ func TestOnlySharedDataMaySkipInCI(t *testing.T) {
 }
 
 func TestRoot(t *testing.T) {
-	if _, err := os.Stat(filepath.Join(Root(), "go.mod")); err != nil {
+	if _, err := os.Stat(filepath.Join(Root(), "e2e", "go.mod")); err != nil {
 		t.Error(err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/server/internal/api"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 // startReference runs llama-server on a socket file, as it cannot tell which free port it took.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestLongTextsTakeAFewTimesTheirSize(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 // hermes has the marks of Qwen's template.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestFamilies(t *testing.T) {
@@ -58,7 +58,9 @@ func TestFamilies(t *testing.T) {
 			}}},
 			{"role": "tool", "tool_call_id": "call_1", "content": "rain"},
 		})
-		must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		prompt := parse[struct{ Prompt string }](t, post(t, s, "/apply-template", offer+`"messages": `+string(back), "application/json")).Prompt
 		if !strings.Contains(prompt, f.Thought) || !strings.Contains(prompt, f.Result) {
 			t.Errorf("want %q and %q in %q", f.Thought, f.Result, prompt)

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/server/internal/openai"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 type failure struct {

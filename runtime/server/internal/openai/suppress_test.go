@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestSuppressedTokensAreNeverDrawn(t *testing.T) {

@@ -7,16 +7,20 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestEveryFileIsServedWithoutAKey(t *testing.T) {
 	s := servertest.Start(t, servertest.Config{Server: server.Options{APIKeys: []string{"secret"}}})
 	entries, err := os.ReadDir("files")
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, entry := range entries {
 		want, err := os.ReadFile("files/" + entry.Name())
-		must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		path := strings.Replace("/page/"+entry.Name(), "/page/index.html", "/", 1)
 		r := s.Do(t, http.MethodGet, path, "")
 		if r.Status != http.StatusOK || r.Body != string(want) {

@@ -9,9 +9,7 @@ import (
 
 	sdk "github.com/anthropics/anthropic-sdk-go"
 
-	"github.com/crown/crown/runtime/server/internal/anthropic"
-	"github.com/crown/crown/runtime/server/internal/api"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 type failure struct {
@@ -128,18 +126,6 @@ func TestFailure(t *testing.T) {
 		}
 		if wantError(t, stream.Err(), status, "api_error"); text != "abc"[:passes] {
 			t.Errorf("got %q after %d passes", text, passes)
-		}
-	}
-}
-
-func TestDialect(t *testing.T) {
-	for status, want := range map[int]string{
-		http.StatusForbidden: "permission_error", http.StatusMethodNotAllowed: "invalid_request_error",
-		http.StatusServiceUnavailable: "overloaded_error",
-	} {
-		_, body := anthropic.Dialect(&api.Error{Status: status})
-		if got := body.(map[string]any)["error"].(map[string]any)["type"]; got != want {
-			t.Errorf("%d is %v, want %s", status, got, want)
 		}
 	}
 }

@@ -12,8 +12,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/api"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 // sayBytes has each byte be a token, so that a limit on tokens cuts at a known place.
@@ -131,9 +130,9 @@ func TestUsage(t *testing.T) {
 			t.Errorf("got %s, want most of %d tokens cached", u.RawJSON(), total)
 		}
 	}
-	timings := parse[struct{ Timings api.Timings }](t, warm.RawJSON()).Timings
-	if int64(timings.CacheN) != warm.Usage.CacheReadInputTokens || timings.PredictedN != 4 {
-		t.Errorf("the timings are %+v", timings)
+	took := parse[struct{ Timings timings }](t, warm.RawJSON()).Timings
+	if int64(took.CacheN) != warm.Usage.CacheReadInputTokens || took.PredictedN != 4 {
+		t.Errorf("the timings are %+v", took)
 	}
 }
 
@@ -164,7 +163,7 @@ func TestAgent(t *testing.T) {
 	var last struct {
 		Type    string
 		Usage   sdk.MessageDeltaUsage
-		Timings api.Timings
+		Timings timings
 	}
 	for _, stamp := range []string{"a5145", "0be77"} {
 		sayBytes(s, "<tool_call>\n{\"name\": \"Tool19\", \"arguments\": {\"url\": \"b\"}}\n</tool_call>")

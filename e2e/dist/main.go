@@ -1,4 +1,4 @@
-// Dist builds a release: an archive for each OS/ARCH that it is given, and SHA256SUMS. Run it in the module's top folder.
+// Dist builds a release: an archive for each OS/ARCH that it is given, and SHA256SUMS. `make dist` runs it.
 //
 // The same commit and version of Go give the same bytes. The version is the one that Go derives from Git's tags.
 package main
@@ -19,14 +19,18 @@ import (
 
 func main() {
 	out := flag.String("o", "dist", "the folder to write to")
+	source := flag.String("C", ".", "the repository's top folder, from which -o counts too")
 	flag.Parse()
-	if err := run(*out, flag.Args()); err != nil {
+	if err := run(*source, *out, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
 }
 
-func run(out string, platforms []string) error {
+func run(source, out string, platforms []string) error {
+	if err := os.Chdir(source); err != nil {
+		return err
+	}
 	var sums []byte
 	for _, platform := range platforms {
 		system, arch, ok := strings.Cut(platform, "/")

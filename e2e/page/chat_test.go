@@ -15,7 +15,7 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 const hostile = `<img src="/stray" onerror="window.ran=1"><script>window.ran=1</script>  &amp; <b>bold</b>`

@@ -10,17 +10,16 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestEmbeddingsFollowTheModelsPromptAndKeepTheirLength(t *testing.T) {
-	plain := servertest.Start(t, servertest.Config{Meta: gguf.Metadata{"llama.pooling_type": uint32(1), arch.NormalizeKey: false}})
+	plain := servertest.Start(t, servertest.Config{Meta: gguf.Metadata{"llama.pooling_type": uint32(1), "sentence_transformers.normalize": false}})
 	want, err := plain.Model.Embed(t.Context(), []string{"find: a cat"})
 	must(t, err)
 
 	s := servertest.Start(t, servertest.Config{Runtime: runtime.Options{Context: 20}, Meta: gguf.Metadata{
-		"llama.pooling_type": uint32(1), arch.NormalizeKey: false, arch.PromptKey: "find: ",
+		"llama.pooling_type": uint32(1), "sentence_transformers.normalize": false, "sentence_transformers.default_prompt": "find: ",
 	}})
 	client := openai.NewClient(option.WithBaseURL(s.URL+"/v1"), option.WithAPIKey(key), option.WithMaxRetries(0))
 	ask := func(text string) (*openai.CreateEmbeddingResponse, error) {

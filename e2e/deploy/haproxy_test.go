@@ -42,7 +42,6 @@ func (f *fleet) proxy(t *testing.T) (_ *process, url string) {
 func newFleet(t *testing.T, forms ...form) *fleet {
 	t.Helper()
 	testenv.Tool(t, "haproxy")
-	read(t, "haproxy.cfg") // `go test` forgets a cached result only for files that the test itself has read
 	f := &fleet{replicas: map[string]replica{}}
 	for _, name := range []string{"replica1", "replica2", "replica3"} {
 		f.replicas[name] = serve(t, nil, "serve", "-np", "1", "-c", fmt.Sprint(endless), "--grace", "600", "--draft-max", "0")

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package deploy holds no code. Its tests hold the files here against the real binary, and against a real HAProxy.
+// Package deploy tests the files of the top folder deploy against the real binary, and against a real HAProxy.
 package deploy
 
 import (
@@ -21,9 +21,9 @@ import (
 	"time"
 
 	"github.com/crown/crown/internal/sys/atomicfile"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	_ "github.com/crown/crown/runtime/server" // so that a change there is not hidden by a cached result
 )
 
 // endless is the model's context. No test lasts until a reply has filled it.
@@ -32,6 +32,9 @@ const endless = 1 << 18
 var binary, model string
 
 func TestMain(m *testing.M) {
+	if err := os.Chdir(filepath.Join(testenv.Root(), "deploy")); err != nil {
+		panic(err)
+	}
 	dir, err := os.MkdirTemp("", "crown-deploy")
 	if err != nil {
 		panic(err)
@@ -42,9 +45,6 @@ func TestMain(m *testing.M) {
 }
 
 var prepare = sync.OnceValue(func() error {
-	if _, err := os.ReadDir("../cmd/crown"); err != nil { // likewise
-		return err
-	}
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary, "../cmd/crown").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}

@@ -1,3 +1,4 @@
+// Package page_test drives the chat page in a browser.
 package page_test
 
 import (
@@ -23,7 +24,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/crown/crown/internal/testing/testenv"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 const (

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/openai/openai-go/v3"
@@ -13,15 +14,8 @@ import (
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func question(text string) openai.ChatCompletionNewParams {
 	return openai.ChatCompletionNewParams{
@@ -158,8 +152,21 @@ func TestOfficialClient(t *testing.T) {
 		want(err, http.StatusUnauthorized, "invalid_api_key", "")
 		_, err = client.Models.Get(t.Context(), "other")
 		want(err, http.StatusNotFound, "model_not_found", "model")
-		release := hold(t, s, textPath, `"prompt": "a", "max_tokens": 1`)
-		defer release()
+
+		// One request holds the only place while the next arrives.
+		running, gate, held := make(chan struct{}), make(chan struct{}), make(chan error)
+		s.BeforePass(sync.OnceValue(func() error {
+			close(running)
+			<-gate
+			return nil
+		}))
+		go func() {
+			_, err := client.Chat.Completions.New(t.Context(), p, option.WithJSONSet("max_completion_tokens", 1))
+			held <- err
+		}()
+		<-running
 		want(client.Chat.Completions.NewStreaming(t.Context(), p).Err(), http.StatusTooManyRequests, "queue_full", "")
+		close(gate)
+		must(t, <-held)
 	})
 }

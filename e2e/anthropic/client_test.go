@@ -12,8 +12,7 @@ import (
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
-	"github.com/crown/crown/runtime/server/internal/api"
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 func TestOfficialClient(t *testing.T) {
@@ -86,7 +85,7 @@ func TestOfficialClient(t *testing.T) {
 		refused(p, http.StatusBadRequest, "invalid_request_error", option.WithJSONDel("max_tokens"))
 		refused(p, http.StatusUnauthorized, "authentication_error", option.WithAPIKey("wrong"))
 		// Otherwise the client may still be writing when the server hangs up, and tell of that.
-		refused(ask(strings.Repeat("a", api.MaxBody)), http.StatusRequestEntityTooLarge, "request_too_large",
+		refused(ask(strings.Repeat("a", maxBody)), http.StatusRequestEntityTooLarge, "request_too_large",
 			option.WithHeader("Expect", "100-continue"))
 		_, err := client.Messages.Batches.List(t.Context(), sdk.MessageBatchListParams{})
 		wantError(t, err, http.StatusNotFound, "not_found_error")

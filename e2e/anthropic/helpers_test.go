@@ -1,3 +1,4 @@
+// Package anthropic_test drives the server with Anthropic's own client.
 package anthropic_test
 
 import (
@@ -11,7 +12,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/option"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crown/crown/runtime/server/internal/servertest"
+	"github.com/crown/crown/runtime/server/servertest"
 )
 
 // template has the tags of the Qwen family, by which calls and thinking are told from text.
@@ -118,4 +119,13 @@ func outline(t *testing.T, m *sdk.Message) string {
 		parts = append(parts, fmt.Sprintf("%s(%s)", b.Type, b.Text+b.Thinking))
 	}
 	return strings.TrimSpace(strings.Join(append(parts, string(m.StopReason), m.StopSequence), " "))
+}
+
+// maxBody is the limit on a request's size that the docs give.
+const maxBody = 8 << 20
+
+// timings is the part of llama.cpp's field of that name that the tests read.
+type timings struct {
+	CacheN     int `json:"cache_n"`
+	PredictedN int `json:"predicted_n"`
 }
