@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/crown/crown/runtime/internal/weights/impostor"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 const corrupt = "the file is corrupt; download or convert it again"
@@ -16,7 +16,7 @@ func checkMagic(data []byte) error {
 	if bytes.HasPrefix(data, []byte(magic)) {
 		return nil
 	}
-	if err := impostor.Check(data); err != nil {
+	if err := sniff.Check(data); err != nil {
 		return err
 	}
 	starts := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }

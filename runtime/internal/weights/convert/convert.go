@@ -15,9 +15,9 @@ import (
 
 	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/weights/impostor"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 // The files, other than weights, that a conversion reads.
@@ -126,7 +126,7 @@ func readText(dir, name string) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	if err := impostor.Check([]byte(text)); err != nil {
+	if err := sniff.Check([]byte(text)); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	return text, nil

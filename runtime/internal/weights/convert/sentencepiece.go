@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/crown/crown/runtime/internal/weights/impostor"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 // Field numbers and values from sentencepiece_model.proto.
@@ -32,7 +32,7 @@ func readSentencePiece(v *vocabulary, path string, alone bool) error {
 	if err != nil {
 		return err
 	}
-	if err := impostor.Check(data); err != nil {
+	if err := sniff.Check(data); err != nil {
 		return err
 	}
 	model, err := decodeMessage(data)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/weights/impostor"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 var errCut = errors.New("the file is cut short, or is not of its format")
@@ -32,7 +32,7 @@ func checkFormat(name, file string) error {
 	if err != nil {
 		return err
 	}
-	if err := impostor.Check(data); err != nil {
+	if err := sniff.Check(data); err != nil {
 		return err
 	}
 	if format == ".json" && !isWholeJSON(file, data) || format == ".model" && !isWholeProtobuf(data) {

@@ -17,7 +17,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/crown/crown/runtime/internal/weights/impostor"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 const partialSuffix = ".partial"
@@ -143,7 +143,7 @@ func (c *client) transfer(ctx context.Context, r remote, f *os.File) error {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return stopped(err)
 		}
-		if impostor.IsHTML(head) {
+		if sniff.IsHTML(head) {
 			return fmt.Errorf("%s sent an HTML page, which was discarded: %s", c.endpoint.Host, checkMirror)
 		}
 		if err := f.Truncate(0); err != nil {

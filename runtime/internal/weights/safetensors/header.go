@@ -10,7 +10,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/crown/crown/runtime/internal/weights/impostor"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 // A file is a little-endian uint64, that many bytes of JSON, and then the data, which the tensors cover with no gap
@@ -67,7 +67,7 @@ func parse(file []byte) ([]Tensor, error) {
 }
 
 func split(file []byte) (header, data []byte, err error) {
-	if err := impostor.Check(file); err != nil {
+	if err := sniff.Check(file); err != nil {
 		return nil, nil, err
 	}
 	if len(file) < 8 {

@@ -16,8 +16,8 @@ import (
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/weights/impostor"
 	"github.com/crown/crown/runtime/internal/weights/quantize"
+	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
 
 const (
@@ -148,7 +148,7 @@ func locate(dir string) (paths []string, index map[string]string, err error) {
 	} else if err != nil {
 		return nil, nil, err
 	}
-	if err := impostor.Check([]byte(text)); err != nil {
+	if err := sniff.Check([]byte(text)); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", indexPath, err)
 	}
 	var doc struct {

@@ -1,4 +1,4 @@
-package impostor
+package sniff
 
 import (
 	"fmt"

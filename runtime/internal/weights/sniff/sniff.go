@@ -1,5 +1,5 @@
-// Package impostor recognizes what a failed download leaves in place of a model's file.
-package impostor
+// Package sniff tells from a file's first bytes whether a failed download has left something else in its place.
+package sniff
 
 import (
 	"errors"
