@@ -28,9 +28,9 @@ var (
 	Pin = text(Info{Flag: "pin", Env: "CROWN_PIN",
 		Help: "variants to use whatever the crowns say, as KERNEL=VARIANT with commas between"})
 	Threads = threadCount(Info{Flag: "threads", Short: "t", Env: "CROWN_THREADS", Default: "0",
-		Help: "threads for generating; 0 takes the tuned number, or else the physical cores that the process may use"})
+		Help: "threads for decode; 0 takes the tuned number, or else the physical cores that the process may use"})
 	BatchThreads = threadCount(Info{Flag: "threads-batch", Short: "tb", Env: "CROWN_THREADS_BATCH", Default: "0",
-		Help: "threads for reading a prompt; 0 means -t if that is given, or else the tuned number, or else every hardware thread"})
+		Help: "threads for prefill; 0 means -t if that is given, or else the tuned number, or else every hardware thread"})
 	Context = integer(Info{Flag: "ctx-size", Short: "c", Env: "CROWN_CTX_SIZE", Default: "0",
 		Help: "most tokens in a prompt and its reply together; 0 takes the model's length, up to what memory holds, 32768 in a server and 8192 on a GPU"}, 0)
 	Batch = integer(Info{Flag: "batch-size", Short: "b", Env: "CROWN_BATCH_SIZE", Default: "2048",
@@ -42,11 +42,11 @@ var (
 	ValueType = choice(Info{Flag: "cache-type-v", Short: "ctv", Env: "CROWN_CACHE_TYPE_V", Default: "f16",
 		Help: "how the KV cache keeps values"}, "f16", "q8_0", "q4_0")
 	DraftModel = path(Info{Flag: "model-draft", Short: "md", Env: "CROWN_MODEL_DRAFT",
-		Help: "a smaller model with the same vocabulary, to guess tokens; unset, guesses come from the text so far"}, nil)
+		Help: "the draft model for speculative decoding, a smaller one with the same vocabulary; unset, drafts come from prompt lookup"}, nil)
 	DraftMax = limit(Info{Flag: "draft-max", Env: "CROWN_DRAFT_MAX", Default: "15",
-		Help: "most guessed tokens to verify in one pass; 0 guesses none"}, 63)
+		Help: "most draft tokens to verify in one pass; 0 turns speculative decoding off"}, 63)
 	CacheDir = path(Info{Flag: "cache-dir", Env: "CROWN_CACHE_DIR",
-		Help: "folder that keeps the KV cache's prefixes across restarts, with their tokens, unencrypted; unset, none are kept"}, nil)
+		Help: "folder that keeps the prefix cache across restarts, with its tokens, unencrypted; unset, it is only in memory"}, nil)
 	CacheSize = size(Info{Flag: "cache-size", Env: "CROWN_CACHE_SIZE", Default: "16G",
 		Help: "most that --cache-dir may hold; the least recently used prefixes go first"}, 1)
 	Memory = size(Info{Env: "CROWN_MEMORY", Default: "0",
