@@ -146,7 +146,9 @@ func download(ctx context.Context, name, quant, hubCache string, log io.Writer) 
 	if err != nil {
 		return "", err
 	}
-	options.Progress, options.HubCache = log, cmp.Or(hubCache, options.HubCache)
+	options.Log = cmp.Or(log, io.Discard)
+	options.Progress = progressOf(ctx, options.Log)
+	options.HubCache = cmp.Or(hubCache, options.HubCache)
 	return hub.Fetch(ctx, name, quant, options)
 }
 

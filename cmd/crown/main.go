@@ -54,7 +54,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if len(args) == 2 && args[1] == "--version" { // the library's own flag would take -v too
 		args = []string{args[0], "version"}
 	}
-	err := root.Run(ctx, args)
+	err := root.Run(withBars(ctx, stderr), args)
 	if err == nil {
 		return 0
 	}

@@ -35,7 +35,8 @@ type client struct {
 	repo       string
 	token      string
 	tokenSaved bool // by `hf auth login`, rather than given
-	progress   io.Writer
+	log        io.Writer
+	progress   func(Progress)
 	retries    uint
 	answered   bool // the hub has, so there is a way to it
 }
@@ -48,7 +49,7 @@ func newClient(repo string, opts Options) (*client, error) {
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return nil, errors.New("HF_ENDPOINT is not a web address: write it like https://huggingface.co")
 	}
-	c := &client{endpoint: endpoint, repo: repo, progress: opts.Progress, retries: maxRetries}
+	c := &client{endpoint: endpoint, repo: repo, log: opts.Log, progress: opts.Progress, retries: maxRetries}
 	if err := c.findToken(opts); err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func TestAMirrorsPageOrCutBodyIsDiscarded(t *testing.T) {
 			return nil
 		})
 		m.mirror(map[string]string{name: good}, true)
-		m.opts.Progress = &m.progress
+		m.opts.Log = &m.progress
 		wantFile(t, fetchedFile(t, m, name), good)
 		if said := m.progress.String(); !strings.Contains(said, name+" is unchecked") || strings.Count(said, "unchecked") != 1 {
 			t.Errorf("progress: %q", said)

@@ -67,7 +67,7 @@ func (c *client) download(ctx context.Context, commit, name, root, path string) 
 		return err
 	}
 	if !r.hasChecksum() {
-		fmt.Fprintf(c.progress, "%s is unchecked but for its format: %s gave no checksum\n", name, c.endpoint.Host)
+		fmt.Fprintf(c.log, "%s is unchecked but for its format: %s gave no checksum\n", name, c.endpoint.Host)
 	}
 	return os.Rename(partial, path)
 }
@@ -176,20 +176,31 @@ func stopped(cause error) error {
 	return &transient{cause: fmt.Errorf("the download stopped (%w)", cause), advice: "run the command again to resume it"}
 }
 
-// receive copies a body that starts at the given byte of the file, and shows its progress.
+// receive copies a body that starts at the given byte of the file, and reports its progress.
 func (c *client) receive(r remote, w io.Writer, from int64, body io.Reader) (int64, error) {
 	if r.size >= 0 {
 		body = io.LimitReader(body, r.size-from+1) // one byte too many is enough to show a false size
 	}
-	switch {
-	case r.size <= 0:
-	case isTerminal(c.progress):
-		defer fmt.Fprintln(c.progress)
-		body = io.TeeReader(body, newBar(c.progress, r, from))
-	default:
-		body = io.TeeReader(body, &milestones{c.progress, r, from})
+	if r.size <= 0 || c.progress == nil {
+		return io.Copy(w, body)
 	}
-	return io.Copy(w, body)
+	m := &meter{Progress: Progress{File: r.name, Bytes: from, Size: r.size}, report: c.progress}
+	n, err := io.Copy(io.MultiWriter(w, m), body)
+	m.Ended = true
+	m.report(m.Progress)
+	return n, err
+}
+
+// A meter reports the bytes that are written to it.
+type meter struct {
+	Progress
+	report func(Progress)
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.Bytes += int64(len(p))
+	m.report(m.Progress)
+	return len(p), nil
 }
 
 // check refuses the file at path if it does not match the checksum or, for want of one, its format.

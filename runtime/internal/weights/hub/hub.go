@@ -20,16 +20,25 @@ import (
 
 // Options says where models come from and where they go.
 type Options struct {
-	Endpoint  string    // the hub's address, such as https://huggingface.co
-	Token     string    // sent to Endpoint and nowhere else
-	TokenFile string    // may hold the token, if Token is empty
-	Offline   bool      // no request may be made
-	Dir       string    // where downloads are kept
-	HubCache  string    // the cache of Hugging Face's own tools, which is only read; empty for none
-	Progress  io.Writer // gets progress: bars on a terminal, and otherwise lines; nil for none
+	Endpoint  string // the hub's address, such as https://huggingface.co
+	Token     string // sent to Endpoint and nowhere else
+	TokenFile string // may hold the token, if Token is empty
+	Offline   bool   // no request may be made
+	Dir       string // where downloads are kept
+	HubCache  string // the cache of Hugging Face's own tools, which is only read; empty for none
+
+	Log      io.Writer      // gets warnings; nil for none
+	Progress func(Progress) // is called as a file of known size arrives; nil for none
 }
 
-// DefaultOptions returns the options that the settings give, with no progress bars.
+// Progress is runtime.Progress, which documents it.
+type Progress struct {
+	File        string
+	Bytes, Size int64
+	Ended       bool
+}
+
+// DefaultOptions returns the options that the settings give.
 func DefaultOptions() (Options, error) {
 	home, homeErr := settings.Home.Value()
 	endpoint, endpointErr := settings.HFEndpoint.Value()
@@ -60,7 +69,7 @@ func Fetch(ctx context.Context, name, quant string, opts Options) (path string, 
 	if opts.Dir == "" {
 		return "", errors.New("there is no folder to download into: set CROWN_HOME")
 	}
-	opts.Progress = cmp.Or(opts.Progress, io.Discard)
+	opts.Log = cmp.Or(opts.Log, io.Discard)
 	p := &pull{target: t, quant: quant, opts: opts, root: filepath.Join(opts.Dir, filepath.FromSlash(t.repo))}
 	if path, err = p.run(ctx); err != nil {
 		return "", fmt.Errorf("%s: %w", t.repo, cmp.Or(ctx.Err(), err))

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -43,14 +41,23 @@ func TestChoose(t *testing.T) {
 
 func TestTokenStaysWithTheHub(t *testing.T) {
 	m := newMock(t, map[string]string{q4: weights})
-	var progress bytes.Buffer
-	m.opts.Token, m.opts.Progress = "made-up", &progress
+	m.opts.Token = "made-up"
 	wantFile(t, m.fetch(t, ""), weights)
 	if diff := cmp.Diff([][]string{{"Bearer made-up"}, {""}}, [][]string{slices.Compact(m.hubTokens), m.storeTokens}); diff != "" {
 		t.Error(diff)
 	}
-	if !strings.Contains(progress.String(), q4+" 100%") || strings.Contains(progress.String(), "\r") {
-		t.Errorf("progress: %q", progress.String())
+}
+
+func TestProgressRisesToTheSizeAndEndsOnce(t *testing.T) {
+	m := newMock(t, map[string]string{q4: weights})
+	var all []Progress
+	m.opts.Progress = func(p Progress) { all = append(all, p) }
+	wantFile(t, m.fetch(t, ""), weights)
+	size := int64(len(weights))
+	end := slices.IndexFunc(all, func(p Progress) bool { return p.Ended })
+	rising := slices.IsSortedFunc(all, func(a, b Progress) int { return int(a.Bytes - b.Bytes) })
+	if end < 1 || end != len(all)-1 || !rising || all[end] != (Progress{File: q4, Bytes: size, Size: size, Ended: true}) {
+		t.Errorf("got %+v", all)
 	}
 }
 

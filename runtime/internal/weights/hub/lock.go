@@ -12,14 +12,14 @@ import (
 )
 
 // lock waits until no other pull is writing under root. The system drops the lock of a process that dies.
-func lock(ctx context.Context, root string, progress io.Writer) (unlock func(), err error) {
+func lock(ctx context.Context, root string, log io.Writer) (unlock func(), err error) {
 	l := flock.New(filepath.Join(root, "lock"), flock.SetFlag(os.O_RDWR|os.O_CREATE), flock.SetPermissions(0o666))
 	locked := false
 	if err = os.MkdirAll(root, 0o777); err == nil {
 		locked, err = l.TryLock()
 	}
 	if err == nil && !locked {
-		fmt.Fprintln(progress, "waiting for another download from the same repository")
+		fmt.Fprintln(log, "waiting for another download from the same repository")
 		_, err = l.TryLockContext(ctx, 100*time.Millisecond)
 	}
 	if err != nil {

@@ -110,7 +110,7 @@ func (p *pull) fromSnapshot(ctx context.Context) (string, error) {
 		if err == nil || ctx.Err() != nil {
 			return path, err
 		}
-		fmt.Fprintf(p.opts.Progress, "using %s, which is quantized, as no more precise file could be fetched\n", m.files[0])
+		fmt.Fprintf(p.opts.Log, "using %s, which is quantized, as no more precise file could be fetched\n", m.files[0])
 	case open && contents.Architecture != bert && !named:
 		return "", errNotHere
 	}
@@ -193,7 +193,7 @@ func (p *pull) commitOf(ctx context.Context, s snapshot, optional bool) (*commit
 		return nil, err
 	}
 	c.listing = l
-	if unlock, err := lock(ctx, p.root, p.opts.Progress); err == nil {
+	if unlock, err := lock(ctx, p.root, p.opts.Log); err == nil {
 		defer unlock()
 		_ = c.save(p.revision) // or the next run asks again
 	}
@@ -202,7 +202,7 @@ func (p *pull) commitOf(ctx context.Context, s snapshot, optional bool) (*commit
 
 // complete brings all of a model's files into its commit's folder. It refuses an unsupported model before its weights.
 func (p *pull) complete(ctx context.Context, c *commit, m model) (string, error) {
-	unlock, err := lock(ctx, p.root, p.opts.Progress)
+	unlock, err := lock(ctx, p.root, p.opts.Log)
 	if err != nil {
 		return "", err
 	}

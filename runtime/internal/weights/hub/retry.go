@@ -58,7 +58,7 @@ func (c *client) retry(ctx context.Context, try func() error) error {
 		return struct{}{}, err
 	}
 	announce := func(_ error, wait time.Duration) {
-		fmt.Fprintf(c.progress, "%v; trying again in %v\n", last.cause, wait.Round(100*time.Millisecond))
+		fmt.Fprintf(c.log, "%v; trying again in %v\n", last.cause, wait.Round(100*time.Millisecond))
 	}
 	waits := &backoff.ExponentialBackOff{InitialInterval: firstWait, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: longestWait}
 	_, err := backoff.Retry(ctx, operation,

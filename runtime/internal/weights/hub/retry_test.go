@@ -20,7 +20,7 @@ func TestEachRequestIsRetried(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, tries := newMock(t, textFiles()), map[string]int{}
-			m.opts.Progress = &m.progress
+			m.opts.Log = &m.progress
 			m.setIntercept(func(w http.ResponseWriter, r *http.Request) bool {
 				request := r.Method + r.URL.Path
 				tries[request]++
@@ -111,7 +111,7 @@ func TestTheWaitIsTheHubsAndCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	announced := ""
-	m.opts.Progress = writerFunc(func(text string) {
+	m.opts.Log = writerFunc(func(text string) {
 		announced += text
 		cancel()
 	})

@@ -26,7 +26,7 @@ func (c *client) findToken(opts Options) error {
 	switch text = strings.TrimSpace(text); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil || !isToken(text):
-		fmt.Fprintf(c.progress, "no token can be read from %s, so none is sent\n", opts.TokenFile)
+		fmt.Fprintf(c.log, "no token can be read from %s, so none is sent\n", opts.TokenFile)
 	default:
 		c.token, c.tokenSaved = text, text != ""
 	}

@@ -26,7 +26,7 @@ func (m *mock) useEnvironment(t *testing.T, variables string, files map[string]s
 	if m.opts, err = DefaultOptions(); err != nil {
 		t.Fatal(err)
 	}
-	m.opts.Progress = &m.progress
+	m.opts.Log = &m.progress
 }
 
 func TestTheSavedTokenGoesToTheHubAlone(t *testing.T) {
