@@ -2,19 +2,20 @@ package layers
 
 import (
 	"fmt"
-	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"golang.org/x/tools/go/packages"
-
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
-const module = "github.com/crown/crown/"
+const (
+	module      = "github.com/crown/crown/"
+	progressBar = "github.com/schollz/progressbar"
+)
 
 // folders stands for the packages in and below some of the module's folders.
 type folders []string
@@ -30,6 +31,7 @@ var (
 	}
 	backEnd      = folders{"codegen", "avogen", "spirv", "msl", "ptx"}
 	descriptions = folders{"ir/kernels", "ir/quant"}
+	testHelpers  = folders{"internal/testing"} // which no ban binds
 )
 
 // bans lists what a package may not import, even indirectly.
@@ -44,10 +46,12 @@ var bans = []struct {
 	},
 	{folders{"cmd/kernelgen"}, folders{"kernels_gen", "runtime"}, nil, "the generator must build without its output"},
 	{folders{"runtime"}, folders{"tune"}, folders{"tune/sidecar"}, "of the tuner, the runtime knows only the sidecar"},
+	{folders{"internal"}, folders{"runtime", "tune"}, folders{"tune/sidecar"}, "internal lies below the runtime and the tuner"},
+	{folders{"runtime", "tune"}, folders{progressBar}, nil, "the library reports progress to a callback"},
 	{folders{"tune/sidecar"}, layout, folders{"internal/sys/textfile"}, "the sidecar's format stands alone"},
 }
 
-// graph gives each of the module's packages the others that it imports, tests aside.
+// graph gives each of the module's packages those that it imports, tests aside. The module's own have no prefix.
 type graph map[string][]string
 
 // chains returns a shortest chain of imports to every package that start reaches.
@@ -70,7 +74,7 @@ func (g graph) violations() (found []string) {
 		chains := g.chains(path)
 		for _, ban := range bans {
 			for to, chain := range chains {
-				if ban.from.hold(path) && ban.to.hold(to) && !ban.except.hold(to) {
+				if ban.from.hold(path) && ban.to.hold(to) && !ban.except.hold(to) && !testHelpers.hold(path) {
 					report(chain, ban.rule)
 				}
 			}
@@ -96,32 +100,29 @@ func load(t *testing.T, dir string) graph {
 	t.Helper()
 	g := graph{}
 	for _, platform := range [][2]string{{"linux", "amd64"}, {"darwin", "arm64"}, {"windows", "amd64"}} {
-		env := append(os.Environ(), "GOOS="+platform[0], "GOARCH="+platform[1], "CGO_ENABLED=0")
-		all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports, Dir: dir, Env: env}, "./...")
+		list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+		list.Dir = dir
+		list.Env = append(list.Environ(), "GOOS="+platform[0], "GOARCH="+platform[1], "CGO_ENABLED=0")
+		list.Stderr = t.Output()
+		out, err := list.Output()
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, p := range all {
-			for _, err := range p.Errors {
-				t.Error(err)
+		for line := range strings.Lines(string(out)) {
+			// The standard library has a package runtime too, and its paths are those with no dot.
+			paths := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.Contains(path, ".") })
+			for i, path := range paths {
+				paths[i] = strings.TrimPrefix(path, module)
 			}
-			path := strings.TrimPrefix(p.PkgPath, module)
-			imports := g[path]
-			for _, imported := range slices.Sorted(maps.Keys(p.Imports)) {
-				if ours, ok := strings.CutPrefix(imported, module); ok && !slices.Contains(imports, ours) {
-					imports = append(imports, ours)
-				}
-			}
-			g[path] = imports
+			g[paths[0]] = append(g[paths[0]], paths[1:]...)
 		}
 	}
 	return g
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	sources(t, layout) // `go test` forgets a cached result only for files that the test itself has read
 	g := load(t, testenv.Root())
-	if !slices.Contains(g["ir/kernels"], "ir/quant") {
+	if !slices.Contains(g["ir/kernels"], "ir/quant") || !slices.ContainsFunc(g["cmd/crown"], folders{progressBar}.hold) {
 		t.Fatalf("the module did not load: %v", g)
 	}
 	for _, violation := range g.violations() {
@@ -143,6 +144,9 @@ func TestEachImportRuleCanFail(t *testing.T) {
 		"runtime/device -> tune/report: of the tuner":           {"runtime/device": {"tune/sidecar", "tune/report"}},
 		"tune: the tuner races":                                 {"tune": {"tune/sidecar"}},
 		"tune/sidecar -> internal/sys/atomicfile: the sidecar'": {"tune/sidecar": {"internal/sys/atomicfile"}},
+		"internal/x -> runtime/gguf: internal lies":             {"internal/x": {"runtime/gguf", "tune/sidecar"}},
+		"internal/x -> tune/y: internal lies":                   {"internal/x": {"tune/y"}, "internal/testing/z": {"tune/y"}},
+		"runtime -> " + progressBar + "/v3: the library":        {"runtime": {progressBar + "/v3"}, "cmd/crown": {progressBar + "/v3"}},
 		"irregular: the layout":                                 {"irregular": {"codegen"}},
 	} {
 		if got := g.violations(); len(got) != 1 || !strings.HasPrefix(got[0], want) {
