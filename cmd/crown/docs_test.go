@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
@@ -25,6 +26,8 @@ var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	shellWord  = regexp.MustCompile(`'[^']*'|"[^"]*"|#.*|[|>&;].*|\S+`)
 	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	inlineCode = regexp.MustCompile("`[^`\n]+`")
+	flagName   = regexp.MustCompile(`^--?([a-z][a-z-]*)`)
 )
 
 // commands returns the words of a page's command lines, up to a comment, a pipe or a redirection.
@@ -158,6 +161,70 @@ func TestTheDocsLinkToWhatExists(t *testing.T) {
 			} else if heading := "# " + plain(match[2]) + "\n"; match[2] != "" && !strings.Contains(strings.ToLower(plain(readFile(t, target))), heading) {
 				t.Errorf("%s: %s has no heading for %q", path, target, match[2])
 			}
+		}
+	}
+}
+
+// mentions returns the page of each match of a pattern's group in the docs' inline code.
+func mentions(t *testing.T, pattern string) map[string]string {
+	found, wanted := map[string]string{}, regexp.MustCompile(pattern)
+	for _, path := range pages(t) {
+		for _, code := range inlineCode.FindAllString(readFile(t, path), -1) {
+			for _, match := range wanted.FindAllStringSubmatch(strings.Trim(code, "`"), -1) {
+				found[match[1]] = filepath.Base(path)
+			}
+		}
+	}
+	if len(found) < 10 {
+		t.Fatalf("only %v match %s", found, pattern)
+	}
+	return found
+}
+
+func TestTheFlagsThatTheDocsNameExist(t *testing.T) {
+	known := map[string]bool{"fa": true, "bench": true} // the docs also name these, of llama-bench and go test
+	for _, c := range visibleCommands(t) {
+		for _, f := range c.Flags {
+			for _, name := range f.Names() {
+				known[name] = true
+			}
+		}
+	}
+	for call, page := range mentions(t, `^((?:crown |-).*)`) { // other code is another program's command, or none
+		for word := range strings.FieldsSeq(call) {
+			if match := flagName.FindStringSubmatch(word); match != nil && !known[match[1]] {
+				t.Errorf("%s: no command has the flag %s", page, word)
+			}
+		}
+	}
+}
+
+func TestTheVariablesThatTheDocsNameExist(t *testing.T) {
+	for name, page := range mentions(t, `\b((?:CROWN|HF)_[A-Z_]+)`) {
+		declared := slices.ContainsFunc(settings.All(), func(s settings.Any) bool { return s.Describe().Env == name })
+		if ofTests := strings.HasPrefix(name, "CROWN_TEST_") || name == "CROWN_CI_DIR"; !declared && !ofTests {
+			t.Errorf("%s: no setting has the variable %s", page, name)
+		}
+	}
+}
+
+func TestTheRoutesThatTheDocsNameExist(t *testing.T) {
+	chatty(t)
+	url := serving(t, []string{"serve"})
+	exists := func(route string) bool { // one that wants a POST answers 405
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+route, nil)
+		must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		must(t, response.Body.Close())
+		return response.StatusCode != http.StatusNotFound
+	}
+	if exists("/absent") {
+		t.Fatal("a route that does not exist counts as present")
+	}
+	for route, page := range mentions(t, `^(/[a-z][\w/-]+)$`) {
+		if route != "/v1" && !exists(route) {
+			t.Errorf("%s: the server has no route %s", page, route)
 		}
 	}
 }
