@@ -128,7 +128,7 @@ func TestSameBitsUnderEveryCandidate(t *testing.T) {
 			}
 			for _, c := range p.Tunables() {
 				for _, v := range c.Candidates {
-					must(t, p.Select(c.Key, v.Name))
+					must(t, c.Select(v))
 					what := fmt.Sprint(v.Name, " for ", c.Key)
 					switch {
 					case c.Format == "":
@@ -141,7 +141,7 @@ func TestSameBitsUnderEveryCandidate(t *testing.T) {
 					default:
 						s.check(t, m, 47, 47, what)
 					}
-					if p.Dispatches(c.Key) == 0 {
+					if p.Dispatches(c) == 0 {
 						t.Errorf("%s: the last pass did not use the slot", what)
 					}
 				}

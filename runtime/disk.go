@@ -49,7 +49,7 @@ func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
 	}
 	if edited { // an edit need not give its rivals' bits, so now it matters which variants run
 		fmt.Fprintln(sum, p.ISAs)
-		for _, c := range m.device.Tunables() {
+		for _, c := range m.Tuning().Tunables() {
 			fmt.Fprintln(sum, c.Selected.Name)
 		}
 	}

@@ -25,7 +25,6 @@ func (o *Options) placement(m *arch.Model) (p graph.Placement, err error) {
 	p = graph.Placement{
 		Context: cmp.Or(o.Context, m.Context),
 		Threads: cmp.Or(o.Threads, cores.Physical()), BatchThreads: cmp.Or(o.BatchThreads, o.Threads, cores.Logical()),
-		FreeThreads: o.Threads == 0, FreeBatchThreads: o.Threads == 0 && o.BatchThreads == 0,
 		WholeCache: o.Parallel > 0, // a server keeps prefixes until its cache is full, so it had better fail at its start
 	}
 	if o.Context == 0 && o.MaxContext > 0 {

@@ -6,13 +6,11 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
-	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
@@ -51,8 +49,7 @@ type Model struct {
 	batch  graph.Batch
 	wanted []place // of the batch's selected tokens
 
-	crowned, pinned []dispatch.Key // those that a race has decided, and that the user has
-	microBatch      int            // at most the placement's
+	microBatch int // at most the placement's
 }
 
 var errClosed = errors.New("the model is closed")
@@ -121,11 +118,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err = m.place(ctx, loaded.Graph); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
-	m.box, m.microBatch = m.device.Box(), m.placement.Tokens
-	err = m.choose()
-	if err == nil && m.placement.Overrides != nil { // which edits will run depends on the pins and crowns
-		err = m.placement.Overrides.Review(cmp.Or(m.where, m.placement.ISAs[len(m.placement.ISAs)-1]), m.device.Tunables())
-	}
+	err = m.resolve()
 	if err == nil {
 		err = m.openDisk(ctx, loaded.Graph)
 	}

@@ -44,29 +44,18 @@ func (s split) Transfer(t graph.Transfer) error {
 
 func (s split) Close() error { return errors.Join(s.first.Close(), s.Executor.Close()) }
 
-func (s split) of(slot dispatch.Key) graph.Executor {
-	if slot.Device == s.first.Box().Device {
+func (s split) Tables() []*dispatch.Table { return append(s.first.Tables(), s.Executor.Tables()...) }
+
+func (s split) of(t *dispatch.Tunable) graph.Executor {
+	if slices.Contains(s.first.Tables(), t.Table) {
 		return s.first
 	}
 	return s.Executor
 }
 
-func (s split) Tunables() []dispatch.Tunable {
-	all := append(s.first.Tunables(), s.Executor.Tunables()...)
-	slices.SortStableFunc(all, func(a, b dispatch.Tunable) int { return int(a.Class) - int(b.Class) })
-	return all
-}
+func (s split) Dispatches(t *dispatch.Tunable) int { return s.of(t).Dispatches(t) }
 
-func (s split) Select(slot dispatch.Key, variant string) error {
-	return s.of(slot).Select(slot, variant)
-}
-func (s split) Dispatches(slot dispatch.Key) int { return s.of(slot).Dispatches(slot) }
-
-func (s split) Repeat(slot dispatch.Key, n int) (dispatch.Cost, error) {
-	return s.of(slot).Repeat(slot, n)
-}
-
-func (s split) Knobs() []dispatch.Knob { return append(s.first.Knobs(), s.Executor.Knobs()...) }
+func (s split) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) { return s.of(t).Repeat(t, n) }
 
 func (s split) Shorten(layers int) { s.first.Shorten(layers) }
 

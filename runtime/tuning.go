@@ -1,10 +1,9 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
-	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/internal/arch"
@@ -13,8 +12,8 @@ import (
 // Tuning is what Crown's own tuner and benchmarks see of the model. Its result may change in any release.
 func (m *Model) Tuning() dispatch.Tuning {
 	p := dispatch.Tuning{
-		Executor: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
-		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,
+		Executor: m.device, Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
+		Edited:  m.placement.Overrides != nil,
 		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
 		Embeds: m.pooling != arch.NoPooling, Traffic: m.traffic(),
 	}
@@ -32,24 +31,18 @@ func (m *Model) Tuning() dispatch.Tuning {
 	return p
 }
 
-func (m *Model) track() dispatch.Executor {
-	if m.device == nil {
-		return nil
+// resolve applies the pins and the sidecar to a model that has just been placed.
+func (m *Model) resolve() error {
+	tables, tokens := m.device.Tables(), m.placement.Tokens
+	m.box, m.microBatch = m.device.Box(), tokens
+	if tokens == settings.UsualMicroBatch && !m.encoder && m.Context() >= tokens {
+		tables[len(tables)-1].Bind("micro-batch", &m.microBatch, tokens)
 	}
-	return modelTrack{m.device, m}
-}
-
-// modelTrack adds the runtime's own knob to the device's.
-type modelTrack struct {
-	dispatch.Executor
-	m *Model
-}
-
-func (t modelTrack) Knobs() []dispatch.Knob {
-	m, most := t.m, t.m.placement.Tokens
-	if m.options.MicroBatch != 0 || most != settings.UsualMicroBatch || m.encoder || m.Context() < most {
-		return t.Executor.Knobs()
+	o := m.options
+	overruling := dispatch.Options{Tune: o.Tune, Pin: o.Pin, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch, Context: o.Context}
+	if err := dispatch.Resolve(m.Tuning(), overruling, o.Log); err != nil || m.placement.Overrides == nil {
+		return err
 	}
-	own := dispatch.Knob{Name: "micro-batch", Class: abi.Many, Values: []int{most / 4, most / 2, most}, Default: most, Value: &m.microBatch, Box: m.box}
-	return append(slices.Clip(t.Executor.Knobs()), own)
+	// Which edits will run depends on the pins and crowns.
+	return m.placement.Overrides.Review(cmp.Or(m.where, m.placement.ISAs[len(m.placement.ISAs)-1]), m.Tuning().Tunables())
 }

@@ -20,7 +20,7 @@ const (
 	shortLayers = 1                     // of a prompt's pass are enough to time a knob
 )
 
-// An event is the race for a slot or a knob.
+// An event is the race for a tunable or a knob.
 type event struct {
 	name, key string
 	standard  string // the default candidate
@@ -44,8 +44,8 @@ type event struct {
 // events lists what is still to be decided in a phase.
 func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
 	for _, c := range t.Tunables() {
-		if c.Class == p.class && !slices.Contains(t.Pinned, c.Key) && (!t.OnlyMissing || !slices.Contains(*t.Crowned, c.Key)) {
-			all = append(all, t.slotEvent(ctx, c))
+		if c.Class == p.class && (c.Source == dispatch.ByDefault || c.Source == dispatch.Crowned && !t.OnlyMissing) {
+			all = append(all, t.tunableEvent(ctx, c))
 		}
 	}
 	for _, k := range t.Knobs() {
@@ -56,12 +56,12 @@ func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
 	return slices.DeleteFunc(all, func(e *event) bool { return t.decided[e.key] })
 }
 
-func (t *tuner) slotEvent(ctx context.Context, c dispatch.Tunable) *event {
-	e := &event{name: c.String(), key: c.Device + c.String(), standard: c.Default.Name}
-	var sound []abi.Variant
+func (t *tuner) tunableEvent(ctx context.Context, c *dispatch.Tunable) *event {
+	e := &event{name: c.String(), key: c.Table.Box.Device + c.String(), standard: c.Default.Name}
+	var sound []*abi.Variant
 	dispatches := 0
 	e.weigh = func(pass dispatch.Costs) float64 {
-		const floor = 0.1 // so that a slot with little of the time still gets some rounds
+		const floor = 0.1 // so that a tunable with little of the time still gets some rounds
 		share := floor
 		for _, cost := range pass {
 			if strings.HasPrefix(cost.Name, c.Kernel) && strings.Contains(cost.Name, c.Format) {
@@ -70,50 +70,54 @@ func (t *tuner) slotEvent(ctx context.Context, c dispatch.Tunable) *event {
 		}
 		return share
 	}
-	e.take = func(i int) error { return t.Select(c.Key, e.candidates[i]) }
+	e.take = func(i int) error { return c.Select(sound[i]) }
 	e.prepare = func() error {
 		refused := map[string]string{}
-		if sound = t.sound(c, refused); len(sound) == 0 {
+		sound = t.sound(c, refused)
+		if len(sound) == 0 {
 			return fmt.Errorf("%v: no variant gives the right result on this device", c.Key)
 		}
 		if len(refused) > 0 { // which holds however the race ends
-			t.save(ctx, sidecar.Results{Box: c.Box, Refused: refused})
+			t.save(ctx, sidecar.Results{Box: c.Table.Box, Refused: refused})
 		}
-		if err := t.Select(c.Key, sound[0].Name); err != nil { // which is not the holder if that was refused
+		if err := c.Select(sound[0]); err != nil { // the selected one, unless that was refused
 			return err
 		}
-		dispatches = t.windowLength(c.Key)
+		dispatches = t.windowLength(c)
 		for i := 0; i < len(sound) && dispatches > 0; i++ {
 			e.candidates = append(e.candidates, sound[i].Name)
 		}
 		return nil
 	}
 	e.window = func() (_ time.Duration, err error) {
-		e.work, err = t.Repeat(c.Key, dispatches)
+		e.work, err = t.Repeat(c, dispatches)
 		return e.work.Time, err
 	}
 	e.settle = func(evidence sidecar.Race) sidecar.Results {
-		if !slices.Contains(*t.Crowned, c.Key) {
-			*t.Crowned = append(*t.Crowned, c.Key)
-		}
+		c.Source = dispatch.Crowned
 		crown := sidecar.Crown{Variant: sound[e.result.Winner].Name, Hash: sound[e.result.Winner].Hash, Race: evidence}
-		return sidecar.Results{Box: c.Box, Crowns: map[string]sidecar.Crown{e.name: crown}}
+		return sidecar.Results{Box: c.Table.Box, Crowns: map[string]sidecar.Crown{e.name: crown}}
 	}
 	return e
 }
 
-// sound returns the candidates that equal the interpreter, the holder first, and notes the others' hashes.
-func (t *tuner) sound(c dispatch.Tunable, refused map[string]string) (candidates []abi.Variant) {
+// sound returns the candidates that equal the interpreter, the selected one first, and notes the others' hashes.
+func (t *tuner) sound(c *dispatch.Tunable, refused map[string]string) (candidates []*abi.Variant) {
 	for _, v := range c.Candidates {
-		if err, ok := t.checked[v.Name]; !ok || err != nil { // a device must see a wrong one fail for itself
-			if t.checked[v.Name] = c.Check(v); !ok && t.checked[v.Name] != nil {
-				fmt.Fprintf(t.Log, "refused: %v\n", t.checked[v.Name])
-			}
+		if !c.Table.Has(v) {
+			continue
+		}
+		earlier, known := t.checked[v.Name]
+		if !known || earlier != nil { // each model's table must see a wrong one fail for itself
+			t.checked[v.Name] = c.Table.Check(v)
+		}
+		if !known && t.checked[v.Name] != nil {
+			fmt.Fprintf(t.Log, "refused: %v\n", t.checked[v.Name])
 		}
 		switch {
 		case t.checked[v.Name] != nil:
 			refused[v.Name] = v.Hash
-		case v.Name == c.Selected.Name:
+		case v == c.Selected:
 			candidates = slices.Insert(candidates, 0, v)
 		default:
 			candidates = append(candidates, v)
@@ -122,20 +126,20 @@ func (t *tuner) sound(c dispatch.Tunable, refused map[string]string) (candidates
 	return candidates
 }
 
-// windowLength is how many of the slot's dispatches fill a window. When decoding that is most or all of them, so the
+// windowLength is how many of the tunable's dispatches fill a window. When decoding that is most or all of them, so the
 // weights come from as far away as they do in a real pass.
-func (t *tuner) windowLength(s dispatch.Key) int {
-	all := t.Dispatches(s)
+func (t *tuner) windowLength(c *dispatch.Tunable) int {
+	all := t.Dispatches(c)
 	for n := 4; n < all; n *= 2 { // a layer has four projections
-		if cost, err := t.Repeat(s, n); cost.Time >= window || err != nil { // the race will meet the error again
+		if cost, err := t.Repeat(c, n); cost.Time >= window || err != nil { // the race will meet the error again
 			return n
 		}
 	}
 	return all
 }
 
-func (t *tuner) knobEvent(ctx context.Context, k dispatch.Knob, p phase) *event {
-	e := &event{name: k.Name, key: k.Box.Device + k.Name, standard: strconv.Itoa(k.Default), rank: 1, tokens: p.tokens}
+func (t *tuner) knobEvent(ctx context.Context, k *dispatch.Knob, p phase) *event {
+	e := &event{name: k.Name, key: k.Table.Box.Device + k.Name, standard: strconv.Itoa(k.Default), rank: 1, tokens: p.tokens}
 	values, weight := []int{*k.Value}, 0.15
 	if k.Name == "micro-batch" { // which shows only in a prompt that it cuts
 		e.tokens, weight = k.Default, 0.3
@@ -164,7 +168,7 @@ func (t *tuner) knobEvent(ctx context.Context, k dispatch.Knob, p phase) *event 
 	e.suspect = func(winner int) bool { return threads && values[winner] < values[0] }
 	e.settle = func(evidence sidecar.Race) sidecar.Results {
 		knob := sidecar.Knob{Value: values[e.result.Winner], CPUs: cores.Logical(), Race: evidence}
-		return sidecar.Results{Box: k.Box, Knobs: map[string]sidecar.Knob{k.Name: knob}}
+		return sidecar.Results{Box: k.Table.Box, Knobs: map[string]sidecar.Knob{k.Name: knob}}
 	}
 	return e
 }

@@ -90,7 +90,8 @@ func (t *tuner) run(ctx context.Context, p phase, budget time.Duration) error {
 		}
 		for _, e := range open {
 			own := part(time.Until(end), share*e.weight/total)
-			if total -= e.weight; t.spent() || e.race != nil && own <= 0 {
+			total -= e.weight
+			if t.spent() || e.race != nil && own <= 0 {
 				continue
 			}
 			if err := t.decide(ctx, e, own); err != nil {
@@ -138,7 +139,8 @@ func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) erro
 	start := time.Now()
 	if e.race == nil {
 		err := e.prepare()
-		if e.race = race.New(len(e.candidates)); err != nil || len(e.candidates) == 0 {
+		e.race = race.New(len(e.candidates))
+		if err != nil || len(e.candidates) == 0 {
 			return err
 		}
 	}

@@ -29,35 +29,35 @@ type staged struct {
 	dispatch.Executor
 	alone, inPass map[string]time.Duration // by candidate
 	jitter        func() float64
-	holders       map[string]string
+	table         *dispatch.Table
 	windows       map[string]int
 }
 
-func (s *staged) Tunables() (all []dispatch.Tunable) {
+func stagedTable() *dispatch.Table {
+	table := &dispatch.Table{Needs: func(dispatch.Key) bool { return true }, Verify: func(*abi.Variant) error { return nil }}
+	usual, other := &abi.Variant{Name: "usual"}, &abi.Variant{Name: "other"}
 	for _, kernel := range []string{"Small", "Big"} {
-		c := dispatch.Tunable{Key: dispatch.Key{Kernel: kernel, Class: abi.One}, Check: func(abi.Variant) error { return nil }}
-		c.Candidates = []abi.Variant{{Name: "usual"}, {Name: "other"}}
-		c.Default, c.Selected = c.Candidates[0], c.Candidates[0]
-		all = append(all, c)
+		table.Tunables = append(table.Tunables, &dispatch.Tunable{
+			Key: dispatch.Key{Kernel: kernel, Class: abi.One}, Table: table, Candidates: []*abi.Variant{usual, other}, Default: usual, Selected: usual,
+		})
 	}
-	return all
+	return table
 }
 
-func (s *staged) Knobs() []dispatch.Knob      { return nil }
-func (s *staged) Dispatches(dispatch.Key) int { return 1 }
+func (s *staged) Tables() []*dispatch.Table        { return []*dispatch.Table{s.table} }
+func (s *staged) Dispatches(*dispatch.Tunable) int { return 1 }
 
-func (s *staged) Select(slot dispatch.Key, variant string) error {
-	s.holders[slot.Kernel] = variant
-	return nil
+func (s *staged) selected(kernel string) string {
+	return s.table.Tunable(dispatch.Key{Kernel: kernel, Class: abi.One}).Selected.Name
 }
 
 func (s *staged) Profile(bool) dispatch.Costs {
 	return dispatch.Costs{{Name: "Big", Time: 9}, {Name: "Small", Time: 1}}
 }
 
-func (s *staged) Repeat(slot dispatch.Key, _ int) (dispatch.Cost, error) {
-	took := time.Duration(float64(s.alone[s.holders[slot.Kernel]]) * s.jitter())
-	s.windows[slot.Kernel]++
+func (s *staged) Repeat(c *dispatch.Tunable, _ int) (dispatch.Cost, error) {
+	took := time.Duration(float64(s.alone[c.Selected.Name]) * s.jitter())
+	s.windows[c.Kernel]++
 	time.Sleep(took)
 	return dispatch.Cost{Time: took}, nil
 }
@@ -67,11 +67,11 @@ func (s *staged) tune(t *testing.T, budget time.Duration) (crowns map[string]sid
 	path := newPath(t)
 	synctest.Test(t, func(t *testing.T) {
 		var text bytes.Buffer
-		s.holders, s.windows = map[string]string{"Big": "usual", "Small": "usual"}, map[string]int{}
-		tuner := tuner{session: newSession(Options{Budget: budget, Log: &text}), Tuning: dispatch.Tuning{Executor: s, TuneFile: path, Crowned: new([]dispatch.Key)}}
+		s.table, s.windows = stagedTable(), map[string]int{}
+		tuner := tuner{session: newSession(Options{Budget: budget, Log: &text}), Tuning: dispatch.Tuning{Executor: s, TuneFile: path}}
 		tuner.pass = func(context.Context, int) (time.Duration, error) {
-			time.Sleep(s.inPass[s.holders["Big"]])
-			return s.inPass[s.holders["Big"]], nil
+			time.Sleep(s.inPass[s.selected("Big")])
+			return s.inPass[s.selected("Big")], nil
 		}
 		must(t, tuner.run(t.Context(), phases[0], budget))
 		must(t, tuner.end())
@@ -100,8 +100,8 @@ func TestAWinMustHoldInAWholePass(t *testing.T) {
 		box := &staged{alone: times(20, 10), inPass: times(50, c.inPass), jitter: steady}
 		crowns, log, _ := box.tune(t, time.Minute)
 		wantText(t, log, "other is 2.00×", "decoding: a whole pass is", c.verdict)
-		if crown := crowns["Big/one"]; crown.Variant != c.winner || box.holders["Big"] != c.winner || crown.PassGain != c.gain || crown.Noisy {
-			t.Errorf("%s holds the slot, and the crown is %+v", box.holders["Big"], crown)
+		if crown := crowns["Big/one"]; crown.Variant != c.winner || box.selected("Big") != c.winner || crown.PassGain != c.gain || crown.Noisy {
+			t.Errorf("%s holds the slot, and the crown is %+v", box.selected("Big"), crown)
 		}
 	}
 }
@@ -138,8 +138,8 @@ func TestARaceThatTheBudgetCutsCrownsNothing(t *testing.T) {
 		box := &staged{alone: times(20, 19), inPass: times(20, 19), jitter: steady}
 		crowns, log, _ := box.tune(t, budget)
 		wantText(t, log, want, "usual stays and is not saved", "undecided, with no crown")
-		if len(crowns) > 0 || box.holders["Big"] != "usual" {
-			t.Errorf("after %v the crowns are %v, and %s holds the slot", budget, crowns, box.holders["Big"])
+		if len(crowns) > 0 || box.selected("Big") != "usual" {
+			t.Errorf("after %v the crowns are %v, and %s holds the slot", budget, crowns, box.selected("Big"))
 		}
 	}
 }
@@ -152,7 +152,7 @@ func TestAnUndecidedSlotIsRacedAgain(t *testing.T) {
 	}{{1, 0}, {time.Hour, 1}} {
 		m := open(t, oneSlot(path))
 		must(t, Model(t.Context(), m, Options{Budget: c.budget, OnlyMissing: true}))
-		if got := min(len(*open(t, oneSlot(path)).Tuning().Crowned), 1); got != c.crowns {
+		if got := min(open(t, oneSlot(path)).Tuning().Crowned(), 1); got != c.crowns {
 			t.Errorf("a budget of %v leaves %d crowns, want %d", c.budget, got, c.crowns)
 		}
 	}
@@ -228,7 +228,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 			least[k.Name] = knob.Value
 			edit(&knob)
 			must(t, tunefile.Update(t.Context(), with.TuneFile, nil, func(f *sidecar.File) {
-				f.Merge(sidecar.Results{Box: k.Box, Knobs: map[string]sidecar.Knob{k.Name: knob}})
+				f.Merge(sidecar.Results{Box: k.Table.Box, Knobs: map[string]sidecar.Knob{k.Name: knob}})
 			}))
 		}
 		return least
@@ -265,15 +265,15 @@ func TestATuneSavesItsKnobs(t *testing.T) {
 func TestAPinBeatsACrownAndIsNotRaced(t *testing.T) {
 	path, winners, defaults := upset(t, func(*sidecar.Box, *sidecar.Crown) {})
 	with := runtime.Options{TuneFile: path, Tune: "require", Pin: " matmul/q4_0/one=" + defaults[0]}
-	if got := holders(open(t, with)); got[0] != defaults[0] || !slices.Equal(got[1:], winners[1:]) {
-		t.Errorf("the holders are %v", got)
+	if got := selections(open(t, with)); got[0] != defaults[0] || !slices.Equal(got[1:], winners[1:]) {
+		t.Errorf("the selections are %v", got)
 	}
 	with.TuneFile, with.Tune, with.MicroBatch = newPath(t), "use", 1
 	must(t, Model(t.Context(), open(t, with), Options{OnlyMissing: true}))
 	if f, err := sidecar.Read(with.TuneFile); err != nil || f.Results[0].Crowns["MatMul/Q4_0/one"].Variant != "" {
 		t.Errorf("a pinned slot was raced: %v, %v", f, err)
 	}
-	for pin, reason := range map[string]string{"MatMul": "not KERNEL=VARIANT", "Mat=x": "slots, which are MatMul/Q4_0/one", "MatMul=x": defaults[0]} {
+	for pin, reason := range map[string]string{"MatMul": "not KERNEL=VARIANT", "Mat=x": "tunables, which are MatMul/Q4_0/one", "MatMul=x": defaults[0]} {
 		with.Pin = pin
 		_, err := runtime.Open(t.Context(), tiny, with)
 		wantText(t, err, reason)
@@ -288,8 +288,8 @@ func TestOnlyAChangedKernelsCrownGoesStale(t *testing.T) {
 		}
 	})
 	var log bytes.Buffer
-	if got := holders(open(t, runtime.Options{TuneFile: path, Log: &log})); got[0] != defaults[0] || !slices.Equal(got[1:], winners[1:]) {
-		t.Errorf("the holders are %v", got)
+	if got := selections(open(t, runtime.Options{TuneFile: path, Log: &log})); got[0] != defaults[0] || !slices.Equal(got[1:], winners[1:]) {
+		t.Errorf("the selections are %v", got)
 	}
 	wantText(t, &log, "1 crowns are stale")
 }
@@ -301,7 +301,7 @@ func TestOnlyAQuietRaceTakesThreadsAway(t *testing.T) {
 		tuner.pass = func(context.Context, int) (time.Duration, error) {
 			return time.Duration(float64(threads*threads) * (1 + noise*random.Float64()) * float64(time.Second)), nil
 		}
-		knob := dispatch.Knob{Name: "threads/one", Values: []int{1, 2}, Default: 2, Value: &threads}
+		knob := &dispatch.Knob{Table: &dispatch.Table{}, Name: "threads/one", Values: []int{1, 2}, Default: 2, Value: &threads}
 		if must(t, tuner.decide(t.Context(), tuner.knobEvent(t.Context(), knob, phases[0]), time.Hour)); threads != want {
 			t.Errorf("with a noise of %v there are %d threads", noise, threads)
 		}

@@ -43,8 +43,8 @@ func choiceOf(name string, p dispatch.Tuning) choice {
 }
 
 func (c choice) apply(b *testing.B, p dispatch.Tuning) {
-	for slot, variant := range c.variants {
-		if err := p.Select(slot, variant); err != nil {
+	for _, t := range p.Tunables() {
+		if err := t.Select(t.Candidate(c.variants[t.Key])); err != nil {
 			b.Fatal(err)
 		}
 	}

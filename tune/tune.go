@@ -25,7 +25,7 @@ type Options struct {
 	// Budget bounds the time; 0 is [DefaultBudget]. It is shared out by where a forward pass's time goes, and what a race
 	// does not need goes to the next. Once it is spent no race begins, other than the very first.
 	Budget time.Duration
-	// OnlyMissing races only the slots that have no crown, and no knob.
+	// OnlyMissing races only the tunables that have no crown, and no knob.
 	OnlyMissing bool
 	// Log gets a line for each race; nil for none.
 	Log io.Writer
@@ -76,14 +76,15 @@ type session struct {
 	start, deadline time.Time
 
 	checked                map[string]error // by variant
-	decided                map[string]bool  // by device and slot or knob, for each that has been raced
+	decided                map[string]bool  // by device and tunable or knob, for each that has been raced
 	changed, noisy, missed int
 	unsaved                error
 }
 
 func newSession(o Options) *session {
 	s := &session{Options: o, start: time.Now(), checked: map[string]error{}, decided: map[string]bool{}}
-	if s.deadline = s.start.Add(cmp.Or(o.Budget, DefaultBudget)); s.Log == nil {
+	s.deadline = s.start.Add(cmp.Or(o.Budget, DefaultBudget))
+	if s.Log == nil {
 		s.Log = io.Discard
 	}
 	return s

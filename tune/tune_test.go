@@ -51,33 +51,32 @@ func open(t *testing.T, o runtime.Options) *runtime.Model {
 	return m
 }
 
-// scripted is a track on which each variant takes a set time.
+// scripted is an executor on which each variant takes a set time.
 type scripted struct {
 	dispatch.Executor
-	times  map[string]time.Duration
-	holder string
-	timed  []string
+	times map[string]time.Duration
+	timed []string
 }
 
-func (s *scripted) Select(_ dispatch.Key, variant string) error { s.holder = variant; return nil }
-func (s *scripted) Dispatches(dispatch.Key) int                 { return 64 }
-func (s *scripted) Repeat(dispatch.Key, int) (dispatch.Cost, error) {
-	s.timed = append(s.timed, s.holder)
-	return dispatch.Cost{Time: s.times[s.holder]}, nil
+func (s *scripted) Dispatches(*dispatch.Tunable) int { return 64 }
+func (s *scripted) Repeat(c *dispatch.Tunable, _ int) (dispatch.Cost, error) {
+	s.timed = append(s.timed, c.Selected.Name)
+	return dispatch.Cost{Time: s.times[c.Selected.Name]}, nil
 }
 
 // plant makes a tunable among copies of a real variant. The one named "half" writes half of its output.
-func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, dispatch.Tunable) {
+func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, *dispatch.Tunable) {
 	p := open(t, runtime.Options{TuneFile: newPath(t)}).Tuning()
-	c, fake := p.Tunables()[0], &scripted{times: times, holder: names[0]}
+	c, fake := p.Tunables()[0], &scripted{times: times}
 	sound := c.Default
 	c.Candidates = nil
 	for _, name := range names {
-		v := sound
-		if v.Name = name; name == "half" {
+		v := *sound
+		v.Name = name
+		if name == "half" {
 			v.Run = func(a *abi.Args) { a.Params[0] /= 2; sound.Run(a) }
 		}
-		c.Candidates = append(c.Candidates, v)
+		c.Candidates = append(c.Candidates, &v)
 	}
 	c.Selected, p.Executor = c.Candidates[0], fake
 	return &tuner{Tuning: p, session: newSession(Options{Log: new(bytes.Buffer)})}, fake, c
@@ -87,7 +86,7 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 	times := map[string]time.Duration{"half": 1, "slow": 900, "usual": 500, "quick": 400}
 	for _, names := range [][]string{{"usual", "half", "slow", "quick"}, {"half", "slow", "quick"}} {
 		tuner, fake, c := plant(t, times, names...)
-		must(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour))
+		must(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour))
 		wantText(t, tuner.Log, "refused: variant half")
 		f, err := sidecar.Read(tuner.TuneFile)
 		must(t, err)
@@ -95,24 +94,24 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 		if refused := f.Of(tuner.Box).Refused; len(refused) != 1 || refused["half"] != c.Default.Hash {
 			t.Errorf("%v: the sidecar has the refusals %v", names, refused)
 		}
-		if slices.Contains(fake.timed, "half") || fake.holder != "quick" || crown.Variant != "quick" || crown.Timings["slow"] != 900 {
-			t.Errorf("%v: %s holds the slot and the sidecar has %+v, after timing %v", names, fake.holder, crown, slices.Compact(fake.timed))
+		if slices.Contains(fake.timed, "half") || c.Selected.Name != "quick" || crown.Variant != "quick" || crown.Timings["slow"] != 900 {
+			t.Errorf("%v: %s holds the slot and the sidecar has %+v, after timing %v", names, c.Selected.Name, crown, slices.Compact(fake.timed))
 		}
 	}
 	tuner, _, c := plant(t, times, "half")
-	wantText(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour), "no variant gives the right result")
+	wantText(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour), "no variant gives the right result")
 }
 
-func TestTheHolderIsTheIncumbent(t *testing.T) {
-	tuner, fake, c := plant(t, map[string]time.Duration{"first": 990, "holder": 1000}, "first", "holder")
+func TestTheSelectedVariantIsTheIncumbent(t *testing.T) {
+	tuner, _, c := plant(t, map[string]time.Duration{"first": 990, "incumbent": 1000}, "first", "incumbent")
 	c.Selected = c.Candidates[1]
-	must(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour))
-	wantText(t, tuner.Log, "holder stays")
+	must(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour))
+	wantText(t, tuner.Log, "incumbent stays")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := tuner.decide(ctx, tuner.slotEvent(t.Context(), c), time.Hour); !errors.Is(err, context.Canceled) || fake.holder != "holder" {
-		t.Errorf("a cancelled race gave %v and left the slot to %s", err, fake.holder)
+	if err := tuner.decide(ctx, tuner.tunableEvent(t.Context(), c), time.Hour); !errors.Is(err, context.Canceled) || c.Selected.Name != "incumbent" {
+		t.Errorf("a cancelled race gave %v and left the slot to %s", err, c.Selected.Name)
 	}
 }
 
@@ -127,8 +126,8 @@ func TestATuneCrownsAllThatIsRequired(t *testing.T) {
 		must(t, Model(t.Context(), tuned, Options{}))
 		o.Tune = "require"
 		again := open(t, o)
-		if got, want := holders(again), holders(tuned); !slices.Equal(got, want) {
-			t.Errorf("%+v: the holders are %v, and the tune left %v", o, got, want)
+		if got, want := selections(again), selections(tuned); !slices.Equal(got, want) {
+			t.Errorf("%+v: the selections are %v, and the tune left %v", o, got, want)
 		}
 		var log bytes.Buffer
 		if err := Model(t.Context(), again, Options{OnlyMissing: true, Log: &log}); err != nil || log.Len() > 0 {
@@ -137,7 +136,7 @@ func TestATuneCrownsAllThatIsRequired(t *testing.T) {
 	}
 }
 
-func holders(m *runtime.Model) (names []string) {
+func selections(m *runtime.Model) (names []string) {
 	for _, c := range m.Tuning().Tunables() {
 		names = append(names, c.Selected.Name)
 	}
@@ -156,13 +155,13 @@ func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, 
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
 	p := m.Tuning()
 	for _, c := range p.Tunables() {
-		v := c.Candidates[max(slices.IndexFunc(c.Candidates, func(v abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
+		v := c.Candidates[max(slices.IndexFunc(c.Candidates, func(v *abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
 		box, crown := p.Box, sidecar.Crown{Variant: v.Name, Hash: v.Hash}
 		edit(&box, &crown)
 		must(t, save(t, p.TuneFile, box, c.String(), crown))
 		winners = append(winners, v.Name)
 	}
-	return p.TuneFile, winners, holders(m)
+	return p.TuneFile, winners, selections(m)
 }
 
 func TestTheRuntimeDispatchesTheCrowns(t *testing.T) {
@@ -170,7 +169,7 @@ func TestTheRuntimeDispatchesTheCrowns(t *testing.T) {
 	must(t, os.Remove(path+".lock")) // as when the sidecar was copied here
 	var log bytes.Buffer
 	for policy, want := range map[string][]string{"use": winners, "auto": winners, "require": winners, "off": defaults} {
-		if got := holders(open(t, runtime.Options{Tune: policy, TuneFile: path, Log: &log})); !slices.Equal(got, want) || log.Len() > 0 {
+		if got := selections(open(t, runtime.Options{Tune: policy, TuneFile: path, Log: &log})); !slices.Equal(got, want) || log.Len() > 0 {
 			t.Errorf("%s: got %v and %q, want %v", policy, got, &log, want)
 		}
 	}
@@ -200,7 +199,7 @@ func TestStaleCrownsGiveWayToDefaults(t *testing.T) {
 		`raced on "vulkan`:        func(b *sidecar.Box, _ *sidecar.Crown) { b.Device = "vulkan" },
 		"with beads":              func(b *sidecar.Box, _ *sidecar.Crown) { b.Features = []string{"beads"} },
 		"has changed":             func(_ *sidecar.Box, c *sidecar.Crown) { c.Hash = "0" },
-		`"matmul_beads"`:          func(_ *sidecar.Box, c *sidecar.Crown) { c.Variant = "matmul_beads" },
+		"no variant matmul_beads": func(_ *sidecar.Box, c *sidecar.Crown) { c.Variant = "matmul_beads" },
 	} {
 		path, _, _ := upset(t, edit)
 		wantDefaults(t, path, "stale", reason)
@@ -248,8 +247,8 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 	for _, home := range homes {
 		m := open(t, oneSlot(filepath.Join(dir, home, "crown.tune.json")))
 		err := Model(t.Context(), m, Options{OnlyMissing: true})
-		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || len(*p.Crowned) != len(p.Tunables()) {
-			t.Errorf("%s: got %v with %v crowned", home, err, *p.Crowned)
+		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || p.Crowned() != len(p.Tunables()) {
+			t.Errorf("%s: got %v with %v crowned", home, err, p.Crowned())
 		}
 	}
 }

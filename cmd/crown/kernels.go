@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,12 +13,10 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/sys/cores"
-	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -55,18 +54,27 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	device, variants, err := gpuVariants(c)
+	device, err := usualDevice(c)
 	if err != nil {
 		return err
 	}
-	slots, err := crownedSlots(c, device)
+	here, err := status.Look(runtime.Options{Device: device, ISA: usable[len(usable)-1]})
 	if err != nil {
 		return err
 	}
+	defer closing(here, &err)
+	crowns := crownsOf(c, here)
 	var all []listed
-	for _, v := range slices.Concat(kernelsgen.Variants(), variants) {
-		runs := slices.Contains(usable, v.ISA) || v.Run == nil && v.Hash != "" // the latter is a GPU's
-		all = append(all, listed{v.Name, v.Kernel, v.Format, v.ISA, v.Hash, runs, len(slots[v.Name]) > 0, append([]string{}, slots[v.Name]...)})
+	for _, t := range here.Tables {
+		var group sync.WaitGroup
+		for _, v := range t.Variants {
+			group.Go(func() { t.Has(v) }) // a GPU's variant has no hash until it is emitted
+		}
+		group.Wait()
+		for _, v := range t.Variants {
+			runs := slices.Contains(usable, v.ISA) || t.Compiles() && v.Hash != ""
+			all = append(all, listed{v.Name, v.Kernel, v.Format, v.ISA, v.Hash, runs, len(crowns[v.Name]) > 0, append([]string{}, crowns[v.Name]...)})
+		}
 	}
 	if c.Bool("json") {
 		return printJSON(c, all)
@@ -86,61 +94,38 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	return table.Flush()
 }
 
-// gpuVariants emits the variants of the device that a model would run on, if that is a GPU. One that cannot be emitted
-// has no hash.
-func gpuVariants(c *cli.Command) (device string, all []abi.Variant, err error) {
+// usualDevice names the device that a model would run on.
+func usualDevice(c *cli.Command) (_ string, err error) {
 	device, layers := value(c, settings.Device, &err), value(c, settings.GPULayers, &err)
-	if err != nil || device == "cpu" || device == "auto" && layers == 0 {
-		return "cpu", nil, err
+	if err != nil || device != "auto" {
+		return device, err
+	}
+	if layers == 0 {
+		return "cpu", nil
 	}
 	found, err := gpus.Choose(device)
-	if err != nil && device != "auto" {
-		return "", nil, err
-	} else if err != nil {
-		if !errors.Is(err, hal.ErrNoDevice) {
-			fmt.Fprintln(stderr(c), err)
-		}
-		return "cpu", nil, nil
+	if err != nil && !errors.Is(err, hal.ErrNoDevice) {
+		fmt.Fprintln(stderr(c), err)
 	}
-	entries := found.Target.Entries()
-	all = make([]abi.Variant, len(entries))
-	var group sync.WaitGroup
-	for worker, workers := 0, cores.Logical(); worker < workers; worker++ {
-		group.Go(func() {
-			for i := worker; i < len(entries); i += workers {
-				e := entries[i]
-				all[i] = abi.Variant{Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(found.Target.Language)}
-				if k, err := hal.Emit(found.Target, e); err == nil {
-					all[i] = k.Variant
-				}
-			}
-		})
-	}
-	group.Wait()
-	return found.Box.Device, all, nil
+	return cmp.Or(found.Box.Device, "cpu"), nil
 }
 
-// crownedSlots gives the slots that each variant holds. A sidecar that cannot be read gets a warning, as in a run.
-func crownedSlots(c *cli.Command, device string) (slots map[string][]string, err error) {
+// crownsOf gives the tunables for which each variant is crowned. A sidecar that cannot be read gets a warning, as in a run.
+func crownsOf(c *cli.Command, here *status.Here) map[string][]string {
 	f, err := sidecar.Read(value(c, settings.TuneFile, new(error)))
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			fmt.Fprintln(stderr(c), err)
 		}
-		return nil, nil
+		return nil
 	}
-	here, err := status.Look(runtime.Options{Device: device, ISA: value(c, settings.ISA, new(error))})
-	if err != nil {
-		return nil, err
-	}
-	defer closing(here, &err)
-	slots = map[string][]string{}
+	keys := map[string][]string{}
 	for _, s := range here.Explain(f) {
 		for _, crown := range s.Crowns {
-			if crown.State == status.Used {
-				slots[crown.Winner] = append(slots[crown.Winner], crown.Name)
+			if crown.State == dispatch.Used {
+				keys[crown.Winner] = append(keys[crown.Winner], crown.Name)
 			}
 		}
 	}
-	return slots, nil
+	return keys
 }

@@ -104,7 +104,7 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 		return nil, errors.Join(err, m.Close())
 	}
 	p := m.Tuning()
-	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, len(*p.Crowned), len(p.Tunables()))
+	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, p.Crowned(), len(p.Tunables()))
 	return m, nil
 }
 

@@ -89,10 +89,10 @@ func TestAssemblyOverrides(t *testing.T) {
 	const idle = "matmul_q4_0_avx2_64x1"
 	edit := folderOf(t, idle+".s", replaced(t, readFile(t, filepath.Join(dir, idle+".s")), "VMULPS", "VADDPS"))
 	o = run(edit)
-	if wantText(t, o.stderr, "holds no slot", "--pin MatMul="+idle); o.stdout != want {
+	if wantText(t, o.stderr, "is not selected", "--pin MatMul="+idle); o.stdout != want {
 		t.Error("a variant with no slot ran")
 	}
-	if o = run(edit, "--pin", "MatMul="+idle); o.stdout == want || strings.Contains(o.stderr, "holds no slot") {
+	if o = run(edit, "--pin", "MatMul="+idle); o.stdout == want || strings.Contains(o.stderr, "is not selected") {
 		t.Errorf("a pinned edit did not run: %s", o.stderr)
 	}
 

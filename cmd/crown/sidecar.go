@@ -17,6 +17,7 @@ import (
 	"github.com/crown/crown/cmd/crown/internal/bench"
 	"github.com/crown/crown/cmd/crown/internal/report"
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/atomicfile"
@@ -102,7 +103,7 @@ func printSection(w *strings.Builder, s status.Section) {
 	if s.Note != "" {
 		line(s.Note)
 	}
-	if s.State != status.Used {
+	if s.State != dispatch.Used {
 		line("all ", string(s.State), ": ", s.Why())
 	} else if s.Empty() {
 		line("no crowns, so the defaults serve; ", s.Remedy)
@@ -110,7 +111,7 @@ func printSection(w *strings.Builder, s status.Section) {
 	entries := slices.Concat(s.Crowns, s.Knobs)
 	if len(entries) > 0 {
 		table := newTable(w)
-		fmt.Fprintln(table, "\n  slot or knob\tstate\twinner\tvs default\tvs runner-up\tnoise\ton a pass\tmodel")
+		fmt.Fprintln(table, "\n  tunable or knob\tstate\twinner\tvs default\tvs runner-up\tnoise\ton a pass\tmodel")
 		for _, e := range entries {
 			gain, noise := status.Times(e.OverDefault), status.Percent(e.Noise)
 			if e.Winner == e.Default {

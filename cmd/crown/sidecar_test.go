@@ -14,6 +14,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/cutest"
@@ -22,7 +23,7 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-const decodeSlot = "MatMul/Q4_0/one"
+const decodeKey = "MatMul/Q4_0/one"
 
 // plantedResults hold on this CPU: a crown for the slot's default, and a knob.
 func plantedResults(t *testing.T) sidecar.Results {
@@ -31,8 +32,8 @@ func plantedResults(t *testing.T) sidecar.Results {
 	defer func() { must(t, m.Close()) }()
 	r := sidecar.Results{Box: m.Tuning().Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
 	for _, c := range m.Tuning().Tunables() {
-		if v := c.Default; c.String() == decodeSlot {
-			r.Crowns[decodeSlot] = sidecar.Crown{Variant: v.Name, Hash: v.Hash, Race: sidecar.Race{
+		if v := c.Default; c.String() == decodeKey {
+			r.Crowns[decodeKey] = sidecar.Crown{Variant: v.Name, Hash: v.Hash, Race: sidecar.Race{
 				Noise: 0.012, Noisy: true, Default: "slow", Model: "raced.gguf", PassGain: 1.37, Bytes: 900, MACs: 1600,
 				Timings: map[string]int64{v.Name: 100, "near": 125, "slow": 200},
 			}}
@@ -56,9 +57,9 @@ func shown(t *testing.T, flags ...string) (all []status.Section) {
 
 func editCrown(change func(*sidecar.Crown)) func(*sidecar.Results) {
 	return func(r *sidecar.Results) {
-		c := r.Crowns[decodeSlot]
+		c := r.Crowns[decodeKey]
 		change(&c)
-		r.Crowns[decodeSlot] = c
+		r.Crowns[decodeKey] = c
 	}
 }
 
@@ -69,7 +70,7 @@ func TestShowExplainsACrown(t *testing.T) {
 	other := list(t)[0]
 	r.Refused = map[string]string{other.Name: other.Hash, "retired": "00"}
 	text := strings.Join(strings.Fields(crown(t, "tune", "--tune-file", sidecarOf(t, r), "show").stdout), " ")
-	wantText(t, text, decodeSlot+" used "+r.Crowns[decodeSlot].Variant+" 2.00× 1.25× 1.2% noisy 1.37× raced.gguf", "micro-batch used 128 - -",
+	wantText(t, text, decodeKey+" used "+r.Crowns[decodeKey].Variant+" 2.00× 1.25× 1.2% noisy 1.37× raced.gguf", "micro-batch used 128 - -",
 		other.Name+" was refused: it gave wrong results", "retired was refused, which no longer holds")
 	if left, _ := filepath.Glob(filepath.Join(home, "*.json*")); len(left) > 0 {
 		t.Errorf("show wrote %v", left)
@@ -92,7 +93,7 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 		v := all[slices.IndexFunc(all, is)]
 		return editCrown(func(c *sidecar.Crown) { c.Variant, c.Hash = v.Name, v.Hash })
 	}
-	none, held := func(*sidecar.Results) {}, plantedResults(t).Crowns[decodeSlot]
+	none, held := func(*sidecar.Results) {}, plantedResults(t).Crowns[decodeKey]
 	changes := []change{
 		{edit: none},
 		{edit: func(r *sidecar.Results) { r.Box.Model = "Other" }, crown: "processor", knob: "processor", reason: "another processor: Other"},
@@ -102,8 +103,8 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 		{edit: func(r *sidecar.Results) { r.Box.Device = "abacus" }, crown: "device", knob: "device", reason: "no device named abacus"},
 		{edit: editCrown(func(c *sidecar.Crown) { c.Hash = "00" }), crown: "changed", reason: "its hash was 00, and is " + held.Hash},
 		{edit: editCrown(func(c *sidecar.Crown) { c.Variant = "retired" }), crown: "gone", reason: "no variant retired"},
-		{edit: crownFor(func(v listed) bool { return v.Format == "Q8_0" && v.Usable }), crown: "unfit", reason: "does not race for this slot"},
-		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Add/one": held} }, crown: "unknown", reason: "no such slot"},
+		{edit: crownFor(func(v listed) bool { return v.Format == "Q8_0" && v.Usable }), crown: "unfit", reason: "is not among its candidates"},
+		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Add/one": held} }, crown: "unknown", reason: "no such tunable"},
 		{edit: setKnob(128, 999), knob: "cpus", reason: "another number of CPUs: 999"},
 		{edit: setKnob(129, cores.Logical()), knob: "unfit", reason: "[128 256 512]"},
 		{edit: none, options: runtime.Options{Tune: "off"}, crown: "option", knob: "option", reason: "--tune is off"},
@@ -131,12 +132,12 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 
 		m, err := runtime.Open(t.Context(), tiny, o)
 		must(t, err)
-		crowned, knobbed := len(*m.Tuning().Crowned) == 1, false
+		crowned, knobbed := m.Tuning().Crowned() == 1, false
 		for _, k := range m.Tuning().Knobs() {
 			knobbed = knobbed || *k.Value != k.Default
 		}
 		must(t, m.Close())
-		if s := sections[0]; crowned != (s.Crowns[0].State == status.Used) || knobbed != (s.Knobs[0].State == status.Used) {
+		if s := sections[0]; crowned != (s.Crowns[0].State == dispatch.Used) || knobbed != (s.Knobs[0].State == dispatch.Used) {
 			t.Errorf("of %+v the runtime took the crown: %v, and the knob: %v", s, crowned, knobbed)
 		}
 	}
@@ -163,7 +164,7 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	crown(t, "tune", "report")
 	page, s := readFile(t, "crown.tune.html"), shown(t)[0]
 	for _, e := range slices.Concat(s.Crowns, s.Knobs) {
-		if wantText(t, page, e.Name, e.Winner); e.State != status.Used || e.OverDefault == 0 {
+		if wantText(t, page, e.Name, e.Winner); e.State != dispatch.Used || e.OverDefault == 0 {
 			t.Errorf("got %+v", e)
 		}
 	}
@@ -178,7 +179,7 @@ func TestASidecarCannotSteerTheTerminal(t *testing.T) {
 	const wild = "x\x1b[2J\r\t\a\x7f\u009b\u202e\nforged"
 	r := plantedResults(t)
 	race := sidecar.Race{Default: wild, Model: wild, Timings: map[string]int64{wild: 1}}
-	r.Crowns["MatMul/Q4_0/few"] = sidecar.Crown{Variant: r.Crowns[decodeSlot].Variant, Hash: wild, Race: race}
+	r.Crowns["MatMul/Q4_0/few"] = sidecar.Crown{Variant: r.Crowns[decodeKey].Variant, Hash: wild, Race: race}
 	r.Crowns[wild], r.Knobs[wild], r.Refused[wild] = sidecar.Crown{Variant: wild, Race: race}, sidecar.Knob{Race: race}, wild
 	editCrown(func(c *sidecar.Crown) { c.Race = race })(&r)
 	foreign := sidecar.Results{Box: sidecar.Box{Device: "cpu", Model: wild, Features: []string{wild}, Driver: wild}, Crowns: r.Crowns}
@@ -200,7 +201,7 @@ func TestImportTakesWhatHoldsAndKeepsTheRest(t *testing.T) {
 	home := isolate(t)
 	path := filepath.Join(home, "crown.tune.json")
 	theirs, elsewhere := plantedResults(t), plantedResults(t)
-	held := theirs.Crowns[decodeSlot]
+	held := theirs.Crowns[decodeKey]
 	elsewhere.Box.Model = "Other"
 	wantFailure(t, 1, fmt.Sprintf("it is from [%v], and this box is [%v]", elsewhere.Box, theirs.Box), "tune", "import", sidecarOf(t, elsewhere))
 	wantFailure(t, 1, "no crown or knob", "tune", "import", sidecarOf(t))
@@ -212,7 +213,7 @@ func TestImportTakesWhatHoldsAndKeepsTheRest(t *testing.T) {
 	}
 
 	kept := sidecar.Crown{Variant: "kept"}
-	ours := sidecar.Results{Box: theirs.Box, Crowns: map[string]sidecar.Crown{decodeSlot: {Variant: "older"}, "Attend/many": kept}}
+	ours := sidecar.Results{Box: theirs.Box, Crowns: map[string]sidecar.Crown{decodeKey: {Variant: "older"}, "Attend/many": kept}}
 	must(t, os.Rename(sidecarOf(t, elsewhere, ours), path))
 	theirs.Crowns["Attend/many"] = sidecar.Crown{Variant: held.Variant, Hash: "00"}
 	theirs.Knobs["threads/one"] = sidecar.Knob{Value: 1, CPUs: 999}
@@ -221,23 +222,23 @@ func TestImportTakesWhatHoldsAndKeepsTheRest(t *testing.T) {
 	foreign := sidecar.Results{Box: sidecar.Box{Device: "cpu", Model: "Third"}, Crowns: theirs.Crowns}
 	from := sidecarOf(t, foreign, theirs)
 	before := readFile(t, from)
-	wantText(t, crown(t, "tune", "import", from).stdout, "took cpu "+decodeSlot+": "+held.Variant+", which replaces our older",
+	wantText(t, crown(t, "tune", "import", from).stdout, "took cpu "+decodeKey+": "+held.Variant+", which replaces our older",
 		"took cpu micro-batch: 128\n", "took a refusal: "+wrong.Name, "left cpu Attend/many: the code of", "left the refusal of retired",
 		"left cpu threads/one: raced with another number of CPUs", "left all of cpu: Third")
-	ours.Crowns[decodeSlot], ours.Knobs, ours.Refused = held, elsewhere.Knobs, map[string]string{wrong.Name: wrong.Hash}
+	ours.Crowns[decodeKey], ours.Knobs, ours.Refused = held, elsewhere.Knobs, map[string]string{wrong.Name: wrong.Hash}
 	wantSame(t, "our sidecar", readFile(t, path), readFile(t, sidecarOf(t, elsewhere, ours)))
 	wantSame(t, "theirs", readFile(t, from), before)
 	wantText(t, crown(t, "run", "-m", tiny, "-n", "0").stderr, ", 1 of ")
 
 	again := crown(t, "tune", "import", from)
-	wantText(t, again.stdout+again.stderr, "already had cpu "+decodeSlot, "took 0 into")
+	wantText(t, again.stdout+again.stderr, "already had cpu "+decodeKey, "took 0 into")
 	wantFailure(t, 1, "would replace the input", "tune", "import", path)
 }
 
 func TestImportLeavesACrownThatEitherBoxRefused(t *testing.T) {
 	isolate(t)
 	plain, refusing := plantedResults(t), plantedResults(t)
-	held := plain.Crowns[decodeSlot]
+	held := plain.Crowns[decodeKey]
 	refusing.Refused[held.Variant] = held.Hash
 	for where, files := range map[string][2]string{
 		"there": {sidecarOf(t, refusing), sidecarOf(t)},
@@ -259,9 +260,9 @@ func TestListAndShowOnAGPU(t *testing.T) {
 		if v.ISA != "ptx" || !v.Usable || v.Crowned || len(all) <= len(list(t)) {
 			t.Errorf("got %+v among %d", v, len(all))
 		}
-		r = sidecar.Results{Box: shown(t, "--device", "auto")[1].Box, Crowns: map[string]sidecar.Crown{decodeSlot: {Variant: name, Hash: v.Hash}}}
-		wantText(t, crown(t, "tune", "import", sidecarOf(t, r), "--device", "auto").stdout, "took cuda "+decodeSlot)
-		wantText(t, crown(t, "kernels", "list", "--device", "cuda").stdout, v.Hash+"  crowned for "+decodeSlot)
+		r = sidecar.Results{Box: shown(t, "--device", "auto")[1].Box, Crowns: map[string]sidecar.Crown{decodeKey: {Variant: name, Hash: v.Hash}}}
+		wantText(t, crown(t, "tune", "import", sidecarOf(t, r), "--device", "auto").stdout, "took cuda "+decodeKey)
+		wantText(t, crown(t, "kernels", "list", "--device", "cuda").stdout, v.Hash+"  crowned for "+decodeKey)
 		wantText(t, crown(t, logitsOn("cuda")...).stderr, ", 1 of ")
 		wantText(t, crown(t, "tune", "show").stdout, "all set aside: --device is cpu")
 	})

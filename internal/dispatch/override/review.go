@@ -14,9 +14,9 @@ import (
 // ErrUnused is in the error for a folder from which a model has taken no file.
 var ErrUnused = errors.New("nothing in it applies to this run")
 
-// Review ends a model's loading, once its slots have their holders. It says which files will not run, and fails if
+// Review ends a model's loading, once its variants are selected. It says which files will not run, and fails if
 // none was taken. where names the device.
-func (s *Set) Review(where string, tunables []dispatch.Tunable) error {
+func (s *Set) Review(where string, tunables []*dispatch.Tunable) error {
 	var unused []File
 	for _, f := range s.files {
 		if t := s.Taken(f.Language, f.Variant); t == nil {
@@ -57,18 +57,18 @@ func (f File) isEditedAssembly() bool {
 	})
 }
 
-// warnIfIdle speaks up if a variant could hold a slot, and holds none.
-func (s *Set) warnIfIdle(f File, tunables []dispatch.Tunable) {
-	var open []dispatch.Tunable
+// warnIfIdle speaks up if a variant is a candidate, and is selected nowhere.
+func (s *Set) warnIfIdle(f File, tunables []*dispatch.Tunable) {
+	var open []*dispatch.Tunable
 	for _, c := range tunables {
 		if c.Selected.Name == f.Variant {
 			return
 		}
-		if slices.ContainsFunc(c.Candidates, func(v abi.Variant) bool { return v.Name == f.Variant }) {
+		if c.Candidate(f.Variant) != nil {
 			open = append(open, c)
 		}
 	}
 	if len(open) > 0 {
-		fmt.Fprintf(s.log, "%s is edited but holds no slot, so it may never run: add --pin %s=%s\n", f.Path, open[0].Kernel, f.Variant)
+		fmt.Fprintf(s.log, "%s is edited but is not selected, so it may never run: add --pin %s=%s\n", f.Path, open[0].Kernel, f.Variant)
 	}
 }

@@ -16,8 +16,6 @@ type Placement struct {
 	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
 	Threads, BatchThreads int      // for a pass with one token, and with more
 
-	FreeThreads, FreeBatchThreads bool // nobody asked for that number, so a tune may change it
-
 	Release  func(data []byte) // is told which parts of the matrices are no longer needed
 	Prepared *prepared.Store   // may be nil
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/runtime"
 )
@@ -102,7 +103,7 @@ func (w *worker) model(ctx context.Context) error {
 		{"a prompt of " + count(w.Prompt, "token"), w.Prompt, w.Prompt},
 		{"decoding " + count(w.Decode, "token"), w.Decode, 1},
 	}, func(p phase) bool { return p.length == 0 })
-	distances, used := make([]string, len(phases)), map[string]bool{}
+	distances, used := make([]string, len(phases)), map[*dispatch.Tunable]bool{}
 	for i, p := range phases {
 		if distances[i], err = w.compareLogits(ctx, sides, p); err != nil {
 			return fmt.Errorf("in %s, %w", p.name, err)

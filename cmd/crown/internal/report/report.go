@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -46,9 +47,9 @@ func Write(w io.Writer, build string, sections []status.Section, gauge Gauge) er
 			if drawn.Races++; e.Noisy {
 				drawn.Noisy++
 			}
-			if e.State == status.Used {
+			if e.State == dispatch.Used {
 				drawn.InUse++
-			} else if s.State == status.Used {
+			} else if s.State == dispatch.Used {
 				drawn.Unused = append(drawn.Unused, e)
 			}
 		}

@@ -11,10 +11,11 @@ import (
 	"testing"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-var used = status.Verdict{State: status.Used}
+var used = dispatch.Verdict{State: dispatch.Used}
 
 func gauge(gbs, gmacs float64) Gauge {
 	return func(_ sidecar.Box, formats []string) (float64, map[string]float64, error) {
@@ -94,7 +95,7 @@ func TestOnlyThisCPUsRoofsAreMeasured(t *testing.T) {
 
 // filled has the text in every string that a sidecar gives.
 func filled(text string) []status.Section {
-	verdict := status.Verdict{State: status.Stale, Reason: text, Remedy: text}
+	verdict := dispatch.Verdict{State: dispatch.Stale, Reason: text, Remedy: text}
 	e := status.Entry{Name: text, Winner: text, Verdict: verdict}
 	e.Race = sidecar.Race{Default: text, Model: text, Bytes: 1, MACs: 1, Timings: map[string]int64{text: 1}}
 	s := thisCPU(e)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/dispatch"
 )
 
 // The plot's frame, in the units of its viewBox in page.html. It is narrow so that its text stays legible on a phone.
@@ -59,7 +60,7 @@ func roofline(s status.Section, gauge Gauge) (p *plot, err error) {
 			formats = append(formats, format)
 		}
 		pt := point{
-			Slot: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == status.Stale,
+			Slot: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == dispatch.Stale,
 			Intensity: float64(e.MACs) / float64(e.Bytes), Rate: float64(e.MACs) / float64(ns),
 		}
 		p.Points, p.Bandwidth, best[format] = append(p.Points, pt), max(p.Bandwidth, pt.Rate/pt.Intensity), max(best[format], pt.Rate)

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -22,41 +23,42 @@ func (h *Here) Offer(theirs *sidecar.File) (*Offer, error) {
 	o, winners, first := &Offer{}, 0, ""
 	var boxes, ours []string
 	for i, r := range theirs.Results {
-		leave := func(what string, v Verdict) bool {
-			if v.State != Used {
+		leave := func(what string, v dispatch.Verdict) bool {
+			if v.State != dispatch.Used {
 				o.left, first = append(o.left, fmt.Sprintf("left %s: %s", what, v.Reason)), cmp.Or(first, v.Reason)
 			}
-			return v.State != Used
+			return v.State != dispatch.Used
 		}
-		if boxes = append(boxes, r.Box.String()); leave("all of "+r.Box.String(), h.judgeResults(theirs, i)) {
+		boxes = append(boxes, r.Box.String())
+		if leave("all of "+r.Box.String(), h.judgeResults(theirs, i)) {
 			continue
 		}
-		d := h.device(r.Box.Device)
+		t, none := h.table(r.Box.Device), dispatch.Options{}
 		fit := sidecar.Results{Box: r.Box, Crowns: map[string]sidecar.Crown{}, Knobs: map[string]sidecar.Knob{}, Refused: map[string]string{}}
-		for _, slot := range names(r.Crowns) {
-			c := r.Crowns[slot]
-			v := d.judgeCrown(slot, c)
-			if v.State == Used && r.Refused[c.Variant] == c.Hash {
-				v = stale("wrong", "", "%s gave wrong results there", c.Variant)
+		for _, key := range names(r.Crowns) {
+			c := r.Crowns[key]
+			v := t.JudgeCrown(none, r, key)
+			if v.State == dispatch.Used && r.Refused[c.Variant] == c.Hash {
+				v = stale("wrong", c.Variant+" gave wrong results there", "")
 			}
-			if !leave(d.box.Device+" "+slot, v) {
-				fit.Crowns[slot] = c
+			if !leave(r.Box.Device+" "+key, v) {
+				fit.Crowns[key] = c
 			}
 		}
 		for _, name := range names(r.Knobs) {
-			if !leave(d.box.Device+" "+name, d.judgeKnob(name, r.Knobs[name])) {
+			if !leave(r.Box.Device+" "+name, t.JudgeKnob(none, r, name)) {
 				fit.Knobs[name] = r.Knobs[name]
 			}
 		}
 		for _, name := range names(r.Refused) {
-			if !leave("the refusal of "+name, d.judgeCode(name, r.Refused[name])) {
+			if !leave("the refusal of "+name, t.JudgeRefusal(none, r, name)) {
 				fit.Refused[name] = r.Refused[name]
 			}
 		}
 		o.fit, winners = append(o.fit, fit), winners+len(fit.Crowns)+len(fit.Knobs)
 	}
-	for _, d := range h.devices {
-		ours = append(ours, d.box.String())
+	for _, t := range h.Tables {
+		ours = append(ours, t.Box.String())
 	}
 	switch {
 	case winners > 0:
@@ -86,15 +88,15 @@ func (o *Offer) MergeInto(f *sidecar.File) (lines []string, taken int) {
 	for _, r := range o.fit {
 		ours, more := f.Of(r.Box), r
 		more.Crowns = map[string]sidecar.Crown{}
-		for _, slot := range names(r.Crowns) {
-			c, what := r.Crowns[slot], r.Box.Device+" "+slot
+		for _, key := range names(r.Crowns) {
+			c, what := r.Crowns[key], r.Box.Device+" "+key
 			if ours.Refused[c.Variant] == c.Hash {
 				say("left %s: %s gave wrong results here", what, c.Variant)
 				continue
 			}
-			old, had := ours.Crowns[slot]
+			old, had := ours.Crowns[key]
 			took(what, c.Variant, old.Variant, had, reflect.DeepEqual(old, c))
-			more.Crowns[slot] = c
+			more.Crowns[key] = c
 		}
 		for _, name := range names(r.Knobs) {
 			old, had := ours.Knobs[name]

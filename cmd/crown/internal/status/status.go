@@ -1,7 +1,4 @@
-// Package status says what the runtime would make of a sidecar on this box, and why, with no model loaded.
-//
-// The runtime learns its slots and knobs from a model, so this package lists them again for all models. Its tests
-// hold the two together.
+// Package status lays out, for printing, what package dispatch makes of a sidecar on this box, with no model loaded.
 package status
 
 import (
@@ -14,36 +11,16 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// State is what becomes of an entry.
-type State string
-
-// The states.
-const (
-	Used     State = "used"      // by any model that has the slot or knob; a refusal is used if it still holds
-	Stale    State = "stale"     // it does not hold here
-	SetAside State = "set aside" // it may hold, but an option overrules it
-)
-
-// Verdict is a state, what led to it, and the way to a better one.
-type Verdict struct {
-	State  State  `json:"state"`
-	Cause  string `json:"cause,omitempty"` // one word, for programs
-	Reason string `json:"reason,omitempty"`
-	Remedy string `json:"remedy,omitempty"`
-}
-
-// Why is the reason and the remedy.
-func (v Verdict) Why() string { return strings.TrimSuffix(v.Reason+"; "+v.Remedy, "; ") }
-
-// Section is one box's results. Unless its own state is [Used], every entry has its verdict.
+// Section is one box's results. Unless its own state is [dispatch.Used], every entry has its verdict.
 type Section struct {
 	Box  sidecar.Box `json:"box"`
 	Here bool        `json:"here"`           // it is one of this box's devices
 	Note string      `json:"note,omitempty"` // if a model would not run on it
-	Verdict
+	dispatch.Verdict
 	Crowns  []Entry   `json:"crowns"`
 	Knobs   []Entry   `json:"knobs"`
 	Refused []Refusal `json:"refused"`
@@ -55,7 +32,7 @@ type Entry struct {
 	Winner string `json:"winner"` // a variant, or a value
 	Hash   string `json:"hash,omitempty"`
 	CPUs   int    `json:"cpus,omitempty"`
-	Verdict
+	dispatch.Verdict
 	sidecar.Race
 
 	// A gain is a ratio of medians, or 0 if one of them is missing.
@@ -68,57 +45,59 @@ type Entry struct {
 type Refusal struct {
 	Variant string `json:"variant"`
 	Hash    string `json:"hash"`
-	Verdict
+	dispatch.Verdict
 }
 
 // Explain returns a section for each of this box's devices, then one for each other box in the file.
 func (h *Here) Explain(f *sidecar.File) (all []Section) {
-	for _, d := range h.devices {
-		s := h.section(f.Of(d.box), d, h.policy())
-		s.Here, s.Note = true, d.note
-		if s.Empty() && s.State == Used {
-			s.Remedy = d.retune()
+	policy := dispatch.Verdict{State: dispatch.Used}
+	if h.options.Tune == "off" {
+		policy = dispatch.Overruled("--tune is off")
+	}
+	for _, t := range h.Tables {
+		s := h.section(f.Of(t.Box), t, policy)
+		s.Here, s.Note = true, h.notes[t.Box.Device]
+		if s.Empty() && s.State == dispatch.Used {
+			s.Remedy = t.Retune()
 		}
 		all = append(all, s)
 	}
 	for i, r := range f.Results {
 		v := h.judgeResults(f, i)
-		if d := h.device(r.Box.Device); d != nil && !r.Box.Equal(d.box) && len(f.Of(d.box).Crowns) > 0 {
+		if t := h.table(r.Box.Device); t != nil && !r.Box.Equal(t.Box) && len(f.Of(t.Box).Crowns) > 0 {
 			v.Remedy = "nothing need be done, as this box has crowns of its own"
 		}
-		if v.State != Used {
+		if v.State != dispatch.Used {
 			all = append(all, h.section(r, nil, v))
 		}
 	}
 	return all
 }
 
-// section needs no device unless the whole is used.
-func (h *Here) section(r sidecar.Results, d *device, whole Verdict) Section {
+// section needs no table unless the whole is used.
+func (h *Here) section(r sidecar.Results, t *dispatch.Table, whole dispatch.Verdict) Section {
 	s := Section{Box: r.Box, Verdict: whole, Crowns: []Entry{}, Knobs: []Entry{}, Refused: []Refusal{}}
-	judge := func(alone func() Verdict) Verdict {
-		if whole.State != Used {
+	judge := func(alone func(dispatch.Options, sidecar.Results, string) dispatch.Verdict, name string) dispatch.Verdict {
+		if whole.State != dispatch.Used {
 			return whole
 		}
-		return alone()
+		return alone(h.options, r, name)
 	}
-	for _, slot := range names(r.Crowns) {
-		c := r.Crowns[slot]
-		v := judge(func() Verdict { return h.judgeCrown(d, slot, c, r.Refused[c.Variant] == c.Hash) })
-		s.Crowns = append(s.Crowns, Entry{Name: slot, Winner: c.Variant, Hash: c.Hash, Verdict: v, Race: c.Race}.withGains())
+	for _, key := range names(r.Crowns) {
+		c := r.Crowns[key]
+		s.Crowns = append(s.Crowns, Entry{Name: key, Winner: c.Variant, Hash: c.Hash, Verdict: judge(t.JudgeCrown, key), Race: c.Race}.withGains())
 	}
 	for _, name := range names(r.Knobs) {
 		k := r.Knobs[name]
-		v := judge(func() Verdict { return h.judgeKnob(d, name, k) })
-		s.Knobs = append(s.Knobs, Entry{Name: name, Winner: strconv.Itoa(k.Value), CPUs: k.CPUs, Verdict: v, Race: k.Race}.withGains())
+		s.Knobs = append(s.Knobs, Entry{Name: name, Winner: strconv.Itoa(k.Value), CPUs: k.CPUs, Verdict: judge(t.JudgeKnob, name), Race: k.Race}.withGains())
 	}
 	for _, name := range names(r.Refused) {
-		s.Refused = append(s.Refused, Refusal{name, r.Refused[name], judge(func() Verdict { return d.judgeRefusal(name, r.Refused[name]) })})
+		s.Refused = append(s.Refused, Refusal{name, r.Refused[name], judge(t.JudgeRefusal, name)})
 	}
 	return s
 }
 
-// names sorts a kernel's slots by their number of tokens.
+// names sorts a kernel's tunables by their number of tokens.
 func names[T any](m map[string]T) []string {
 	key := strings.NewReplacer("/one", "/1one", "/few", "/2few", "/many", "/3many").Replace
 	return slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(m))), func(a, b string) int { return strings.Compare(key(a), key(b)) })

@@ -12,7 +12,6 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
-	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -25,6 +24,7 @@ import (
 type cpu struct {
 	graph.Placement
 	team     *team
+	table    *dispatch.Table
 	variants *library
 	families map[familyKey]*family
 	memory   [][]byte // all that Close must free
@@ -48,7 +48,7 @@ type cpu struct {
 	costs   *dispatch.Costs // while profiling
 	skipped int             // the last dispatches, while the tuner has no need of them
 
-	usualThreads, cached, streamed int // see [cpu.Knobs]
+	cached, streamed int // bytes of weights in a chunk; see [cpu.openTable]
 }
 
 type familyKey struct{ kernel, format string }
@@ -66,9 +66,10 @@ func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executo
 		return nil, err
 	}
 	d := &cpu{
-		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)), variants: newLibrary(p.ISAs),
-		families: map[familyKey]*family{}, best: make([]int32, 1), usualThreads: p.Threads, cached: cachedBytes, streamed: streamedBytes,
+		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)),
+		families: map[familyKey]*family{}, best: make([]int32, 1), cached: cachedBytes, streamed: streamedBytes,
 	}
+	d.openTable()
 	var err error
 	if p.Stream == nil {
 		err = d.loadWeights(ctx, g)
@@ -144,12 +145,12 @@ func (d *cpu) family(axis string, own *kernels.Kernel, others ...*kernels.Kernel
 		for _, k := range others {
 			variants = append(variants, d.variants.tiles(k)...)
 		}
-		d.families[key] = newFamily(variants, key, axis)
+		d.families[key] = newFamily(d.table, variants, key, axis)
 	}
 	return d.families[key]
 }
 
-func (d *cpu) Box() sidecar.Box { return isa.Box(d.ISAs) }
+func (d *cpu) Box() sidecar.Box { return d.table.Box }
 
 func (d *cpu) Forward(b *graph.Batch) error {
 	for _, run := range b.Runs {

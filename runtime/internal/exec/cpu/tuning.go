@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -10,32 +8,21 @@ import (
 	"github.com/crown/crown/internal/dispatch"
 )
 
-func (d *cpu) Tunables() (all []dispatch.Tunable) {
-	for _, f := range d.families {
-		for _, c := range f.tunables() {
-			c.Box, c.Check = d.Box(), f.check
-			c.Device = c.Box.Device
-			all = append(all, c)
-		}
+// openTable lists the variants that may run, and leaves the executor's own numbers to the tuner.
+func (d *cpu) openTable() {
+	d.table = dispatch.ForCPU(d.ISAs, len(d.team.workers))
+	d.table.Needs, d.variants = d.needs, &library{all: d.table.Runnable()}
+	knobs := map[string]*int{"chunk-bytes/one": &d.streamed, "chunk-bytes/many": &d.cached, "threads/one": &d.Threads, "threads/many": &d.BatchThreads}
+	for name, value := range knobs {
+		d.table.Bind(name, value, min(d.Tokens, d.Context))
 	}
-	all = slices.DeleteFunc(all, func(c dispatch.Tunable) bool { return !d.needs(c.Key) })
-	slices.SortFunc(all, func(a, b dispatch.Tunable) int {
-		return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.String(), b.String()))
-	})
-	return all
 }
 
-func (d *cpu) Select(s dispatch.Key, variant string) error {
-	f := d.families[familyKey{s.Kernel, s.Format}]
-	if f == nil {
-		return errors.New("the model does not use that kernel")
-	}
-	return f.crown(s.Class, variant)
-}
+func (d *cpu) Tables() []*dispatch.Table { return []*dispatch.Table{d.table} }
 
-// needs reports whether a batch can use the slot. It leaves out many rows of logits, which few callers ask for.
+// needs reports whether a batch can use the tunable. It leaves out many rows of logits, which few callers ask for.
 func (d *cpu) needs(s dispatch.Key) bool {
-	return s.Class <= dispatch.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job phase) bool {
+	return d.families[familyKey{s.Kernel, s.Format}] != nil && s.Class <= dispatch.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job phase) bool {
 		p, ok := job.(*projection)
 		if m, mixes := job.(*mixture); mixes {
 			p, ok = m.projection, true
@@ -48,7 +35,7 @@ func (p *projection) has(format string) bool {
 	return slices.ContainsFunc(p.operands, func(o *operand) bool { return o.format == format })
 }
 
-// uses reports whether the dispatch used the slot in the last pass.
+// uses reports whether the dispatch used the tunable in the last pass.
 func (d *cpu) uses(job phase, s dispatch.Key) bool {
 	switch job := job.(type) {
 	case *projection:
@@ -62,9 +49,9 @@ func (d *cpu) uses(job phase, s dispatch.Key) bool {
 	return false
 }
 
-func (d *cpu) Dispatches(s dispatch.Key) (n int) {
+func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 	for _, job := range d.dispatches {
-		if d.uses(job, s) {
+		if d.uses(job, t.Key) {
 			n++
 		}
 	}
@@ -72,9 +59,9 @@ func (d *cpu) Dispatches(s dispatch.Key) (n int) {
 }
 
 // Repeat works on whatever activations the last pass left in the buffers.
-func (d *cpu) Repeat(s dispatch.Key, n int) (total dispatch.Cost, _ error) {
+func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) {
 	for _, job := range d.dispatches {
-		if n == 0 || !d.uses(job, s) {
+		if n == 0 || !d.uses(job, t.Key) {
 			continue
 		}
 		if p, ok := job.(*projection); ok { // the panels' layout follows the tile
@@ -99,30 +86,6 @@ func timed(job phase) dispatch.Cost {
 	c := dispatch.Cost{Calls: 1, Time: time.Since(start)}
 	c.Name, c.Bytes, c.MACs = job.work()
 	return c
-}
-
-func (d *cpu) Knobs() []dispatch.Knob {
-	shares := func(n int) []int { return []int{n, n * 3 / 4, n / 2, n / 4} }
-	around := func(n int) []int { return []int{n / 4, n / 2, n, 2 * n} }
-	all := []dispatch.Knob{
-		{Name: "chunk-bytes/one", Class: abi.One, Values: []int{streamedBytes / 8, streamedBytes / 2, streamedBytes}, Default: streamedBytes, Value: &d.streamed},
-		{Name: "chunk-bytes/many", Class: abi.Many, Values: around(2 * cachedBytes), Default: cachedBytes, Value: &d.cached},
-	}
-	most := len(d.team.workers)
-	if d.FreeThreads {
-		values := append(shares(d.usualThreads), most)
-		all = append(all, dispatch.Knob{Name: "threads/one", Class: abi.One, Values: values, Default: d.usualThreads, Value: &d.Threads})
-	}
-	if d.FreeBatchThreads {
-		all = append(all, dispatch.Knob{Name: "threads/many", Class: abi.Many, Values: shares(most)[:3], Default: most, Value: &d.BatchThreads})
-	}
-	for i := range all {
-		k := &all[i]
-		k.Box, k.Values = d.Box(), slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(k.Values))), func(n int) bool { return n == 0 })
-	}
-	return slices.DeleteFunc(all, func(k dispatch.Knob) bool {
-		return len(k.Values) < 2 || k.Class > dispatch.ClassOf(min(d.Tokens, d.Context))
-	})
 }
 
 // Shorten stops at the next layer's attention, so a pass has each of a layer's dispatches.

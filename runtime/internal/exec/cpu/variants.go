@@ -5,25 +5,12 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
-	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
 // A library has the variants that may run, and remembers which of them a model has asked for.
 type library struct {
 	all  []*abi.Variant // those of the highest instruction set first
 	used []*abi.Variant
-}
-
-func newLibrary(isas []string) *library {
-	l, all := new(library), kernelsgen.Variants()
-	for _, isa := range slices.Backward(isas) {
-		for i := range all {
-			if all[i].ISA == isa {
-				l.all = append(l.all, &all[i])
-			}
-		}
-	}
-	return l
 }
 
 func (l *library) find(k *kernels.Kernel) []*abi.Variant {

@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -16,13 +17,13 @@ import (
 func TestAWrongTileNoLongerFillsIn(t *testing.T) {
 	format, _ := quant.Lookup("Q4_0")
 	f := matMuls([]string{"portable"}, format)
-	tokens := f.holders[abi.Few].size + 1
-	narrow := *f.cover(tokens).rest.Variant
-	if err := f.check(narrow); err != nil || f.cover(tokens).padded != tokens {
+	tokens := f.selected(abi.Few).size + 1
+	narrow := f.cover(tokens).rest.Variant
+	if err := f.table.Check(narrow); err != nil || f.cover(tokens).padded != tokens {
 		t.Fatalf("a sound tile: %v, and %+v", err, f.cover(tokens))
 	}
 	narrow.Run = func(*abi.Args) {}
-	if err := f.check(narrow); err == nil || f.cover(tokens).rest.Name == narrow.Name {
+	if err := f.table.Check(narrow); err == nil || f.cover(tokens).rest.Name == narrow.Name {
 		t.Errorf("a tile that does nothing: %v, and %+v", err, f.cover(tokens))
 	}
 }
@@ -37,8 +38,8 @@ func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 	for _, format := range quant.All() {
 		defaults := func(vendor cpuid.Vendor) (names []string) {
 			cpuid.CPU.VendorID = vendor
-			for _, c := range matMuls(isas, format).tunables() {
-				names = append(names, c.Default.Name)
+			for _, class := range []abi.Classes{abi.One, abi.Few, abi.Many} {
+				names = append(names, matMuls(isas, format).selected(class).Name)
 			}
 			return names
 		}
@@ -56,6 +57,7 @@ func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 }
 
 func matMuls(isas []string, f quant.Format) *family {
-	d := &cpu{variants: newLibrary(isas), families: map[familyKey]*family{}}
+	table := dispatch.ForCPU(isas, 1)
+	d := &cpu{table: table, variants: &library{all: table.Runnable()}, families: map[familyKey]*family{}}
 	return d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f))
 }

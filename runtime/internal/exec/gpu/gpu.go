@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/crown/crown/internal/dispatch"
@@ -26,6 +27,7 @@ const MaxTokens = 512
 type gpu struct {
 	graph.Placement
 	*library
+	table *dispatch.Table
 	graph *graph.Graph
 	err   error // the first failure; nothing is run after it
 
@@ -41,6 +43,7 @@ type gpu struct {
 func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {
 	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*hal.Pass{}}
 	d.planAttention()
+	d.openTable()
 	return d
 }
 
@@ -83,6 +86,9 @@ func (d *gpu) fail(err error) {
 func (d *gpu) forward() error {
 	d.cutSpans()
 	d.writeInputs()
+	for _, t := range d.table.Tunables { // a recorded pass has the variants of its time
+		d.key = append(d.key, byte(slices.Index(t.Candidates, t.Selected)))
+	}
 	p, ok := d.passes[string(d.key)]
 	if !ok {
 		const most = 16 // shapes that are kept

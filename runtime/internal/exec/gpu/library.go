@@ -7,7 +7,6 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -16,18 +15,17 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// A library emits a device's kernels when they are first wanted, and knows which hold the slots.
+// A library emits a device's kernels when they are first wanted.
 type library struct {
 	driver  hal.Driver
 	entries []catalogue.Entry
 	kernels map[string]*hal.Kernel
 	checked map[*hal.Kernel]error
-	crowns  map[dispatch.Key]catalogue.Entry
 }
 
 func newLibrary(driver hal.Driver, g *graph.Graph) *library {
 	entries := driver.Info().Target.Entries(formatsOf(g)...)
-	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}, map[dispatch.Key]catalogue.Entry{}}
+	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}}
 }
 
 func formatsOf(g *graph.Graph) (formats []quant.Format) {
@@ -39,7 +37,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 	return formats
 }
 
-// Variants returns what a model may run on a device: its kernels, and every candidate for its slots.
+// Variants returns what a model may run on a device: its kernels, and every candidate for its tunables.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	m, err := arch.Load(file, 0)
 	if err != nil {
@@ -53,7 +51,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 // usable returns the entries that some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 	used := map[*kernels.Kernel]bool{kernels.Argmax: true, kernels.Gather: true, kernels.Merge: true}
-	raced := map[*kernels.Kernel]abi.Classes{} // see [gpu.slotsUsed]
+	raced := map[*kernels.Kernel]abi.Classes{} // see [gpu.needs]
 	for _, op := range d.graph.Ops {
 		used[op.Kernel] = true
 		if c := op.Cache; c != nil {
@@ -112,23 +110,11 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 	return k, nil
 }
 
-// find returns a kernel's only variant, or with a class its default for that.
-func (l *library) find(kernel, format string, class abi.Classes) (catalogue.Entry, error) {
-	for _, e := range l.entries {
-		if e.Kernel.Name == kernel && e.Kernel.Format == format && e.Default&class == class {
-			return e, nil
-		}
+// find returns a kernel's only variant.
+func (l *library) find(k *kernels.Kernel) (catalogue.Entry, error) {
+	i := slices.IndexFunc(l.entries, func(e catalogue.Entry) bool { return e.Kernel == k })
+	if i < 0 {
+		return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", k.Name, k.Format)
 	}
-	return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", kernel, format)
-}
-
-func (l *library) slot(format string, class abi.Classes) dispatch.Key {
-	return dispatch.Key{Device: l.driver.Info().Box.Device, Kernel: "MatMul", Format: format, Class: class}
-}
-
-func (l *library) holder(s dispatch.Key) (catalogue.Entry, error) {
-	if e, ok := l.crowns[s]; ok {
-		return e, nil
-	}
-	return l.find(s.Kernel, s.Format, s.Class)
+	return l.entries[i], nil
 }

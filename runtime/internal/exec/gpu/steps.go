@@ -6,7 +6,6 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
-	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -70,7 +69,7 @@ func (s *script) bind(e catalogue.Entry, call abi.Call[hal.Range]) (step hal.Ste
 
 // call is add for a kernel that has one variant.
 func (s *script) call(k *kernels.Kernel, args arguments) {
-	e, err := s.find(k.Name, k.Format, 0)
+	e, err := s.find(k)
 	s.failure = cmp.Or(s.failure, err)
 	s.add(e, args)
 }
@@ -141,7 +140,7 @@ func (s *script) fillPanel(op graph.Op, i, rows int) {
 func (s *script) project(op graph.Op, tokens int) {
 	for i, m := range op.Matrices {
 		s.fillPanel(op, i, tokens)
-		e, err := s.holder(s.slot(m.Format.Name, dispatch.ClassOf(tokens)))
+		e, err := s.selectedFor(kernels.MatMul(m.Format), tokens)
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {
 			step := s.add(e, kernelsgen.MatMul[hal.Range]{

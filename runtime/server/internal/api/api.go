@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/crown/crown/internal/dispatch"
@@ -36,7 +35,7 @@ type Kernel struct {
 // KernelsOf lists a model's. No pass may run meanwhile.
 func KernelsOf(p dispatch.Tuning) (all []Kernel) {
 	for _, c := range p.Tunables() {
-		all = append(all, Kernel{c.String(), c.Device, c.Selected.Name, slices.Contains(*p.Crowned, c.Key)})
+		all = append(all, Kernel{c.String(), c.Table.Box.Device, c.Selected.Name, c.Source == dispatch.Crowned})
 	}
 	return all
 }
