@@ -41,7 +41,8 @@ func New(meta gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
 	if t.plain, err = t.compile(meta, templateKey); err != nil {
 		return nil, err
 	}
-	if t.tools, t.toolsErr = t.compile(meta, templateKey+".tool_use"); errors.Is(t.toolsErr, ErrNoTemplate) {
+	t.tools, t.toolsErr = t.compile(meta, templateKey+".tool_use")
+	if errors.Is(t.toolsErr, ErrNoTemplate) {
 		t.tools, t.toolsErr = t.plain, nil
 	}
 	t.findFrames()
@@ -114,9 +115,10 @@ func (t *Template) render(req Request) (string, error) {
 	}
 	template := t.plain
 	if vars["tools"].IsTruthy() {
-		if template = t.tools; t.toolsErr != nil {
+		if t.toolsErr != nil {
 			return "", t.toolsErr
 		}
+		template = t.tools
 	}
 	if req.DisguiseKeywords {
 		disguiseKeywords(vars["tools"], t.theirs)

@@ -2,11 +2,8 @@ package chat
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -65,9 +62,10 @@ func boundedRange(args []jinja.Value) (jinja.Value, error) {
 	}
 	var items []jinja.Value
 	for i, stop, step := bounds[0], bounds[1], bounds[2]; step >= 0 && i < stop || step < 0 && i > stop; i += step {
-		if items = append(items, jinja.NewInt(i)); len(items) > maxRange {
+		if len(items) == maxRange {
 			return jinja.None(), fmt.Errorf("a range has more than %d items", maxRange)
 		}
+		items = append(items, jinja.NewInt(i))
 	}
 	return jinja.NewList(items), nil
 }
@@ -92,80 +90,6 @@ func join(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error
 	return jinja.NewString(strings.Join(parts, str(argument(args, kwargs, 1, "d")))), nil
 }
 
-// str prints a value as Python's str does.
-func str(v jinja.Value) string {
-	switch {
-	case v.IsUndefined():
-		return ""
-	case v.IsString():
-		return v.AsString()
-	}
-	return repr(v, 0)
-}
-
-func repr(v jinja.Value, depth int) string {
-	var parts []string
-	switch {
-	case depth > maxDepth:
-		panic(errTooDeep) // a list can hold itself; guarded makes this an error
-	case v.IsString():
-		return reprString(v.AsString())
-	case v.IsFloat():
-		return reprFloat(v.AsFloat())
-	case v.IsCallable():
-		return v.AsCallable().Name // see bigInt
-	case v.IsList():
-		for _, item := range v.AsList().Items {
-			parts = append(parts, repr(item, depth+1))
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
-	case v.IsDict():
-		for _, key := range v.AsDict().Keys {
-			parts = append(parts, reprString(key)+": "+repr(v.AsDict().Data[key], depth+1))
-		}
-		return "{" + strings.Join(parts, ", ") + "}"
-	}
-	return v.String()
-}
-
-func reprFloat(f float64) string {
-	if a := math.Abs(f); a != 0 && a < 1e-4 || a >= 1e16 {
-		return strconv.FormatFloat(f, 'e', -1, 64)
-	}
-	s := strconv.FormatFloat(f, 'f', -1, 64)
-	if f == math.Trunc(f) {
-		s += ".0"
-	}
-	return s
-}
-
-func reprString(s string) string {
-	quote := '\''
-	if strings.Contains(s, "'") && !strings.Contains(s, `"`) {
-		quote = '"'
-	}
-	out := []rune{quote}
-	for _, r := range s {
-		escape := ""
-		switch i := strings.IndexRune("\n\r\t", r); {
-		case r == quote || r == '\\':
-			escape = `\` + string(r)
-		case i >= 0:
-			escape = `\` + "nrt"[i:i+1]
-		case unicode.IsPrint(r):
-			escape = string(r)
-		case r <= 0xff:
-			escape = fmt.Sprintf(`\x%02x`, r)
-		case r <= 0xffff:
-			escape = fmt.Sprintf(`\u%04x`, r)
-		default:
-			escape = fmt.Sprintf(`\U%08x`, r)
-		}
-		out = append(out, []rune(escape)...)
-	}
-	return string(append(out, quote))
-}
-
 var timeLayouts = map[string]string{
 	"Y": "2006", "y": "06", "m": "01", "-m": "1", "B": "January", "b": "Jan", "d": "02", "-d": "2", "e": "_2", "j": "002",
 	"A": "Monday", "a": "Mon", "H": "15", "I": "03", "-I": "3", "M": "04", "S": "05", "p": "PM", "Z": "MST", "z": "-0700",
@@ -176,7 +100,8 @@ func strftime(t time.Time, format string) (string, error) {
 	var out strings.Builder
 	for {
 		text, rest, found := strings.Cut(format, "%")
-		if out.WriteString(text); !found {
+		out.WriteString(text)
+		if !found {
 			return out.String(), nil
 		}
 		n := min(len(rest), 1+len(rest)-len(strings.TrimPrefix(rest, "-")))
