@@ -45,8 +45,8 @@ type Options struct {
 	// Override is a folder of edited kernels, from `crown kernels dump`, that run in place of the generated ones. They
 	// are code, and run with the program's rights.
 	Override string
-	// Pin gives slots to variants whatever the crowns say, as "MatMul/Q4_0/one=matmul_q4_0_avx2_16x1p2" with commas
-	// between. A shorter key, such as "MatMul", means each slot that starts so and that the variant can hold.
+	// Pin gives tunables to variants whatever the crowns say, as "MatMul/Q4_0/one=matmul_q4_0_avx2_16x1p2" with commas
+	// between. A shorter key, such as "MatMul", means each tunable that starts so and has the variant as a candidate.
 	Pin string
 
 	// MoEStream is "on" or "off": whether a model's experts stay on disk, and are read as they are needed into a cache of

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"fmt"
 
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
+	"github.com/crown/crown/runtime/internal/exec/gpu"
 )
 
 // Tuning is what Crown's own tuner and benchmarks see of the model. Its result may change in any release.
@@ -45,4 +48,10 @@ func (m *Model) resolve() error {
 	}
 	// Which edits will run depends on the pins and crowns.
 	return m.placement.Overrides.Review(cmp.Or(m.where, m.placement.ISAs[len(m.placement.ISAs)-1]), m.Tuning().Tunables())
+}
+
+// GPUVariants returns the variants that a model may run on a GPU, for `crown kernels dump`. Like [Model.Tuning], it may
+// change in any release.
+func GPUVariants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
+	return gpu.Variants(t, file)
 }

@@ -34,9 +34,9 @@ func ExampleModel() {
 	if m, err = runtime.Open(ctx, "random:tiny-llama", options); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("every slot has a crown")
+	fmt.Println("every tunable has a crown")
 	_ = m.Close()
-	// Output: every slot has a crown
+	// Output: every tunable has a crown
 }
 
 // This is `crown tune` with no model. It takes about a minute, and writes the sidecar in CROWN_HOME.

@@ -25,7 +25,7 @@ type tuner struct {
 	pass func(ctx context.Context, tokens int) (time.Duration, error)
 }
 
-// A phase is a class of passes. Decoding and prompts are where users wait, so they come first and get the most.
+// A phase is a class of passes. Decode and prefill are where users wait, so they come first and get the most.
 type phase struct {
 	class  abi.Classes
 	name   string
@@ -33,7 +33,7 @@ type phase struct {
 	share  float64 // of the budget
 }
 
-var phases = []phase{{abi.One, "decoding", 1, 0.35}, {abi.Many, "a prompt", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
+var phases = []phase{{abi.One, "decode", 1, 0.35}, {abi.Many, "prefill", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
 
 func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Duration) error {
 	t := tuner{session: s, Tuning: m.Tuning()}

@@ -24,7 +24,7 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// staged is a box on a fake clock, with two slots of the same candidates. A pass spends nine tenths of its time in "Big".
+// staged is a box on a fake clock, with two tunables of the same candidates. A pass spends nine tenths of its time in "Big".
 type staged struct {
 	dispatch.Executor
 	alone, inPass map[string]time.Duration // by candidate
@@ -99,9 +99,9 @@ func TestAWinMustHoldInAWholePass(t *testing.T) {
 	}{{40, "other", "kept", 1.25}, {60, "usual", "taken back", 0}} {
 		box := &staged{alone: times(20, 10), inPass: times(50, c.inPass), jitter: steady}
 		crowns, log, _ := box.tune(t, time.Minute)
-		wantText(t, log, "other is 2.00×", "decoding: a whole pass is", c.verdict)
+		wantText(t, log, "other is 2.00×", "decode: a whole pass is", c.verdict)
 		if crown := crowns["Big/one"]; crown.Variant != c.winner || box.selected("Big") != c.winner || crown.PassGain != c.gain || crown.Noisy {
-			t.Errorf("%s holds the slot, and the crown is %+v", box.selected("Big"), crown)
+			t.Errorf("%s holds the tunable, and the crown is %+v", box.selected("Big"), crown)
 		}
 	}
 }
@@ -139,7 +139,7 @@ func TestARaceThatTheBudgetCutsCrownsNothing(t *testing.T) {
 		crowns, log, _ := box.tune(t, budget)
 		wantText(t, log, want, "usual stays and is not saved", "undecided, with no crown")
 		if len(crowns) > 0 || box.selected("Big") != "usual" {
-			t.Errorf("after %v the crowns are %v, and %s holds the slot", budget, crowns, box.selected("Big"))
+			t.Errorf("after %v the crowns are %v, and %s holds the tunable", budget, crowns, box.selected("Big"))
 		}
 	}
 }
@@ -150,9 +150,9 @@ func TestAnUndecidedSlotIsRacedAgain(t *testing.T) {
 		budget time.Duration
 		crowns int
 	}{{1, 0}, {time.Hour, 1}} {
-		m := open(t, oneSlot(path))
+		m := open(t, oneTunable(path))
 		must(t, Model(t.Context(), m, Options{Budget: c.budget, OnlyMissing: true}))
-		if got := min(open(t, oneSlot(path)).Tuning().Crowned(), 1); got != c.crowns {
+		if got := min(open(t, oneTunable(path)).Tuning().Crowned(), 1); got != c.crowns {
 			t.Errorf("a budget of %v leaves %d crowns, want %d", c.budget, got, c.crowns)
 		}
 	}
@@ -176,11 +176,11 @@ func TestAKillAtAnyMomentLeavesAWholeSidecar(t *testing.T) {
 	const child = "CROWN_TEST_WRITES"
 	if path := os.Getenv(child); path != "" {
 		for n := 0; ; n++ {
-			must(t, save(t, path, sidecar.Box{}, strings.Repeat("slot", n%50), sidecar.Crown{Variant: strings.Repeat("v", 4000)}))
+			must(t, save(t, path, sidecar.Box{}, strings.Repeat("tunable", n%50), sidecar.Crown{Variant: strings.Repeat("v", 4000)}))
 			_, _ = os.Stdout.WriteString(".")
 		}
 	}
-	path, random, slots := newPath(t), rand.New(rand.NewPCG(1, 1)), 0
+	path, random, tunables := newPath(t), rand.New(rand.NewPCG(1, 1)), 0
 	for range 25 {
 		writer := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")
 		writer.Env = append(os.Environ(), child+"="+path)
@@ -193,10 +193,10 @@ func TestAKillAtAnyMomentLeavesAWholeSidecar(t *testing.T) {
 		must(t, writer.Process.Kill())
 		_ = writer.Wait()
 		f, err := sidecar.Read(path)
-		if err != nil || len(f.Results[0].Crowns) < slots {
-			t.Fatalf("after a kill: %v, or fewer than %d crowns", err, slots)
+		if err != nil || len(f.Results[0].Crowns) < tunables {
+			t.Fatalf("after a kill: %v, or fewer than %d crowns", err, tunables)
 		}
-		slots = len(f.Results[0].Crowns)
+		tunables = len(f.Results[0].Crowns)
 	}
 }
 
@@ -271,7 +271,7 @@ func TestAPinBeatsACrownAndIsNotRaced(t *testing.T) {
 	with.TuneFile, with.Tune, with.MicroBatch = newPath(t), "use", 1
 	must(t, Model(t.Context(), open(t, with), Options{OnlyMissing: true}))
 	if f, err := sidecar.Read(with.TuneFile); err != nil || f.Results[0].Crowns["MatMul/Q4_0/one"].Variant != "" {
-		t.Errorf("a pinned slot was raced: %v, %v", f, err)
+		t.Errorf("a pinned tunable was raced: %v, %v", f, err)
 	}
 	for pin, reason := range map[string]string{"MatMul": "not KERNEL=VARIANT", "Mat=x": "tunables, which are MatMul/Q4_0/one", "MatMul=x": defaults[0]} {
 		with.Pin = pin

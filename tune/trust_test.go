@@ -24,7 +24,7 @@ var (
 	trustRounds = flag.Int("rounds", 15, "of prompts in BenchmarkTrust; decoding has ten times as many")
 )
 
-// A choice is a variant for each slot and a value for each knob.
+// A choice is a variant for each tunable and a value for each knob.
 type choice struct {
 	name     string
 	variants map[dispatch.Key]string
@@ -68,14 +68,14 @@ func (c choice) within(p dispatch.Tuning, class abi.Classes) (key string) {
 	return key
 }
 
-// worst gives each slot and knob to the slowest candidate of a tune.
+// worst gives each tunable and knob to the slowest candidate of a tune.
 func worst(p dispatch.Tuning, r sidecar.Results) choice {
 	slowest := func(timings map[string]int64) string {
 		return slices.MaxFunc(slices.Collect(maps.Keys(timings)), func(a, b string) int { return cmp.Compare(timings[a], timings[b]) })
 	}
 	c := choiceOf("worst", p)
-	for slot := range c.variants {
-		c.variants[slot] = slowest(r.Crowns[slot.String()].Timings)
+	for tunable := range c.variants {
+		c.variants[tunable] = slowest(r.Crowns[tunable.String()].Timings)
 	}
 	for name := range c.values {
 		c.values[name], _ = strconv.Atoi(slowest(r.Knobs[name].Timings))

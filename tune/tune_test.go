@@ -95,7 +95,7 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 			t.Errorf("%v: the sidecar has the refusals %v", names, refused)
 		}
 		if slices.Contains(fake.timed, "half") || c.Selected.Name != "quick" || crown.Variant != "quick" || crown.Timings["slow"] != 900 {
-			t.Errorf("%v: %s holds the slot and the sidecar has %+v, after timing %v", names, c.Selected.Name, crown, slices.Compact(fake.timed))
+			t.Errorf("%v: %s holds the tunable and the sidecar has %+v, after timing %v", names, c.Selected.Name, crown, slices.Compact(fake.timed))
 		}
 	}
 	tuner, _, c := plant(t, times, "half")
@@ -111,7 +111,7 @@ func TestTheSelectedVariantIsTheIncumbent(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := tuner.decide(ctx, tuner.tunableEvent(t.Context(), c), time.Hour); !errors.Is(err, context.Canceled) || c.Selected.Name != "incumbent" {
-		t.Errorf("a cancelled race gave %v and left the slot to %s", err, c.Selected.Name)
+		t.Errorf("a cancelled race gave %v and left the tunable to %s", err, c.Selected.Name)
 	}
 }
 
@@ -144,13 +144,13 @@ func selections(m *runtime.Model) (names []string) {
 }
 
 // save adds a crown to a sidecar, as a tuner does.
-func save(t *testing.T, path string, box sidecar.Box, slot string, c sidecar.Crown) error {
+func save(t *testing.T, path string, box sidecar.Box, tunable string, c sidecar.Crown) error {
 	return tunefile.Update(t.Context(), path, t.Output(), func(f *sidecar.File) {
-		f.Merge(sidecar.Results{Box: box, Crowns: map[string]sidecar.Crown{slot: c}})
+		f.Merge(sidecar.Results{Box: box, Crowns: map[string]sidecar.Crown{tunable: c}})
 	})
 }
 
-// upset writes a sidecar that gives each slot to a variant other than its default, where there is one.
+// upset writes a sidecar that gives each tunable to a variant other than its default, where there is one.
 func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, winners, defaults []string) {
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
 	p := m.Tuning()
@@ -206,7 +206,7 @@ func TestStaleCrownsGiveWayToDefaults(t *testing.T) {
 	}
 }
 
-func oneSlot(path string) runtime.Options { return runtime.Options{TuneFile: path, MicroBatch: 1} }
+func oneTunable(path string) runtime.Options { return runtime.Options{TuneFile: path, MicroBatch: 1} }
 
 func TestAHalfWrittenSidecarIsSetAside(t *testing.T) {
 	const half = `{"version": 1, "results": [{"bo`
@@ -215,7 +215,7 @@ func TestAHalfWrittenSidecarIsSetAside(t *testing.T) {
 	wantDefaults(t, path, "not a whole sidecar")
 
 	var log bytes.Buffer
-	must(t, Model(t.Context(), open(t, oneSlot(path)), Options{OnlyMissing: true, Log: &log}))
+	must(t, Model(t.Context(), open(t, oneTunable(path)), Options{OnlyMissing: true, Log: &log}))
 	_, after, _ := strings.Cut(log.String(), "it is now ")
 	aside, _, _ := strings.Cut(after, "\n")
 	if kept, err := os.ReadFile(aside); string(kept) != half {
@@ -230,7 +230,7 @@ func TestALaterSidecarIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "crown.tune.json")
 	must(t, os.WriteFile(path, []byte(later), 0o666))
 	wantDefaults(t, path, "version 99")
-	err := Model(t.Context(), open(t, oneSlot(path)), Options{OnlyMissing: true})
+	err := Model(t.Context(), open(t, oneTunable(path)), Options{OnlyMissing: true})
 	if kept, _ := os.ReadFile(path); !errors.Is(err, ErrNotSaved) || string(kept) != later {
 		t.Errorf("got %v, and the file has %q", err, kept)
 	}
@@ -245,7 +245,7 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 		homes = append(homes, "read-only")
 	}
 	for _, home := range homes {
-		m := open(t, oneSlot(filepath.Join(dir, home, "crown.tune.json")))
+		m := open(t, oneTunable(filepath.Join(dir, home, "crown.tune.json")))
 		err := Model(t.Context(), m, Options{OnlyMissing: true})
 		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || p.Crowned() != len(p.Tunables()) {
 			t.Errorf("%s: got %v with %v crowned", home, err, p.Crowned())
@@ -254,14 +254,14 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 }
 
 func TestTunersAtOnceKeepEachOthersResults(t *testing.T) {
-	const tuners, slots = 4, 5
+	const tuners, tunables = 4, 5
 	path := newPath(t)
 	box := func(i int) sidecar.Box { return sidecar.Box{Model: fmt.Sprint(i % 2)} }
 	var all sync.WaitGroup
 	for i := range tuners {
 		all.Go(func() {
-			for slot := range slots {
-				if err := save(t, path, box(i), fmt.Sprint(i, slot), sidecar.Crown{}); err != nil {
+			for tunable := range tunables {
+				if err := save(t, path, box(i), fmt.Sprint(i, tunable), sidecar.Crown{}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -270,13 +270,13 @@ func TestTunersAtOnceKeepEachOthersResults(t *testing.T) {
 	all.Wait()
 	f, err := sidecar.Read(path)
 	must(t, err)
-	if n := len(f.Of(box(0)).Crowns) + len(f.Of(box(1)).Crowns); n != tuners*slots {
-		t.Errorf("%d crowns are left of %d", n, tuners*slots)
+	if n := len(f.Of(box(0)).Crowns) + len(f.Of(box(1)).Crowns); n != tuners*tunables {
+		t.Errorf("%d crowns are left of %d", n, tuners*tunables)
 	}
 }
 
 func TestModelNeedsAnOpenModelWithASequenceFree(t *testing.T) {
-	m := open(t, oneSlot(newPath(t)))
+	m := open(t, oneTunable(newPath(t)))
 	_, err := m.NewSequence()
 	must(t, err)
 	wantText(t, Model(t.Context(), m, Options{}), "in use")

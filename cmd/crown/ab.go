@@ -16,7 +16,7 @@ func abCommand() *cli.Command {
 	return &cli.Command{
 		Name: "ab", Usage: "check edited kernels against the interpreter, and race them against the generated ones", Action: runAB,
 		Description: "The edits are the files in the --override folder that differ from a dump. They are code, and run with your rights.\n" +
-			"With -m, whole passes are raced too. With -m and --pin alone, the pins are raced against the present holders.\n" +
+			"With -m, whole passes are raced too. With -m and --pin alone, the pins are raced against the selected variants.\n" +
 			"A ratio above 1 means that the edit is faster; its 95% confidence interval follows it.",
 		Flags: computeFlags(
 			matchFlag(),

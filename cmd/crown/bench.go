@@ -22,7 +22,7 @@ func benchCommand() *cli.Command {
 			}}
 	}
 	return &cli.Command{
-		Name: "bench", Usage: "time reading a prompt and generating, as llama-bench does; by default on " + benchModel, Action: runBench,
+		Name: "bench", Usage: "time prefill and decode, as llama-bench does; by default on " + benchModel, Action: runBench,
 		Flags: computeFlags(
 			counts("n-prompt", "p", 512, "tokens in the prompt test, or 0 for none"),
 			counts("n-gen", "n", 128, "tokens in the generating test, or 0 for none"),

@@ -66,7 +66,7 @@ func TestAnInstalledBinaryDoesTheREADMEsJob(t *testing.T) {
 			}
 			wantText(t, call("version"), "crown "+version+",")
 			out := call("run", "--tune", "auto", "-p", "Why is the sky blue?", "--temp", "0", "-n", "32")
-			if !regexp.MustCompile(`(?s)slots crowned\n.*sky.*blue`).MatchString(out) || strings.ContainsAny(out, "\r\x1b") {
+			if !regexp.MustCompile(`(?s)tunables crowned\n.*sky.*blue`).MatchString(out) || strings.ContainsAny(out, "\r\x1b") {
 				t.Errorf("got %q, want plain lines and an answer", out)
 			}
 			wantText(t, call("cache", "list"), "hub/"+runtime.DefaultModel, "converted model", "prepared weights", "tuning results")

@@ -42,7 +42,7 @@ func TestTuneCrownsWhatListMarksAndRunUses(t *testing.T) {
 	wantText(t, crown(t, "kernels", "list", "--tune-file", path).stdout, "crowned for MatMul/Q4_0/")
 	for policy, n := range map[string]int{"require": marked, "auto": marked, "use": marked, "off": 0} {
 		log := crown(t, "run", "-m", tiny, "-n", "0", "--tune", policy, "--tune-file", path).stderr
-		if !strings.HasSuffix(log, fmt.Sprintf(" %d of %d kernel slots crowned\n", n, marked)) || strings.Count(log, "\n") != 1 {
+		if !strings.HasSuffix(log, fmt.Sprintf(" %d of %d tunables crowned\n", n, marked)) || strings.Count(log, "\n") != 1 {
 			t.Errorf("%s: %q", policy, log)
 		}
 	}

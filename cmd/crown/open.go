@@ -73,7 +73,7 @@ func instructionSets(c *cli.Command) (usable []string, err error) {
 // autoBudget is shorter than a tune that was asked for, because someone is waiting for an answer.
 const autoBudget = 15 * time.Second
 
-// open loads the call's model, and under "auto" races the slots that have no crown. adjust may be nil.
+// open loads the call's model, and under "auto" races the tunables that have no crown. adjust may be nil.
 func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*runtime.Options)) (*runtime.Model, error) {
 	name, err := modelName(c, fallback)
 	if err != nil {
@@ -104,7 +104,7 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 		return nil, errors.Join(err, m.Close())
 	}
 	p := m.Tuning()
-	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, p.Crowned(), len(p.Tunables()))
+	fmt.Fprintf(o.Log, "%s on %s, %d of %d tunables crowned\n", name, p.Where, p.Crowned(), len(p.Tunables()))
 	return m, nil
 }
 

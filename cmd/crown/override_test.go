@@ -97,7 +97,7 @@ func TestAssemblyOverrides(t *testing.T) {
 	}
 
 	crown(t, "tune", "-m", tiny, "-c", "32", "-ub", "1")
-	crowned := regexp.MustCompile(`[1-9] of \d+ kernel slots crowned`).FindString(crown(t, logitsOn("cpu")...).stderr)
+	crowned := regexp.MustCompile(`[1-9] of \d+ tunables crowned`).FindString(crown(t, logitsOn("cpu")...).stderr)
 	if o = run(dir); crowned == "" || !strings.Contains(o.stderr, crowned) {
 		t.Errorf("without overrides it is %q, and with them %s", crowned, o.stderr)
 	}

@@ -45,7 +45,7 @@ func TestRunSendsTheConversationThroughTheTemplate(t *testing.T) {
 	second := raw("system:be brief;user:hi;assistant:" + strings.TrimSuffix(first, "\n") + ";user:more;")
 	o := callWith(t.Context(), strings.NewReader("hi\r\n \nmore"), "run", "-n", "16", "--temp", "0", "-sys", "be brief")
 	wantSame(t, "chat", o.stdout, first+second)
-	if wantText(t, o.stderr, "> > > ", "slots crowned"); o.status != 0 {
+	if wantText(t, o.stderr, "> > > ", "tunables crowned"); o.status != 0 {
 		t.Errorf("the chat ended with %+v", o)
 	}
 }

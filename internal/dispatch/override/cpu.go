@@ -5,7 +5,8 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/sys/mmap"
@@ -19,30 +20,24 @@ func (m *mapping) run(args *abi.Args) {
 	runtime.KeepAlive(m)
 }
 
-// CPU returns a variant that runs its file, if it has one. It keeps its name and hash, so that crowns still match.
-func (s *Set) CPU(ctx context.Context, v abi.Variant) (edited abi.Variant, ok bool, err error) {
-	err = s.Replace(ctx, []*abi.Variant{&v})
-	return v, err == nil && s.Has(asm, v.Name), err
-}
-
-// Replace makes each variant that has a file run it. It assembles them on all cores.
+// Replace makes each variant that has a file run it. It assembles them on all cores. A variant keeps its name and hash,
+// so that crowns still match.
 func (s *Set) Replace(ctx context.Context, variants []*abi.Variant) error {
 	loaded, errs := make([]*Taken, len(variants)), make([]error, len(variants))
-	var group sync.WaitGroup
-	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, v := range variants {
 		files := s.filesOf(key{asm, v.Name})
-		if loaded[i] = s.Taken(asm, v.Name); loaded[i] == nil && len(files) > 0 {
-			cores <- struct{}{}
-			group.Go(func() {
+		loaded[i] = s.Taken(asm, v.Name)
+		if loaded[i] == nil && len(files) > 0 {
+			group.Go(func() error {
 				loaded[i], errs[i] = s.load(ctx, files[0], v.Hash)
-				<-cores
+				return errs[i]
 			})
 		}
 	}
-	group.Wait()
-	if err := cmp.Or(errs...); err != nil {
-		return cmp.Or(ctx.Err(), err)
+	if group.Wait() != nil {
+		return cmp.Or(ctx.Err(), cmp.Or(errs...)) // the first in order, not in time
 	}
 	for i, t := range loaded {
 		if t != nil {

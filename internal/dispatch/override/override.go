@@ -129,7 +129,7 @@ func (s *Set) filesOf(k key) []File {
 // Has reports whether a variant has a file.
 func (s *Set) Has(language, variant string) bool { return len(s.filesOf(key{language, variant})) > 0 }
 
-// Taken returns what [Set.CPU] or [Set.GPU] has made of a variant's file, or nil.
+// Taken returns what [Set.Replace] or [Set.GPU] has made of a variant's file, or nil.
 func (s *Set) Taken(language, variant string) *Taken {
 	if s == nil {
 		return nil

@@ -18,7 +18,7 @@ import (
 
 // Options says what to race.
 type Options struct {
-	Runtime runtime.Options // its Override has the edits; without one, its Pin is raced against the present holders
+	Runtime runtime.Options // its Override has the edits; without one, its Pin is raced against the selected variants
 	Match   string          // only the variants whose names contain this
 
 	OnlyCheck bool // every file, whatever the budget, and race none

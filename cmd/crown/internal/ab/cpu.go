@@ -41,9 +41,11 @@ func (w *worker) cpuKernel(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if p.sides[side], ok, err = set.CPU(ctx, v); err != nil {
+		p.sides[side] = v
+		if err := set.Replace(ctx, []*abi.Variant{&p.sides[side]}); err != nil {
 			return err
-		} else if !ok {
+		}
+		if !set.Has("asm", v.Name) {
 			return fmt.Errorf("%s no longer has a file for %s", dir, v.Name)
 		}
 	}
@@ -80,10 +82,10 @@ func (p *cpuPair) prepare(c course) (run lap, release func(), err error) {
 	}
 	for i, data := range trial.Before {
 		copies := max(c.tokens/p.tile(), 1) // each tile of tokens has its own input and output
-		if i == 0 {
-			if copies = 1; c.far {
-				copies = farBytes/len(data) + 1
-			}
+		if i == 0 && c.far {
+			copies = farBytes/len(data) + 1
+		} else if i == 0 {
+			copies = 1
 		}
 		b, err := mmap.Alloc(copies * len(data))
 		if err != nil {
@@ -138,7 +140,8 @@ func (p *cpuPair) products(c course, trial verify.Trial, buffers [][]byte, args 
 	for 2*rows*rowBytes <= room {
 		rows *= 2
 	}
-	if args.Params[0] = uint64(rows); p.sides[original].Kernel != "MatMul" {
+	args.Params[0] = uint64(rows)
+	if p.sides[original].Kernel != "MatMul" {
 		w = w[:rows*rowBytes]
 	}
 	return func(side int) (time.Duration, error) {

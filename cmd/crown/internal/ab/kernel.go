@@ -87,7 +87,8 @@ func (w *worker) raceKernel(ctx context.Context, p pair, courses []course, where
 			return err
 		}
 		outcome, err := w.runAB(ctx, "in the race on "+c.String(), 1/float64(len(courses)-i), run)
-		if release(); err != nil {
+		release()
+		if err != nil {
 			return err
 		}
 		w.send(message{Result: fmt.Sprintf("%s; the kernel alone, %s, on %v", outcome, where, c)})

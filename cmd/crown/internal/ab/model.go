@@ -70,7 +70,8 @@ func (r *runner) logits(ctx context.Context, p phase) (all []float32, err error)
 func (w *worker) model(ctx context.Context) error {
 	w.doing("as the model was opened")
 	o, log := w.Runtime, &takenLog{worker: w}
-	if o.Override, o.Log = "", w; len(w.Edited) == 0 {
+	o.Override, o.Log = "", w
+	if len(w.Edited) == 0 {
 		o.Pin = ""
 	}
 	start := w.now()

@@ -33,7 +33,8 @@ func (w *worker) runAB(ctx context.Context, what string, share float64, run lap)
 		fill := func() error {
 			for n == 0 || w.now().Sub(start) < window {
 				t, err := run(side)
-				if total, n = total+t, n+1; err != nil {
+				total, n = total+t, n+1
+				if err != nil {
 					return err
 				}
 			}

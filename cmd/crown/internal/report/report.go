@@ -44,7 +44,8 @@ func Write(w io.Writer, build string, sections []status.Section, gauge Gauge) er
 		}
 		drawn := section{Section: s, Plot: p}
 		for _, e := range slices.Concat(s.Crowns, s.Knobs) {
-			if drawn.Races++; e.Noisy {
+			drawn.Races++
+			if e.Noisy {
 				drawn.Noisy++
 			}
 			if e.State == dispatch.Used {

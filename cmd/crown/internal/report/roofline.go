@@ -34,7 +34,7 @@ type roof struct {
 }
 
 type point struct {
-	Slot, Class     string
+	Tunable, Class  string
 	Colour          int
 	Stale           bool
 	Intensity, Rate float64 // MAC/byte and GMAC/s
@@ -60,7 +60,7 @@ func roofline(s status.Section, gauge Gauge) (p *plot, err error) {
 			formats = append(formats, format)
 		}
 		pt := point{
-			Slot: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == dispatch.Stale,
+			Tunable: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == dispatch.Stale,
 			Intensity: float64(e.MACs) / float64(e.Bytes), Rate: float64(e.MACs) / float64(ns),
 		}
 		p.Points, p.Bandwidth, best[format] = append(p.Points, pt), max(p.Bandwidth, pt.Rate/pt.Intensity), max(best[format], pt.Rate)
