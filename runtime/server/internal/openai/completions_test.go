@@ -3,10 +3,8 @@ package openai_test
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/crown/crown/runtime"
@@ -126,18 +124,4 @@ func TestEvaluationHarness(t *testing.T) {
 			t.Errorf("another continuation has %v against %v, and greedy is %v", sum, want, greedy)
 		}
 	}
-}
-
-// hold keeps a request in the engine, which makes no pass, until it is released.
-func hold(t *testing.T, s *servertest.Server, path, fields string) (release func()) {
-	gate, done := make(chan struct{}), make(chan struct{})
-	s.BeforePass(func() error { <-gate; return nil })
-	go func() {
-		defer close(done)
-		equal(t, "the held request", s.Post(t, path, "{"+fields+"}", "X-Api-Key", key).Status, http.StatusOK)
-	}()
-	release = sync.OnceFunc(func() { close(gate); <-done })
-	t.Cleanup(release)
-	awaitLoad(t, s, 1)
-	return release
 }

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
@@ -182,19 +181,3 @@ func byteTokens(text string) (tokens []int32) {
 }
 
 func ids(tokens []int32) string { return strings.ReplaceAll(fmt.Sprint(tokens), " ", ",") }
-
-// awaitLoad returns once the engine has so many replies, running or waiting.
-func awaitLoad(t *testing.T, s *servertest.Server, want int) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		got := s.Metric(t, "replies_running") + s.Metric(t, "replies_waiting")
-		if got == want {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("the engine has %d replies, want %d", got, want)
-		}
-	}
-}
-
-const key = "sesame"
