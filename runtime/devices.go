@@ -5,20 +5,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/crown/crown/internal/dispatch/override"
-	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// place puts the graph on the devices that the options ask for. It falls back to the CPU, unless a GPU was asked for by
-// name or the fault is an override's.
+// place loads the graph on the device that the options name, or else on one of its own.
 func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
+	m.hardware = (*exec.Device)(m.options.On)
+	if m.hardware == nil {
+		m.hardware, err = exec.Open(m.options.Device)
+	} else if !m.hardware.Retain() {
+		err = errors.New("the device in Options.On is closed")
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.placeOnEither(ctx, g); err != nil {
+		return errors.Join(err, m.hardware.Release())
+	}
+	return nil
+}
+
+// placeOnEither falls back from the GPU to the CPU, unless a GPU was asked for by name or the fault is an override's.
+func (m *Model) placeOnEither(ctx context.Context, g *graph.Graph) (err error) {
 	o := m.options
 	if o.Device != "cpu" && o.GPULayers != 0 && m.placement.Stream == nil {
 		switch err := m.placeOnGPU(ctx, g); {
@@ -32,7 +46,7 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 		}
 	}
 	m.fitCache(g)
-	m.device, err = cpu.Open(ctx, g, m.placement)
+	m.device, err = m.hardware.CPU().Load(ctx, g, m.placement)
 	return err
 }
 
@@ -40,11 +54,7 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 const gpuContext = 8192
 
 func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
-	cacheDir, err := settings.Home.Value()
-	if err == nil {
-		cacheDir = filepath.Join(cacheDir, "pipelines")
-	}
-	driver, err := gpus.Open(m.options.Device, cacheDir)
+	dev, err := m.hardware.GPU()
 	if err != nil {
 		return err
 	}
@@ -52,26 +62,28 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 	if m.options.Context == 0 {
 		p.Context = min(p.Context, gpuContext)
 	}
-	if p.Tokens = min(p.Tokens, gpu.MaxTokens); m.encoder {
+	p.Tokens = min(p.Tokens, gpu.MaxTokens)
+	if m.encoder {
 		p.Context = min(p.Context, p.Tokens)
 	}
 	p.Selected, p.Layout = min(p.Selected, p.Tokens), m.options.layout(g, p, m.pooling)
-	d, layers, err := fit(ctx, driver, g, p, m.options.GPULayers)
+	d, layers, err := fit(ctx, m.hardware.CPU(), dev, g, p, m.options.GPULayers)
 	if err != nil {
 		if !errors.As(err, new(override.Error)) {
-			err = fmt.Errorf("%s: %w", driver.Info().Box.Model, err)
+			err = fmt.Errorf("%s: %w", dev.Info().Box.Model, err)
 		}
-		return errors.Join(err, driver.Close())
+		return err
 	}
-	m.device, m.driver, m.placement = d, driver, p
-	m.where = fmt.Sprintf("%s, %d of %d layers", driver.Info().Box.Model, layers, g.Layers())
+	m.device, m.placement = d, p
+	m.where = fmt.Sprintf("%s, %d of %d layers", dev.Info().Box.Model, layers, g.Layers())
 	return nil
 }
 
 // fit gives the GPU the last layers: as many as are wanted, or if that is negative as many as it has room for.
-func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement, wanted int) (d graph.Executor, layers int, err error) {
-	info, least := driver.Info(), 1
-	if layers = g.Layers(); wanted > 0 {
+func fit(ctx context.Context, host *cpu.Device, dev *gpu.Device, g *graph.Graph, p graph.Placement, wanted int) (d graph.Executor, layers int, err error) {
+	info, least := dev.Info(), 1
+	layers = g.Layers()
+	if wanted > 0 {
 		layers = min(layers, wanted)
 		least = layers
 	}
@@ -85,7 +97,7 @@ func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placeme
 		} else if layers < g.Layers() {
 			onCPU, onGPU = g.Split(g.Layers() - layers)
 		}
-		needs, planErr := gpu.Needs(info, onGPU, p)
+		needs, planErr := dev.Needs(onGPU, p)
 		if planErr != nil {
 			return nil, 0, planErr
 		}
@@ -94,7 +106,8 @@ func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placeme
 				hal.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, info.Memory)>>20)
 			continue
 		}
-		if d, err = gpu.Open(ctx, driver, onGPU, p); errors.Is(err, hal.ErrOutOfMemory) { // other programs hold some
+		d, err = dev.Load(ctx, onGPU, p)
+		if errors.Is(err, hal.ErrOutOfMemory) { // other programs hold some
 			room = needs / 4 * 3
 			continue
 		}
@@ -104,7 +117,7 @@ func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placeme
 		if onCPU == nil {
 			return d, layers, nil
 		}
-		first, err := cpu.Open(ctx, onCPU, p)
+		first, err := host.Load(ctx, onCPU, p)
 		if err != nil {
 			return nil, 0, errors.Join(err, d.Close())
 		}

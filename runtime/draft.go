@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/speculate"
 )
@@ -21,7 +22,7 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 		o.Tune = "use"
 	}
 	m.draft, err = open(ctx, o.DraftModel, Options{
-		Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
+		On: (*device.Device)(m.hardware), Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
 		MaxContext: m.Context(), Sequences: o.texts(), KeyType: o.KeyType, ValueType: o.ValueType,
 		Tune: o.Tune, TuneFile: o.TuneFile, Log: o.Log,
 	})

@@ -2,35 +2,17 @@ package runtime
 
 import (
 	"fmt"
-	"math"
 	"sort"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-
-	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/graph"
 )
-
-// memoryLimit is the setting, or else the machine's memory within a container's limit. It is 0 if that is not known.
-func memoryLimit() (int, error) {
-	mib, err := settings.Memory.Value()
-	if mib > 0 || err != nil {
-		return mib << 20, err
-	}
-	total, _ := memlimit.FromSystem()
-	if quota, err := memlimit.FromCgroup(); err == nil && (quota < total || total == 0) {
-		total = quota
-	}
-	return int(min(total, math.MaxInt)), nil
-}
 
 // fitCache shrinks the CPU's KV cache to the memory that the weights leave: first by its spare checkpoints, and then by its
 // context, unless that was asked for. The device refuses a cache that is still too large.
 func (m *Model) fitCache(g *graph.Graph) {
 	o, whole := &m.options, m.placement
-	room := cpu.Room(g, whole) / 10 * 9 // the passes' buffers need some too
+	room := m.hardware.CPU().Room(g, whole) / 10 * 9 // the passes' buffers need some too
 	fits := func(p graph.Placement) bool { return g.CacheBytes(p.Layout) <= room }
 	lean := func(context int) graph.Placement {
 		p := whole
@@ -50,6 +32,6 @@ func (m *Model) fitCache(g *graph.Graph) {
 	if pages > 0 {
 		m.placement = lean(pages * kernels.Page)
 		fmt.Fprintf(o.Log, "the context is %d tokens, as the KV cache for %d does not fit in %d MiB of memory beside the weights\n",
-			m.placement.Context, whole.Context, whole.Memory>>20)
+			m.placement.Context, whole.Context, m.hardware.CPU().Memory()>>20)
 	}
 }

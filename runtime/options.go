@@ -7,6 +7,8 @@ import (
 
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/runtime/device"
+	"github.com/crown/crown/runtime/internal/exec"
 )
 
 // Options says how to run a model. A field left at zero takes its CROWN_* variable, or else its default; see
@@ -17,6 +19,9 @@ type Options struct {
 	ISA          string // the highest instruction set to use, such as "avx2"
 	Threads      int    // for a pass with one token
 	BatchThreads int    // for a pass with more
+
+	// On is a device to share with other models, in place of one that Device names.
+	On *device.Device
 
 	Context    int // the most tokens in a sequence; by default no more than the memory has room for
 	MaxContext int // bounds the model's own length, which is taken if Context is 0
@@ -71,6 +76,13 @@ func fill[T int | string](field *T, s *settings.Setting[T]) (err error) {
 const maxSequences = 1 << 10
 
 func (o *Options) complete() error {
+	if o.On != nil {
+		name := (*exec.Device)(o.On).Name()
+		if o.Device != "" && o.Device != name {
+			return fmt.Errorf("the options name the device %q, but On was opened as %q: leave Device empty", o.Device, name)
+		}
+		o.Device = name
+	}
 	err := cmp.Or(fill(&o.Device, settings.Device), fill(&o.GPULayers, settings.GPULayers),
 		fill(&o.ISA, settings.ISA), fill(&o.Tune, settings.Tune), fill(&o.Override, settings.Override), fill(&o.Pin, settings.Pin),
 		fill(&o.CacheDir, settings.CacheDir), fill(&o.CacheSize, settings.CacheSize),

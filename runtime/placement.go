@@ -44,9 +44,6 @@ func (o *Options) placement(m *arch.Model) (p graph.Placement, err error) {
 		p.Selected = p.Tokens
 	}
 	p.Layout = o.layout(m.Graph, p, m.Pooling)
-	if p.Memory, err = memoryLimit(); err != nil {
-		return p, err
-	}
 	if p.ISAs, err = isa.UpTo(o.ISA); err == nil {
 		p.Overrides, err = override.Read(o.Override, o.Log)
 	}

@@ -11,13 +11,13 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
+	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/tokenizer"
 	"github.com/crown/crown/tune/sidecar"
@@ -43,11 +43,11 @@ type Model struct {
 	lanes     []lane        // in which texts are embedded
 	closed    chan struct{} // ends the waits for those two
 
-	mu     sync.Mutex
-	device graph.Executor // nil once closed
-	driver hal.Driver     // under it, if it is a GPU
-	batch  graph.Batch
-	wanted []place // of the batch's selected tokens
+	mu       sync.Mutex
+	device   graph.Executor // nil once closed
+	hardware *exec.Device   // under it, which other models may share
+	batch    graph.Batch
+	wanted   []place // of the batch's selected tokens
 
 	microBatch int // at most the placement's
 }
@@ -157,10 +157,7 @@ func (m *Model) Close() error {
 		return nil
 	}
 	close(m.closed)
-	err := d.Close()
-	if m.driver != nil {
-		err = errors.Join(err, m.driver.Close())
-	}
+	err := errors.Join(d.Close(), m.hardware.Release())
 	if m.draft != nil {
 		err = errors.Join(err, m.draft.Close())
 	}

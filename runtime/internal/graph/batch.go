@@ -31,14 +31,6 @@ func (b *Batch) Reset() {
 	}
 }
 
-// Rows is how many rows a tensor of the shape has in this batch.
-func (b *Batch) Rows(s Shape) int {
-	if s.Selected {
-		return len(b.Selected)
-	}
-	return len(b.Tokens)
-}
-
 // NotFiniteError is the failure of one sequence, whose results after the token at a position have a NaN or an infinity.
 // The other sequences of its pass are sound.
 type NotFiniteError struct{ Position int }

@@ -1,5 +1,5 @@
-// Package graph is a forward pass as a list of kernel calls on buffers. An architecture writes one, and a device
-// runs it.
+// Package graph is a forward pass as a list of kernel calls on buffers. An architecture writes a [Graph], which is lowered
+// to a [Plan], and an [Executor] runs that on a device.
 package graph
 
 import (
@@ -7,43 +7,20 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
-// Tensor names a buffer of float32 with a row for each token.
+// Tensor names a buffer of float32 with a row for each member of its [Domain].
 type Tensor int
 
 // Shape is a tensor's shape.
 type Shape struct {
-	Width    int
-	Selected bool // it has rows only for [Batch.Selected]
+	Width  int
+	Domain Domain
 }
 
 // Stride is the least distance between rows. Kernels go through whole chunks.
 func (s Shape) Stride() int { return (s.Width + kernels.Chunk - 1) / kernels.Chunk * kernels.Chunk }
-
-// Matrix is a weight matrix as the model's file holds it, or one for each expert.
-type Matrix struct {
-	Name          string
-	Format        quant.Format
-	Rows, Columns int
-	Data          []byte
-
-	Experts, Pitch int // how many, and their distance in Data; 0 for a plain matrix
-}
-
-// Blocks is the number of blocks in a row.
-func (m *Matrix) Blocks() int { return m.Columns / m.Format.Weights }
-
-// Count is how many matrices it is.
-func (m *Matrix) Count() int { return max(m.Experts, 1) }
-
-// Part is the data of n rows of one of those.
-func (m *Matrix) Part(expert, first, n int) []byte {
-	size := m.Blocks() * m.Format.Bytes
-	return m.Data[expert*m.Pitch+first*size:][:n*size]
-}
 
 // Graph is the list of ops, in order.
 type Graph struct {
@@ -60,7 +37,7 @@ func (g *Graph) tensor(s Shape) Tensor {
 }
 
 // like is the shape of x with another width.
-func (g *Graph) like(x Tensor, width int) Shape { return Shape{width, g.Shapes[x].Selected} }
+func (g *Graph) like(x Tensor, width int) Shape { return Shape{width, g.Shapes[x].Domain} }
 
 func (g *Graph) add(op Op, s Shape) Tensor {
 	op.Out = []Tensor{g.tensor(s)}
@@ -255,5 +232,5 @@ func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
 
 // Select keeps the rows of the tokens whose logits are wanted.
 func (g *Graph) Select(x Tensor) Tensor {
-	return g.add(Op{Kind: Select, In: []Tensor{x}}, Shape{g.Shapes[x].Width, true})
+	return g.add(Op{Kind: Select, In: []Tensor{x}}, Shape{g.Shapes[x].Width, Selected})
 }

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/crown/crown/ir/kernels"
@@ -9,9 +8,9 @@ import (
 
 // Layout is how a device keeps the sequences' pasts.
 //
-// Most layers keep every position, in pages that sequences share out. What the others keep has a fixed size, and lies in
-// a sequence's state: a recurrent layer's state, and for a windowed layer a ring of pages that is reused as the window moves.
-// A state cannot be cut back to any earlier length, but it can be copied.
+// Most layers keep every position, in pages that sequences share out. What the others keep has a fixed size, and is the
+// sequence's state: a [RecurrentState] for a recurrent layer, and for a windowed one a ring of pages that is reused as the
+// window moves. A state cannot be cut back to any earlier length, but it can be copied.
 type Layout struct {
 	Pages  int
 	States int // 0 if no layer needs one
@@ -25,7 +24,7 @@ type Layout struct {
 }
 
 // PagesFor is how many pages hold that many positions.
-func PagesFor(positions int) int { return (positions + kernels.Page - 1) / kernels.Page }
+func PagesFor(positions int) int { return ceilDiv(positions, kernels.Page) }
 
 // checkpointBytes bounds the states that are only there to save reading a text again.
 const checkpointBytes = 2 << 30
@@ -97,27 +96,4 @@ func (c *Cache) HeadBytes(pages int) (keys, values int) {
 func (c *Cache) Bytes(pages int) int {
 	keys, values := c.HeadBytes(pages)
 	return c.Heads * (keys + values)
-}
-
-// An Extent is where some pages lie in a pool of keys or of values: page p is at Offset + p × PageBytes.
-type Extent struct {
-	Values            bool
-	Offset, PageBytes int
-}
-
-// Extents lists the parts of the pools of so many heads, in each of which the pages follow one another.
-func (c *Cache) Extents(heads, pages int) iter.Seq[Extent] {
-	return func(yield func(Extent) bool) {
-		page, _ := c.HeadBytes(1)
-		for head := range heads {
-			if !yield(Extent{false, head * pages * page, page}) {
-				return
-			}
-		}
-		for chunk := range heads * c.Dim / kernels.Chunk {
-			if !yield(Extent{true, chunk * pages * c.Values.TileBytes(true), c.Values.TileBytes(true)}) {
-				return
-			}
-		}
-	}
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/crown/crown/ir/kernels"
 )
 
-// Kind is a kind of op, which decides how a device schedules it.
+// Kind is a kind of op, which decides how an executor schedules it.
 type Kind string
 
 // The kinds, with their inputs and results.
@@ -15,7 +15,7 @@ const (
 	Embed         Kind = "Embed"         // → the row of Matrices[0] for each token
 	EmbedPosition Kind = "EmbedPosition" // → its row for each position
 	Project       Kind = "Project"       // x → its product with each of Matrices
-	ProjectChosen Kind = "ProjectChosen" // x, choices → likewise, for each chosen expert; x has one slot or all
+	ProjectChosen Kind = "ProjectChosen" // x, choices → its product with each chosen expert of Matrices; x has one slot or all
 	Store         Kind = "Store"         // keys, values → nothing; they go to Cache
 	Attend        Kind = "Attend"        // queries → their attention over Cache, with Scale, and Vector as the sinks
 	Convolve      Kind = "Convolve"      // x → its convolution with Vector, which goes on from State
@@ -33,6 +33,7 @@ type Op struct {
 	Dim      int
 	Cache    *Cache
 	State    *RecurrentState
+	Panels   []Panel // of a projection, in a [Plan]
 
 	// A [Rowwise] op's Call gives Kernel's arguments for so many rows, which lie [Shape.Stride] apart.
 	Kernel *kernels.Kernel

@@ -5,12 +5,11 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/prepared"
 )
 
-// Placement is what a device is told when it takes a graph.
+// Placement is the limits and settings that a graph is loaded with.
 type Placement struct {
 	Tokens, Selected int // the most in a batch
 	Context          int // the most positions in a sequence
 	Layout
-	Memory     int  // the most bytes that the weights and the KV cache may take on the host; 0 is no limit
 	WholeCache bool // the host's KV cache takes all of its memory at once, rather than as its pages come into use
 
 	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
@@ -19,6 +18,6 @@ type Placement struct {
 	Release  func(data []byte) // is told which parts of the matrices are no longer needed
 	Prepared *prepared.Store   // may be nil
 
-	Overrides *override.Set // likewise
-	Stream    *Stream       // likewise
+	Overrides *override.Set // may be nil
+	Stream    *Stream       // may be nil
 }

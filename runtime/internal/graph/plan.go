@@ -1,44 +1,193 @@
 package graph
 
-import "slices"
+import (
+	"slices"
 
-// Buffers shares buffers out among the tensors. It returns each tensor's buffer and each buffer's shape.
-//
-// A buffer passes only between tensors of one shape, so a token keeps its row, and a device may take one token through
-// several ops before it starts on the next.
-func (g *Graph) Buffers() (of []int, shapes []Shape) {
-	lastUse := make([]int, len(g.Shapes))
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
+)
+
+// Plan is a graph lowered for a placement. It settles all that does not depend on the kind of device, which leaves an
+// executor to provide the memory and to schedule the calls.
+type Plan struct {
+	Placement
+	Ops    []Op
+	Shapes []Shape // by tensor
+	Result Tensor
+
+	Matrices []*Matrix // as [Graph.Matrices] lists them
+	Caches   []*Cache
+	Uses     []Use
+	Experts  struct{ Count, Used, Rows int } // the most that any op has, which size the working memory
+
+	bufferOf []int   // by tensor
+	buffers  []Shape // that the tensors share
+}
+
+// Use is a kernel that ops of one kind need, with the classes of rows that are worth tuning it for.
+type Use struct {
+	Kernel  *kernels.Kernel
+	Kind    Kind
+	Classes abi.Classes
+}
+
+// Panel is a projection's input, quantized once for all of its matrices that have one format.
+type Panel struct {
+	Format   quant.Format
+	Quantize *kernels.Kernel
+	Blocks   int // in a row
+	Products []Product
+}
+
+// Product is one of a projection's matrices, and the tensor that takes its result.
+type Product struct {
+	*Matrix
+	Out Tensor
+}
+
+// RowBytes is the size of one quantized row.
+func (p Panel) RowBytes() int { return p.Blocks * p.Format.Activation().Bytes() }
+
+// Lower makes the graph's plan.
+func (g *Graph) Lower(placement Placement) *Plan {
+	if placement.Stream != nil {
+		g = g.withForesight()
+	}
+	p := &Plan{Placement: placement, Ops: slices.Clone(g.Ops), Shapes: g.Shapes, Result: g.Logits, Matrices: g.Matrices(), Caches: g.Caches()}
+	p.assignBuffers()
 	for i, op := range g.Ops {
+		switch op.Kind {
+		case Input, Select: // these only copy rows
+		case Embed, EmbedPosition:
+			p.use(op, kernels.Embed(op.Matrices[0].Format))
+		case Store:
+			p.use(op, kernels.StoreKeys(op.Cache.Keys), kernels.StoreValues(op.Cache.Values))
+		case Attend:
+			p.use(op, kernels.Attend(op.Cache.Keys), kernels.Weigh(op.Cache.Values), kernels.Merge)
+		case ProjectChosen:
+			e, m := &p.Experts, op.Matrices[0]
+			e.Count, e.Used, e.Rows = max(e.Count, m.Experts), max(e.Used, g.Shapes[op.In[1]].Width), max(e.Rows, m.Rows)
+			fallthrough
+		case Project:
+			p.Ops[i].Panels = p.panels(op)
+		default:
+			p.use(op, op.Kernel)
+		}
+	}
+	return p
+}
+
+// panels groups a projection's matrices by format.
+func (p *Plan) panels(op Op) (all []Panel) {
+	for i, m := range op.Matrices {
+		j := slices.IndexFunc(all, func(panel Panel) bool { return panel.Format.Name == m.Format.Name })
+		if j < 0 {
+			j, all = len(all), append(all, Panel{Format: m.Format, Quantize: kernels.Quantize(m.Format), Blocks: m.Blocks()})
+			p.use(op, all[j].Quantize, kernels.MatMul(m.Format))
+		}
+		all[j].Products = append(all[j].Products, Product{m, op.Out[i]})
+	}
+	return all
+}
+
+// use notes that an op needs some kernels. Few callers ask for many rows of logits, so that class is left out.
+func (p *Plan) use(op Op, needed ...*kernels.Kernel) {
+	most := min(p.Tokens, p.Context)
+	if p.Shapes[op.Subject()].Domain == Selected {
+		most = min(most, abi.MaxFew)
+	}
+	classes := dispatch.ClassOf(most)<<1 - 1 // that class and all below it
+	for _, k := range needed {
+		if i := slices.IndexFunc(p.Uses, func(u Use) bool { return u.Kernel == k && u.Kind == op.Kind }); i >= 0 {
+			p.Uses[i].Classes |= classes
+		} else {
+			p.Uses = append(p.Uses, Use{k, op.Kind, classes})
+		}
+	}
+}
+
+// Classes returns the classes of rows that a kernel is worth tuning for, in ops of the given kinds, or without any in all ops.
+func (p *Plan) Classes(kernel, format string, kinds ...Kind) (classes abi.Classes) {
+	for _, u := range p.Uses {
+		if u.Kernel.Name == kernel && u.Kernel.Format == format && (len(kinds) == 0 || slices.Contains(kinds, u.Kind)) {
+			classes |= u.Classes
+		}
+	}
+	return classes
+}
+
+// assignBuffers shares buffers out among the tensors. A buffer passes only between tensors of one shape, so a token keeps its
+// row, and an executor may take one token through several ops before it starts on the next.
+func (p *Plan) assignBuffers() {
+	lastUse := make([]int, len(p.Shapes))
+	for i, op := range p.Ops {
 		for _, t := range slices.Concat(op.In, op.Out) {
 			lastUse[t] = i
 		}
 	}
-	lastUse[g.Logits] = len(g.Ops)
+	lastUse[p.Result] = len(p.Ops)
 
-	of = make([]int, len(g.Shapes))
+	p.bufferOf = make([]int, len(p.Shapes))
 	var busyUntil []int
-	for i, op := range g.Ops {
+	for i, op := range p.Ops {
 		for _, t := range op.Out {
 			b := 0
-			for b < len(shapes) && (shapes[b] != g.Shapes[t] || busyUntil[b] >= i) {
+			for b < len(p.buffers) && (p.buffers[b] != p.Shapes[t] || busyUntil[b] >= i) {
 				b++
 			}
-			if b == len(shapes) {
-				shapes, busyUntil = append(shapes, g.Shapes[t]), append(busyUntil, 0)
+			if b == len(p.buffers) {
+				p.buffers, busyUntil = append(p.buffers, p.Shapes[t]), append(busyUntil, 0)
 			}
-			of[t], busyUntil[b] = b, lastUse[t]
+			p.bufferOf[t], busyUntil[b] = b, lastUse[t]
 		}
 	}
-	return of, shapes
 }
 
-// Matrices lists the graph's matrices once each, in the order of their last use, which is the order in which a
-// pass streams them.
-func (g *Graph) Matrices() (all []*Matrix) {
-	for _, op := range g.Ops {
+// AllocateTensors calls alloc once for each of the plan's buffers, and returns every tensor's.
+func AllocateTensors[B any](p *Plan, alloc func(Shape) B) (byTensor []B) {
+	var buffers []B
+	for _, s := range p.buffers {
+		buffers = append(buffers, alloc(s))
+	}
+	for _, i := range p.bufferOf {
+		byTensor = append(byTensor, buffers[i])
+	}
+	return byTensor
+}
+
+// Cost is about how many bytes of weights, cache or state an op reads for a batch's rows [from, to), and how many
+// multiply-adds it does. It supposes that the rows choose as many different experts as they can.
+func (p *Plan) Cost(op Op, b *Batch, from, to int) (bytes, macs int64) {
+	rows := int64(to - from)
+	switch op.Kind {
+	case Project, ProjectChosen:
+		if op.Kind == ProjectChosen {
+			rows *= int64(p.Shapes[op.In[1]].Width)
+		}
 		for _, m := range op.Matrices {
-			all = append(slices.DeleteFunc(all, func(other *Matrix) bool { return other == m }), m)
+			b, n := m.Cost(m.Rows, int(rows))
+			bytes, macs = bytes+b, macs+n
+		}
+	case Attend:
+		for _, run := range b.Runs {
+			seen := 0
+			for token := max(run.From, from); token < min(run.To, to); token++ {
+				last := token
+				if op.Cache.Ahead {
+					last = run.To - 1
+				}
+				seen = min(int(b.Positions[last])+1, op.Cache.Window)
+				macs += 2 * int64(seen) * int64(p.Shapes[op.In[0]].Width)
+			}
+			bytes += int64(seen) * int64(op.Cache.Bytes(1)/kernels.Page)
+		}
+	case Convolve, Delta:
+		bytes, macs = 4*int64(op.State.Floats)*int64(len(b.Runs)), rows*int64(op.State.Floats)
+		if op.Kind == Delta {
+			macs *= 3
 		}
 	}
-	return all
+	return bytes, macs
 }

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+
+	"github.com/crown/crown/ir/kernels"
 )
 
 // Area is one of the arrays in which a device keeps the sequences' pasts, over all of its layers.
@@ -12,7 +14,7 @@ type Area int
 // The areas, by what their elements are.
 const (
 	Pages           Area = iota
-	RingPages            // state after state
+	RingPages            // the ring of one state after that of another
 	RecurrentStates      // of a state
 	Areas                // how many there are
 )
@@ -25,8 +27,44 @@ func (l Layout) AreaOf(c *Cache) Area {
 	return Pages
 }
 
+// StateElements is how many of each area's elements belong to one sequence's state.
+func (l Layout) StateElements() [Areas]int {
+	return [Areas]int{RingPages: l.RingPages, RecurrentStates: 1}
+}
+
+// ElementBytes is the size of an area's elements.
+func (p *Plan) ElementBytes(a Area) (n int) {
+	for _, op := range p.Ops {
+		if op.State != nil && a == RecurrentStates {
+			n += 4 * op.State.Floats
+		} else if op.Kind == Store && a == p.AreaOf(op.Cache) {
+			n += op.Cache.Bytes(1)
+		}
+	}
+	return n
+}
+
+// Strip is an array, in memory of type M, that has one part of each of an area's elements.
+type Strip[M any] struct {
+	Memory       M
+	Offset, Size int // element i has the Size bytes at Offset + i × Size
+}
+
+// Strips cuts up the pools that hold so many pages of some of a cache's heads.
+func Strips[M any](c *Cache, heads, pages int, keyPool, valuePool M) (keys, values []Strip[M]) {
+	page, _ := c.HeadBytes(1)
+	for head := range heads {
+		keys = append(keys, Strip[M]{keyPool, head * pages * page, page})
+	}
+	tile := c.Values.TileBytes(true)
+	for chunk := range heads * c.Dim / kernels.Chunk {
+		values = append(values, Strip[M]{valuePool, chunk * pages * tile, tile})
+	}
+	return keys, values
+}
+
 // Transfer is a copy between elements of an area and the host's memory. There an element has its layers in order, and
-// a cache's parts in the order of [Cache.Extents], so its bytes do not depend on how many elements the device has.
+// a cache's keys before its values, so its bytes do not depend on how many elements the device has.
 type Transfer struct {
 	Area     Area
 	ToDevice bool

@@ -70,11 +70,10 @@ func (a *attention) store(op graph.Op) stage {
 type layer struct {
 	*attention
 	graph.Cache
+	op     graph.Op
 	pools  *pools
 	q, out tensor
 	group  int // queries to a token and KV head
-	scale  float32
-	sinks  []float32
 
 	scorers, weighers *family
 
@@ -83,9 +82,9 @@ type layer struct {
 }
 
 func (a *attention) layer(op graph.Op) *layer {
-	l := &layer{attention: a, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
+	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
 	l.scorers, l.weighers = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.Weigh(l.Values))
-	l.scale, l.sinks, l.group = op.Scale, op.Vector, l.q.Width/l.Dim/l.Heads
+	l.group = l.q.Width / l.Dim / l.Heads
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
 		l.fold(w, unit, w.id)
@@ -167,7 +166,7 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 		w.call(scorer.Variant, kernelsgen.Attend[ptr]{
 			Q: at(w.heads.q[:], 0), Lengths: at(w.heads.lengths[:], 0), Table: table, Keys: at(l.pools.keys, head*l.pools.keyBytes),
 			Weights: weights, Partial: partial, Queries: roundUp(queries, scorer.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk,
-			PoolPages: l.pools.pages, Start: first * kernels.Page, Scale: l.scale, Window: l.Window,
+			PoolPages: l.pools.pages, Start: first * kernels.Page, Scale: l.op.Scale, Window: l.Window,
 		}.Call())
 		w.call(weigher.Variant, kernelsgen.Weigh[ptr]{
 			Table: table, Values: at(l.pools.values, head*l.pools.valueBytes), Weights: weights, Partial: partial,
@@ -182,19 +181,11 @@ func (l *layer) fold(w *worker, unit, bay int) {
 	for token := s.from; token < s.to; token++ {
 		_, segments := l.seen(s, token)
 		w.call(l.merge, kernelsgen.Merge[ptr]{
-			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.sinks, head*l.group),
+			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, head*l.group),
 			Out: at(l.out.data, token*l.out.stride+head*l.group*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
 			Chunks: l.Dim / kernels.Chunk, SegmentStride: partialSize,
 		}.Call())
 	}
 }
 
-func (l *layer) work() (name string, bytes, macs int64) {
-	for _, r := range l.d.batch.Runs {
-		all := span{end: r.To}
-		shortest, longest := int64(min(l.length(all, r.From), l.Window)), int64(min(l.length(all, r.To-1), l.Window))
-		bytes += longest * int64(l.Bytes(1)/kernels.Page)
-		macs += (shortest + longest) * int64(r.To-r.From) * int64(l.q.Width)
-	}
-	return "Attend", bytes, macs
-}
+func (l *layer) work() (name string, bytes, macs int64) { return l.d.work(l.op.Name(), l.op) }

@@ -30,39 +30,49 @@ type pools struct {
 	ring                 bool
 }
 
-// Room is how much of a placement's memory the weights leave for the KV cache. It is negative if they do not fit.
-func Room(g *graph.Graph, p graph.Placement) int {
-	if p.Memory == 0 {
+// free is how much of the budget the weights on the device leave. The caller holds the lock.
+func (dev *Device) free() int {
+	if dev.memory == 0 {
 		return math.MaxInt
 	}
-	all := totalBytes(g.Matrices())
+	return dev.memory - dev.weights.Bytes() - dev.cached
+}
+
+// Memory is the device's whole budget in bytes, or 0 if it has none.
+func (dev *Device) Memory() int { return dev.memory }
+
+// Room is how much memory the graph's weights would leave for its KV cache. It is negative if they do not fit.
+func (dev *Device) Room(g *graph.Graph, p graph.Placement) int {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	missing := dev.weights.Missing(g.Matrices())
 	if p.Stream == nil {
-		return p.Memory - all
+		return dev.free() - totalBytes(missing)
 	}
-	dense := totalBytes(slices.DeleteFunc(slices.Clone(g.Matrices()), func(m *graph.Matrix) bool { return m.Experts > 0 }))
-	left := p.Memory - dense
-	return left - min(all-dense, cmp.Or(p.Stream.Cache, left/2))
+	dense := totalBytes(withoutExperts(missing))
+	left := dev.free() - dense
+	return left - min(totalBytes(missing)-dense, cmp.Or(p.Stream.Cache, left/2))
 }
 
 // checkCache refuses a KV cache that could not grow to its whole size. Weights that do not fit have an error of their own.
-func checkCache(g *graph.Graph, p graph.Placement) error {
+func (dev *Device) checkCache(g *graph.Graph, p graph.Placement) error {
 	for _, c := range g.Caches() {
 		if c.Bytes(p.PoolPages(c))/c.Heads > math.MaxInt32 {
 			return fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", p.Pages*kernels.Page)
 		}
 	}
-	if needs, room := g.CacheBytes(p.Layout), Room(g, p); room >= 0 && needs > room {
+	if needs, room := g.CacheBytes(p.Layout), dev.Room(g, p); room >= 0 && needs > room {
 		return fmt.Errorf("the KV cache for a context of %d tokens needs %d MiB, and the weights leave %d of %d MiB of memory: "+
-			"use a shorter context, or -ctk q8_0 -ctv q8_0", p.Context, ceilDiv(needs, 1<<20), room>>20, p.Memory>>20)
+			"use a shorter context, or -ctk q8_0 -ctv q8_0", p.Context, ceilDiv(needs, 1<<20), room>>20, dev.memory>>20)
 	}
 	return nil
 }
 
-func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
+func (d *cpu) allocateAttention() (*attention, error) {
 	a := &attention{d: d, merge: d.variants.best(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
 	d.attention = a
 	var rings []*graph.Cache
-	for _, c := range g.Caches() {
+	for _, c := range d.Caches {
 		a.pools[c] = new(pools)
 		if d.InRing(c) {
 			rings = append(rings, c)
@@ -71,14 +81,12 @@ func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 		}
 	}
 	pages := d.States * d.RingPages
-	memory := allocate[byte](d, d.cacheAllocator(g.CacheBytes(d.Layout)), bytesOf(rings, pages))
+	whole := bytesOf(rings, pages) + bytesOf(a.paged, d.Pages) + d.States*d.ElementBytes(graph.RecurrentStates)
+	memory := allocate[byte](d, d.cacheAllocator(whole), bytesOf(rings, pages))
 	if d.err != nil {
 		return nil, fmt.Errorf("the sliding windows of %d sequences and checkpoints: %w", d.States, d.err)
 	}
 	d.strips[graph.RingPages] = a.place(rings, pages, memory)
-	for _, s := range d.strips[graph.RingPages] {
-		d.stateParts = append(d.stateParts, statePart{data: s.data, size: d.RingPages * s.size})
-	}
 	if d.WholeCache {
 		return a, a.grow(d.Pages)
 	}
@@ -100,7 +108,7 @@ func (d *cpu) cacheAllocator(bytes int) func(int) ([]byte, error) {
 }
 
 // place lays caches of so many pages out in memory, and returns their strips.
-func (a *attention) place(caches []*graph.Cache, pages int, memory []byte) (strips []strip) {
+func (a *attention) place(caches []*graph.Cache, pages int, memory []byte) (strips []graph.Strip[[]byte]) {
 	for _, c := range caches {
 		keys, values := c.HeadBytes(pages)
 		p := a.pools[c]
@@ -108,13 +116,8 @@ func (a *attention) place(caches []*graph.Cache, pages int, memory []byte) (stri
 			keys: memory[:c.Heads*keys], values: memory[c.Heads*keys:][:c.Heads*values],
 			pages: pages, keyBytes: keys, valueBytes: values, ring: a.d.InRing(c),
 		}
-		for e := range c.Extents(c.Heads, pages) {
-			pool := p.keys
-			if e.Values {
-				pool = p.values
-			}
-			strips = append(strips, strip{pool[e.Offset:][:pages*e.PageBytes], e.PageBytes})
-		}
+		keyStrips, valueStrips := graph.Strips(c, c.Heads, pages, p.keys, p.values)
+		strips = append(append(strips, keyStrips...), valueStrips...)
 		memory = memory[c.Bytes(pages):]
 	}
 	return strips
@@ -140,8 +143,9 @@ func (a *attention) grow(pages int) error {
 	}
 	strips := a.place(a.paged, pages, memory)
 	for i, old := range d.strips[graph.Pages] {
-		copy(strips[i].data, old.data)
-		mmap.Discard(old.data) // so that the cache is never resident twice
+		data := elements(old, 0, a.capacity)
+		copy(elements(strips[i], 0, pages), data)
+		mmap.Discard(data) // so that the cache is never resident twice
 	}
 	err = a.free()
 	d.strips[graph.Pages], a.memory, a.capacity = strips, [...][]byte{memory, partials}, pages

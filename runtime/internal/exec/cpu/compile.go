@@ -13,23 +13,24 @@ import (
 )
 
 // compile turns the ops into dispatches.
-func (d *cpu) compile(g *graph.Graph) error {
-	panels := d.allocatePanels(g)
-	d.allocateStages(g.Matrices())
-	groups := d.allocateGroups(g)
+func (d *cpu) compile() error {
+	d.tensors = graph.AllocateTensors(d.Plan, d.newTensor)
+	d.logits, d.argmax = d.tensors[d.Result], d.variants.best(kernels.Argmax)
+	panels, groups := d.allocatePanels(), d.allocateGroups()
+	d.allocateStages()
 	if d.err != nil {
 		return fmt.Errorf("buffers for %d tokens at a time: %w", d.Tokens, d.err)
 	}
-	attention, err := d.allocateAttention(g)
+	attention, err := d.allocateAttention()
 	if err != nil {
 		return err
 	}
-	for _, op := range g.Ops {
+	for _, op := range d.Ops {
 		switch op.Kind {
 		case graph.Project:
 			p := d.newProjection(op, panels)
 			for _, operand := range p.operands {
-				d.fuse("Quantize", p.x.Shape, operand.fill).operands = p.operands
+				d.fuse("Quantize", p.x.Domain, operand.fill).operands = p.operands
 			}
 			d.dispatches = append(d.dispatches, p)
 		case graph.ProjectChosen:
@@ -37,11 +38,11 @@ func (d *cpu) compile(g *graph.Graph) error {
 		case graph.Convolve, graph.Delta:
 			d.dispatches = append(d.dispatches, d.newRecurrence(op))
 		case graph.Store:
-			d.fuse("Store", d.tensors[op.In[0]].Shape, attention.store(op))
+			d.fuse("Store", d.tensors[op.In[0]].Domain, attention.store(op))
 		case graph.Attend:
 			d.dispatches = append(d.dispatches, attention.layer(op))
 		default:
-			d.fuse(op.Name(), d.tensors[op.Subject()].Shape, d.stage(op))
+			d.fuse(op.Name(), d.tensors[op.Subject()].Domain, d.stage(op))
 		}
 	}
 	if d.err != nil {
@@ -57,7 +58,7 @@ type stage func(w *worker, token int)
 // are in the nearest cache.
 type chain struct {
 	d        *cpu
-	shape    graph.Shape
+	domain   graph.Domain
 	names    []string
 	name     string
 	stages   []stage
@@ -67,17 +68,18 @@ type chain struct {
 }
 
 // fuse adds a stage to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
-func (d *cpu) fuse(name string, shape graph.Shape, s stage) *chain {
+func (d *cpu) fuse(name string, domain graph.Domain, s stage) *chain {
 	var c *chain
 	if n := len(d.dispatches); n > 0 {
 		c, _ = d.dispatches[n-1].(*chain)
 	}
-	if c == nil || c.shape.Selected != shape.Selected {
-		c = &chain{d: d, shape: shape}
+	if c == nil || c.domain != domain {
+		c = &chain{d: d, domain: domain}
 		c.task = c.units
 		d.dispatches = append(d.dispatches, c)
 	}
-	if c.stages = append(c.stages, s); !slices.Contains(c.names, name) {
+	c.stages = append(c.stages, s)
+	if !slices.Contains(c.names, name) {
 		c.names = append(c.names, name)
 		c.name = strings.Join(c.names, "+")
 	}
@@ -85,7 +87,7 @@ func (d *cpu) fuse(name string, shape graph.Shape, s stage) *chain {
 }
 
 func (c *chain) run() {
-	tokens := c.d.batch.Rows(c.shape)
+	tokens := c.d.batch.Rows(c.domain)
 	for _, o := range c.operands {
 		o.plan(tokens)
 	}
@@ -95,7 +97,7 @@ func (c *chain) run() {
 }
 
 func (c *chain) units(w *worker, from, to int) {
-	for token := from * c.grain; token < min(to*c.grain, c.d.batch.Rows(c.shape)); token++ {
+	for token := from * c.grain; token < min(to*c.grain, c.d.batch.Rows(c.domain)); token++ {
 		for _, s := range c.stages {
 			s(w, token)
 		}
@@ -140,7 +142,7 @@ func (d *cpu) stage(op graph.Op) stage {
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.
 func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) stage {
-	kernel, table, size := d.variants.best(kernels.Embed(m.Format)), d.weights[m], rowBytes(m)
+	kernel, table, size := d.variants.best(kernels.Embed(m.Format)), d.weights[m], m.RowBytes()
 	rows := make([]int32, quant.PanelRows)
 	for i := range rows {
 		rows[i] = int32(i)

@@ -1,6 +1,6 @@
-// Package cpu runs a graph with generated kernels on a team of threads.
+// Package cpu runs a plan with generated kernels on a team of threads.
 //
-// It does no arithmetic on tensors itself. It turns the graph into a short list of dispatches, each a job for the team:
+// It does no arithmetic on tensors itself. It turns the plan into a short list of dispatches, each a job for the team:
 // a projection shares out rows of weights, attention shares out heads, and all the ops between those are fused into
 // one job that shares out tokens. How a job is cut never changes a result.
 package cpu
@@ -8,6 +8,7 @@ package cpu
 import (
 	"context"
 	"errors"
+	"sync"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
@@ -16,13 +17,29 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/weights/prepared"
 	"github.com/crown/crown/tune/sidecar"
 )
 
+// Device is the host's threads and its budget of memory, which all graphs on it share. It is safe for concurrent use.
+type Device struct {
+	threads threadPool
+	memory  int // 0 is no limit
+
+	mu      sync.Mutex
+	weights graph.Weights[[]byte]
+	cached  int // bytes that are set aside for streamed experts
+}
+
+// Open returns a device that may use so many bytes for weights and KV caches, or with 0 any number.
+func Open(memory int) *Device { return &Device{memory: memory} }
+
+// Close ends the threads, once every executor is closed.
+func (dev *Device) Close() { dev.threads.close() }
+
 // cpu is a [graph.Executor].
 type cpu struct {
-	graph.Placement
+	*graph.Plan
+	device   *Device
 	team     *team
 	table    *dispatch.Table
 	variants *library
@@ -30,21 +47,20 @@ type cpu struct {
 	memory   [][]byte // all that Close must free
 	err      error    // the first failure to allocate
 
-	mapped     *prepared.File // if the weights are mapped
-	packed     []byte         // all of them
+	release    func() error // of the weights
+	packed     []byte       // all that this executor has loaded
 	weights    map[*graph.Matrix][]byte
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
 	dispatches []phase
 	attention  *attention
-	stateParts []statePart
-	strips     [graph.Areas][]strip
+	strips     [graph.Areas][]graph.Strip[[]byte]
 	logits     tensor
 	argmax     *abi.Variant
 	best       []int32
 
 	batch   *graph.Batch    // the present or last pass's
-	threads int             // likewise
+	threads int             // that work on it
 	costs   *dispatch.Costs // while profiling
 	skipped int             // the last dispatches, while the tuner has no need of them
 
@@ -60,26 +76,25 @@ type phase interface {
 	work() (name string, bytes, macs int64)
 }
 
-// Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
-func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
-	if err := checkCache(g, p); err != nil {
+// work is that of a dispatch that does one op.
+func (d *cpu) work(name string, op graph.Op) (_ string, bytes, macs int64) {
+	bytes, macs = d.Cost(op, d.batch, 0, d.batch.Rows(d.Shapes[op.Subject()].Domain))
+	return name, bytes, macs
+}
+
+// Load repacks the graph's weights and allocates its buffers. The executor then has no need of the model's mapped file.
+func (dev *Device) Load(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
+	if err := dev.checkCache(g, p); err != nil {
 		return nil, err
 	}
 	d := &cpu{
-		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)),
+		Plan: g.Lower(p), device: dev, team: dev.threads.newTeam(max(p.Threads, p.BatchThreads)),
 		families: map[familyKey]*family{}, best: make([]int32, 1), cached: cachedBytes, streamed: streamedBytes,
 	}
 	d.openTable()
-	var err error
-	if p.Stream == nil {
-		err = d.loadWeights(ctx, g)
-	} else {
-		err = d.streamWeights(ctx, g)
-		g = g.WithForesight()
-	}
+	err := d.acquireWeights(ctx)
 	if err == nil {
-		d.allocateTensors(g)
-		err = d.compile(g)
+		err = d.compile()
 	}
 	if err == nil && p.Overrides != nil {
 		err = p.Overrides.Replace(ctx, d.variants.used)
@@ -88,7 +103,7 @@ func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executo
 		return nil, errors.Join(err, d.Close())
 	}
 	if d.store != nil {
-		d.page(g)
+		d.page()
 	}
 	return d, nil
 }
@@ -100,7 +115,8 @@ func allocate[T any](d *cpu, alloc func(int) ([]byte, error), n int) []T {
 		return nil
 	}
 	data, err := alloc(max(n, 1) * int(unsafe.Sizeof(zero)))
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return nil
 	}
 	d.memory = append(d.memory, data)
@@ -116,26 +132,13 @@ type tensor struct {
 
 func (t tensor) row(i int) unsafe.Pointer { return at(t.data, i*t.stride) }
 
-func (d *cpu) allocateTensors(g *graph.Graph) {
-	of, shapes := g.Buffers()
-	shared := make([]tensor, len(shapes))
-	for i, s := range shapes {
-		stride := roundUp(s.Width, unitRows) + 16
-		shared[i] = tensor{s, allocate[float32](d, mmap.Alloc, d.capacity(s)*stride), stride}
-	}
-	for _, i := range of {
-		d.tensors = append(d.tensors, shared[i])
-	}
-	d.logits, d.argmax = d.tensors[g.Logits], d.variants.best(kernels.Argmax)
+func (d *cpu) newTensor(s graph.Shape) tensor {
+	stride := roundUp(s.Width, unitRows) + 16
+	return tensor{s, allocate[float32](d, mmap.Alloc, d.capacity(s)*stride), stride}
 }
 
 // capacity is how many rows a buffer needs.
-func (d *cpu) capacity(s graph.Shape) int {
-	if s.Selected {
-		return d.Selected + maxTile
-	}
-	return d.Tokens + maxTile
-}
+func (d *cpu) capacity(s graph.Shape) int { return d.Capacity(s.Domain) + maxTile }
 
 // family returns the tiles along an axis of a kernel, and of those that may stand in for it.
 func (d *cpu) family(axis string, own *kernels.Kernel, others ...*kernels.Kernel) *family {
@@ -158,7 +161,8 @@ func (d *cpu) Forward(b *graph.Batch) error {
 			return graph.PassError{Err: err}
 		}
 	}
-	if d.batch, d.threads = b, d.Threads; len(b.Tokens) > 1 {
+	d.batch, d.threads = b, d.Threads
+	if len(b.Tokens) > 1 {
 		d.threads = d.BatchThreads
 	}
 	if d.store != nil {
@@ -185,8 +189,10 @@ func (d *cpu) Best(i int) int32 {
 }
 
 func (d *cpu) Close() (err error) {
-	d.team.close()
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
 	if d.store != nil {
+		d.device.cached -= d.store.bytes
 		err = d.store.close()
 	}
 	if d.attention != nil {
@@ -195,8 +201,9 @@ func (d *cpu) Close() (err error) {
 	for _, data := range d.memory {
 		err = errors.Join(err, mmap.Free(data))
 	}
-	if d.memory = nil; d.mapped != nil {
-		err = errors.Join(err, d.mapped.Close())
+	if d.release != nil {
+		err = errors.Join(err, d.release())
 	}
+	d.store, d.memory, d.release = nil, nil, nil
 	return err
 }

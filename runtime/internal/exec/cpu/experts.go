@@ -31,18 +31,12 @@ type group struct {
 	operands [2]operand // for the formats of gate and up
 }
 
-func (d *cpu) allocateGroups(g *graph.Graph) *groups {
-	experts, used, rows := 0, 0, 0
-	for _, op := range g.Ops {
-		if op.Kind == graph.ProjectChosen {
-			m := op.Matrices[0]
-			experts, used, rows = max(experts, m.Experts), max(used, g.Shapes[op.In[1]].Width), max(rows, roundUp(m.Rows, unitRows))
-		}
+func (d *cpu) allocateGroups() *groups {
+	e := d.Experts
+	for i := 0; i < len(d.team.workers) && e.Count > 0; i++ {
+		d.team.workers[i].products = allocate[float32](d, mmap.AllocSparse, maxTile*roundUp(e.Rows, unitRows))
 	}
-	for i := 0; i < len(d.team.workers) && experts > 0; i++ {
-		d.team.workers[i].products = allocate[float32](d, mmap.AllocSparse, maxTile*rows)
-	}
-	return &groups{make([]int, experts), make([]int32, d.Tokens*used), make([]group, 0, experts)}
+	return &groups{make([]int, e.Count), make([]int32, d.Tokens*e.Used), make([]group, 0, e.Count)}
 }
 
 func (d *cpu) newMixture(op graph.Op, panels [][]byte, g *groups) *mixture {
@@ -79,8 +73,9 @@ func (m *mixture) sort(tokens int) {
 }
 
 func (m *mixture) run() {
-	d, tokens := m.d, m.d.batch.Rows(m.x.Shape)
-	if m.sort(tokens); tokens == 0 {
+	d, tokens := m.d, m.d.batch.Rows(m.x.Domain)
+	m.sort(tokens)
+	if tokens == 0 {
 		return
 	}
 	if m.paging != nil {
@@ -93,7 +88,8 @@ func (m *mixture) run() {
 			o := &m.active[j].operands[i]
 			*o = *all
 			o.plan(len(m.active[j].pairs))
-			if o.panels, panels = panels, panels[o.cover.padded*o.blocks*o.record:]; o.cover.padded > o.cover.whole.size {
+			o.panels, panels = panels, panels[o.cover.padded*o.blocks*o.record:]
+			if o.cover.padded > o.cover.whole.size {
 				bytes = d.cached
 			}
 		}
@@ -128,7 +124,7 @@ func (m *mixture) multiplyUnits(w *worker, from, to int) {
 	for from < to {
 		g, unit := &m.active[from/m.units], from%m.units
 		p := m.productOf(unit)
-		from += m.multiplyGroup(w, g, p.weights[g.expert*p.size():], unit, to-from)
+		from += m.multiplyGroup(w, g, p.weights[g.expert*roundUp(p.Rows, unitRows)*p.rowBytes:], unit, to-from)
 	}
 }
 
@@ -141,9 +137,6 @@ func (m *mixture) multiplyGroup(w *worker, g *group, weights []byte, unit, n int
 	return n
 }
 
-// size is the distance between experts' weights.
-func (m *product) size() int { return roundUp(m.Rows, unitRows) * m.rowBytes }
-
 // scatter takes a tile's products, for some rows of the matrix, to their pairs' slots.
 func (m *product) scatter(products []float32, pairs []int32, row, rows int) {
 	used := m.out.Width / m.Rows
@@ -153,10 +146,8 @@ func (m *product) scatter(products []float32, pairs []int32, row, rows int) {
 	}
 }
 
+// work counts only the weights of the experts that were really chosen.
 func (m *mixture) work() (name string, bytes, macs int64) {
-	pairs := int64(m.d.batch.Rows(m.x.Shape) * m.choices.Width)
-	for _, p := range m.products {
-		bytes, macs = bytes+int64(len(m.active)*p.size()), macs+int64(p.Rows)*int64(p.Columns)*pairs
-	}
-	return m.name, bytes, macs
+	name, _, macs = m.projection.work()
+	return name, int64(len(m.active) * totalBytes(m.op.Matrices) / m.op.Matrices[0].Experts), macs
 }

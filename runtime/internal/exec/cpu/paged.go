@@ -23,18 +23,17 @@ type paging struct {
 }
 
 // page gives each mixture its table.
-func (d *cpu) page(g *graph.Graph) {
+func (d *cpu) page() {
 	var all []*mixture
 	for _, job := range d.dispatches {
 		if m, ok := job.(*mixture); ok {
 			all = append(all, m)
 		}
 	}
-	for i, op := range slices.DeleteFunc(slices.Clone(g.Ops), func(op graph.Op) bool { return op.Kind != graph.ProjectChosen }) {
-		m := all[i]
-		m.paging = &paging{table: i, later: all[i+1:], tokens: make([]int, op.Matrices[0].Experts), use: m.multiplyArrived, task: m.arrivedUnits}
-		if len(op.In) > 2 {
-			m.paging.guesses = d.tensors[op.In[2]]
+	for i, m := range all {
+		m.paging = &paging{table: i, later: all[i+1:], tokens: make([]int, m.op.Matrices[0].Experts), use: m.multiplyArrived, task: m.arrivedUnits}
+		if len(m.op.In) > 2 {
+			m.paging.guesses = d.tensors[m.op.In[2]]
 		}
 	}
 }
@@ -49,17 +48,19 @@ func (m *mixture) demand() {
 		g := &m.active[i]
 		p.tokens[g.expert], p.experts = len(g.pairs), append(p.experts, g.expert)
 	}
-	if cache.Demand(p.table, p.tokens); p.table%2 == 1 {
+	cache.Demand(p.table, p.tokens)
+	if p.table%2 == 1 {
 		return
 	}
-	if cache.Expect(p.table+1, p.experts); p.guesses.data == nil {
+	cache.Expect(p.table+1, p.experts)
+	if p.guesses.data == nil {
 		return
 	}
-	next := p.later[1].x.Shape
+	next := p.later[1].x.Domain
 	p.experts = p.experts[:0]
 	for rank := range p.guesses.Width {
 		for row := range b.Rows(next) {
-			if next.Selected && !p.guesses.Selected {
+			if next == graph.Selected && p.guesses.Domain == graph.Tokens {
 				row = int(b.Selected[row])
 			}
 			p.experts = append(p.experts, int(reinterpret[int32](p.guesses.data)[row*p.guesses.stride+rank]))

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"slices"
 	"strings"
 	"unsafe"
 
@@ -28,27 +27,19 @@ type operand struct {
 }
 
 // allocatePanels returns memory for a projection's first operand, its second and so on. All projections share it.
-func (d *cpu) allocatePanels(g *graph.Graph) (panels [][]byte) {
-	var sizes []int
-	for _, op := range g.Ops {
-		for i, m := range op.Matrices {
-			if i == len(sizes) {
-				sizes = append(sizes, 0)
+func (d *cpu) allocatePanels() (panels [][]byte) {
+	sizes := map[int]int{}
+	for _, op := range d.Ops {
+		for i, panel := range op.Panels {
+			rows := d.capacity(d.Shapes[op.In[0]])
+			if op.Kind == graph.ProjectChosen {
+				rows = rows*d.Experts.Used + d.Experts.Count*maxTile
 			}
-			if op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
-				records := d.capacity(g.Shapes[op.In[0]])
-				if op.Kind == graph.ProjectChosen {
-					records = records*g.Shapes[op.In[1]].Width + m.Experts*maxTile
-				}
-				size := records * m.Blocks() * m.Format.Activation().Bytes()
-				for j := range i + 1 { // matrices of one format share the first one's operand
-					sizes[j] = max(sizes[j], size)
-				}
-			}
+			sizes[i] = max(sizes[i], rows*panel.RowBytes())
 		}
 	}
-	for _, size := range sizes {
-		panels = append(panels, allocate[byte](d, mmap.Alloc, size))
+	for i := range len(sizes) {
+		panels = append(panels, allocate[byte](d, mmap.Alloc, sizes[i]))
 	}
 	return panels
 }
@@ -75,6 +66,7 @@ func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
 // past them. When that makes too few units for the team, the tokens are cut into parts too.
 type projection struct {
 	d        *cpu
+	op       graph.Op
 	name     string
 	x        tensor
 	operands []*operand
@@ -99,23 +91,23 @@ type product struct {
 }
 
 func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
-	p := &projection{d: d, x: d.tensors[op.In[0]]}
+	p := &projection{d: d, op: op, x: d.tensors[op.In[0]]}
 	p.task = p.multiply
 	var formats []string
-	for i, m := range op.Matrices {
-		if form := m.Format.Activation(); !slices.Contains(formats, m.Format.Name) {
-			formats = append(formats, m.Format.Name)
-			p.operands = append(p.operands, &operand{
-				x: p.x, format: m.Format.Name, family: d.family("token", kernels.MatMul(m.Format), kernels.MatMulUnpacked(m.Format)),
-				quantize: d.variants.best(kernels.Quantize(m.Format)), blocks: m.Blocks(), record: form.Bytes(), panels: panels[len(p.operands)],
-			})
+	for i, panel := range op.Panels {
+		f := panel.Format
+		x := &operand{
+			x: p.x, format: f.Name, family: d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f)),
+			quantize: d.variants.best(panel.Quantize), blocks: panel.Blocks, record: f.Activation().Bytes(), panels: panels[i],
 		}
-		first := p.units
-		p.units += ceilDiv(m.Rows, unitRows)
-		x := p.operands[slices.Index(formats, m.Format.Name)]
-		p.products = append(p.products, product{Matrix: m, weights: d.weights[m], rowBytes: rowBytes(m), x: x, out: d.tensors[op.Out[i]], first: first, last: p.units})
-		if unpack := d.variants.best(kernels.Unpack(m.Format)); unpack != nil {
-			p.products[i].unpack, p.products[i].stageRows = unpack, stageRows(m)
+		formats, p.operands = append(formats, f.Name), append(p.operands, x)
+		for _, m := range panel.Products {
+			first := p.units
+			p.units += ceilDiv(m.Rows, unitRows)
+			p.products = append(p.products, product{
+				Matrix: m.Matrix, weights: d.weights[m.Matrix], rowBytes: m.RowBytes(), x: x, out: d.tensors[m.Out], first: first, last: p.units,
+				unpack: d.variants.best(kernels.Unpack(f)), stageRows: stageRows(m.Matrix),
+			})
 		}
 	}
 	p.name = "MatMul " + strings.Join(formats, "+")
@@ -130,7 +122,7 @@ const (
 )
 
 func (p *projection) run() {
-	tokens, bytes := p.d.batch.Rows(p.x.Shape), p.d.cached
+	tokens, bytes := p.d.batch.Rows(p.x.Domain), p.d.cached
 	if tokens == 0 {
 		return
 	}
@@ -201,9 +193,9 @@ func stageRows(m *graph.Matrix) int {
 func stagedRowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.Unpacked().PackedBytes() }
 
 // allocateStages gives each worker room for the rows that it unpacks.
-func (d *cpu) allocateStages(matrices []*graph.Matrix) {
+func (d *cpu) allocateStages() {
 	size := 0
-	for _, m := range matrices {
+	for _, m := range d.Matrices {
 		size = max(size, stageRows(m)*stagedRowBytes(m))
 	}
 	all := allocate[byte](d, mmap.Alloc, size*len(d.team.workers))
@@ -212,11 +204,4 @@ func (d *cpu) allocateStages(matrices []*graph.Matrix) {
 	}
 }
 
-func (p *projection) work() (name string, bytes, macs int64) {
-	tokens := int64(p.d.batch.Rows(p.x.Shape))
-	for _, m := range p.products {
-		bytes += int64(len(m.weights)) * min(tokens, 1)
-		macs += int64(m.Rows) * int64(m.Columns) * tokens
-	}
-	return p.name, bytes, macs
-}
+func (p *projection) work() (name string, bytes, macs int64) { return p.d.work(p.name, p.op) }

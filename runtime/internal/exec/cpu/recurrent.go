@@ -15,7 +15,7 @@ type recurrence struct {
 	op       graph.Op
 	kernel   *abi.Variant
 	out      tensor
-	states   []float32 // state after state
+	states   []float32 // one for each sequence and checkpoint
 	channels int       // in a unit
 	units    int       // in a run
 	task     task
@@ -28,8 +28,7 @@ func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 		r.channels = stripe
 	}
 	r.states, r.units, r.task = allocate[float32](d, mmap.Alloc, d.States*op.State.Floats), ceilDiv(r.out.Width, r.channels), r.advance
-	d.stateParts = append(d.stateParts, statePart{reinterpret[byte](r.states), 4 * op.State.Floats, true})
-	d.strips[graph.RecurrentStates] = append(d.strips[graph.RecurrentStates], strip{reinterpret[byte](r.states), 4 * op.State.Floats})
+	d.strips[graph.RecurrentStates] = append(d.strips[graph.RecurrentStates], graph.Strip[[]byte]{Memory: reinterpret[byte](r.states), Size: 4 * op.State.Floats})
 	return r
 }
 
@@ -41,7 +40,8 @@ func (r *recurrence) advance(w *worker, from, to int) {
 		run, part := r.d.batch.Runs[unit/r.units], unit%r.units
 		state := r.states[int(run.State)*r.op.State.Floats:]
 		for token := run.From; token < run.To; token += kernels.Page {
-			if w.run = [...]int32{0, int32(min(run.To-token, kernels.Page)), 0}; r.op.Kind == graph.Convolve {
+			w.run = [...]int32{0, int32(min(run.To-token, kernels.Page)), 0}
+			if r.op.Kind == graph.Convolve {
 				r.convolve(w, state, token, part*r.channels)
 			} else {
 				r.delta(w, state, token, part)
@@ -70,26 +70,5 @@ func (r *recurrence) delta(w *worker, state []float32, token, head int) {
 }
 
 func (r *recurrence) work() (name string, bytes, macs int64) {
-	floats := int64(r.op.State.Floats)
-	if macs = floats * int64(len(r.d.batch.Tokens)); r.op.Kind == graph.Delta {
-		macs *= 3
-	}
-	return string(r.op.Kind), 4 * floats * int64(len(r.d.batch.Runs)), macs
-}
-
-// A statePart is an array with an element for each state.
-type statePart struct {
-	data   []byte
-	size   int
-	starts bool // from zeros
-}
-
-func (d *cpu) CopyState(from, to int32) {
-	for _, p := range d.stateParts {
-		if target := p.data[int(to)*p.size:][:p.size]; from != graph.NoState {
-			copy(target, p.data[int(from)*p.size:])
-		} else if p.starts {
-			clear(target)
-		}
-	}
+	return r.d.work(string(r.op.Kind), r.op)
 }

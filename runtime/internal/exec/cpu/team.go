@@ -6,15 +6,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/sys/mmap"
 )
 
-// A team shares out the units of one job at a time. The caller works too, and waits only for units that were taken,
-// so a worker that the system has put aside delays nothing unless it holds some.
+// A threadPool shares out the units of one job at a time. The caller works too, and waits only for units that were taken,
+// so a thread that the system has put aside delays nothing unless it holds some.
 //
-// A worker takes a share of what is left: long runs at first, which keep a stream of memory going, and single units
+// A thread takes a share of what is left: long runs at first, which keep a stream of memory going, and single units
 // at the end, so that all finish together whatever their speed.
-type team struct {
+type threadPool struct {
+	turn  sync.Mutex // is held for a job, so the executors on a device take turns
+	_     [cacheLine]byte
 	offer atomic.Uint64
 	_     [cacheLine]byte
 	done  atomic.Int64
@@ -23,11 +26,27 @@ type team struct {
 	// These are written only while no unit is on offer or taken.
 	units int
 	task  task
+	team  *team
 
-	workers []*worker // the first is the caller
+	helpers []*thread // thread 0 is the caller, so these count from 1
 	closed  atomic.Bool
-	fault   atomic.Pointer[error] // of the first task that lost its mapped file
 	running sync.WaitGroup
+}
+
+// A team is one executor's workers on a pool's threads.
+type team struct {
+	pool    *threadPool
+	workers []*worker             // the first is the caller
+	fault   atomic.Pointer[error] // of the first task that lost its mapped file
+}
+
+// A thread is a goroutine that helps with the jobs.
+type thread struct {
+	id     int
+	alarm  chan struct{}
+	_      [cacheLine]byte
+	parked atomic.Bool
+	_      [cacheLine]byte
 }
 
 // A task does the units [from, to).
@@ -49,7 +68,7 @@ func (o offer) left() int    { return int(uint32(o)) }
 func (o offer) longest() int { return int(uint16(o >> 32)) }
 func (o offer) workers() int { return int(o >> 48) }
 
-func (o offer) isFor(w *worker) bool { return o.left() > 0 && w.id < o.workers() }
+func (o offer) isFor(thread int) bool { return o.left() > 0 && thread < o.workers() }
 
 // How long an idle worker spins, and then how long it yields before it parks. Together they outlast the gap between
 // two tokens.
@@ -58,17 +77,22 @@ const (
 	patience = time.Millisecond
 )
 
-func newTeam(size int) *team {
-	t := &team{}
+// newTeam starts more threads, if the pool has fewer than the team needs.
+func (p *threadPool) newTeam(size int) *team {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	t := &team{pool: p}
 	for id := range min(size, maxWorkers) {
-		t.workers = append(t.workers, newWorker(id))
-	}
-	for _, w := range t.workers[1:] {
-		t.running.Go(func() {
-			for t.await(w) {
-				t.work(w)
-			}
-		})
+		t.workers = append(t.workers, &worker{id: id, args: new(abi.Args), heads: new(heads)})
+		if id > len(p.helpers) {
+			h := &thread{id: id, alarm: make(chan struct{}, 1)}
+			p.helpers = append(p.helpers, h)
+			p.running.Go(func() {
+				for p.await(h) {
+					p.work(id)
+				}
+			})
+		}
 	}
 	return t
 }
@@ -77,34 +101,39 @@ func newTeam(size int) *team {
 func (t *team) run(workers, n, longest int, do task) {
 	if n == 1 {
 		t.try(do, t.workers[0], 0, 1)
+	}
+	if n <= 1 {
 		return
 	}
+	p := t.pool
+	p.turn.Lock()
+	defer p.turn.Unlock()
 	workers = min(workers, len(t.workers))
-	t.units, t.task = n, do
-	t.done.Store(0)
-	t.offer.Store(uint64(newOffer(n, min(max(longest, 1), maxRun), workers)))
-	for _, w := range t.workers[:min(workers, n)] {
-		w.wake()
+	p.units, p.task, p.team = n, do, t
+	p.done.Store(0)
+	p.offer.Store(uint64(newOffer(n, min(max(longest, 1), maxRun), workers)))
+	for _, h := range p.helpers[:min(workers, n)-1] {
+		h.wake()
 	}
-	t.work(t.workers[0])
-	for i := 0; t.done.Load() < int64(n); i++ {
+	p.work(0)
+	for i := 0; p.done.Load() < int64(n); i++ {
 		if i > spins {
 			runtime.Gosched()
 		}
 	}
 }
 
-func (t *team) work(w *worker) {
+func (p *threadPool) work(thread int) {
 	for {
-		o := offer(t.offer.Load())
-		if !o.isFor(w) {
+		o := offer(p.offer.Load())
+		if !o.isFor(thread) {
 			return
 		}
 		n := min(max(o.left()/(2*o.workers()), 1), o.longest())
-		if t.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
-			from := t.units - o.left()
-			t.try(t.task, w, from, from+n)
-			t.done.Add(int64(n))
+		if p.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
+			from := p.units - o.left()
+			p.team.try(p.task, p.team.workers[thread], from, from+n)
+			p.done.Add(int64(n))
 		}
 	}
 }
@@ -127,27 +156,41 @@ func (t *team) failure() error {
 	return nil
 }
 
-// await returns when there may be work, or false when the team is closed.
-func (t *team) await(w *worker) bool {
-	wanted := func() bool { return offer(t.offer.Load()).isFor(w) || t.closed.Load() }
+// await returns when there may be work, or false when the pool is closed.
+func (p *threadPool) await(h *thread) bool {
+	wanted := func() bool { return offer(p.offer.Load()).isFor(h.id) || p.closed.Load() }
 	for range spins {
 		if wanted() {
-			return !t.closed.Load()
+			return !p.closed.Load()
 		}
 	}
 	for start := time.Now(); !wanted(); runtime.Gosched() {
 		if time.Since(start) > patience {
-			w.park(wanted)
+			h.park(wanted)
 			break
 		}
 	}
-	return !t.closed.Load()
+	return !p.closed.Load()
 }
 
-func (t *team) close() {
-	t.closed.Store(true)
-	for _, w := range t.workers {
-		w.wake()
+func (p *threadPool) close() {
+	p.closed.Store(true)
+	for _, h := range p.helpers {
+		h.wake()
 	}
-	t.running.Wait()
+	p.running.Wait()
+}
+
+// park sleeps until the next wake. It looks once more after saying so, since a wake before that would be lost.
+func (h *thread) park(wanted func() bool) {
+	h.parked.Store(true)
+	if !wanted() || !h.parked.CompareAndSwap(true, false) {
+		<-h.alarm
+	}
+}
+
+func (h *thread) wake() {
+	if h.parked.Load() && h.parked.CompareAndSwap(true, false) {
+		h.alarm <- struct{}{}
+	}
 }

@@ -16,8 +16,8 @@ import (
 // The counters are plain, so that -race also checks that a job's writes come before run returns.
 func TestTeamDoesEachUnitOnce(t *testing.T) {
 	const size = 7
-	team, random := newTeam(size), rand.New(rand.NewPCG(1, 0))
-	defer team.close()
+	team, random := new(threadPool).newTeam(size), rand.New(rand.NewPCG(1, 0))
+	defer team.pool.close()
 	for job := range 2000 {
 		if job%400 == 0 {
 			time.Sleep(3 * patience) // the workers park
@@ -42,8 +42,8 @@ func TestTeamDoesEachUnitOnce(t *testing.T) {
 // Each unit waits for all the others to start, so the job ends only if no wake was lost.
 func TestTeamWakesEveryParkedWorker(*testing.T) {
 	const size = 5
-	team := newTeam(size)
-	defer team.close()
+	team := new(threadPool).newTeam(size)
+	defer team.pool.close()
 	for round := range 40 {
 		time.Sleep(patience * time.Duration(round) / 16)
 		var started sync.WaitGroup
@@ -60,8 +60,8 @@ func TestTeamWakesEveryParkedWorker(*testing.T) {
 // The first worker to take units stalls until the rest are done, as one on a slow or stolen core would.
 func TestAStalledWorkerHoldsOnlyOneChunk(t *testing.T) {
 	const size, units = 4, 400
-	team := newTeam(size)
-	defer team.close()
+	team := new(threadPool).newTeam(size)
+	defer team.pool.close()
 	var held, done atomic.Int64
 	team.run(size, units, units, func(_ *worker, from, to int) {
 		if !held.CompareAndSwap(0, int64(to-from)) {
@@ -76,11 +76,11 @@ func TestAStalledWorkerHoldsOnlyOneChunk(t *testing.T) {
 }
 
 func TestIdleWorkersPark(t *testing.T) {
-	team := newTeam(2*runtime.GOMAXPROCS(0) + 3)
-	defer team.close()
+	team := new(threadPool).newTeam(2*runtime.GOMAXPROCS(0) + 3)
+	defer team.pool.close()
 	team.run(len(team.workers), 100, 1, func(*worker, int, int) {})
 	if !eventually(func() bool {
-		return !slices.ContainsFunc(team.workers[1:], func(w *worker) bool { return !w.parked.Load() })
+		return !slices.ContainsFunc(team.pool.helpers, func(h *thread) bool { return !h.parked.Load() })
 	}) {
 		t.Error("a worker is still spinning")
 	}
@@ -106,8 +106,8 @@ func TestAWaitingCallerYields(t *testing.T) {
 		}
 		return
 	}
-	team, taken, callerDone := newTeam(2), make(chan struct{}), make(chan struct{})
-	defer team.close()
+	team, taken, callerDone := new(threadPool).newTeam(2), make(chan struct{}), make(chan struct{})
+	defer team.pool.close()
 	team.run(2, 2, 1, func(w *worker, _, _ int) {
 		if w.id == 0 {
 			<-taken

@@ -7,17 +7,24 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// A strip is one part of each element of an area.
-type strip struct {
-	data []byte
-	size int
+// elements returns a strip's parts of the elements [i × n, (i+1) × n).
+func elements(s graph.Strip[[]byte], i int32, n int) []byte {
+	return s.Memory[s.Offset+int(i)*n*s.Size:][:n*s.Size]
 }
 
-func (d *cpu) ElementBytes(a graph.Area) (n int) {
-	for _, s := range d.strips[a] {
-		n += s.size
+// CopyState leaves an emptied ring as it is, since no query sees a position that has not been written.
+func (d *cpu) CopyState(from, to int32) {
+	if from == graph.NoState {
+		for _, s := range d.strips[graph.RecurrentStates] {
+			clear(elements(s, to, 1))
+		}
+		return
 	}
-	return n
+	for area, n := range d.StateElements() {
+		for _, s := range d.strips[area] {
+			copy(elements(s, to, n), elements(s, from, n))
+		}
+	}
 }
 
 func (d *cpu) Transfer(t graph.Transfer) error {
@@ -29,12 +36,12 @@ func (d *cpu) Transfer(t graph.Transfer) error {
 	for i, index := range t.Indexes {
 		host := t.Data[i]
 		for _, s := range d.strips[t.Area] {
-			if own := s.data[int(index)*s.size:][:s.size]; t.ToDevice {
-				copy(own, host[:s.size])
+			if own := elements(s, index, 1); t.ToDevice {
+				copy(own, host[:s.Size])
 			} else {
-				copy(host[:s.size], own)
+				copy(host[:s.Size], own)
 			}
-			host = host[s.size:]
+			host = host[s.Size:]
 		}
 	}
 	return nil

@@ -11,7 +11,8 @@ import (
 // openTable lists the variants that may run, and leaves the executor's own numbers to the tuner.
 func (d *cpu) openTable() {
 	d.table = dispatch.ForCPU(d.ISAs, len(d.team.workers))
-	d.table.Needs, d.variants = d.needs, &library{all: d.table.Runnable()}
+	d.table.Needs = func(key dispatch.Key) bool { return d.Classes(key.Kernel, key.Format)&key.Class != 0 }
+	d.variants = &library{all: d.table.Runnable()}
 	knobs := map[string]*int{"chunk-bytes/one": &d.streamed, "chunk-bytes/many": &d.cached, "threads/one": &d.Threads, "threads/many": &d.BatchThreads}
 	for name, value := range knobs {
 		d.table.Bind(name, value, min(d.Tokens, d.Context))
@@ -19,17 +20,6 @@ func (d *cpu) openTable() {
 }
 
 func (d *cpu) Tables() []*dispatch.Table { return []*dispatch.Table{d.table} }
-
-// needs reports whether a batch can use the tunable. It leaves out many rows of logits, which few callers ask for.
-func (d *cpu) needs(s dispatch.Key) bool {
-	return d.families[familyKey{s.Kernel, s.Format}] != nil && s.Class <= dispatch.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job phase) bool {
-		p, ok := job.(*projection)
-		if m, mixes := job.(*mixture); mixes {
-			p, ok = m.projection, true
-		}
-		return attends(s.Kernel) || ok && p.has(s.Format) && (s.Class != abi.Many || !p.x.Selected)
-	})
-}
 
 func (p *projection) has(format string) bool {
 	return slices.ContainsFunc(p.operands, func(o *operand) bool { return o.format == format })
@@ -39,7 +29,7 @@ func (p *projection) has(format string) bool {
 func (d *cpu) uses(job phase, s dispatch.Key) bool {
 	switch job := job.(type) {
 	case *projection:
-		tokens := d.batch.Rows(job.x.Shape)
+		tokens := d.batch.Rows(job.x.Domain)
 		return s.Kernel == "MatMul" && tokens > 0 && dispatch.ClassOf(tokens) == s.Class && job.has(s.Format)
 	case *mixture:
 		return d.uses(job.projection, s)
@@ -66,7 +56,7 @@ func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) 
 		}
 		if p, ok := job.(*projection); ok { // the panels' layout follows the tile
 			for _, o := range p.operands {
-				o.plan(d.batch.Rows(p.x.Shape))
+				o.plan(d.batch.Rows(p.x.Domain))
 				for token := range o.tokens {
 					o.fill(d.team.workers[0], token)
 				}

@@ -1,44 +1,22 @@
 package cpu
 
 import (
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
 )
 
-// A worker is one thread's own state.
+// A worker is what one thread keeps for one executor.
 type worker struct {
 	id       int
 	args     *abi.Args
-	alarm    chan struct{}
 	heads    *heads
 	stage    []byte                   // unpacked weights
 	products []float32                // of a tile of an expert's tokens
 	run      [kernels.SpanWords]int32 // for a recurrent kernel
 
-	_      [cacheLine]byte
-	parked atomic.Bool
-	_      [cacheLine]byte
-}
-
-func newWorker(id int) *worker {
-	return &worker{id: id, args: new(abi.Args), alarm: make(chan struct{}, 1), heads: new(heads)}
-}
-
-// park sleeps until the next wake. It looks once more after saying so, since a wake before that would be lost.
-func (w *worker) park(wanted func() bool) {
-	w.parked.Store(true)
-	if !wanted() || !w.parked.CompareAndSwap(true, false) {
-		<-w.alarm
-	}
-}
-
-func (w *worker) wake() {
-	if w.parked.Load() && w.parked.CompareAndSwap(true, false) {
-		w.alarm <- struct{}{}
-	}
+	_ [cacheLine]byte
 }
 
 // ptr is the kind of buffer in a CPU's calls.

@@ -19,7 +19,7 @@ type heads struct {
 }
 
 func (d *gpu) headsOf(op graph.Op) heads {
-	queries := d.graph.Shapes[op.In[0]].Width / op.Cache.Dim
+	queries := d.Shapes[op.In[0]].Width / op.Cache.Dim
 	return heads{op.Cache.Dim, queries / op.Cache.Heads, queries, op.Cache.Window, op.Cache.Keys, op.Cache.Values}
 }
 
@@ -40,7 +40,7 @@ type spanning struct {
 type slice struct{ firstToken, tokens, firstSpan, spans int }
 
 func (d *gpu) planAttention() {
-	for _, op := range d.graph.Ops {
+	for _, op := range d.Ops {
 		if op.Kind == graph.Attend && d.spanningOf(op) == nil {
 			s := &spanning{heads: d.headsOf(op)}
 			shape := kernels.Heads{Dim: s.dim, Group: s.group, Keys: s.keys, Values: s.values}
@@ -124,6 +124,7 @@ func (s *script) attend(op graph.Op, q, out hal.Range) {
 		tables = s.ringTables
 	}
 	for _, part := range h.slices {
+		bytes, macs := s.Cost(op, s.batch, part.firstToken, part.firstToken+part.tokens)
 		for _, p := range s.caches[op.Cache] {
 			step := s.add(h.variants[h.prompt], kernelsgen.AttendBatch[hal.Range]{
 				Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Partial: s.partials,
@@ -131,10 +132,7 @@ func (s *script) attend(op graph.Op, q, out hal.Range) {
 				Tokens: part.tokens, QueryHeads: h.queries, Segments: h.segments, PoolPages: s.PoolPages(op.Cache),
 				TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
 			})
-			for _, position := range s.batch.Positions[part.firstToken:][:part.tokens] {
-				step.MACs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
-			}
-			step.Bytes = 2 * step.MACs / int64(h.group*part.tokens) * int64(min(len(s.batch.Runs), part.tokens))
+			step.Bytes, step.MACs = bytes/int64(op.Cache.Heads)*int64(p.heads), macs/int64(op.Cache.Heads)*int64(p.heads)
 		}
 		s.call(kernels.Merge, kernelsgen.Merge[hal.Range]{
 			Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: out.From(4 * part.firstToken * h.queries * h.dim),

@@ -21,13 +21,7 @@ func bunches(pairs, experts int) int {
 func groups(pairs, experts int) bool { return pairs > 2*experts }
 
 func (d *gpu) planGrouping(alloc allocator) {
-	experts, pairs, rows := 0, 0, 0
-	for _, op := range d.graph.Ops {
-		if op.Kind == graph.ProjectChosen {
-			experts, pairs = max(experts, op.Matrices[0].Experts), max(pairs, d.Tokens*d.graph.Shapes[op.In[1]].Width)
-			rows = max(rows, op.Matrices[0].Rows)
-		}
-	}
+	experts, pairs, rows := d.Experts.Count, d.Tokens*d.Experts.Used, d.Experts.Rows
 	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
 		d.grouping = grouping{
 			alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice),
@@ -38,9 +32,9 @@ func (d *gpu) planGrouping(alloc allocator) {
 }
 
 func (s *script) projectChosen(op graph.Op, tokens int) {
-	choices, slots := s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
+	choices, slots := s.tensors[op.In[1]], s.Shapes[op.In[1]]
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
-	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
+	inputs, grouped := tokens*s.inputsPerRow(op), groups(pairs, experts)
 	used, pitch, count := slots.Width, slots.Stride(), bunches(pairs, experts)
 	if grouped && s.sortedBy != op.In[1] {
 		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Tallies: s.tallies, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
@@ -50,10 +44,9 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 		})
 		s.sortedBy = op.In[1]
 	}
-	for i, m := range op.Matrices {
-		s.fillPanel(op, i, inputs)
-		out := s.tensors[op.Out[i]]
-		for _, p := range s.weights[m] {
+	for m := range s.products(op, inputs) {
+		out := s.tensors[m.Out]
+		for _, p := range s.weights[m.Matrix] {
 			var args arguments = kernelsgen.MatMulChosen[hal.Range]{
 				Choices: choices, W: p.Range, X: s.panel, Out: out.From(4 * p.first),
 				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
@@ -65,7 +58,7 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 				}
 			}
 			step := s.add(catalogue.Experts(m.Format, grouped), args)
-			step.Bytes, step.MACs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
+			step.Bytes, step.MACs = m.Cost(p.rows, pairs)
 		}
 		if grouped {
 			s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{

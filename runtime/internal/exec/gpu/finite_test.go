@@ -37,7 +37,7 @@ func TestANaNReachesItsOwnSequenceAlone(t *testing.T) {
 			binary.LittleEndian.PutUint16(table.Data, halfNaN)
 			g := must(arch.Load(file, 0)).Graph
 			p := graph.Placement{Tokens: 24, Selected: 2, Context: 32, Layout: g.Layout(2, 2, 32, 24), ISAs: isa.Usable(), Threads: 1, BatchThreads: 1, Release: func([]byte) {}}
-			d := must(gpu.Open(t.Context(), driver, g, p))
+			d := must(gpu.Open(driver).Load(t.Context(), g, p))
 			defer func() { _ = d.Close() }()
 
 			secondOfTwo := func(first ...int32) (firstIsFinite bool, logits []float32) {

@@ -1,4 +1,4 @@
-// Package gpu runs a graph on any GPU. It plans memory, turns a batch into steps, and checks the kernels before it
+// Package gpu runs a plan on any GPU. It allocates memory, turns a batch into steps, and checks the kernels before it
 // trusts them. Package hal and a driver do the rest.
 //
 // Weights and the KV cache stay on the device. The steps of a batch depend only on its shape, so they are recorded
@@ -9,8 +9,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/crown/crown/internal/dispatch"
@@ -23,13 +25,31 @@ import (
 // MaxTokens bounds a pass, which keeps its grids within what every device allows.
 const MaxTokens = 512
 
+// Device is one driver and its memory, which all graphs on it share. It is safe for concurrent use: their passes take turns.
+type Device struct {
+	driver hal.Driver
+
+	mu      sync.Mutex // is held for every use of the driver
+	weights graph.Weights[[]*part]
+	working int // the bytes of all other buffers
+}
+
+// Open returns the driver's device.
+func Open(driver hal.Driver) *Device { return &Device{driver: driver} }
+
+// Info describes the device.
+func (dev *Device) Info() hal.Info { return dev.driver.Info() }
+
+// Close closes the driver, once every executor is closed.
+func (dev *Device) Close() error { return dev.driver.Close() }
+
 // gpu is a [graph.Executor].
 type gpu struct {
-	graph.Placement
+	*graph.Plan
 	*library
-	table *dispatch.Table
-	graph *graph.Graph
-	err   error // the first failure; nothing is run after it
+	table  *dispatch.Table
+	device *Device
+	err    error // the first failure; nothing is run after it
 
 	memory
 	spans  []*spanning
@@ -40,16 +60,18 @@ type gpu struct {
 	costs *dispatch.Costs // while profiling
 }
 
-func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {
-	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*hal.Pass{}}
+func newGPU(dev *Device, g *graph.Graph, p graph.Placement) *gpu {
+	d := &gpu{Plan: g.Lower(p), library: newLibrary(dev.driver, g), device: dev, passes: map[string]*hal.Pass{}}
 	d.planAttention()
 	d.openTable()
 	return d
 }
 
-// Open puts the graph on the driver's device. Closing the result leaves the driver open.
-func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
-	d := newGPU(driver, g, p)
+// Load puts the graph on the device.
+func (dev *Device) Load(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Executor, error) {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	d := newGPU(dev, g, p)
 	err := d.allocate()
 	if err == nil {
 		err = d.checkChosen(ctx)
@@ -61,8 +83,7 @@ func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placem
 		err = d.upload(ctx)
 	}
 	if err != nil {
-		_ = d.Close() // which cannot fail
-		return nil, err
+		return nil, errors.Join(err, d.free())
 	}
 	return d, nil
 }
@@ -70,6 +91,8 @@ func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placem
 func (d *gpu) Box() sidecar.Box { return d.driver.Info().Box }
 
 func (d *gpu) Forward(b *graph.Batch) error {
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
 	if d.err == nil {
 		d.batch = b
 		d.fail(d.forward())
@@ -149,25 +172,32 @@ func (d *gpu) writeInputs() {
 }
 
 func (d *gpu) Logits(i int) []float32 {
-	shape := d.graph.Shapes[d.graph.Logits]
+	shape := d.Shapes[d.Result]
 	return view[float32](d.results)[i*shape.Stride():][:shape.Width]
 }
 
 func (d *gpu) Best(i int) int32 {
 	best := int32(binary.LittleEndian.Uint32(d.best.Bytes()[4*i:]))
-	return min(best, int32(d.graph.Shapes[d.graph.Logits].Width-1))
+	return min(best, int32(d.Shapes[d.Result].Width-1))
 }
 
 func (d *gpu) Close() error {
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
+	return d.free()
+}
+
+func (d *gpu) free() (err error) {
 	d.forgetPasses()
 	for _, b := range d.buffers {
 		b.Close()
 	}
-	if d.unmap != nil {
-		d.unmap()
+	if d.release != nil {
+		err = d.release()
 	}
-	d.buffers, d.unmap = nil, nil
-	return nil
+	d.device.working -= d.bytes
+	d.buffers, d.bytes, d.release = nil, 0, nil
+	return err
 }
 
 func ceilDiv(n, d int) int { return (n + d - 1) / d }

@@ -43,41 +43,24 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &gpu{graph: m.Graph}
+	d := &gpu{Plan: m.Lower(graph.Placement{Tokens: MaxTokens, Context: MaxTokens})}
 	d.planAttention()
 	return d.usable(t.Entries(formatsOf(m.Graph)...)), nil
 }
 
 // usable returns the entries that some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
-	used := map[*kernels.Kernel]bool{kernels.Argmax: true, kernels.Gather: true, kernels.Merge: true}
-	raced := map[*kernels.Kernel]abi.Classes{} // see [gpu.needs]
-	for _, op := range d.graph.Ops {
-		used[op.Kernel] = true
-		if c := op.Cache; c != nil {
-			used[kernels.StoreKeys(c.Keys)], used[kernels.StoreValues(c.Values)] = true, true
-		}
-		for _, m := range op.Matrices {
-			switch k := kernels.MatMul(m.Format); op.Kind {
-			case graph.ProjectChosen:
-				if !used[kernels.MatMulChosen(m.Format)] {
-					all = append(all, catalogue.Experts(m.Format, false), catalogue.Experts(m.Format, true))
-				}
-				used[kernels.MatMulChosen(m.Format)], used[kernels.Quantize(m.Format)] = true, true
-				used[kernels.Tally], used[kernels.Group] = true, true
-			case graph.Project:
-				used[k], used[kernels.Quantize(m.Format)] = true, true
-				raced[k] |= abi.One | abi.Few
-				if !d.graph.Shapes[op.In[0]].Selected {
-					raced[k] |= abi.Many
-				}
-			default:
-				used[kernels.Embed(m.Format)] = true
-			}
+	used := map[*kernels.Kernel]abi.Classes{kernels.Argmax: abi.One, kernels.Gather: abi.One}
+	for _, u := range d.Uses {
+		if u.Kind == graph.ProjectChosen && u.Kernel.Name == "MatMul" {
+			all = append(all, catalogue.Experts(u.Kernel.Weights, false), catalogue.Experts(u.Kernel.Weights, true))
+			used[kernels.Tally], used[kernels.Group] = u.Classes, u.Classes
+		} else {
+			used[u.Kernel] |= u.Classes
 		}
 	}
 	for _, e := range entries {
-		if used[e.Kernel] && e.Kernel.Signature != "MatMulChosen" && (e.Races == 0 || e.Default != 0 || e.Races&raced[e.Kernel] != 0) {
+		if classes := used[e.Kernel]; classes != 0 && (e.Races == 0 || e.Default != 0 || e.Races&classes != 0) {
 			all = append(all, e)
 		}
 	}

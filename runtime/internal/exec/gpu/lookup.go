@@ -12,11 +12,11 @@ import (
 type lookUp struct {
 	out        graph.Tensor
 	byPosition bool
-	parts      []part
+	parts      []*part
 	rows       []hal.Range
 }
 
-func newLookUp(op graph.Op, parts []part, tokens int, alloc allocator) *lookUp {
+func newLookUp(op graph.Op, parts []*part, tokens int, alloc allocator) *lookUp {
 	l := &lookUp{out: op.Out[0], byPosition: op.Kind == graph.EmbedPosition, parts: parts}
 	for range parts {
 		l.rows = append(l.rows, alloc(4*tokens, hal.ToDevice))
@@ -47,7 +47,7 @@ func (s *script) lookUp(op graph.Op, out hal.Range, tokens int) {
 	for _, l := range s.lookUps {
 		for i := 0; l.out == op.Out[0] && i < len(l.parts); i++ {
 			args := kernelsgen.Embed[hal.Range]{
-				W: l.parts[i].Range, Ids: l.rows[i], Out: out,
+				W: s.weights[m][i].Range, Ids: l.rows[i], Out: out,
 				Tokens: tokens, Rows: roundUp(l.parts[i].rows, quant.PanelRows) + 1, Blocks: m.Blocks(), Stride: m.Columns,
 			}
 			if i == 0 {

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/crown/crown/internal/gpu/hal"
@@ -12,16 +13,17 @@ import (
 // memory is all of a model's buffers.
 type memory struct {
 	buffers []hal.Buffer
-	zeroed  []hal.Range // those that must start as zeros
-	unmap   func()      // frees the host's memory under mapped weights
+	zeroed  []hal.Range  // those that must start as zeros
+	bytes   int          // of those on the device
+	release func() error // of the weights
 
-	weights    map[*graph.Matrix][]part
-	vectors    map[*float32]hal.Range // by their first value
-	caches     map[*graph.Cache][]pools
-	states     map[*graph.RecurrentState]hal.Range
-	stateParts []statePart
-	staging    hal.Range // for transfers, once there has been one
-	tensors    []hal.Range
+	weights map[*graph.Matrix][]*part
+	vectors map[*float32]hal.Range // by their first value
+	caches  map[*graph.Cache][]pools
+	states  map[*graph.RecurrentState]hal.Range
+	strips  [graph.Areas][]graph.Strip[hal.Range]
+	staging hal.Range // for transfers, once there has been one
+	tensors []hal.Range
 
 	panel, partials, spare hal.Range // working memory: a projection's input, attention's segments, part of a lookup
 	grouping
@@ -35,6 +37,7 @@ type memory struct {
 // A part is as many rows of a matrix as one binding holds, or those rows of each expert's.
 type part struct {
 	hal.Range
+	matrix      *graph.Matrix
 	first, rows int
 }
 
@@ -44,82 +47,69 @@ type pools struct {
 	first, heads int
 }
 
-func rowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.PackedBytes() }
-
-// Needs is how many bytes of the device's memory a graph takes.
-func Needs(info hal.Info, g *graph.Graph, p graph.Placement) (total int, err error) {
-	d := &gpu{Placement: p, graph: g}
+// Needs is how many bytes of the device's memory would be taken once a graph is loaded, by it and by those that are there.
+func (dev *Device) Needs(g *graph.Graph, p graph.Placement) (int, error) {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	d := &gpu{Plan: g.Lower(p)}
 	d.planAttention()
-	err = d.plan(info, func(size int, where hal.Memory) hal.Range {
-		if where != hal.Staging {
-			total += roundUp(size, hal.Alignment)
-		}
-		return hal.Range{Size: size}
-	})
-	return total, err
+	err := d.layOut(dev.Info(), func(int, hal.Memory) hal.Buffer { return nil })
+	return dev.weights.Bytes() + dev.working + d.bytes + d.weightBytes(dev.weights.Missing(d.Matrices)), err
 }
 
+func (d *gpu) weightBytes(matrices []*graph.Matrix) (total int) {
+	for _, m := range matrices {
+		for _, p := range d.weights[m] {
+			total += roundUp(p.Size, hal.Alignment)
+		}
+	}
+	return total
+}
+
+// allocate provides all memory but that of the weights.
 func (d *gpu) allocate() error {
 	var failure error
-	_, maps := d.driver.(hal.Mapper)
-	err := d.plan(d.driver.Info(), func(size int, where hal.Memory) hal.Range {
-		var b hal.Buffer
-		if where == forWeights && !maps {
-			where = hal.OnDevice
+	err := d.layOut(d.driver.Info(), func(size int, where hal.Memory) (b hal.Buffer) {
+		if failure == nil {
+			b, failure = d.driver.Alloc(size, where)
 		}
-		if failure == nil && where != forWeights {
-			if b, failure = d.driver.Alloc(roundUp(size, hal.Alignment), where); failure == nil {
-				d.buffers = append(d.buffers, b)
-			}
+		if failure == nil {
+			d.buffers = append(d.buffers, b)
 		}
-		return hal.Range{Buffer: b, Size: size}
+		return b
 	})
-	if err != nil {
-		return err
-	}
-	return failure
+	d.device.working += d.bytes
+	return cmp.Or(err, failure)
 }
-
-// forWeights is [hal.OnDevice], unless the driver maps them.
-const forWeights = hal.Staging + 1
 
 type allocator func(size int, where hal.Memory) hal.Range
 
-// plan asks for every buffer.
-func (d *gpu) plan(info hal.Info, alloc allocator) error {
-	g, limit := d.graph, min(info.BindingBytes, 1<<30) // the most that every device can allocate in one piece
-	rows := func(s graph.Shape) int {
-		if s.Selected {
-			return d.Selected
+// layOut cuts the weights into parts, which have no buffers yet, and asks for every other buffer.
+func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) hal.Buffer) error {
+	alloc := func(size int, where hal.Memory) hal.Range {
+		if where != hal.Staging {
+			d.bytes += roundUp(size, hal.Alignment)
 		}
-		return d.Tokens
+		return hal.Range{Buffer: newBuffer(roundUp(size, hal.Alignment), where), Size: size}
 	}
-	of, shapes := g.Buffers()
-	shared := make([]hal.Range, len(shapes))
-	for i, s := range shapes {
-		shared[i] = alloc(4*rows(s)*s.Stride(), hal.OnDevice)
-	}
-	for _, i := range of {
-		d.tensors = append(d.tensors, shared[i])
-	}
-
-	d.weights, d.vectors, d.caches = map[*graph.Matrix][]part{}, map[*float32]hal.Range{}, map[*graph.Cache][]pools{}
-	for _, m := range g.Matrices() {
-		if err := d.planMatrix(m, limit, alloc); err != nil {
+	limit := min(info.BindingBytes, 1<<30) // the most that every device can allocate in one piece
+	d.tensors = graph.AllocateTensors(d.Plan, func(s graph.Shape) hal.Range { return alloc(4*d.Capacity(s.Domain)*s.Stride(), hal.OnDevice) })
+	d.weights, d.vectors, d.caches = map[*graph.Matrix][]*part{}, map[*float32]hal.Range{}, map[*graph.Cache][]pools{}
+	for _, m := range d.Matrices {
+		if err := d.planMatrix(m, limit); err != nil {
 			return err
 		}
 	}
 	d.states = map[*graph.RecurrentState]hal.Range{}
 	panel, spare := 4, 4
-	for _, op := range g.Ops {
+	for _, op := range d.Ops {
 		if len(op.Vector) > 0 && d.vectors[&op.Vector[0]].Size == 0 {
 			d.vectors[&op.Vector[0]] = alloc(4*len(op.Vector), hal.OnDevice)
 		}
 		switch op.Kind {
 		case graph.Project, graph.ProjectChosen:
-			for _, m := range op.Matrices {
-				x := g.Shapes[op.In[0]]
-				panel = max(panel, rows(x)*x.Width/m.Format.Weights*m.Format.Activation().Bytes())
+			for _, p := range op.Panels {
+				panel = max(panel, d.Capacity(d.Shapes[op.In[0]].Domain)*d.inputsPerRow(op)*p.RowBytes())
 			}
 		case graph.Convolve, graph.Delta:
 			if err := d.planState(op.State, limit, alloc); err != nil {
@@ -146,24 +136,24 @@ func (d *gpu) plan(info hal.Info, alloc allocator) error {
 	for _, s := range d.spans {
 		s.list = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice)
 	}
-	d.results, d.best = alloc(d.tensors[g.Logits].Size, hal.Staging), alloc(4*d.Selected, hal.Staging)
+	d.results, d.best = alloc(d.tensors[d.Result].Size, hal.Staging), alloc(4*d.Selected, hal.Staging)
 	return nil
 }
 
 // planMatrix ends each part with a panel of zeros, for a lookup of a row that is in another part.
-func (d *gpu) planMatrix(m *graph.Matrix, limit int, alloc allocator) error {
+func (d *gpu) planMatrix(m *graph.Matrix, limit int) error {
 	const (
 		step    = hal.Alignment / 4 // rows, so that a part's share of the output starts aligned
 		maxRows = 1 << 18           // which keeps a grid within what every device allows
 	)
-	most := min((limit/rowBytes(m)-quant.PanelRows)/m.Count(), maxRows) / step * step
+	most := min((limit/m.RowBytes()-quant.PanelRows)/m.Count(), maxRows) / step * step
 	if most < step {
 		return fmt.Errorf("%d rows of tensor %s are more than the %d bytes that the device can bind", step, m.Name, limit)
 	}
 	for first := 0; first < m.Rows; first += most {
 		rows := min(most, m.Rows-first)
-		p := part{alloc((m.Count()*roundUp(rows, quant.PanelRows)+quant.PanelRows)*rowBytes(m), forWeights), first, rows}
-		d.weights[m] = append(d.weights[m], p)
+		size := (m.Count()*roundUp(rows, quant.PanelRows) + quant.PanelRows) * m.RowBytes()
+		d.weights[m] = append(d.weights[m], &part{hal.Range{Size: size}, m, first, rows})
 	}
 	return nil
 }
@@ -176,19 +166,15 @@ func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
 	if head > limit {
 		return fmt.Errorf("the keys of %d tokens are more than the %d bytes that the device can bind: use a shorter context", pages*kernels.Page, limit)
 	}
+	var keyStrips, valueStrips []graph.Strip[hal.Range]
 	for first := 0; first < c.Heads; first += limit / head {
 		heads := min(limit/head, c.Heads-first)
 		p := pools{alloc(heads*keys, hal.OnDevice), alloc(heads*values, hal.OnDevice), first, heads}
 		d.caches[c], d.zeroed = append(d.caches[c], p), append(d.zeroed, p.keys, p.values)
-		for e := range c.Extents(heads, pages) {
-			pool := p.keys
-			if e.Values {
-				pool = p.values
-			}
-			if d.InRing(c) {
-				d.stateParts = append(d.stateParts, statePart{Range: pool.From(e.Offset), size: d.RingPages * e.PageBytes})
-			}
-		}
+		k, v := graph.Strips(c, heads, pages, p.keys, p.values)
+		keyStrips, valueStrips = append(keyStrips, k...), append(valueStrips, v...)
 	}
+	area := d.AreaOf(c)
+	d.strips[area] = append(append(d.strips[area], keyStrips...), valueStrips...)
 	return nil
 }

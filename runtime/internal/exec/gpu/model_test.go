@@ -34,6 +34,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func onCPU(t *testing.T, g *graph.Graph, p graph.Placement) graph.Executor {
+	host := cpu.Open(0)
+	t.Cleanup(host.Close)
+	d := must(host.Load(t.Context(), g, p))
+	t.Cleanup(func() { _ = d.Close() })
+	return d
+}
+
 // awkward is a driver that binds little at a time, and runs the steps that may overlap backwards.
 type awkward struct {
 	hal.Driver
@@ -183,8 +191,7 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			p := graph.Placement{
 				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
 			}
-			reference := must(cpu.Open(t.Context(), g, p))
-			defer func() { _ = reference.Close() }()
+			reference := onCPU(t, g, p)
 			want, wantBest := converse(t, reference, p, shape.Vocab, func() {})
 
 			// One head's keys just fit, so pools, tables and matrices are all split, and attention goes in slices.
@@ -201,7 +208,7 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			if mapper, ok := driver.(hal.Mapper); ok {
 				wrapped = mapping{narrow, mapper}
 			}
-			d := must(gpu.Open(t.Context(), wrapped, g, p))
+			d := must(gpu.Open(wrapped).Load(t.Context(), g, p))
 			defer func() { _ = d.Close() }()
 			checked := len(narrow.kernels)
 			got, gotBest := converse(t, d, p, shape.Vocab, func() { narrow.recorded = 0 })
@@ -219,8 +226,7 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 				t.Error("that is too much")
 			}
 			if quantized {
-				exact := must(cpu.Open(t.Context(), floats, p))
-				defer func() { _ = exact.Close() }()
+				exact := onCPU(t, floats, p)
 				truth, _ := converse(t, exact, p, shape.Vocab, func() {})
 				ratio := math.Sqrt(squaredError(got, truth) / squaredError(want, truth))
 				if t.Logf("it is %.2f times as far from the same weights in F32 as the CPU is", ratio); !(ratio <= 1.25) {

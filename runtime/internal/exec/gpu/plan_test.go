@@ -66,7 +66,7 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 	const context, bound = 1 << 18, 1 << 34
 	shape, driver := synth.Tiny("llama"), new(idle)
 	g, p := planFor(t, shape, context)
-	d := newGPU(driver, g, p) // not Open, whose checks this driver would fail
+	d := newGPU(Open(driver), g, p) // not Load, whose checks this driver would fail
 	if err := d.allocate(); err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +101,7 @@ func TestHeadsWhoseScoresOutgrowSharedMemoryAreRefused(t *testing.T) {
 	shape := synth.Tiny("llama")
 	shape.Layers, shape.Heads, shape.KVHeads = 1, 16, 1
 	g, p := planFor(t, shape, MaxTokens)
-	_, err := Open(t.Context(), new(idle), g, p)
+	_, err := Open(new(idle)).Load(t.Context(), g, p)
 	if err == nil || !strings.Contains(err.Error(), "attendbatch") || !strings.Contains(err.Error(), "16 KiB of shared memory") {
 		t.Errorf("got %v, want the variant and the limit", err)
 	}

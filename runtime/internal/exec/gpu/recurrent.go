@@ -9,41 +9,18 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// A statePart is an array with an element for each state.
-type statePart struct {
-	hal.Range
-	size   int
-	starts bool // from zeros
-}
-
-func (p statePart) of(state int32) hal.Range { return p.From(int(state) * p.size).First(p.size) }
-
 func (d *gpu) planState(s *graph.RecurrentState, limit int, alloc allocator) error {
 	size := 4 * s.Floats
 	if d.States*size > limit {
 		return fmt.Errorf("the states of %d sequences and checkpoints are more than the %d bytes that the device can bind: use fewer sequences", d.States, limit)
 	}
 	d.states[s] = alloc(d.States*size, hal.OnDevice)
-	d.stateParts = append(d.stateParts, statePart{d.states[s], size, true})
+	d.strips[graph.RecurrentStates] = append(d.strips[graph.RecurrentStates], graph.Strip[hal.Range]{Memory: d.states[s], Size: size})
 	return nil
 }
 
-func (d *gpu) CopyState(from, to int32) {
-	var steps []hal.Step
-	for _, p := range d.stateParts {
-		if from != graph.NoState {
-			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(from), p.of(to)}})
-		} else if p.starts {
-			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(to)}})
-		}
-	}
-	if d.err == nil && len(steps) > 0 {
-		d.fail(hal.RunOnce(d.driver, steps, nil))
-	}
-}
-
 func (s *script) recur(op graph.Op) {
-	shape := func(i int) graph.Shape { return s.graph.Shapes[op.In[i]] }
+	shape := func(i int) graph.Shape { return s.Shapes[op.In[i]] }
 	in := func(i int) hal.Range { return s.tensors[op.In[i]] }
 	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], len(s.batch.Runs), len(s.batch.Tokens)
 	if op.Kind == graph.Convolve {

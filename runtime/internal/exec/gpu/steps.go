@@ -3,6 +3,7 @@ package gpu
 import (
 	"cmp"
 	"fmt"
+	"iter"
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
@@ -23,10 +24,10 @@ type script struct {
 
 func (d *gpu) steps() ([]hal.Step, error) {
 	s := &script{gpu: d, sortedBy: -1}
-	for _, op := range d.graph.Ops {
+	for _, op := range d.Ops {
 		s.op(op)
 	}
-	if shape, logits := d.graph.Shapes[d.graph.Logits], d.tensors[d.graph.Logits]; len(d.batch.Selected) > 0 {
+	if shape, logits := d.Shapes[d.Result], d.tensors[d.Result]; len(d.batch.Selected) > 0 {
 		n := len(d.batch.Selected)
 		s.call(kernels.Argmax, kernelsgen.Argmax[hal.Range]{X: logits, Out: d.best, Rows: n, Width: shape.Width, Stride: shape.Stride()})
 		if !d.batch.Greedy {
@@ -79,8 +80,8 @@ func (s *script) copy(from, to hal.Range, size int) {
 }
 
 func (s *script) op(op graph.Op) {
-	shape := s.graph.Shapes[op.Subject()]
-	tokens, out := s.batch.Rows(shape), s.tensors[op.Subject()]
+	shape := s.Shapes[op.Subject()]
+	tokens, out := s.batch.Rows(shape.Domain), s.tensors[op.Subject()]
 	if tokens == 0 {
 		return
 	}
@@ -129,25 +130,38 @@ func (s *script) operands(op graph.Op, call abi.Call[graph.Operand]) bound {
 	return b
 }
 
-// fillPanel quantizes so many rows of a projection's input for its matrix i, unless the one before takes the same form.
-func (s *script) fillPanel(op graph.Op, i, rows int) {
-	m := op.Matrices[i]
-	if k := kernels.Quantize(m.Format); i == 0 || k != kernels.Quantize(op.Matrices[i-1].Format) {
-		s.call(k, kernelsgen.Quantize[hal.Range]{X: s.tensors[op.In[0]], Panel: s.panel, Tokens: rows, Blocks: m.Blocks(), Stride: m.Columns, PanelTokens: rows})
+// inputsPerRow is how many inputs a row of a projection's first tensor has: one, or one for each chosen expert.
+func (d *gpu) inputsPerRow(op graph.Op) int { return d.Shapes[op.In[0]].Width / op.Matrices[0].Columns }
+
+// products yields a projection's products, and before them quantizes so many inputs for each panel. Formats whose
+// activations have the same form take the panel as it is.
+func (s *script) products(op graph.Op, inputs int) iter.Seq[graph.Product] {
+	return func(yield func(graph.Product) bool) {
+		for i, p := range op.Panels {
+			if i == 0 || p.Quantize != op.Panels[i-1].Quantize {
+				s.call(p.Quantize, kernelsgen.Quantize[hal.Range]{
+					X: s.tensors[op.In[0]], Panel: s.panel, Tokens: inputs, Blocks: p.Blocks, Stride: op.Matrices[0].Columns, PanelTokens: inputs,
+				})
+			}
+			for _, product := range p.Products {
+				if !yield(product) {
+					return
+				}
+			}
+		}
 	}
 }
 
 func (s *script) project(op graph.Op, tokens int) {
-	for i, m := range op.Matrices {
-		s.fillPanel(op, i, tokens)
+	for m := range s.products(op, tokens) {
 		e, err := s.selectedFor(kernels.MatMul(m.Format), tokens)
 		s.failure = cmp.Or(s.failure, err)
-		for _, p := range s.weights[m] {
+		for _, p := range s.weights[m.Matrix] {
 			step := s.add(e, kernelsgen.MatMul[hal.Range]{
-				W: p.Range, X: s.panel, Out: s.tensors[op.Out[i]].From(4 * p.first),
-				Rows: p.rows, Tokens: tokens, Blocks: m.Blocks(), Stride: s.graph.Shapes[op.Out[i]].Stride(),
+				W: p.Range, X: s.panel, Out: s.tensors[m.Out].From(4 * p.first),
+				Rows: p.rows, Tokens: tokens, Blocks: m.Blocks(), Stride: s.Shapes[m.Out].Stride(),
 			})
-			step.Bytes, step.MACs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
+			step.Bytes, step.MACs = m.Cost(p.rows, tokens)
 		}
 	}
 }

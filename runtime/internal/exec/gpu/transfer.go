@@ -8,35 +8,27 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// strips lists the parts of an area's elements. All keys of a layer come before its values, however its heads are split.
-func (d *gpu) strips(a graph.Area) (all []statePart) {
-	for _, op := range d.graph.Ops {
-		if op.State != nil && a == graph.RecurrentStates {
-			all = append(all, statePart{Range: d.states[op.State], size: 4 * op.State.Floats})
-		}
-		if op.Kind != graph.Store || d.AreaOf(op.Cache) != a {
-			continue
-		}
-		var values []statePart
-		for _, p := range d.caches[op.Cache] {
-			for e := range op.Cache.Extents(p.heads, d.PoolPages(op.Cache)) {
-				if e.Values {
-					values = append(values, statePart{Range: p.values.From(e.Offset), size: e.PageBytes})
-				} else {
-					all = append(all, statePart{Range: p.keys.From(e.Offset), size: e.PageBytes})
-				}
-			}
-		}
-		all = append(all, values...)
-	}
-	return all
+// elements returns a strip's parts of n elements, from the first on.
+func elements(s graph.Strip[hal.Range], first, n int) hal.Range {
+	return s.Memory.From(s.Offset + first*s.Size).First(n * s.Size)
 }
 
-func (d *gpu) ElementBytes(a graph.Area) (n int) {
-	for _, s := range d.strips(a) {
-		n += s.size
+func (d *gpu) CopyState(from, to int32) {
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
+	var steps []hal.Step
+	for area, n := range d.StateElements() {
+		for _, s := range d.strips[area] {
+			if n > 0 && from != graph.NoState {
+				steps = append(steps, hal.Step{Ranges: []hal.Range{elements(s, int(from)*n, n), elements(s, int(to)*n, n)}})
+			} else if graph.Area(area) == graph.RecurrentStates {
+				steps = append(steps, hal.Step{Ranges: []hal.Range{elements(s, int(to), 1)}})
+			}
+		}
 	}
-	return n
+	if d.err == nil && len(steps) > 0 {
+		d.fail(hal.RunOnce(d.driver, steps, nil))
+	}
 }
 
 // A ferry carries a transfer through a staging buffer, a bufferful at a time.
@@ -50,7 +42,9 @@ type ferry struct {
 
 // Transfer makes one copy of each strip for each run of consecutive indexes, as a copy costs more than its bytes do.
 func (d *gpu) Transfer(t graph.Transfer) error {
-	strips := d.strips(t.Area)
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
+	strips := d.strips[t.Area]
 	if err := d.stage(strips); err != nil {
 		return err
 	}
@@ -58,25 +52,25 @@ func (d *gpu) Transfer(t graph.Transfer) error {
 	for _, s := range strips {
 		for i := 0; i < len(t.Indexes); {
 			n := 1
-			for i+n < len(t.Indexes) && t.Indexes[i+n] == t.Indexes[i]+int32(n) && (n+1)*s.size <= d.staging.Size {
+			for i+n < len(t.Indexes) && t.Indexes[i+n] == t.Indexes[i]+int32(n) && (n+1)*s.Size <= d.staging.Size {
 				n++
 			}
-			f.add(s.From(int(t.Indexes[i]) * s.size).First(n * s.size))
+			f.add(elements(s, int(t.Indexes[i]), n))
 			for ; n > 0; i, n = i+1, n-1 {
-				f.host = append(f.host, t.Data[i][offset:][:s.size])
+				f.host = append(f.host, t.Data[i][offset:][:s.Size])
 			}
 		}
-		offset += s.size
+		offset += s.Size
 	}
 	f.cross()
 	return d.err
 }
 
 // stage allocates the staging buffer at its first use. A failure of that leaves the device as good as it was.
-func (d *gpu) stage(strips []statePart) error {
-	size := stagingBytes
+func (d *gpu) stage(strips []graph.Strip[hal.Range]) error {
+	size := graph.PieceBytes
 	for _, s := range strips {
-		size = max(size, roundUp(s.size, hal.Alignment))
+		size = max(size, roundUp(s.Size, hal.Alignment))
 	}
 	if size <= d.staging.Size || d.err != nil {
 		return d.err

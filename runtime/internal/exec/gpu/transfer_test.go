@@ -11,7 +11,6 @@ import (
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
-	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/weights/synth"
@@ -24,9 +23,8 @@ func TestPagesHaveTheCPUsLayoutThoughHeadsAreSplit(t *testing.T) {
 	g := must(arch.Load(must(synth.Build(synth.Tiny("llama"), "F16", 1)), 0)).Graph
 	const pages = 400 // which is more than the staging buffer holds
 	p := graph.Placement{Tokens: 64, Selected: 1, Context: 96, Layout: graph.Layout{Pages: pages}, ISAs: isa.Usable(), Threads: 1, BatchThreads: 1, Release: func([]byte) {}}
-	reference := must(cpu.Open(t.Context(), g, p))
-	defer func() { _ = reference.Close() }()
-	d := must(gpu.Open(t.Context(), &awkward{Driver: driver, target: driver.Info().Target, bindingBytes: pages * 6000}, g, p))
+	reference := onCPU(t, g, p)
+	d := must(gpu.Open(&awkward{Driver: driver, target: driver.Info().Target, bindingBytes: pages * 6000}).Load(t.Context(), g, p))
 	defer func() { _ = d.Close() }()
 	size := d.ElementBytes(graph.Pages)
 	move := func(d graph.Executor, toDevice bool, indexes []int32, data []byte) []byte {

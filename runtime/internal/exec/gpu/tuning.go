@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
@@ -27,21 +26,15 @@ func (d *gpu) openTable() {
 		if err != nil {
 			return err
 		}
+		d.device.mu.Lock()
+		defer d.device.mu.Unlock()
 		return d.check(k)
 	}
 	d.table = dispatch.ForGPU(d.Box(), d.driver.Info().Target.Language, d.entries, hash, check)
-	d.table.Needs = d.needs
+	d.table.Needs = func(key dispatch.Key) bool { return d.Classes(key.Kernel, key.Format, graph.Project)&key.Class != 0 }
 }
 
 func (d *gpu) Tables() []*dispatch.Table { return []*dispatch.Table{d.table} }
-
-// needs leaves out many rows of logits, which few callers ask for.
-func (d *gpu) needs(key dispatch.Key) bool {
-	return key.Class <= dispatch.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.graph.Ops, func(op graph.Op) bool {
-		return op.Kind == graph.Project && (key.Class != abi.Many || !d.graph.Shapes[op.In[0]].Selected) &&
-			slices.ContainsFunc(op.Matrices, func(m *graph.Matrix) bool { return key.Kernel == "MatMul" && m.Format.Name == key.Format })
-	})
-}
 
 // selectedFor returns the variant of a tunable kernel that serves so many tokens.
 func (d *gpu) selectedFor(k *kernels.Kernel, tokens int) (catalogue.Entry, error) {
@@ -69,6 +62,8 @@ func (d *gpu) stepsOf(t *dispatch.Tunable) []hal.Step {
 func (d *gpu) Dispatches(t *dispatch.Tunable) int { return len(d.stepsOf(t)) }
 
 func (d *gpu) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) {
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
 	steps := d.stepsOf(t)
 	var costs dispatch.Costs
 	if d.err == nil {
@@ -81,6 +76,8 @@ func (d *gpu) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) {
 func (d *gpu) Shorten(int) {}
 
 func (d *gpu) Profile(on bool) (costs dispatch.Costs) {
+	d.device.mu.Lock()
+	defer d.device.mu.Unlock()
 	if d.costs != nil {
 		costs = *d.costs
 	}

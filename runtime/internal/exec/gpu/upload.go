@@ -3,20 +3,17 @@ package gpu
 import (
 	"cmp"
 	"context"
-	"iter"
+	"errors"
+	"fmt"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
-
-const stagingBytes = 8 << 20
 
 // An uploader fills a staging buffer, and has the device copy from it whenever it is full.
 type uploader struct {
@@ -43,11 +40,11 @@ func (u *uploader) flush() error {
 	return hal.RunOnce(u.driver, steps, nil)
 }
 
-// upload repacks the weights on the host, with the kernel that the CPU uses, since the layout is the same.
+// upload zeroes what must start so, and puts the vectors and the missing matrices on the device.
 func (d *gpu) upload(ctx context.Context) error {
-	matrices, size := d.graph.Matrices(), stagingBytes
-	for _, m := range matrices {
-		size = max(size, quant.PanelRows*rowBytes(m))
+	size := graph.PieceBytes
+	for _, m := range d.Matrices {
+		size = max(size, quant.PanelRows*m.RowBytes())
 	}
 	for _, r := range d.vectors {
 		size = max(size, r.Size)
@@ -57,7 +54,7 @@ func (d *gpu) upload(ctx context.Context) error {
 		return err
 	}
 	defer staging.Close()
-	u := uploader{driver: d.driver, whole: hal.Range{Buffer: staging, Size: size}, free: hal.Range{Buffer: staging, Size: size}}
+	u := &uploader{driver: d.driver, whole: hal.Range{Buffer: staging, Size: size}, free: hal.Range{Buffer: staging, Size: size}}
 	for _, r := range d.zeroed {
 		u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{r}})
 	}
@@ -68,63 +65,113 @@ func (d *gpu) upload(ctx context.Context) error {
 		}
 		copy(room, unsafe.Slice((*byte)(unsafe.Pointer(first)), r.Size))
 	}
-	if mapper, ok := d.driver.(hal.Mapper); ok {
-		return cmp.Or(u.flush(), d.mapWeights(ctx, mapper))
+	if err := u.flush(); err != nil {
+		return err
 	}
+	d.weights, d.release, err = d.device.weights.Acquire(d.Matrices, func(missing []*graph.Matrix) (*graph.Load[[]*part], error) {
+		return d.load(ctx, u, missing)
+	})
+	return err
+}
+
+// load gives the matrices' parts their buffers and contents. They are repacked on the host, as the layout is the CPU's.
+func (d *gpu) load(ctx context.Context, u *uploader, matrices []*graph.Matrix) (_ *graph.Load[[]*part], err error) {
+	l := &graph.Load[[]*part]{Places: map[*graph.Matrix][]*part{}, Bytes: d.weightBytes(matrices)}
+	var parts []*part
 	for _, m := range matrices {
-		for _, p := range d.weights[m] {
-			u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{p.From(p.Size - quant.PanelRows*rowBytes(m))}})
-			for to, data := range p.pieces(m, size) {
-				room, err := u.room(to)
-				if err != nil || ctx.Err() != nil {
-					return cmp.Or(err, ctx.Err())
-				}
-				if err := d.repack(m, data, room); err != nil {
-					return err
-				}
+		l.Places[m] = d.weights[m]
+		parts = append(parts, d.weights[m]...)
+	}
+	var freeHost func() error
+	l.Free = func() error {
+		for _, p := range parts {
+			if p.Buffer != nil {
+				p.Buffer.Close()
 			}
+		}
+		if freeHost != nil {
+			return freeHost()
+		}
+		return nil
+	}
+	if mapper, ok := d.driver.(hal.Mapper); ok {
+		freeHost, err = d.mapParts(ctx, mapper, parts)
+	} else {
+		err = d.copyParts(ctx, u, parts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Free())
+	}
+	return l, nil
+}
+
+// copyParts allocates all parts before it fills any, so that a lack of memory shows early.
+func (d *gpu) copyParts(ctx context.Context, u *uploader, parts []*part) error {
+	for _, p := range parts {
+		b, err := d.driver.Alloc(roundUp(p.Size, hal.Alignment), hal.OnDevice)
+		if err != nil {
+			return err
+		}
+		p.Buffer = b
+	}
+	for _, p := range parts {
+		u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{p.From(p.Size - quant.PanelRows*p.matrix.RowBytes())}})
+		err := d.repack(ctx, p, func(piece graph.Piece) ([]byte, error) { return u.room(p.From(piece.Offset).First(piece.Size)) })
+		if err != nil {
+			return err
 		}
 	}
 	return u.flush()
 }
 
-func repacker(m *graph.Matrix) abi.Variant {
-	all := kernelsgen.Variants()
-	return all[slices.IndexFunc(all, func(v abi.Variant) bool { return v.Kernel == "Repack" && v.Format == m.Format.Name })]
-}
-
-func (d *gpu) repack(m *graph.Matrix, from, to []byte) error {
-	kernel, size := repacker(m), m.Blocks()*m.Format.Bytes
-	rows := len(from) / size
-	share := roundUp(ceilDiv(rows, d.BatchThreads), quant.PanelRows)
-	clear(to[rows/quant.PanelRows*quant.PanelRows*rowBytes(m):])
-	var group sync.WaitGroup
-	errs := make([]error, d.BatchThreads)
-	for row := 0; row < rows; row += share {
-		group.Go(func() {
-			call := kernelsgen.Repack[unsafe.Pointer]{
-				File: unsafe.Pointer(&from[row*size]), W: unsafe.Pointer(&to[row*rowBytes(m)]), Rows: min(share, rows-row), Blocks: m.Blocks(),
-			}.Call()
-			errs[row/share] = mmap.Guard(func() error { kernel.Invoke(new(abi.Args), call); return nil })
-		})
+// mapParts has the device read the weights where they lie: in the file of prepared weights, or where they were repacked.
+func (d *gpu) mapParts(ctx context.Context, mapper hal.Mapper, parts []*part) (free func() error, _ error) {
+	layout, offsets := fmt.Appendln(nil, "mapped", hal.MapAlignment), []int{0}
+	for i, p := range parts {
+		m := p.matrix
+		layout = fmt.Appendln(layout, m.Name, m.Count(), p.first, p.rows, m.Columns, repacker(m).Hash)
+		offsets = append(offsets, offsets[i]+roundUp(p.Size, hal.MapAlignment))
 	}
-	group.Wait()
-	d.Release(from)
-	return cmp.Or(errs...)
+	allocated := false
+	packed, free, err := d.Prepared.Load(ctx, string(layout), offsets[len(parts)], func(packed []byte) (err error) {
+		allocated = true
+		for i := 0; i < len(parts) && err == nil; i++ {
+			err = d.repack(ctx, parts[i], func(piece graph.Piece) ([]byte, error) { return packed[offsets[i]+piece.Offset:], nil })
+		}
+		return err
+	})
+	if err != nil && !allocated {
+		err = fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i, p := range parts {
+		b, err := mapper.Map(packed[offsets[i]:offsets[i+1]])
+		if err != nil {
+			return free, err
+		}
+		p.Buffer = b
+	}
+	return free, nil
 }
 
-// pieces cuts a part into runs of whole panels, of about so many bytes, and yields each with its data in the file.
-func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[hal.Range, []byte] {
-	return func(yield func(hal.Range, []byte) bool) {
-		step, at := max(bytes/rowBytes(m)/quant.PanelRows, 1)*quant.PanelRows, 0
-		for expert := range m.Count() {
-			for row := 0; row < p.rows; row += step {
-				rows := min(step, p.rows-row)
-				to := p.From(at).First(roundUp(rows, quant.PanelRows) * rowBytes(m))
-				if at += to.Size; !yield(to, m.Part(expert, p.first+row, rows)) {
-					return
-				}
-			}
+// repack writes each piece of a part to the memory that place returns for it.
+func (d *gpu) repack(ctx context.Context, p *part, place func(graph.Piece) ([]byte, error)) error {
+	kernel := repacker(p.matrix)
+	for piece := range p.matrix.Pieces(p.first, p.rows, quant.PanelRows) {
+		packed, err := place(piece)
+		if err == nil {
+			err = cmp.Or(d.Repack(kernel, piece, packed), ctx.Err())
+		}
+		if err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+func repacker(m *graph.Matrix) *abi.Variant {
+	all := kernelsgen.Variants()
+	return &all[slices.IndexFunc(all, func(v abi.Variant) bool { return v.Kernel == "Repack" && v.Format == m.Format.Name })]
 }

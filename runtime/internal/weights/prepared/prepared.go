@@ -71,6 +71,23 @@ func (s *Store) takes(size int) bool {
 	return s != nil && size >= MinSize && int64(fileSize(size)) <= s.Budget
 }
 
+// Load maps the weights with this layout and size. If the store lacks them, it has fill write them to zeroed memory, and
+// saves them for the next time. The caller ends their use with free. A nil Store keeps nothing.
+func (s *Store) Load(ctx context.Context, layout string, size int, fill func([]byte) error) (data []byte, free func() error, err error) {
+	if f := s.Open(ctx, layout, size); f != nil {
+		return f.Data, f.Close, nil
+	}
+	data, err = mmap.Alloc(size)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the weights need %d MiB: %w", size>>20, err)
+	}
+	if err := fill(data); err != nil {
+		return nil, nil, errors.Join(err, mmap.Free(data))
+	}
+	s.Save(ctx, layout, data)
+	return data, func() error { return mmap.Free(data) }, nil
+}
+
 // Open maps and verifies the weights with this layout and size, or returns nil. A nil Store has none.
 func (s *Store) Open(ctx context.Context, layout string, size int) *File {
 	if !s.takes(size) {
