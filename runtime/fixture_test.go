@@ -22,11 +22,26 @@ import (
 // The dense architectures are tried in every format, and each of the others in one.
 var (
 	architectures = []string{"llama", "qwen2", "qwen3", "gpt2"}
-	others        = [][2]string{
+	others        = withTheRest([][2]string{
 		{"qwen35moe", "Q4_K_M"}, {"gemma4", "Q8_0"}, {"gpt-oss", "MXFP4_MOE"}, {"mixtral", "Q3_K_M"}, {"mistral3", "IQ4_XS"},
 		{"phi3", "Q2_K"}, {"qwen3moe", "Q5_K_M"}, {"qwen35", "F16"}, {"gemma3", "Q4_0"}, {"gemma4moe", "Q6_K"},
-	}
+	})
 )
+
+// withTheRest adds, in Q8_0, each tiny model that makes logits and is not yet listed.
+func withTheRest(listed [][2]string) [][2]string {
+	for _, name := range decoders() {
+		if !slices.Contains(architectures, name) && !slices.ContainsFunc(listed, func(c [2]string) bool { return c[0] == name }) {
+			listed = append(listed, [2]string{name, "Q8_0"})
+		}
+	}
+	return listed
+}
+
+// decoders names the tiny models that make logits.
+func decoders() []string {
+	return slices.DeleteFunc(slices.Clone(synth.TinyNames), func(name string) bool { return synth.Tiny(name).Keys["pooling_type"] != nil })
+}
 
 // someOthers is all of them in a full run, and else three that have experts, states and windows between them.
 func someOthers() [][2]string {

@@ -20,7 +20,7 @@ func keyed(name string, keys map[string]any) synth.Shape {
 	all := map[string]any{}
 	maps.Copy(all, s.Keys)
 	maps.Copy(all, keys)
-	s.Keys, s.RopeFactor = all, 0
+	s.Keys, s.RopeFactors = all, nil
 	if name == "phi3" { // so that its window is the keys' to give
 		s.Window = 0
 	}

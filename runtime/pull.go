@@ -121,7 +121,7 @@ func (s source) file(ctx context.Context, log io.Writer) (string, error) {
 		return s.path, nil
 	}
 	usual := defaultType
-	if convert.IsBERT(s.path) { // in Q8_0, MiniLM's cosine with the reference falls to 0.998
+	if convert.IsEncoder(s.path) { // in Q8_0, MiniLM's cosine with the reference falls to 0.998
 		usual = "F16"
 	}
 	types, err := mix.ParseEncodable(cmp.Or(s.quant, usual))

@@ -149,10 +149,8 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 		f.Meta["llama.rope.scaling.type"], f.Meta["llama.rope.scaling.factor"] = "linear", float32(4)
 	}
 	paths := map[string]string{"llama with linear scaling": writeModel(t, synth.Tiny("llama"), "F32", stretched)}
-	for _, arch := range synth.TinyNames {
-		if arch != "bert" { // which has no logits
-			paths[arch] = writeModel(t, synth.Tiny(arch), "F32", likeLlamaCpp)
-		}
+	for _, arch := range decoders() {
+		paths[arch] = writeModel(t, synth.Tiny(arch), "F32", likeLlamaCpp)
 	}
 	for name, path := range paths {
 		t.Run(name, func(t *testing.T) {

@@ -14,7 +14,7 @@ func TestASplitModelKeepsItsInputsAndItsStates(t *testing.T) {
 	vktest.Setenv(t, vktest.Discrete)
 	t.Setenv("CROWN_HOME", t.TempDir())
 	gemma := synth.Tiny("gemma4")
-	gemma.Layers = 6
+	gemma.Layers, gemma.Keys["attention.sliding_window_pattern"] = 6, []bool{true, false, true, false, true, false}
 	_, err := runtime.Open(t.Context(), writeModel(t, gemma, "F16"), runtime.Options{Device: "vulkan", GPULayers: 3})
 	wantError(t, err, "the last 3 layers read the KV cache of earlier ones")
 	if !testenv.Full() {

@@ -18,7 +18,8 @@ type block struct {
 func (l *loader) blocks() iter.Seq[block] {
 	return func(yield func(block) bool) {
 		for i := 0; i < l.layers && l.err == nil; i++ {
-			if l.BeginLayer(); !yield(block{tensors{l, fmt.Sprintf("blk.%d.", i)}, i, i == l.layers-1}) {
+			l.BeginLayer()
+			if !yield(block{tensors{l, fmt.Sprintf("blk.%d.", i)}, i, i == l.layers-1}) {
 				return
 			}
 		}
@@ -35,16 +36,18 @@ func (b block) heads(windowed bool) heads {
 	l := b.l
 	count, dim := l.size("attention.head_count", b.index, 0), l.dim(windowed)
 	shared := l.size("attention.head_count_kv", b.index, count)
-	if count%shared != 0 || count/shared > kernels.MaxQueries || count > maxHeads {
-		l.failf("layer %d has %d heads for %d of keys, want 1 to %d for each and at most %d", b.index, count, shared, kernels.MaxQueries, maxHeads)
+	if count > maxHeads {
+		l.failf("layer %d has %d heads, want at most %d", b.index, count, maxHeads)
 		count = 1
+	} else if count%shared != 0 || count/shared > kernels.MaxQueries {
+		l.refusef("layer %d has %d heads for %d of keys, want 1 to %d for each", b.index, count, shared, kernels.MaxQueries)
 	}
 	cache := &graph.Cache{Heads: shared, Dim: dim, Window: kernels.NoWindow, Ahead: l.Encoder}
 	if windowed {
 		cache.Window = l.size("attention.sliding_window", 0, 0)
 	}
 	if windowed && l.Encoder {
-		l.failf("%s.attention.causal is false, which is not supported with a sliding window", l.Arch)
+		l.refusef("%s.attention.causal is false, which is not supported with a sliding window", l.Arch)
 	}
 	return heads{graph.Attention{Cache: cache, Scale: 1 / root(dim), Sinks: l.repeat(kernels.NoSink, count)}, count * dim, shared * dim}
 }
@@ -119,7 +122,7 @@ func (b block) experts(activation *kernels.Kernel) graph.Experts {
 		hidden = l.size("feed_forward_length", b.index, 0)
 	}
 	if used > min(count, maxUsed) {
-		l.failf("a token uses %d of %d experts, want at most %d", used, count, min(count, maxUsed))
+		l.refusef("a token uses %d of %d experts, want at most %d", used, count, min(count, maxUsed))
 	}
 	e := graph.Experts{Gated: graph.Gated{Activation: activation}, Used: used}
 	if b.has("ffn_gate_up_exps.weight") {
@@ -129,7 +132,8 @@ func (b block) experts(activation *kernels.Kernel) graph.Experts {
 		e.Gate, e.Up = b.linear("ffn_gate_exps", l.width, hidden, count), b.linear("ffn_up_exps", l.width, hidden, count)
 	}
 	e.Down = b.linear("ffn_down_exps", hidden, l.width, count)
-	if e.Scales = b.optional("ffn_down_exps.scale", count); e.Scales == nil {
+	e.Scales = b.optional("ffn_down_exps.scale", count)
+	if e.Scales == nil {
 		e.Scales = l.repeat(1, count)
 	}
 	if all := float32(l.numberOrZero("expert_weights_scale")); all != 0 {

@@ -63,16 +63,16 @@ func (e Embedder) Finish(pooled []float64) []float32 {
 
 // readTask reads whether the model makes logits or embeddings, and whether a token sees the later ones.
 func (l *loader) readTask() {
-	isBERT, causalKey := l.Arch == "bert", l.Arch+".attention.causal"
-	l.Pooling, l.Encoder = Pooling(l.sizeOrZero("pooling_type")), !get(l, causalKey, !isBERT)
-	if isBERT && l.file.Meta["bert.pooling_type"] == nil { // as sentence-transformers pools a checkpoint that has no modules
+	encoder, causalKey := l.family.encoder, l.Arch+".attention.causal"
+	l.Pooling, l.Encoder = Pooling(l.sizeOrZero("pooling_type")), !get(l, causalKey, !encoder)
+	if encoder && l.file.Meta[l.Arch+".pooling_type"] == nil { // as sentence-transformers pools a checkpoint that has no modules
 		l.Pooling = Mean
 	}
 	switch {
-	case isBERT && !l.Encoder:
-		l.failf("%s is true, and BERT is supported only as an encoder", causalKey)
+	case encoder && !l.Encoder:
+		l.failf("%s is true, and %s is supported only as an encoder", causalKey, l.Arch)
 	case l.Encoder && l.Pooling == NoPooling:
-		l.failf("%s is false, which is supported only for embeddings, and %s.pooling_type names no pooling", causalKey, l.Arch)
+		l.refusef("%s is false, which is supported only for embeddings, and %s.pooling_type names no pooling", causalKey, l.Arch)
 	}
 	if width := l.size("embedding_length_out", 0, l.width); width != l.width {
 		l.failf("%s.embedding_length_out is %d; only the model's own width, %d, is supported", l.Arch, width, l.width)

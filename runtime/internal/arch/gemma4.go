@@ -2,10 +2,43 @@ package arch
 
 import (
 	"math"
+	"slices"
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
+
+func init() {
+	register("gemma4", family{
+		forward: gemma4,
+		tiny: map[string]func(*Shape){
+			"gemma4": func(s *Shape) {
+				s.Layers, s.HeadDim, s.Optional = 4, 128, []string{"attn_v.weight"}
+				tinyGemma4(s, 64, 64)
+				s.Keys["attention.shared_kv_layers"] = 2
+			},
+			"gemma4moe": func(s *Shape) {
+				s.HeadDim, s.Optional = 512, []string{"blk.0.attn_v.weight", "ffn_gate_inp.weight", "ffn_gate_up_exps.weight", "ffn_down_exps.scale"}
+				tinyGemma4(s, 128, 0)
+				s.addExperts()
+			},
+		},
+	})
+}
+
+// tinyGemma4 gives every second layer a window, with heads of windowDim, and each layer an embedding of layerInput.
+func tinyGemma4(s *Shape, windowDim, layerInput int) {
+	s.FFN, s.Heads, s.KVHeads, s.Window, s.RopeBase, s.Tied, s.Unscaled = 256, 2, 1, 40, 1e6, true, true
+	s.Optional = append(s.Optional, "layer_output_scale.weight")
+	s.Keys = map[string]any{
+		"attention.sliding_window_pattern": slices.Repeat([]bool{true, false}, s.Layers/2), "embedding_length_per_layer_input": layerInput,
+		"attention.key_length_swa": windowDim, "attention.value_length_swa": windowDim, "rope.dimension_count_swa": windowDim,
+		"final_logit_softcapping": 3.0,
+	}
+	s.RopeFactors = func(s Shape) []float32 { // which stop all pairs after the first quarter
+		return append(slices.Repeat([]float32{1}, s.HeadDim/8), slices.Repeat([]float32{1e30}, s.HeadDim/2-s.HeadDim/8)...)
+	}
+}
 
 // gemma4 is like [gemma3], with wider heads in the layers that see everything. The small models give each layer an
 // embedding of its own, and let their last layers share a cache; one has experts beside each dense network.
@@ -15,7 +48,7 @@ func gemma4(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Scale(g.Embed(table), root(l.width))
 	rotations, caches := l.byWindow(), map[bool]*graph.Cache{}
-	activation := l.activation(Gated, "gelu_pytorch_tanh")
+	activation := l.activation(gatedActivations, "gelu_pytorch_tanh")
 	own := l.sizeOrZero("embedding_length_per_layer_input") // the width of a layer's own embedding
 	var inputs graph.Tensor
 	if own > 0 {

@@ -4,6 +4,17 @@ import (
 	"github.com/crown/crown/ir/kernels"
 )
 
+func init() {
+	register("gpt-oss", family{
+		forward: gptOSS,
+		tiny: map[string]func(*Shape){"gpt-oss": func(s *Shape) {
+			s.Window, s.Period = 40, 2
+			s.addExperts()
+			s.addYaRN()
+		}},
+	})
+}
+
 // gptOSS has a sink for each head, a window in every second layer, and experts with biases. x is [tokens, width].
 func gptOSS(l *loader) {
 	l.biases, l.smoothYaRN = true, true

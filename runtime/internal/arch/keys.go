@@ -2,7 +2,6 @@ package arch
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -84,8 +83,8 @@ func (r rule) allows(value any) bool {
 // The caller adds the file's name to the error.
 func Check(meta gguf.Metadata) error {
 	arch, _ := meta.Text("general.architecture")
-	if _, ok := architectures[arch]; !ok {
-		return fmt.Errorf("the architecture %q is not supported; these are: %s", arch, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+	if _, err := lookup(arch); err != nil {
+		return err
 	}
 	if pooling, _ := meta.Int(arch + ".pooling_type"); Pooling(pooling) > Last {
 		return fmt.Errorf("%s.pooling_type is %d, as a reranker's is; supported are the mean, the first token and the last", arch, pooling)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
 func rules(t *testing.T) map[string]rule {
@@ -50,7 +49,7 @@ for group in vars(gguf.Keys).values():
 // A key is read if some architecture objects to a value of a type that no key has.
 func TestKeysAreReadAsTheirRulesSay(t *testing.T) {
 	var models []func() *gguf.File
-	for _, name := range synth.TinyNames {
+	for name := range tinyShapes() {
 		models = append(models, tiny(t, name))
 	}
 	all := rules(t)

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math"
@@ -13,13 +14,26 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
+func tinyShapes() map[string]Shape {
+	all, _ := Shapes()
+	return all
+}
+
 // tiny returns a maker of copies of a small model, which share only their tensors' data.
-func tiny(t *testing.T, arch string) func() *gguf.File {
+func tiny(t *testing.T, name string) func() *gguf.File {
 	t.Helper()
-	original, err := synth.Build(synth.Tiny(arch), "Q4_0", 1)
+	outline := tinyShapes()[name].Outline()
+	tensors, err := outline.Tensors()
+	for i, tensor := range tensors {
+		count := 1
+		for _, n := range tensor.Dims {
+			count *= n
+		}
+		tensors[i].Data = bytes.Repeat([]byte{0, 0, 0x80, 0x3f}, count) // ones
+	}
+	original := &gguf.File{Meta: outline.Meta, Tensors: tensors}
 	if err == nil {
 		_, err = Load(original, 0)
 	}
@@ -53,7 +67,7 @@ func TestUnsupportedKeys(t *testing.T) {
 		value any
 		want  string
 	}{
-		{"general.architecture", "mamba", `"mamba" is not supported; these are: bert, gemma3, gemma4, gpt-oss, gpt2, llama`},
+		{"general.architecture", "mamba", `"mamba" is not supported; these are: ` + listKeys(families)},
 		{"general.architecture", nil, `architecture ""`},
 		{"llama.block_count", nil, "llama.block_count is missing"},
 		{"llama.block_count", uint32(1), `"blk.1.attn_norm.weight" has no place`},
@@ -103,7 +117,7 @@ func TestUnsupportedTensors(t *testing.T) {
 var gemmaMayLack = regexp.MustCompile(`attn_v|layer_output_scale|ffn_down_exps.scale|ffn_gate_up_exps|ffn_gate_inp.weight`)
 
 func TestEachTensorMissingOrMisshapen(t *testing.T) {
-	for _, arch := range synth.TinyNames {
+	for arch := range tinyShapes() {
 		fresh := tiny(t, arch)
 		for i, original := range fresh().Tensors {
 			name, dims := original.Name, original.Dims
@@ -130,13 +144,13 @@ var (
 )
 
 func TestAbsurdSizesAreRefusedCheaply(t *testing.T) {
-	for _, arch := range synth.TinyNames {
+	for arch := range tinyShapes() {
 		fresh := tiny(t, arch)
 		for key, original := range fresh().Meta {
 			if key == "gpt-oss.feed_forward_length" || strings.HasSuffix(key, "moe.feed_forward_length") {
 				continue // which has no dense network to describe
 			}
-			if _, isSize := original.(uint32); !isSize || !strings.HasPrefix(key, synth.Tiny(arch).Arch+".") {
+			if _, isSize := original.(uint32); !isSize || !strings.HasPrefix(key, tinyShapes()[arch].Arch+".") {
 				continue
 			}
 			for _, value := range []any{uint32(0), int32(-1), uint32(maxSize), uint32(math.MaxUint32), uint64(math.MaxUint64), "4", []int32{}} {
@@ -175,8 +189,8 @@ func TestLog(t *testing.T) {
 }
 
 func TestEveryArchitectureHasATinyModel(t *testing.T) {
-	for arch := range architectures {
-		if !slices.Contains(synth.TinyNames, arch) {
+	for arch := range families {
+		if tinyShapes()[arch].Arch != arch {
 			t.Errorf("%s has none", arch)
 		}
 	}

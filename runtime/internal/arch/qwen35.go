@@ -7,6 +7,36 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
+func init() {
+	tiny := func(s *Shape) { s.Heads, s.KVHeads, s.HeadDim, s.Rotated, s.Tied = 2, 1, 128, 64, true }
+	register("qwen35", family{
+		forward: qwen35,
+		tiny: map[string]func(*Shape){"qwen35": func(s *Shape) {
+			tiny(s)
+			s.Layers, s.Keys = 3, deltaNetKeys(2, 4, 2, 64)
+		}},
+		published: []Shape{{Name: "qwen3.5-2b", Layers: 24, Width: 2048, FFN: 6144, Heads: 8, KVHeads: 2, HeadDim: 256, Rotated: 64,
+			Vocab: 248320, Context: 262144, Tied: true, Epsilon: 1e-6, RopeBase: 1e7, Keys: deltaNetKeys(4, 16, 16, 128)}},
+	})
+	register("qwen35moe", family{
+		forward: qwen35,
+		tiny: map[string]func(*Shape){"qwen35moe": func(s *Shape) {
+			tiny(s)
+			s.addExperts()
+			s.Keys = deltaNetKeys(2, 8, 8, 32)
+			s.Keys["expert_shared_feed_forward_length"] = s.ExpertFFN
+		}},
+	})
+}
+
+// deltaNetKeys is for a shape in which all layers but the last of each period are Gated DeltaNets.
+func deltaNetKeys(period, heads, keyHeads, dim int) map[string]any {
+	return map[string]any{
+		"full_attention_interval": period, "rope.dimension_sections": []int32{11, 11, 10, 0}, "ssm.conv_kernel": kernels.Taps,
+		"ssm.state_size": dim, "ssm.group_count": keyHeads, "ssm.time_step_rank": heads, "ssm.inner_size": heads * dim,
+	}
+}
+
 // qwen35 is a hybrid: three layers of four are Gated DeltaNets, and the fourth has gated attention. For text, its
 // multimodal RoPE is the plain one over part of each head. x is [tokens, width].
 func qwen35(l *loader) {
@@ -21,7 +51,7 @@ func qwen35(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
 	rotation := g.Rotation(l.rope(kernels.RopeHalves, false))
-	activation := l.activation(Activations{"silu": kernels.SwiGLU, "swish": kernels.SwiGLU}, "silu") // the convolution has it too
+	activation := l.activation(activations{"silu": kernels.SwiGLU, "swish": kernels.SwiGLU}, "silu") // the convolution has it too
 	for b := range l.blocks() {
 		mixer := b.deltaNet
 		if !b.recurrent() {

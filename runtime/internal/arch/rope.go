@@ -24,7 +24,7 @@ func (l *loader) onlyRope(pairing *kernels.Kernel) graph.Rope {
 	rotated := max(len(r.Frequencies), 1)
 	differ := l.number("rope.freq_base_swa", base) != base || l.size("rope.dimension_count_swa", 0, rotated) != rotated || l.dim(true) != r.Dim
 	if differ && l.sizeOrZero("attention.sliding_window") > 0 {
-		l.failf("its windows have their own rope.freq_base_swa, rope.dimension_count_swa or attention.key_length_swa, which only Gemma's may")
+		l.refusef("its windows have their own rope.freq_base_swa, rope.dimension_count_swa or attention.key_length_swa, which only Gemma's may")
 	}
 	return r
 }
@@ -38,11 +38,14 @@ func (l *loader) byWindow() map[bool]graph.Rotation {
 func (l *loader) rope(pairing *kernels.Kernel, windowed bool) graph.Rope {
 	r, original := graph.Rope{Pairing: pairing, Dim: l.dim(windowed), Gain: 1}, l.size("rope.scaling.original_context_length", 0, l.Context)
 	base, rotated := l.number("rope.freq_base", 1e4), l.size("rope.dimension_count", 0, l.dim(false))
-	if r.Period = float32(original); windowed {
+	r.Period = float32(original)
+	if windowed {
 		base, rotated = l.number("rope.freq_base_swa", 1e4), l.size("rope.dimension_count_swa", 0, rotated)
 	}
 	if rotated%kernels.Chunk != 0 || rotated > r.Dim || rotated < r.Dim && pairing == kernels.RopeAdjacent {
-		l.failf("RoPE over %d of a head's %d channels is not supported", rotated, r.Dim)
+		l.refusef("RoPE over %d of a head's %d channels is not supported", rotated, r.Dim)
+	}
+	if l.err != nil {
 		return r
 	}
 	speeds := slices.Repeat([]float64{1}, rotated/2)
@@ -110,7 +113,7 @@ func (l *loader) yarn(speeds []float64, base, factor float64, original int) (gai
 // one for longer ones. Its publisher's code switches as a text grows, but then a token's logits would depend on its
 // batch. So the long set is used only for a context that the user asked for.
 func (l *loader) slowDown(speeds []float64, original int) {
-	top, name := l.top(), "rope_freqs.weight"
+	top, name := l.top(), RopeFactors
 	if top.has("rope_factors_long.weight") || top.has("rope_factors_short.weight") {
 		other := "rope_factors_long.weight"
 		name, l.usual = "rope_factors_short.weight", min(l.usual, original)

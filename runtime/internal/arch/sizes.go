@@ -14,10 +14,14 @@ import (
 // loader keeps its first error and goes on with stand-ins, so that an architecture reads straight through.
 type loader struct {
 	*Model
-	file  *gguf.File
-	named map[string]gguf.Tensor
-	used  map[string]bool
-	err   error
+	family family
+	file   *gguf.File
+	named  map[string]gguf.Tensor
+	used   map[string]bool
+	err    error
+
+	outline *Outline      // if there is one, the file has no tensors
+	asked   []gguf.Tensor // and these are the ones that it would need
 
 	layers, width int
 	wanted, usual int // the context that the user asked for, if any, and the one that it has otherwise
@@ -39,6 +43,13 @@ const (
 func (l *loader) failf(format string, args ...any) {
 	if l.err == nil {
 		l.err = fmt.Errorf(format, args...)
+	}
+}
+
+// refusef is for a sound model that Crown cannot run. Such a model still has an outline, so it can be converted for another program.
+func (l *loader) refusef(format string, args ...any) {
+	if l.outline == nil {
+		l.failf(format, args...)
 	}
 }
 
@@ -138,22 +149,27 @@ func (l *loader) dim(windowed bool) int {
 	if windowed {
 		dim, values = l.size("attention.key_length_swa", 0, dim), l.size("attention.value_length_swa", 0, values)
 	}
-	if l.checkDim(dim); values != dim {
+	l.checkDim(dim)
+	if values != dim {
 		l.failf("its heads have %d and %d channels; supported are those alike for keys and values", dim, values)
 	}
 	return min(dim, kernels.MaxDim)
 }
 
 func (l *loader) checkDim(dim int) {
-	if dim%kernels.Chunk != 0 || dim > kernels.MaxDim {
-		l.failf("its heads have %d channels; supported are multiples of %d up to %d", dim, kernels.Chunk, kernels.MaxDim)
+	if dim > kernels.MaxDim {
+		l.failf("its heads have %d channels; supported are at most %d", dim, kernels.MaxDim)
+	} else if dim%kernels.Chunk != 0 {
+		l.refusef("its heads have %d channels; supported are multiples of %d up to %d", dim, kernels.Chunk, kernels.MaxDim)
 	}
 }
 
-// repeat is n of one value. After an error it is one, as n may then be absurd.
+// repeat is n of one value. It is shorter where n may be absurd: after an error, and in an outline, whose sizes no tensor bounds.
 func (l *loader) repeat(value float32, n int) []float32 {
 	if l.err != nil {
 		n = 1
+	} else if l.outline != nil {
+		n = min(n, maxHeads)
 	}
 	return slices.Repeat([]float32{value}, n)
 }

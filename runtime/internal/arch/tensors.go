@@ -22,6 +22,9 @@ type tensors struct {
 func (l *loader) top() tensors { return tensors{l: l} }
 
 func (s tensors) has(name string) bool {
+	if o := s.l.outline; o != nil {
+		return slices.Contains(o.optional, name) || slices.Contains(o.optional, s.prefix+name)
+	}
 	_, ok := s.l.named[s.prefix+name]
 	return ok
 }
@@ -29,7 +32,11 @@ func (s tensors) has(name string) bool {
 func (s tensors) find(name string, dims ...int) (gguf.Tensor, bool) {
 	name = s.prefix + name
 	t, ok := s.l.named[name]
-	switch s.l.used[name] = true; {
+	s.l.used[name] = true
+	switch {
+	case s.l.outline != nil:
+		s.l.asked = append(s.l.asked, gguf.Tensor{Name: name, Dims: dims, Type: gguf.F32})
+		return t, false
 	case !ok:
 		s.l.failf("tensor %s is missing", name)
 	case !slices.Equal(withoutOnes(t.Dims), withoutOnes(dims)):
@@ -150,7 +157,7 @@ func (l *loader) finish(x graph.Tensor, table *graph.Matrix) {
 		return
 	}
 	output := graph.Linear{Matrix: table}
-	if l.top().has("output.weight") {
+	if l.top().has(Head) {
 		output = graph.Linear{Matrix: l.top().matrix("output", l.width, l.Vocab), Bias: l.top().optional("output.bias", l.Vocab)}
 	}
 	l.Logits = l.SoftCap(l.Project(x, output), float32(l.numberOrZero("final_logit_softcapping")))

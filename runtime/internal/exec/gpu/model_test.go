@@ -120,8 +120,10 @@ type mapping struct {
 func TestModelsMatchTheCPU(t *testing.T) {
 	all := [][2]string{{"llama", "Q4_0"}, {"gpt2", "F16"}, {"qwen2", "Q8_0"}, {"qwen3", "Q4_K_M"}}
 	newer := [][2]string{{"qwen35moe", "F16"}, {"gemma4", "F16"}, {"gpt-oss", "F32"}, {"mixtral", "F16"}}
-	for _, name := range []string{"mistral3", "phi3", "qwen3moe", "qwen35", "gemma3", "gemma4moe", "bert"} {
-		newer = append(newer, [2]string{name, "F16"})
+	for _, name := range synth.TinyNames {
+		if !slices.ContainsFunc(slices.Concat(all, newer), func(c [2]string) bool { return c[0] == name }) {
+			newer = append(newer, [2]string{name, "F16"})
+		}
 	}
 	for _, c := range []struct {
 		name, api   string

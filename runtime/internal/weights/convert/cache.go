@@ -16,7 +16,7 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/mix"
 )
 
-// version is part of every cached file's name. Raise it with any change to the bytes that Folder writes.
+// version is part of every cached file's name. Raise it with any change to the keys or the tensors that Folder writes.
 const version = 3
 
 // Cached returns the path of the folder's conversion under cacheDir, and makes it first if it is absent, damaged or of

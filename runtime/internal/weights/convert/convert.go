@@ -15,6 +15,7 @@ import (
 
 	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
 	"github.com/crown/crown/runtime/internal/weights/sniff"
@@ -60,43 +61,69 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	}
 	defer func() { err = errors.Join(err, source.Close()) }()
 
-	p := newPlan(source.Tensors, c.ModelType)
-	p.embeds = c.arch == "bert" || exists(dir, modulesFile)
-	if err := source.Reading(func() error { return p.build(c) }); err != nil {
+	p := newPlan(source.Tensors, c)
+	p.embeds = c.Encoder || exists(dir, modulesFile)
+	if err := source.Reading(p.build); err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
-	if err := addTokenizer(p.meta, dir, c); err != nil {
+	if err := addTokenizer(p.Meta, dir, c); err != nil {
 		return err
 	}
-	if err := p.addTask(dir, c); err != nil {
+	if err := p.addTask(dir); err != nil {
 		return err
 	}
-	p.meta["general.architecture"] = p.arch
-	p.meta["general.type"] = "model"
-	p.meta["general.name"] = modelName(dir)
-	p.meta["general.file_type"] = m.FileType()
-	p.meta["general.quantization_version"] = uint32(2)
+	p.Meta["general.type"] = "model"
+	p.Meta["general.name"] = modelName(dir)
+	p.Meta["general.file_type"] = m.FileType()
+	p.Meta["general.quantization_version"] = uint32(2)
 
 	tensors := make([]gguf.Tensor, len(p.outputs))
 	for i, o := range p.outputs {
 		tensors[i] = gguf.Tensor{Name: o.name, Dims: o.dims, Type: gguf.F32}
 	}
-	m.Assign(p.meta, tensors)
+	m.Assign(p.Meta, tensors)
 	workers := newWorkers()
-	return gguf.Write(w, p.meta, tensors, func(i int, w io.Writer) error {
+	return gguf.Write(w, p.Meta, tensors, func(i int, w io.Writer) error {
 		return source.Reading(func() error { return workers.stream(ctx, w, p.outputs[i], tensors[i].Type) })
 	})
 }
 
+// CheckConfig refuses a model whose config.json, the only file of dir that it reads, shows that it cannot be converted.
+func CheckConfig(dir string) error {
+	_, err := readConfig(dir)
+	return err
+}
+
+// IsEncoder reports whether a folder holds an encoder, such as BERT. What is wrong with a folder is left for its conversion to say.
+func IsEncoder(dir string) bool {
+	c, err := readConfig(dir)
+	return err == nil && c.Encoder
+}
+
+func readConfig(dir string) (*arch.Config, error) {
+	if !exists(dir, configFile) {
+		return nil, fmt.Errorf("%s: has no %s: pass a Hugging Face model folder or a GGUF file", dir, configFile)
+	}
+	var fields arch.Fields
+	if err := readJSON(dir, configFile, &fields); err != nil {
+		return nil, err
+	}
+	c, err := arch.ReadConfig(fields)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, configFile), err)
+	}
+	return c, nil
+}
+
 // addTask writes what is done with the forward pass's result.
-func (p *plan) addTask(dir string, c *config) error {
+func (p *plan) addTask(dir string) error {
 	switch {
 	case p.embeds:
-		return p.addEmbedder(dir, c)
-	case !orTrue(c.Causal):
+		return p.addEmbedder(dir)
+	case p.Bidirectional():
 		return fmt.Errorf("%s: is_causal false is supported only for embeddings, and the folder has no %s", filepath.Join(dir, configFile), modulesFile)
 	}
-	return p.addGeneration(dir, c)
+	return p.addGeneration(dir)
 }
 
 var commitName = regexp.MustCompile(`^[0-9a-f]{40}$`)

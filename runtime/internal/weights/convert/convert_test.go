@@ -159,7 +159,7 @@ func TestBadFolders(t *testing.T) {
 	}
 	onlyModel := func(data string) func(*tiny) { return func(m *tiny) { m.files = object{sentencePieceFile: data} } }
 	for want, spoil := range map[string]func(*tiny){
-		`"mamba" is not supported; the supported ones are bert, gemma3`: set("model_type", "mamba"),
+		`"mamba" is not supported; the supported ones are `: set("model_type", "mamba"),
 
 		`type "dynamic" is not supported`:      set("rope_scaling", object{"type": "dynamic", "factor": 4}),
 		"llama3 RoPE scaling needs":            set("rope_scaling", object{"rope_type": "llama3"}),
@@ -169,8 +169,10 @@ func TestBadFolders(t *testing.T) {
 		`hidden_act "relu"`:                    set("hidden_act", "relu"),
 		"partial_rotary_factor 0.5":            set("partial_rotary_factor", 0.5),
 		`already quantized ("awq")`:            set("quantization_config", object{"quant_method": "awq"}),
-		"calls for [2000000000 64]":            set("vocab_size", 2_000_000_000),
-		`layers.2.input_layernorm.weight" is `: set("num_hidden_layers", 2_000_000_000),
+		"vocab_size is 2000000000, but":        set("vocab_size", 2_000_000_000),
+		"calls for [16000000 64]":              set("vocab_size", 16_000_000),
+		"num_hidden_layers is 2000000000":      set("num_hidden_layers", 2_000_000_000),
+		`layers.2.input_layernorm.weight" is `: set("num_hidden_layers", 1000),
 		`layers.1.input_layernorm.weight" has`: set("num_hidden_layers", 1),
 
 		up + `" is missing`:           func(m *tiny) { delete(m.tensors, up) },

@@ -13,35 +13,35 @@ import (
 // The settings of sentence-transformers' Transformer module that Crown does not follow: its own, and those that it hands
 // to the tokenizer. The lengths for queries and for documents matter only to a caller who says which a text is.
 var (
-	fixedTransformer = fixed{
+	fixedTransformer = arch.Fixed{
 		"transformer_task": `["feature-extraction"]`, "module_output_name": `["token_embeddings"]`,
 		"modality_config":   `[{"text": {"method": "forward", "method_output_name": "last_hidden_state"}}]`,
 		"processing_kwargs": `[{}]`, "query_expansion": `[]`, "tokenizer_name_or_path": `[]`,
 		"config_args": `[{}]`, "config_kwargs": `[{}]`,
 	}
-	fixedTokenizerArguments = fixed{
+	fixedTokenizerArguments = arch.Fixed{
 		"add_bos_token": `[]`, "add_eos_token": `[]`, "add_prefix_space": `[]`, "do_lower_case": `[]`, "strip_accents": `[]`,
 	}
 )
 
 // addEmbedder writes what sentence-transformers does around the forward pass. The tokenizer's keys are there already.
-func (p *plan) addEmbedder(dir string, c *config) error {
+func (p *plan) addEmbedder(dir string) error {
 	m, err := readModules(dir)
 	if err != nil {
 		return err
 	}
-	if c.OwnCode["AutoModel"] != nil && c.Causal == nil { // such code is most often there to let tokens see later ones
+	if p.OwnCode["AutoModel"] != nil && p.Causal == nil { // such code is most often there to let tokens see later ones
 		return fmt.Errorf("%s: auto_map names the model's own code, which Crown cannot run: if that only changes the attention mask, "+
 			"state is_causal there", filepath.Join(dir, configFile))
 	}
 	if m.pooling == "" {
-		return p.addPlainPooling(dir, c)
+		return p.addPlainPooling(dir)
 	}
 	promptIsPooled, err := p.addPooling(dir, m.pooling)
 	if err != nil {
 		return err
 	}
-	if err := p.addTransformerModule(dir, c); err != nil {
+	if err := p.addTransformerModule(dir); err != nil {
 		return err
 	}
 	return p.addEncoding(dir, m.normalize, promptIsPooled)
@@ -49,17 +49,17 @@ func (p *plan) addEmbedder(dir string, c *config) error {
 
 // addPlainPooling is for BERT without modules. A checkpoint that still has its pretraining head was trained for no pooling, and
 // gets the mean, as in sentence-transformers. Any other may be an embedder that has lost its modules.
-func (p *plan) addPlainPooling(dir string, c *config) error {
-	if !slices.Contains(c.Classes, "BertForMaskedLM") && !slices.Contains(c.Classes, "BertForPreTraining") {
+func (p *plan) addPlainPooling(dir string) error {
+	if !slices.Contains(p.Classes, "BertForMaskedLM") && !slices.Contains(p.Classes, "BertForPreTraining") {
 		return fmt.Errorf("%s: has no %s, which says how tokens are pooled: download it and the folders that it names, "+
 			"or save the model with sentence-transformers", dir, modulesFile)
 	}
-	p.size("pooling_type", int(arch.Mean))
+	p.Set("pooling_type", int(arch.Mean))
 	return nil
 }
 
 // addTransformerModule writes the limit on a text's length, and whether a text is lowered first.
-func (p *plan) addTransformerModule(dir string, c *config) error {
+func (p *plan) addTransformerModule(dir string) error {
 	type tokenizerSettings struct {
 		Limit float64 `json:"model_max_length"` // which is 1e30 for none
 	}
@@ -71,33 +71,33 @@ func (p *plan) addTransformerModule(dir string, c *config) error {
 		Newer     tokenizerSettings `json:"processor_kwargs"`
 	}
 	var arguments struct {
-		Older jsonObject `json:"tokenizer_args"`
-		Newer jsonObject `json:"processor_kwargs"`
+		Older arch.Fields `json:"tokenizer_args"`
+		Newer arch.Fields `json:"processor_kwargs"`
 	}
-	var fields jsonObject
+	var fields arch.Fields
 	if err := cmp.Or(readJSON(dir, tokenizerConfigFile, &own), readJSON(dir, transformerFile, &module, &arguments, &fields)); err != nil {
 		return err
 	}
 	path := filepath.Join(dir, transformerFile)
-	err := cmp.Or(fixedTransformer.check(fields), fixedTokenizerArguments.check(arguments.Older), fixedTokenizerArguments.check(arguments.Newer))
+	err := cmp.Or(fixedTransformer.Check(fields), fixedTokenizerArguments.Check(arguments.Older), fixedTokenizerArguments.Check(arguments.Newer))
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if limit := cmp.Or(module.Newer.Limit, module.Older.Limit, module.Limit, own.Limit); limit >= 1 && limit < float64(c.Context) {
-		p.meta[arch.LimitKey] = uint32(limit)
+	if limit := cmp.Or(module.Newer.Limit, module.Older.Limit, module.Limit, own.Limit); limit >= 1 && limit < float64(p.Context) {
+		p.Meta[arch.LimitKey] = uint32(limit)
 	}
 	if module.Lowercase {
-		if p.meta[tokenizerKey+"model"] != "bert" {
+		if p.Meta[tokenizerKey+"model"] != "bert" {
 			return fmt.Errorf("%s: do_lower_case is supported only with a WordPiece tokenizer", path)
 		}
-		p.meta[tokenizerKey+"normalizer.lowercase"] = true
+		p.Meta[tokenizerKey+"normalizer.lowercase"] = true
 	}
 	return nil
 }
 
 // addEncoding writes the defaults of sentence-transformers' encode.
 func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
-	var fields jsonObject
+	var fields arch.Fields
 	var s struct {
 		Prompts    map[string]string `json:"prompts"`
 		Default    string            `json:"default_prompt_name"`
@@ -108,14 +108,14 @@ func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
 		return err
 	}
 	path := filepath.Join(dir, encodingFile)
-	if err := (fixed{"model_type": `["SentenceTransformer"]`}).check(fields); err != nil {
+	if err := (arch.Fixed{"model_type": `["SentenceTransformer"]`}).Check(fields); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if s.Dimensions > 0 {
-		p.meta[arch.DimensionsKey] = s.Dimensions
+		p.Meta[arch.DimensionsKey] = s.Dimensions
 	}
 	if !normalized && cmp.Or(s.Similarity, "cosine") != "cosine" { // a cosine is the same at any length
-		p.meta[arch.NormalizeKey] = false
+		p.Meta[arch.NormalizeKey] = false
 	}
 	prompt, known := s.Prompts[s.Default]
 	switch {
@@ -126,7 +126,7 @@ func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
 	case !promptIsPooled:
 		return fmt.Errorf("%s: a default prompt is not supported with the pooling's include_prompt false", path)
 	}
-	vocabulary, err := tokenizer.New(p.meta)
+	vocabulary, err := tokenizer.New(p.Meta)
 	if err != nil {
 		return err
 	}
@@ -134,6 +134,6 @@ func (p *plan) addEncoding(dir string, normalized, promptIsPooled bool) error {
 	if !slices.Equal(vocabulary.Encode(prompt, tokenizer.Options{}), vocabulary.Encode(prompt, tokenizer.Options{Special: true})) {
 		return fmt.Errorf("%s: the default prompt %.40q has a control token, which is not supported", path, prompt)
 	}
-	p.meta[arch.PromptKey] = prompt
+	p.Meta[arch.PromptKey] = prompt
 	return nil
 }

@@ -191,7 +191,8 @@ func TestBadFamilies(t *testing.T) {
 		want           string
 	}{
 		{"mixtral", "num_local_experts", nil, "num_experts) is missing"},
-		{"mixtral", "num_local_experts", 2_000_000_000, "calls for [2000000000 64]"},
+		{"mixtral", "num_local_experts", 16_000_000, "calls for [16000000 64]"},
+		{"mixtral", "num_local_experts", 2_000_000_000, "is 2000000000, but must be"},
 		{"mixtral", "num_experts_per_tok", 6, "is 6, but there are 5"},
 		{"qwen3_moe", "norm_topk_prob", false, "only with norm_topk_prob true"},
 		{"qwen3_moe", "mlp_only_layers", []int{0}, "mlp_only_layers [0] is not"},

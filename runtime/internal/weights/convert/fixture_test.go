@@ -41,6 +41,8 @@ type tiny struct {
 	shardSize              int             // tensors in each file, or 0 for a single file
 }
 
+const headName = "lm_head.weight"
+
 const (
 	tinyVocab   = 320
 	tinyLayers  = 2

@@ -15,6 +15,7 @@ import (
 
 	"github.com/crown/crown/internal/testing/fuzzing"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -58,7 +59,10 @@ func FuzzConfig(f *testing.F) {
 		}
 		f.Add([]byte{byte(i), 1, 2, byte(4 + i), 7}, textOf(m.config))
 	}
-	words := append(keysOf("text_config linear yarn llama3 default silu gelu", config{}, rope{}), slices.Sorted(maps.Keys(architectures))...)
+	words := keysOf(`model_type llama mistral mixtral qwen2 qwen3 qwen3_moe gemma3 gemma3_text gpt2 bert text_config linear yarn llama3 default silu gelu
+		max_window_layers num_experts moe_intermediate_size norm_topk_prob hidden_activation rope_local_base_freq sliding_window_pattern
+		query_pre_attn_scalar final_logit_softcapping layer_norm_eps type_vocab_size n_inner layer_norm_epsilon activation_function`,
+		arch.Config{}, arch.Config{}.Rope)
 	f.Fuzz(func(t *testing.T, edits []byte, text string) {
 		s := fuzzing.Script(edits)
 		dir := fuzzing.Pick(&s, dirs...)
@@ -113,15 +117,15 @@ func FuzzSettings(f *testing.F) {
 		if err := os.WriteFile(filepath.Join(dirs[name], name), []byte(s.EditJSON(text, words)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		c, p := must(readConfig(dirs[name])), &plan{arch: "bert", meta: gguf.Metadata{}, embeds: name != generationFile}
-		err := addTokenizer(p.meta, dirs[name], c)
+		p := &plan{Config: must(readConfig(dirs[name])), embeds: name != generationFile}
+		err := addTokenizer(p.Meta, dirs[name], p.Config)
 		if err == nil {
-			err = p.addTask(dirs[name], c)
+			err = p.addTask(dirs[name])
 		}
 		if fuzzing.OneLine(t, err); err != nil {
 			return
 		}
-		if err := gguf.Write(io.Discard, p.meta, nil, nil); err != nil {
+		if err := gguf.Write(io.Discard, p.Meta, nil, nil); err != nil {
 			t.Error(err)
 		}
 	})
@@ -168,7 +172,7 @@ func FuzzTokenizer(f *testing.F) {
 		meta := gguf.Metadata{}
 		var err error
 		fuzzing.Within(t, 4<<20+1024*len(text), func() {
-			err = addTokenizer(meta, in.dir, &config{Vocab: tinyVocab})
+			err = addTokenizer(meta, in.dir, &arch.Config{Outline: arch.Outline{Vocab: tinyVocab}})
 		})
 		if fuzzing.OneLine(t, err); err != nil {
 			return

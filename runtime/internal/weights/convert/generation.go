@@ -5,11 +5,13 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+
+	"github.com/crown/crown/runtime/internal/arch"
 )
 
 // fixedGeneration has the ways to choose tokens that transformers has and Crown lacks. The other fields that are not read
 // bound a reply's length (which is the caller's to do), shape generate's result, tune beam search, or only gain speed.
-var fixedGeneration = fixed{
+var fixedGeneration = arch.Fixed{
 	"num_beams": `[1]`, "num_beam_groups": `[1]`, "penalty_alpha": `[0]`, "dola_layers": `[]`, "guidance_scale": `[1]`,
 	"constraints": `[[]]`, "force_words_ids": `[[]]`, "forced_bos_token_id": `[]`, "token_healing": `[false]`,
 	"min_length": `[0, 1]`, "min_new_tokens": `[0]`, "stop_strings": `[[]]`, "exponential_decay_length_penalty": `[]`,
@@ -40,25 +42,25 @@ type generation struct {
 }
 
 // addGeneration writes the model's own sampling values, and the tokens that it must not generate.
-func (p *plan) addGeneration(dir string, c *config) error {
+func (p *plan) addGeneration(dir string) error {
 	name := generationFile
 	if !exists(dir, name) { // older folders have these fields among the model's
 		name = configFile
 	}
-	var fields jsonObject
+	var fields arch.Fields
 	var g generation
 	if err := readJSON(dir, name, &fields, &g); err != nil {
 		return err
 	}
-	if err := fixedGeneration.check(fields); err != nil {
+	if err := fixedGeneration.Check(fields); err != nil {
 		return fmt.Errorf("%s: %w: remove the field to generate without it", filepath.Join(dir, name), err)
 	}
 	for key, value := range g.sampling() {
-		p.meta["general.sampling."+key] = value
+		p.Meta["general.sampling."+key] = value
 	}
-	suppressed := slices.DeleteFunc(g.Suppressed, func(id int32) bool { return id < 0 || int(id) >= c.Vocab })
+	suppressed := slices.DeleteFunc(g.Suppressed, func(id int32) bool { return id < 0 || int(id) >= p.Vocab })
 	if len(suppressed) > 0 {
-		p.meta[tokenizerKey+"suppress_tokens"] = suppressed
+		p.Meta[tokenizerKey+"suppress_tokens"] = suppressed
 	}
 	return nil
 }

@@ -5,21 +5,22 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
 )
 
-// A plan is the metadata and tensors of the file to write. It keeps its first error, so that a layout can be a
-// plain list.
+// A plan is the metadata and tensors of the file to write. It keeps its first error.
 type plan struct {
-	arch, prefix string
-	embeds       bool // the model makes embeddings, not text
-	unused       map[string]safetensors.Tensor
-	meta         gguf.Metadata
-	outputs      []output
-	err          error
+	*arch.Config
+	prefix          string
+	embeds          bool // the model makes embeddings, not text
+	tensors, unused map[string]safetensors.Tensor
+	outputs         []output
+	err             error
 }
 
 // An output is one GGUF tensor: its parts one after another, each in some order, or else constant values.
@@ -27,7 +28,7 @@ type output struct {
 	name   string
 	dims   []int  // innermost first
 	parts  []part // one, or one for each expert
-	order  order
+	order  arch.Source
 	values []float32
 }
 
@@ -37,94 +38,102 @@ type part struct {
 	start  int
 }
 
-// An order says where an output's rows are in its source. A vector's rows are its elements.
-type order struct {
-	transpose  bool
-	interleave int  // a head's size: its rows 0, 1, 2, 3... are the source's 0, half, 1, half+1...
-	plusOne    bool // the output is one more than the source
-}
+// olderNames are those of the first checkpoints' norms, which transformers renames as it loads them.
+var olderNames = strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 
-const headName = "lm_head.weight"
-
-func newPlan(tensors map[string]safetensors.Tensor, modelType string) *plan {
-	a := architectures[modelType]
-	p := &plan{arch: a.name, prefix: a.prefixes[0], unused: maps.Clone(tensors), meta: gguf.Metadata{}}
-	for _, prefix := range a.prefixes[1:] {
-		for name := range tensors {
+func newPlan(tensors map[string]safetensors.Tensor, c *arch.Config) *plan {
+	p := &plan{Config: c, prefix: c.Prefixes()[0], tensors: map[string]safetensors.Tensor{}}
+	for name, t := range tensors {
+		if _, taken := tensors[olderNames.Replace(name)]; !taken {
+			name = olderNames.Replace(name)
+		}
+		p.tensors[name] = t
+		for _, prefix := range c.Prefixes()[1:] {
 			if strings.HasPrefix(name, prefix) {
 				p.prefix = prefix
 			}
 		}
 	}
+	p.unused = maps.Clone(p.tensors)
 	return p
 }
 
-// build lays out the model. A tensor that is left over is an error, since the model would be wrong without it.
-func (p *plan) build(c *config) error {
+// build finds each tensor that the forward pass asks for. One that is left over is an error, since the model would be wrong without it.
+func (p *plan) build() error {
 	for _, name := range []string{"classifier.weight", "score.weight"} {
-		if _, ok := p.unused[name]; ok {
+		if _, ok := p.tensors[name]; ok {
 			return fmt.Errorf("tensor %q is the head of a reranker or a classifier, and those are not supported", name)
 		}
 	}
-	a := architectures[c.ModelType]
-	if a.activations[c.Activation] != a.activations[a.defaults.Activation] {
-		p.meta[p.arch+".hidden_activation"] = c.Activation
+	wanted, err := p.Tensors()
+	if err != nil {
+		return err
 	}
-	if !orTrue(c.Causal) {
-		p.meta[p.arch+".attention.causal"] = false
+	for _, t := range wanted {
+		p.add(t)
+		if p.err != nil {
+			return p.err
+		}
 	}
-	p.size("block_count", c.Layers)
-	p.size("context_length", c.Context)
-	p.size("embedding_length", c.Width)
-	p.size("feed_forward_length", c.Hidden)
-	p.size("attention.head_count", c.Heads)
-	a.layout(p, c)
-	if p.err == nil && len(p.unused) > 0 {
-		return fmt.Errorf("tensor %q has no place in the %s model that %s describes",
-			slices.Min(slices.Collect(maps.Keys(p.unused))), p.arch, configFile)
+	for _, name := range slices.Sorted(maps.Keys(p.unused)) {
+		if !p.Ignores(name) {
+			return fmt.Errorf("tensor %q has no place in the %s model that %s describes", name, p.Arch, configFile)
+		}
 	}
-	return p.err
+	return nil
 }
 
-func (p *plan) size(key string, n int) { p.meta[p.arch+"."+key] = uint32(n) }
-
-func (p *plan) matrix(name, from string, rows, cols int, o order) safetensors.Tensor {
-	shape := []int{rows, cols}
-	if o.transpose {
-		shape = []int{cols, rows}
+func (p *plan) add(t gguf.Tensor) {
+	o := output{name: t.Name, dims: t.Dims, order: p.Source(t)}
+	from, shape := p.choose(o.order.Names), slices.Clone(t.Dims)
+	if !o.order.Transpose {
+		slices.Reverse(shape)
 	}
-	source := p.take(from, shape)
-	p.outputs = append(p.outputs, output{name: name, dims: []int{cols, rows}, parts: []part{{source: source}}, order: o})
-	return source
-}
-
-func (p *plan) vector(name, from string, n int, o order) {
-	p.outputs = append(p.outputs, output{name: name, dims: []int{n}, parts: []part{{source: p.take(from, []int{n})}}, order: o})
-}
-
-func (p *plan) linear(name, from string, rows, cols int, bias bool, o order) {
-	p.matrix(name+".weight", from+".weight", rows, cols, o)
-	if bias {
-		p.vector(name+".bias", from+".bias", rows, o)
-	}
-}
-
-func (p *plan) constant(name string, values []float32) {
-	p.outputs = append(p.outputs, output{name: name, dims: []int{len(values)}, values: values})
-}
-
-// head adds the output matrix, unless it is the embedding. Some tied checkpoints store it a second time, and an
-// embedder has no use for it.
-func (p *plan) head(embedding safetensors.Tensor, c *config) {
-	if p.err != nil {
+	switch {
+	case t.Name == arch.RopeFactors:
+		o.values = p.Factors
+	case t.Name == arch.Head && p.headIsIdle(from):
+		delete(p.unused, from)
 		return
+	case t.Name == arch.Head: // which is outside the prefix
+		o.parts = []part{{source: p.take(from, shape)}}
+	case strings.Contains(from, "*"):
+		o.parts = p.experts(from, shape)
+	default:
+		o.parts = []part{{source: p.take(p.resolve(from), shape)}}
 	}
-	stored, ok := p.unused[p.resolve(headName)]
-	if p.embeds || c.Tied && (!ok || same(stored, embedding)) {
-		p.ignore(headName)
-		return
+	p.outputs = append(p.outputs, o)
+}
+
+// experts finds one matrix of each expert. The shape is [experts, rows, columns].
+func (p *plan) experts(from string, shape []int) (parts []part) {
+	block, matrix, _ := strings.Cut(from, "*.")
+	if !p.has(block + "gate_up_proj") {
+		for e := 0; e < shape[0] && p.err == nil; e++ {
+			parts = append(parts, part{source: p.take(p.resolve(block+strconv.Itoa(e)+"."+matrix), shape[1:])})
+		}
+		return parts
 	}
-	p.matrix("output.weight", headName, c.Vocab, c.Width, order{})
+	// They are stacked already, with each expert's gate above its up.
+	stack, matrices, place := "gate_up_proj", 2, 0
+	switch matrix {
+	case "up_proj.weight":
+		place = 1
+	case "down_proj.weight":
+		stack, matrices = "down_proj", 1
+	}
+	source := p.take(p.resolve(block+stack), []int{shape[0], matrices * shape[1], shape[2]})
+	for e := 0; e < shape[0] && p.err == nil; e++ {
+		parts = append(parts, part{source, (e*matrices + place) * shape[1] * shape[2]})
+	}
+	return parts
+}
+
+// headIsIdle reports whether the output matrix is the embedding, which some tied checkpoints store a second time, or an embedder's.
+func (p *plan) headIsIdle(name string) bool {
+	stored, ok := p.tensors[name]
+	embedding := p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return o.name == "token_embd.weight" })]
+	return p.embeds || p.Tied && (!ok || same(stored, embedding.parts[0].source))
 }
 
 // same compares a with the matrix b a piece at a time, so that neither stays resident.
@@ -145,41 +154,30 @@ func same(a, b safetensors.Tensor) bool {
 	return true
 }
 
-func (p *plan) ignore(from string) { delete(p.unused, p.resolve(from)) }
-
-// ignoreUnder leaves out the tensors whose names in the checkpoint start with any of the prefixes.
-func (p *plan) ignoreUnder(prefixes ...string) {
-	for _, prefix := range prefixes {
-		maps.DeleteFunc(p.unused, func(name string, _ safetensors.Tensor) bool { return strings.HasPrefix(name, prefix) })
-	}
+// choose returns the first of the names that the checkpoint has, or else the first.
+func (p *plan) choose(names []string) string {
+	return names[max(0, slices.IndexFunc(names, func(name string) bool { return p.has(strings.Replace(name, "*", "0", 1)) }))]
 }
 
 func (p *plan) has(from string) bool {
-	_, ok := p.unused[p.resolve(from)]
+	_, ok := p.tensors[p.resolve(from)]
 	return ok
 }
 
 // resolve returns a tensor's name in the checkpoint.
 func (p *plan) resolve(from string) string {
-	if _, bare := p.unused[from]; bare {
-		return from
-	}
-	if from == headName && p.prefix == "language_model.model." {
-		return "language_model." + from
-	} else if from == headName {
+	if _, bare := p.tensors[from]; bare {
 		return from
 	}
 	return p.prefix + from
 }
 
-func (p *plan) take(from string, shape []int) safetensors.Tensor {
-	name := p.resolve(from)
-	t, ok := p.unused[name]
+func (p *plan) take(name string, shape []int) safetensors.Tensor {
+	t, ok := p.tensors[name]
 	delete(p.unused, name)
 	switch {
-	case p.err != nil:
 	case !ok:
-		p.err = fmt.Errorf("tensor %q is missing, but the %s model that %s describes needs it", name, p.arch, configFile)
+		p.err = fmt.Errorf("tensor %q is missing, but the %s model that %s describes needs it", name, p.Arch, configFile)
 	case !slices.Equal(t.Shape, shape):
 		p.err = fmt.Errorf("tensor %q has shape %v, but %s calls for %v: the files are not from the same model", name, t.Shape, configFile, shape)
 	default:

@@ -79,6 +79,6 @@ func (p *plan) addPooling(dir, name string) (withPrompt bool, _ error) {
 	if len(modes) != 1 || poolingTypes[modes[0]] == 0 {
 		return false, fmt.Errorf("%s: the pooling %q is not supported; one of mean, cls and lasttoken is", filepath.Join(dir, name), modes)
 	}
-	p.size("pooling_type", int(poolingTypes[modes[0]]))
+	p.Set("pooling_type", int(poolingTypes[modes[0]]))
 	return settings["include_prompt"] != false, nil
 }

@@ -1,16 +1,15 @@
 package convert
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 )
 
@@ -94,15 +93,9 @@ func TestAnUnsupportedSettingIsNamed(t *testing.T) {
 }
 
 func TestEveryFixedFieldListsItsValues(t *testing.T) {
-	tables := []fixed{fixedForAll, fixedGeneration, fixedTransformer, fixedTokenizerArguments}
-	for a := range maps.Values(architectures) {
-		tables = append(tables, a.fixed)
-	}
-	for _, table := range tables {
-		for name := range table {
-			if err := table.check(jsonObject{name: json.RawMessage("null")}); err != nil {
-				t.Errorf("%s: %v", name, err)
-			}
+	for _, table := range []arch.Fixed{fixedGeneration, fixedTransformer, fixedTokenizerArguments} {
+		if err := table.Check(nil); err != nil {
+			t.Errorf("%v: %v", table, err)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 )
 
 // tokenizerConfig is tokenizer_config.json, with the older files that it replaced.
@@ -107,16 +108,16 @@ func readTokenizerConfig(dir string) (*tokenizerConfig, error) {
 
 // addSpecials writes the ids of the tokens with a role. For each, the token that the post-processor adds comes first,
 // then tokenizer_config.json, the tokenizer itself, config.json and generation_config.json.
-func addSpecials(meta gguf.Metadata, dir string, c *config, t *tokenizerConfig, v *vocabulary) error {
+func addSpecials(meta gguf.Metadata, dir string, c *arch.Config, t *tokenizerConfig, v *vocabulary) error {
 	var generation struct {
-		BOS idList `json:"bos_token_id"`
-		EOS idList `json:"eos_token_id"`
+		BOS arch.IDs `json:"bos_token_id"`
+		EOS arch.IDs `json:"eos_token_id"`
 	}
 	if err := readJSON(dir, generationFile, &generation); err != nil {
 		return err
 	}
-	assign := func(role string, text spelling, configured ...idList) (ids []int32) {
-		var candidates idList
+	assign := func(role string, text spelling, configured ...arch.IDs) (ids []int32) {
+		var candidates arch.IDs
 		if v.framed && (role == "bos" && v.addBOS || role == "eos" && v.addEOS) {
 			if !v.has(v.roles[role]) {
 				return nil

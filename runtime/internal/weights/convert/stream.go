@@ -75,7 +75,7 @@ func (ws workers) streamPart(ctx context.Context, w io.Writer, o output, from pa
 				return err
 			}
 		}
-		if o.values == nil && !o.order.transpose {
+		if o.values == nil && !o.order.Transpose {
 			from.source.Release(from.start+first*cols, (row-first)*cols)
 		}
 	}
@@ -90,7 +90,7 @@ func (o output) read(dst []float32, from part, start, n, cols int) {
 	switch {
 	case o.values != nil:
 		copy(dst, o.values[start:])
-	case o.order.transpose:
+	case o.order.Transpose:
 		column := make([]float32, n)
 		for c := range cols {
 			from.source.Decode(column, from.start+c*o.dims[1]+start)
@@ -98,8 +98,8 @@ func (o output) read(dst []float32, from part, start, n, cols int) {
 				dst[r*cols+c] = x
 			}
 		}
-	case o.order.interleave > 0:
-		size := o.order.interleave
+	case o.order.Interleave > 0:
+		size := o.order.Interleave
 		for r := range n {
 			head, i := (start+r)/size, (start+r)%size
 			from.source.Decode(dst[r*cols:][:cols], from.start+(head*size+i%2*size/2+i/2)*cols)
@@ -107,7 +107,7 @@ func (o output) read(dst []float32, from part, start, n, cols int) {
 	default:
 		from.source.Decode(dst, from.start+start*cols)
 	}
-	if o.order.plusOne {
+	if o.order.PlusOne {
 		for i := range dst {
 			dst[i]++
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -65,7 +66,7 @@ func (v *vocabulary) set(id int, text string, kind int32) error {
 
 // addTokenizer writes the tokenizer.* keys. A SentencePiece vocabulary's pieces come from tokenizer.model if there is
 // one, as it has the true scores. How a text is prepared and framed comes from tokenizer.json if there is one.
-func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
+func addTokenizer(meta gguf.Metadata, dir string, c *arch.Config) error {
 	var file *tokenizerJSON
 	if err := readJSON(dir, tokenizerFile, &file); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -21,7 +22,7 @@ import (
 func convertTokenizer(t *testing.T, files object) (gguf.Metadata, error) {
 	t.Helper()
 	meta := gguf.Metadata{}
-	return meta, addTokenizer(meta, saveFiles(t, files), &config{Vocab: tinyVocab})
+	return meta, addTokenizer(meta, saveFiles(t, files), &arch.Config{Outline: arch.Outline{Vocab: tinyVocab}})
 }
 
 // saveFiles writes a string as it is, and anything else as JSON.

@@ -113,7 +113,7 @@ func (s snapshot) unknown(names ...string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return s.has(name) || isFile(in(s.top, ".no_exist/"+s.commit+"/"+name)) })
 }
 
-func (s snapshot) isEmbedder() bool { return s.has(modulesName) || convert.IsBERT(s.dir()) }
+func (s snapshot) isEmbedder() bool { return s.has(modulesName) || convert.IsEncoder(s.dir()) }
 
 func (s snapshot) embedderFiles() []string {
 	if !s.has(modulesName) {

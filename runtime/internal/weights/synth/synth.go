@@ -6,13 +6,17 @@ package synth
 
 import (
 	"cmp"
+	"encoding/binary"
+	"fmt"
 	"hash/fnv"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 )
 
@@ -25,7 +29,7 @@ func Write(w io.Writer, shape Shape, mix string, seed uint64) error {
 	var buffer []byte
 	return gguf.Write(w, file.Meta, file.Tensors, func(i int, w io.Writer) error {
 		t := file.Tensors[i]
-		fill := shape.filler(t, seed)
+		fill := filler(shape, t, seed)
 		size, chunk := sizes(t)
 		buffer = slices.Grow(buffer[:0], chunk)
 		for ; size > 0; size -= chunk {
@@ -47,7 +51,7 @@ func Build(shape Shape, mix string, seed uint64) (*gguf.File, error) {
 	}
 	for i := range file.Tensors {
 		t := &file.Tensors[i]
-		fill := shape.filler(*t, seed)
+		fill := filler(shape, *t, seed)
 		size, chunk := sizes(*t)
 		t.Data = make([]byte, size)
 		for part := range slices.Chunk(t.Data, chunk) {
@@ -63,13 +67,25 @@ func describe(shape Shape, mixName string) (*gguf.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := shape.check(); err != nil {
+	if err := check(shape); err != nil {
 		return nil, err
 	}
-	file := &gguf.File{Path: shape.Name + ":" + m.String(), Meta: shape.metadata(m), Tensors: shape.tensors()}
+	outline := shape.Outline()
+	tensors, err := outline.Tensors()
+	if err != nil {
+		return nil, fmt.Errorf("shape %s: %w", shape.Name, err)
+	}
+	file := &gguf.File{Path: shape.Name + ":" + m.String(), Meta: outline.Meta, Tensors: tensors}
+	maps.Copy(file.Meta, vocabulary(shape.Vocab))
+	file.Meta["general.name"] = shape.Name + " (random weights)"
+	file.Meta["general.file_type"] = m.FileType()
+	file.Meta["general.quantization_version"] = uint32(2)
 	m.Assign(file.Meta, file.Tensors)
 	for i, t := range file.Tensors {
 		file.Tensors[i].Type = cmp.Or(shape.Types[t.Name], t.Type)
+		if len(t.Dims) == 2 && t.Dims[1] == 1 { // published files have such a matrix as a vector
+			file.Tensors[i].Dims = t.Dims[:1]
+		}
 	}
 	return file, nil
 }
@@ -85,15 +101,15 @@ func sizes(t gguf.Tensor) (total, chunk int) {
 }
 
 // filler returns a function that gives the tensor's next bytes on each call.
-func (s Shape) filler(t gguf.Tensor, seed uint64) func(part []byte) {
-	if t.Name == ropeFactorsName {
-		return s.ropeFactors()
+func filler(s Shape, t gguf.Tensor, seed uint64) func(part []byte) {
+	if t.Name == arch.RopeFactors {
+		return func(whole []byte) { _, _ = binary.Encode(whole, le, s.RopeFactors(s)) }
 	}
 	mean, deviation := 0.0, 1/math.Sqrt(float64(t.Dims[0]))
 	switch {
 	case strings.HasSuffix(t.Name, ".bias"):
 		deviation = 0.05
-	case s.Arch == "gemma4" && strings.HasSuffix(t.Name, "q_norm.weight"): // which stands in for the scale of its scores
+	case s.Unscaled && strings.HasSuffix(t.Name, "q_norm.weight"):
 		mean, deviation = deviation, deviation/10
 	case strings.HasSuffix(t.Name, "gate_inp.scale"):
 		mean, deviation = 1/deviation, 0.1/deviation
@@ -112,26 +128,5 @@ func (s Shape) filler(t gguf.Tensor, seed uint64) func(part []byte) {
 	return func(part []byte) {
 		rng.fill(part)
 		tame(part)
-	}
-}
-
-// ropeFactors gives the divisor of each RoPE frequency. It goes from 1, for a wave that turns four times or more within
-// RopeContext, to RopeFactor, for one that turns once or less. Gemma 4's stops all pairs after the first quarter.
-func (s Shape) ropeFactors() func(part []byte) {
-	pair := 0
-	return func(part []byte) {
-		for field := range slices.Chunk(part, 4) {
-			frequency := math.Pow(float64(s.RopeBase), -2*float64(pair)/float64(s.HeadDim))
-			turns := float64(s.RopeContext) * frequency / (2 * math.Pi)
-			kept := min(max((turns-1)/3, 0), 1)
-			factor := 1 / (kept + (1-kept)/float64(s.RopeFactor))
-			if s.Arch == "gemma4" && pair < s.HeadDim/8 {
-				factor = 1
-			} else if s.Arch == "gemma4" {
-				factor = 1e30
-			}
-			le.PutUint32(field, math.Float32bits(float32(factor)))
-			pair++
-		}
 	}
 }

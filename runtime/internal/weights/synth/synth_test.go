@@ -16,6 +16,7 @@ import (
 	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
 )
 
@@ -35,6 +36,15 @@ func build(t testing.TB, s Shape, mix string, seed uint64) *gguf.File {
 		t.Fatal(err)
 	}
 	return f
+}
+
+func tensorsOf(t *testing.T, s Shape) []gguf.Tensor {
+	t.Helper()
+	f, err := describe(s, "F32")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f.Tensors
 }
 
 func run(t *testing.T, name string, args ...string) []byte {
@@ -74,8 +84,8 @@ func TestShapesHaveThePublishedSizes(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := 0
-		for _, tensor := range s.tensors() {
-			if size, _ := sizes(tensor); tensor.Name != ropeFactorsName {
+		for _, tensor := range tensorsOf(t, s) {
+			if size, _ := sizes(tensor); tensor.Name != arch.RopeFactors {
 				got += size / 4
 			}
 		}
@@ -87,9 +97,11 @@ func TestShapesHaveThePublishedSizes(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	_, unknown := Lookup("x")
+	mamba := Tiny("llama")
+	mamba.Arch = "mamba"
 	for want, err := range map[string]error{
 		"llama-3.2-1b":         unknown,
-		`architecture "mamba"`: Write(io.Discard, Tiny("mamba"), "F16", 0),
+		`architecture "mamba"`: Write(io.Discard, mamba, "F16", 0),
 		"Q4_K_M":               Write(io.Discard, Tiny("llama"), "Q9", 0),
 		"positive":             Write(io.Discard, Shape{Arch: "llama"}, "F16", 0),
 	} {
@@ -113,7 +125,7 @@ func TestMoments(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, name := range mix.Names() {
-		for _, tensor := range s.tensors() {
+		for _, tensor := range tensorsOf(t, s) {
 			mean, deviation, slack := 0.0, 1/math.Sqrt(float64(tensor.Dims[0])), 0.05
 			if len(tensor.Dims) == 1 { // of 256 values or more, whose mean has an error of 1/16
 				deviation, slack = 0.05, 0.25
@@ -159,7 +171,7 @@ func TestTypesAreLlamaQuantizes(t *testing.T) {
 
 func TestRunsInLlamaCpp(t *testing.T) {
 	debug := testenv.Tool(t, "llama-debug")
-	for i, arch := range TinyNames[:4] {
+	for i, arch := range []string{"llama", "qwen2", "qwen3", "gpt2"} {
 		mixes := []string{"Q4_K_M", "Q4_1", "Q8_0", "F16"}[i : i+1]
 		if testenv.Full() {
 			mixes = mix.Names()
@@ -183,8 +195,9 @@ func TestRunsInLlamaCpp(t *testing.T) {
 }
 
 func BenchmarkBuild(b *testing.B) {
+	shape, _ := Lookup("llama-3.2-1b")
 	for b.Loop() {
-		build(b, fullSize[0], "Q4_0", 1)
+		build(b, shape, "Q4_0", 1)
 	}
 }
 

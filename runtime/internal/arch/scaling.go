@@ -1,4 +1,4 @@
-package convert
+package arch
 
 import (
 	"cmp"
@@ -7,8 +7,8 @@ import (
 	"math"
 )
 
-// rope is config.json's rope_scaling, or the rope_parameters that replaced it.
-type rope struct {
+// scaling is config.json's rope_scaling, or the rope_parameters that replaced it.
+type scaling struct {
 	Type            string  `json:"rope_type"`
 	OlderType       string  `json:"type"`
 	Theta           float64 `json:"rope_theta"`
@@ -29,26 +29,24 @@ type rope struct {
 	Truncate  *bool   `json:"truncate"`
 
 	// Gemma 3 has one set for each kind of layer.
-	Global *rope `json:"full_attention"`
-	Local  *rope `json:"sliding_attention"`
+	Global *scaling `json:"full_attention"`
+	Local  *scaling `json:"sliding_attention"`
 }
 
-func (r rope) kind() string { return cmp.Or(r.Type, r.OlderType, "default") }
+func (r scaling) kind() string { return cmp.Or(r.Type, r.OlderType, "default") }
 
-// settleRope leaves in c.Rope and c.Theta the settings of the layers that see the whole context.
-func (c *config) settleRope() error {
+// readRope writes the scaling of the layers that see the whole context, and leaves their base in c.Theta.
+func (c *Config) readRope() error {
 	if c.NewerRope != nil {
 		newer := *cmp.Or(c.NewerRope.Global, c.NewerRope)
 		c.Theta = cmp.Or(newer.Theta, c.Theta)
-		if c.Rope == (rope{}) {
+		if c.Rope == (scaling{}) {
 			c.Rope = newer
 		}
 	}
 	r := &c.Rope
 	c.Theta = cmp.Or(r.Theta, c.Theta, 10000)
-	if c.arch != "gemma3" { // transformers lets the outer field win, unless each kind of layer has its own settings
-		r.OriginalContext = cmp.Or(c.OriginalContext, r.OriginalContext)
-	}
+	r.OriginalContext = cmp.Or(c.OriginalContext, r.OriginalContext) // transformers lets the outer field win
 	if c.Theta < 0 {
 		return fmt.Errorf("rope_theta (%g) must be positive", c.Theta)
 	}
@@ -57,6 +55,7 @@ func (c *config) settleRope() error {
 	}
 	switch {
 	case r.kind() == "default":
+		return nil
 	case r.kind() == "linear":
 		if r.Factor < 1 {
 			return errors.New("linear RoPE scaling needs a factor of 1 or more")
@@ -68,20 +67,30 @@ func (c *config) settleRope() error {
 			return errors.New("yarn RoPE scaling needs a factor of 1 or more, and a positive original_max_position_embeddings and attention_factor")
 		}
 		// GGUF has keys for the betas, but llama.cpp does not read them for these architectures.
-		if cmp.Or(r.BetaFast, 32) != 32 || cmp.Or(r.BetaSlow, 1) != 1 || !orTrue(r.Truncate) {
+		if cmp.Or(r.BetaFast, 32) != 32 || cmp.Or(r.BetaSlow, 1) != 1 || r.Truncate != nil && !*r.Truncate {
 			return errors.New("yarn RoPE scaling is supported only with the default beta_fast (32), beta_slow (1) and truncate (true)")
 		}
-	case r.kind() != "llama3" || c.arch != "llama":
-		return fmt.Errorf("the RoPE scaling type %q is not supported for %s; default, linear and yarn are, and llama3 for llama", r.kind(), c.arch)
+		c.Set("rope.scaling.original_context_length", int(r.OriginalContext))
+		if boost := float32(r.boost()); boost != 1 {
+			c.Set("rope.scaling.attn_factor", boost)
+		}
+	case r.kind() != "llama3" || c.Arch != "llama": // llama.cpp reads its factors for no other
+		return fmt.Errorf("the RoPE scaling type %q is not supported for %s; default, linear and yarn are, and llama3 for llama", r.kind(), c.Arch)
 	case r.Factor <= 0 || r.OriginalContext <= 0 || r.LowFactor <= 0 || r.HighFactor <= r.LowFactor:
 		return errors.New("llama3 RoPE scaling needs a positive factor and original_max_position_embeddings, " +
 			"and 0 < low_freq_factor < high_freq_factor")
+	default:
+		c.Factors = r.divisors(c.Theta, c.HeadDim)
+		c.include(true, RopeFactors)
+		return nil
 	}
+	c.Set("rope.scaling.type", r.kind())
+	c.Set("rope.scaling.factor", r.Factor)
 	return nil
 }
 
 // boost is how much more YaRN scales Q and K by than its usual 1 + 0.1 ln factor.
-func (r rope) boost() float64 {
+func (r scaling) boost() float64 {
 	scale := func(weight float64) float64 { return 1 + 0.1*weight*math.Log(r.Factor) }
 	switch {
 	case r.Attention != 0:
@@ -92,26 +101,9 @@ func (r rope) boost() float64 {
 	return 1
 }
 
-func (p *plan) addRope(c *config) {
-	r, key := c.Rope, p.arch+".rope."
-	p.meta[key+"freq_base"] = float32(c.Theta)
-	switch r.kind() {
-	case "llama3":
-		p.constant("rope_freqs.weight", r.divisors(c.Theta, c.HeadDim))
-	case "yarn":
-		p.size("rope.scaling.original_context_length", int(r.OriginalContext))
-		if boost := float32(r.boost()); boost != 1 {
-			p.meta[key+"scaling.attn_factor"] = boost
-		}
-		fallthrough
-	case "linear":
-		p.meta[key+"scaling.type"], p.meta[key+"scaling.factor"] = r.kind(), float32(r.Factor)
-	}
-}
-
 // divisors returns what Llama 3 divides each RoPE frequency by. One that makes few turns over the original context
 // is slowed by the whole factor, one that makes many is kept, and those between are blended.
-func (r rope) divisors(theta float64, headDim int) []float32 {
+func (r scaling) divisors(theta float64, headDim int) []float32 {
 	out := make([]float32, headDim/2)
 	for i := range out {
 		turns := r.OriginalContext / (2 * math.Pi * math.Pow(theta, float64(2*i)/float64(headDim)))

@@ -1,4 +1,4 @@
-package convert
+package arch
 
 import (
 	"encoding/json"
@@ -6,26 +6,21 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
+	"unicode"
 )
 
-// fixed lists the fields of a JSON object that would change the output in a way that Crown does not follow. Each has a
+// Fixed lists the fields of a JSON object that would change the output in a way that Crown does not follow. Each has a
 // JSON array of the values that change nothing, which null never does.
-type fixed map[string]string
+type Fixed map[string]string
 
-// A jsonObject is a JSON object whose values are not yet decoded.
-type jsonObject map[string]json.RawMessage
+// Fields is a decoded JSON object.
+type Fields = map[string]any
 
-// check refuses the first field that has another value.
-func (f fixed) check(fields jsonObject) error {
+// Check refuses the first field that has another value.
+func (f Fixed) Check(fields Fields) error {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if fields[name] == nil {
-			continue
-		}
-		var value any
-		var allowed []any
-		if err := json.Unmarshal(fields[name], &value); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
+		value, allowed := fields[name], []any{}
 		if err := json.Unmarshal([]byte(f[name]), &allowed); err != nil {
 			return err
 		}
@@ -41,5 +36,5 @@ func (f fixed) check(fields jsonObject) error {
 // oneLine spells a value that was decoded from JSON, and so can be encoded.
 func oneLine(value any) string {
 	text, _ := json.Marshal(value)
-	return controls.ReplaceAllString(string(text), "\ufffd")
+	return strings.Join(strings.FieldsFunc(string(text), unicode.IsControl), "\ufffd")
 }

@@ -1,0 +1,50 @@
+package arch
+
+import (
+	"maps"
+	"slices"
+	"testing"
+)
+
+func TestEveryFixedFieldListsItsValues(t *testing.T) {
+	tables := []Fixed{fixedForAll}
+	for k := range maps.Values(checkpoints) {
+		tables = append(tables, k.fixed)
+	}
+	for _, table := range tables {
+		if err := table.Check(nil); err != nil {
+			t.Errorf("%v: %v", table, err)
+		}
+	}
+}
+
+func TestEveryCheckpointHasItsOwnSourceForEachTensor(t *testing.T) {
+	for modelType, k := range checkpoints {
+		t.Run(modelType, func(t *testing.T) {
+			fields := Fields{
+				"model_type": modelType, "vocab_size": 300, "num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 96,
+				"num_attention_heads": 4, "head_dim": 16, "query_pre_attn_scalar": 16, "max_position_embeddings": 128,
+				"num_local_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": true,
+			}
+			for field, alias := range k.aliases {
+				fields[alias] = fields[field]
+			}
+			c, err := ReadConfig(fields)
+			if err != nil {
+				t.Fatal(err)
+			}
+			tensors, err := c.Tensors()
+			if err != nil || len(tensors) < 4*9 {
+				t.Fatalf("got %d tensors and %v", len(tensors), err)
+			}
+			var taken []string
+			for _, tensor := range tensors {
+				stem, names := tensorName.FindStringSubmatch(tensor.Name)[2], c.Source(tensor).Names
+				if k.layout.names[stem] == "" || slices.Contains(taken, names[0]) || c.Ignores(names[0]) {
+					t.Errorf("%s comes from %q", tensor.Name, names)
+				}
+				taken = append(taken, names[0])
+			}
+		})
+	}
+}
