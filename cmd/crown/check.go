@@ -33,7 +33,8 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 	usable, err := instructionSets(c)
 	device, match := value(c, settings.Device, &err), c.String("match")
 	edits := runtime.Options{Device: device, ISA: value(c, settings.ISA, &err), Override: value(c, settings.Override, &err)}
-	if value(c, settings.Tune, &err); err != nil { // every variant is checked, crowned or not
+	value(c, settings.Tune, &err) // only to refuse a bad one: every variant is checked, crowned or not
+	if err != nil {
 		return err
 	}
 	if edits.Override != "" {

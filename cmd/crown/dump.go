@@ -106,7 +106,8 @@ func (d dumper) write(c *cli.Command) error {
 func (d dumper) trace(name string) func(string, *ir.Kernel) {
 	n := 0
 	return func(stage string, k *ir.Kernel) {
-		if d.files[name+".ir"] = k.String(); d.passes {
+		d.files[name+".ir"] = k.String()
+		if d.passes {
 			d.files[fmt.Sprintf("%s.%d-%s.ir", name, n, stage)] = k.String()
 		}
 		n++

@@ -85,7 +85,8 @@ func (d *cpu) Shorten(layers int) {
 		if _, ok := d.dispatches[i].(*layer); !ok {
 			continue
 		}
-		if seen++; seen > layers {
+		seen++
+		if seen > layers {
 			d.skipped = len(d.dispatches) - i
 		}
 	}
@@ -95,7 +96,8 @@ func (d *cpu) Profile(on bool) (costs dispatch.Costs) {
 	if d.costs != nil {
 		costs = *d.costs
 	}
-	if d.costs = nil; on {
+	d.costs = nil
+	if on {
 		d.costs = new(dispatch.Costs)
 	}
 	return costs

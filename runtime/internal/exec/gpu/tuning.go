@@ -84,7 +84,8 @@ func (d *gpu) Profile(on bool) (costs dispatch.Costs) {
 	if on != (d.costs != nil) {
 		d.forgetPasses()
 	}
-	if d.costs = nil; on {
+	d.costs = nil
+	if on {
 		d.costs = new(dispatch.Costs)
 	}
 	return costs
