@@ -81,13 +81,13 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 
 // fit gives the GPU the last layers: as many as are wanted, or if that is negative as many as it has room for.
 func fit(ctx context.Context, host *cpu.Device, dev *gpu.Device, g *graph.Graph, p graph.Placement, wanted int) (d graph.Executor, layers int, err error) {
-	info, least := dev.Info(), 1
+	free, least := dev.Free(), 1
 	layers = g.Layers()
 	if wanted > 0 {
 		layers = min(layers, wanted)
 		least = layers
 	}
-	room := info.Memory / 10 * 9 // the driver and the screen need some too
+	room := free / 10 * 9 // the driver and the screen need some too
 	for ; layers >= least; layers-- {
 		var onCPU *graph.Graph
 		onGPU := g
@@ -101,9 +101,9 @@ func fit(ctx context.Context, host *cpu.Device, dev *gpu.Device, g *graph.Graph,
 		if planErr != nil {
 			return nil, 0, planErr
 		}
-		if needs > room && (wanted < 0 || needs > info.Memory) {
+		if needs > room && (wanted < 0 || needs > free) {
 			err = fmt.Errorf("%w: %d layers with a context of %d take %d MiB, and it has %d; use fewer layers or a shorter context",
-				hal.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, info.Memory)>>20)
+				hal.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, free)>>20)
 			continue
 		}
 		d, err = dev.Load(ctx, onGPU, p)

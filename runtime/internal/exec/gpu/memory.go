@@ -22,7 +22,7 @@ type memory struct {
 	caches  map[*graph.Cache][]pools
 	states  map[*graph.RecurrentState]hal.Range
 	strips  [graph.Areas][]graph.Strip[hal.Range]
-	staging hal.Range // for transfers, once there has been one
+	stager  *stager // for transfers, once there has been one
 	tensors []hal.Range
 
 	panel, partials, spare hal.Range // working memory: a projection's input, attention's segments, part of a lookup
@@ -47,14 +47,21 @@ type pools struct {
 	first, heads int
 }
 
-// Needs is how many bytes of the device's memory would be taken once a graph is loaded, by it and by those that are there.
+// Free is how many bytes of the device's memory its graphs leave.
+func (dev *Device) Free() int {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	return dev.Info().Memory - dev.weights.Bytes() - dev.working
+}
+
+// Needs is how many more bytes a graph would take.
 func (dev *Device) Needs(g *graph.Graph, p graph.Placement) (int, error) {
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
 	d := &gpu{Plan: g.Lower(p)}
 	d.planAttention()
 	err := d.layOut(dev.Info(), func(int, hal.Memory) hal.Buffer { return nil })
-	return dev.weights.Bytes() + dev.working + d.bytes + d.weightBytes(dev.weights.Missing(d.Matrices)), err
+	return d.bytes + d.weightBytes(dev.weights.Missing(d.Matrices)), err
 }
 
 func (d *gpu) weightBytes(matrices []*graph.Matrix) (total int) {

@@ -3,6 +3,7 @@ package gpu
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -31,95 +32,50 @@ func (d *gpu) CopyState(from, to int32) {
 	}
 }
 
-// A ferry carries a transfer through a staging buffer, a bufferful at a time.
-type ferry struct {
-	*gpu
-	toDevice bool
-	used     int
-	steps    []hal.Step
-	host     [][]byte // what the buffer holds, in order
-}
-
 // Transfer makes one copy of each strip for each run of consecutive indexes, as a copy costs more than its bytes do.
 func (d *gpu) Transfer(t graph.Transfer) error {
 	d.device.mu.Lock()
 	defer d.device.mu.Unlock()
-	strips := d.strips[t.Area]
-	if err := d.stage(strips); err != nil {
+	if err := d.stage(); err != nil {
 		return err
 	}
-	f, offset := ferry{gpu: d, toDevice: t.ToDevice}, 0
-	for _, s := range strips {
+	offset := 0
+	for _, s := range d.strips[t.Area] {
 		for i := 0; i < len(t.Indexes); {
-			n := 1
-			for i+n < len(t.Indexes) && t.Indexes[i+n] == t.Indexes[i]+int32(n) && (n+1)*s.Size <= d.staging.Size {
-				n++
+			parts := [][]byte{t.Data[i][offset:][:s.Size]}
+			for n := 1; i+n < len(t.Indexes) && t.Indexes[i+n] == t.Indexes[i]+int32(n) && (n+1)*s.Size <= d.stager.buffer.Size; n++ {
+				parts = append(parts, t.Data[i+n][offset:][:s.Size])
 			}
-			f.add(elements(s, int(t.Indexes[i]), n))
-			for ; n > 0; i, n = i+1, n-1 {
-				f.host = append(f.host, t.Data[i][offset:][:s.Size])
+			if own := elements(s, int(t.Indexes[i]), len(parts)); t.ToDevice {
+				staged := d.stager.write(own)
+				for _, part := range parts {
+					staged = staged[copy(staged, part):]
+				}
+			} else {
+				d.stager.read(own, parts)
 			}
+			i += len(parts)
 		}
 		offset += s.Size
 	}
-	f.cross()
+	d.fail(d.stager.flush())
 	return d.err
 }
 
 // stage allocates the staging buffer at its first use. A failure of that leaves the device as good as it was.
-func (d *gpu) stage(strips []graph.Strip[hal.Range]) error {
-	size := graph.PieceBytes
-	for _, s := range strips {
-		size = max(size, roundUp(s.Size, hal.Alignment))
-	}
-	if size <= d.staging.Size || d.err != nil {
+func (d *gpu) stage() error {
+	if d.stager != nil || d.err != nil {
 		return d.err
 	}
-	b, err := d.driver.Alloc(size, hal.Staging)
+	size := graph.PieceBytes
+	for _, s := range slices.Concat(d.strips[:]...) {
+		size = max(size, s.Size)
+	}
+	s, err := newStager(d.driver, size)
 	if err == nil {
-		d.buffers, d.staging = append(d.buffers, b), hal.Range{Buffer: b, Size: size}
+		d.buffers, d.stager = append(d.buffers, s.buffer.Buffer), s
 	}
 	return err
-}
-
-func (f *ferry) add(own hal.Range) {
-	if f.used+own.Size > f.staging.Size {
-		f.cross()
-	}
-	from, to := own, f.staging.From(f.used).First(own.Size)
-	if f.toDevice {
-		from, to = to, from
-	}
-	f.steps, f.used = append(f.steps, hal.Step{Ranges: []hal.Range{from, to}, Wait: f.used == 0}), f.used+own.Size // none overlap
-}
-
-func (f *ferry) cross() {
-	if f.err == nil && f.used > 0 {
-		f.fail(f.run())
-	}
-	f.used, f.steps, f.host = 0, nil, f.host[:0]
-}
-
-func (f *ferry) run() error {
-	r, err := f.driver.Record(f.steps, false)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	staged := f.staging.Bytes()
-	if f.toDevice {
-		for _, part := range f.host {
-			staged = staged[copy(staged, part):]
-		}
-		return r.Run()
-	}
-	if err := r.Run(); err != nil {
-		return err
-	}
-	for _, part := range f.host {
-		staged = staged[copy(part, staged):]
-	}
-	return nil
 }
 
 // Arithmetic leaves the schedules out. They change a GPU's last bits, but so does the way that a prompt is cut into passes.

@@ -15,31 +15,6 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// An uploader fills a staging buffer, and has the device copy from it whenever it is full.
-type uploader struct {
-	driver      hal.Driver
-	whole, free hal.Range
-	steps       []hal.Step
-}
-
-// room returns staging memory whose contents will go to a range. They are undefined at first.
-func (u *uploader) room(to hal.Range) ([]byte, error) {
-	if to.Size > u.free.Size {
-		if err := u.flush(); err != nil {
-			return nil, err
-		}
-	}
-	from := u.free.First(to.Size)
-	u.steps, u.free = append(u.steps, hal.Step{Ranges: []hal.Range{from, to}}), u.free.From(to.Size)
-	return from.Bytes(), nil
-}
-
-func (u *uploader) flush() error {
-	steps := u.steps
-	u.steps, u.free = nil, u.whole
-	return hal.RunOnce(u.driver, steps, nil)
-}
-
 // upload zeroes what must start so, and puts the vectors and the missing matrices on the device.
 func (d *gpu) upload(ctx context.Context) error {
 	size := graph.PieceBytes
@@ -49,33 +24,28 @@ func (d *gpu) upload(ctx context.Context) error {
 	for _, r := range d.vectors {
 		size = max(size, r.Size)
 	}
-	staging, err := d.driver.Alloc(size, hal.Staging)
+	s, err := newStager(d.driver, size)
 	if err != nil {
 		return err
 	}
-	defer staging.Close()
-	u := &uploader{driver: d.driver, whole: hal.Range{Buffer: staging, Size: size}, free: hal.Range{Buffer: staging, Size: size}}
+	defer s.buffer.Buffer.Close()
 	for _, r := range d.zeroed {
-		u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{r}})
+		s.add(r)
 	}
 	for first, r := range d.vectors {
-		room, err := u.room(r)
-		if err != nil {
-			return err
-		}
-		copy(room, unsafe.Slice((*byte)(unsafe.Pointer(first)), r.Size))
+		copy(s.write(r), unsafe.Slice((*byte)(unsafe.Pointer(first)), r.Size))
 	}
-	if err := u.flush(); err != nil {
+	if err := s.flush(); err != nil {
 		return err
 	}
 	d.weights, d.release, err = d.device.weights.Acquire(d.Matrices, func(missing []*graph.Matrix) (*graph.Load[[]*part], error) {
-		return d.load(ctx, u, missing)
+		return d.load(ctx, s, missing)
 	})
 	return err
 }
 
 // load gives the matrices' parts their buffers and contents. They are repacked on the host, as the layout is the CPU's.
-func (d *gpu) load(ctx context.Context, u *uploader, matrices []*graph.Matrix) (_ *graph.Load[[]*part], err error) {
+func (d *gpu) load(ctx context.Context, s *stager, matrices []*graph.Matrix) (_ *graph.Load[[]*part], err error) {
 	l := &graph.Load[[]*part]{Places: map[*graph.Matrix][]*part{}, Bytes: d.weightBytes(matrices)}
 	var parts []*part
 	for _, m := range matrices {
@@ -97,7 +67,7 @@ func (d *gpu) load(ctx context.Context, u *uploader, matrices []*graph.Matrix) (
 	if mapper, ok := d.driver.(hal.Mapper); ok {
 		freeHost, err = d.mapParts(ctx, mapper, parts)
 	} else {
-		err = d.copyParts(ctx, u, parts)
+		err = d.copyParts(ctx, s, parts)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Free())
@@ -106,7 +76,7 @@ func (d *gpu) load(ctx context.Context, u *uploader, matrices []*graph.Matrix) (
 }
 
 // copyParts allocates all parts before it fills any, so that a lack of memory shows early.
-func (d *gpu) copyParts(ctx context.Context, u *uploader, parts []*part) error {
+func (d *gpu) copyParts(ctx context.Context, s *stager, parts []*part) error {
 	for _, p := range parts {
 		b, err := d.driver.Alloc(roundUp(p.Size, hal.Alignment), hal.OnDevice)
 		if err != nil {
@@ -115,13 +85,13 @@ func (d *gpu) copyParts(ctx context.Context, u *uploader, parts []*part) error {
 		p.Buffer = b
 	}
 	for _, p := range parts {
-		u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{p.From(p.Size - quant.PanelRows*p.matrix.RowBytes())}})
-		err := d.repack(ctx, p, func(piece graph.Piece) ([]byte, error) { return u.room(p.From(piece.Offset).First(piece.Size)) })
+		s.add(p.From(p.Size - quant.PanelRows*p.matrix.RowBytes()))
+		err := d.repack(ctx, p, func(piece graph.Piece) []byte { return s.write(p.From(piece.Offset).First(piece.Size)) })
 		if err != nil {
 			return err
 		}
 	}
-	return u.flush()
+	return s.flush()
 }
 
 // mapParts has the device read the weights where they lie: in the file of prepared weights, or where they were repacked.
@@ -136,7 +106,7 @@ func (d *gpu) mapParts(ctx context.Context, mapper hal.Mapper, parts []*part) (f
 	packed, free, err := d.Prepared.Load(ctx, string(layout), offsets[len(parts)], func(packed []byte) (err error) {
 		allocated = true
 		for i := 0; i < len(parts) && err == nil; i++ {
-			err = d.repack(ctx, parts[i], func(piece graph.Piece) ([]byte, error) { return packed[offsets[i]+piece.Offset:], nil })
+			err = d.repack(ctx, parts[i], func(piece graph.Piece) []byte { return packed[offsets[i]+piece.Offset:] })
 		}
 		return err
 	})
@@ -157,14 +127,10 @@ func (d *gpu) mapParts(ctx context.Context, mapper hal.Mapper, parts []*part) (f
 }
 
 // repack writes each piece of a part to the memory that place returns for it.
-func (d *gpu) repack(ctx context.Context, p *part, place func(graph.Piece) ([]byte, error)) error {
+func (d *gpu) repack(ctx context.Context, p *part, place func(graph.Piece) []byte) error {
 	kernel := repacker(p.matrix)
 	for piece := range p.matrix.Pieces(p.first, p.rows, quant.PanelRows) {
-		packed, err := place(piece)
-		if err == nil {
-			err = cmp.Or(d.Repack(kernel, piece, packed), ctx.Err())
-		}
-		if err != nil {
+		if err := cmp.Or(d.Repack(kernel, piece, place(piece)), ctx.Err()); err != nil {
 			return err
 		}
 	}
