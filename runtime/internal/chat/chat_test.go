@@ -227,6 +227,8 @@ func TestEqualsPython(t *testing.T) {
 			"items":    `{% for k, v in tools[0].function.parameters.properties.items() %}{{ k }} {% endfor %}`,
 			"date":     `{{ strftime_now('%A %-d %B %Y, 1 Jan %H:%M %%') }}`,
 			"range":    `{% for i in range(3) %}{% for j in range(9, i, -4) %}{{ j }}{% endfor %}{% endfor %}`,
+			"sorting":  `{% for k, v in {'URL': 1, 'body': 2, 'A': 3}|dictsort %}{{ k }}{{ v }}{% endfor %}`,
+			"mapping":  `{{ ['string', 'null']|map('upper')|list }}{{ [{'a': 1}, {}]|map(attribute='a', default=2)|list }}`,
 			"macro":    `{% macro f(n) %}{{ n }}{% if n %}{{ f(n - 1) }}{% endif %}{% endmacro %}{% for i in range(300) %}{{ f(2) }}{% endfor %}`,
 		})
 	})

@@ -1,7 +1,9 @@
 package chat
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 const ownPrefix, engineFilter = "crown__", "__filter_"
 
 // ownFilters are those that the engine has too, but with results unlike Python's.
-var ownFilters = []string{"tojson", "string", "join"}
+var ownFilters = []string{"tojson", "string", "join", "dictsort", "map"}
 
 type (
 	list = []jinja.Value
@@ -25,16 +27,19 @@ func functions(now time.Time, b budget) dict {
 	if now.IsZero() {
 		now = time.Now()
 	}
-	vars := (&meter{budget: b}).functions()
+	m := &meter{budget: b}
+	vars := m.functions()
 	vars["range"] = jinja.NewCallable("range", func(args list, _ dict) (jinja.Value, error) { return boundedRange(args) })
 	vars["strftime_now"] = jinja.NewCallable("strftime_now", func(args list, kwargs dict) (jinja.Value, error) {
 		s, err := strftime(now, str(argument(args, kwargs, 0, "format")))
 		return jinja.NewString(s), err
 	})
 	for name, f := range map[string]func(list, dict) (jinja.Value, error){
-		"tojson": toJSON,
-		"join":   join,
-		"string": func(args list, _ dict) (jinja.Value, error) { return jinja.NewString(str(args[0])), nil },
+		"tojson":   toJSON,
+		"join":     join,
+		"dictsort": dictsort,
+		"map":      m.mapItems,
+		"string":   func(args list, _ dict) (jinja.Value, error) { return jinja.NewString(str(args[0])), nil },
 	} {
 		vars[ownPrefix+"own_"+name] = jinja.NewCallable(name, f)
 	}
@@ -88,6 +93,48 @@ func join(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error
 		return v, fmt.Errorf("join: %s is not a list", str(v))
 	}
 	return jinja.NewString(strings.Join(parts, str(argument(args, kwargs, 1, "d")))), nil
+}
+
+// dictsort sorts by key and ignores case.
+func dictsort(args list, kwargs dict) (jinja.Value, error) {
+	if len(args)+len(kwargs) > 1 {
+		return args[0], errors.New("dictsort's options are not supported")
+	}
+	var pairs list
+	if args[0].IsDict() {
+		d, lower := args[0].AsDict(), map[string]string{}
+		for _, key := range d.Keys {
+			lower[key] = strings.ToLower(key)
+		}
+		byKey := func(a, b string) int { return strings.Compare(lower[a], lower[b]) }
+		for _, key := range slices.SortedStableFunc(slices.Values(d.Keys), byKey) {
+			pairs = append(pairs, jinja.NewList(list{jinja.NewString(key), d.Data[key]}))
+		}
+	}
+	return jinja.NewList(pairs), nil
+}
+
+var textFilters = map[string]func(string) string{"upper": strings.ToUpper, "lower": strings.ToLower, "trim": strings.TrimSpace}
+
+// mapItems takes an attribute of each item, or applies one of textFilters to it.
+func (m *meter) mapItems(args list, kwargs dict) (jinja.Value, error) {
+	if !args[0].IsList() {
+		return jinja.NewList(nil), nil
+	}
+	items, filter := slices.Clone(args[0].AsList().Items), str(argument(args, nil, 1, ""))
+	for i, item := range items {
+		switch attribute, byAttribute := kwargs["attribute"]; {
+		case byAttribute && item.IsDict() && !item.AsDict().Data[str(attribute)].IsUndefined():
+			items[i] = item.AsDict().Data[str(attribute)]
+		case byAttribute:
+			items[i] = kwargs["default"]
+		case textFilters[filter] != nil && len(args) == 2:
+			items[i] = m.made(jinja.NewString(textFilters[filter](m.text(item))))
+		default:
+			return item, fmt.Errorf("map(%.40q) is not supported", filter)
+		}
+	}
+	return jinja.NewList(items), nil
 }
 
 var timeLayouts = map[string]string{
