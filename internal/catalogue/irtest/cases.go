@@ -103,8 +103,15 @@ func (d *draw) size(name string, most int) int {
 	loops := slices.DeleteFunc(slices.Collect(ir.Walk(d.ir.Body)), func(n *ir.Node) bool {
 		return n.Op != ir.OpLoop || !decided[n.Args[0]] || others[n.Args[0]] || !n.Args[0].KnownToCaller()
 	})
-	ragged := func(n *ir.Node) bool { return n.Args[0].In(params)%max(d.Steps[n.Loop.Axis], 1) != 0 }
-	for params[index] = uint32(1 + d.IntN(most)); slices.ContainsFunc(loops, ragged); {
+	unsuited := func(n *ir.Node) bool {
+		extent, step := n.Args[0].In(params), max(d.Steps[n.Loop.Axis], 1)
+		return extent%step != 0 || d.Largest && step > 1 && extent == step
+	}
+	params[index] = uint32(1 + d.IntN(most))
+	if d.Largest {
+		params[index] = uint32(most)
+	}
+	for slices.ContainsFunc(loops, unsuited) {
 		params[index]++
 	}
 	d.args[name] = int(params[index])

@@ -15,6 +15,9 @@ type Source struct {
 	// Steps gives, for an axis, what its extent must be a multiple of. An axis that it lacks is ragged.
 	Steps map[string]int
 
+	// Largest asks for each size at its most, and for two steps of each axis at least, so that one trial enters every loop twice.
+	Largest bool
+
 	// Extreme asks for the codes of greatest magnitude, all alike, which are the first to overflow a narrow sum.
 	Extreme bool
 

@@ -15,7 +15,9 @@ func (d *draw) special() {
 	switch d.kernel.Signature {
 	case "Norm":
 		d.set("eps", Pick(d.Source, 1e-5, 1e-6))
-		d.normal("x", Pick(d.Source, 0, 1e-3, 1, 1e4))
+		if !d.Largest { // which may be the only trial, and zeros would hide a wrong scale
+			d.normal("x", Pick(d.Source, 0, 1e-3, 1, 1e4))
+		}
 	case "Update":
 		if d.IntN(2) == 0 {
 			d.set("x_stride", 0)

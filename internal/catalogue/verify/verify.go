@@ -21,11 +21,11 @@ type Trial struct {
 }
 
 // Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
-// poisoned, and every second trial has the codes that are first to overflow a narrow sum. Trial 1 also has only
-// subnormal scales.
+// poisoned, and every second trial has the codes that are first to overflow a narrow sum. Trial 0 has the largest
+// sizes, and trial 1 only subnormal scales.
 func Draw(v abi.Variant, n int) (Trial, error) {
 	source := irtest.NewSource(n)
-	source.Steps, source.Extreme, source.Subnormal = v.Steps, n%2 == 1, n == 1
+	source.Steps, source.Largest, source.Extreme, source.Subnormal = v.Steps, n == 0, n%2 == 1, n == 1
 	trial, err := bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
 	if err != nil {
 		return Trial{}, err
