@@ -29,8 +29,14 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)
 	}
-	if m.draft.pooling != arch.NoPooling {
-		return fmt.Errorf("the draft model: %w", errEmbeds)
+	m.draft.startEngine()
+	m.drafts = make(chan *Sequence, o.texts())
+	for range o.texts() {
+		s, err := m.draft.NewSequence()
+		if err != nil {
+			return fmt.Errorf("the draft model: %w", err)
+		}
+		m.drafts <- s
 	}
 	// Models of one family may differ in a few special tokens, and in their padding.
 	ours, theirs, differing := m.tokenizer, m.draft.tokenizer, 0
@@ -52,12 +58,15 @@ func (m *Model) drafter() func() speculate.Drafter {
 	case m.draft == nil:
 		return func() speculate.Drafter { return new(speculate.Lookup) }
 	}
-	return func() speculate.Drafter { return &modelDrafter{model: m.draft, vocab: min(m.vocab, m.draft.vocab)} }
+	return func() speculate.Drafter {
+		return &modelDrafter{model: m.draft, idle: m.drafts, vocab: min(m.vocab, m.draft.vocab)}
+	}
 }
 
 // A modelDrafter proposes what a smaller model finds likeliest. Whatever goes wrong with that model only ends the drafting.
 type modelDrafter struct {
 	model    *Model
+	idle     chan *Sequence // each keeps its text, which the next reply may share
 	vocab    int
 	sequence *Sequence
 	agreed   int // tokens that the sequence is known to share with the text
@@ -69,8 +78,7 @@ var leads = [speculate.Grades]float32{0, 0.5, 1, 2, 3, 5}
 func (d *modelDrafter) Propose(text []int32, known int) (token int32, grade int, ok bool) {
 	if d.sequence == nil {
 		select {
-		case share := <-d.model.idle:
-			d.sequence = d.model.resume(share)
+		case d.sequence = <-d.idle:
 		default:
 			return 0, 0, false
 		}
@@ -80,7 +88,8 @@ func (d *modelDrafter) Propose(text []int32, known int) (token int32, grade int,
 	for same < min(len(s.cache.Tokens), len(text)-1) && s.cache.Tokens[same] == text[same] {
 		same++
 	}
-	if d.agreed = min(same, known-1); same < s.Len() {
+	d.agreed = min(same, known-1)
+	if same < s.Len() {
 		s.Truncate(same)
 	}
 	err := d.model.Feed(context.Background(), []Input{{Sequence: s, Tokens: text[same:]}}, func(_, _ int, row []float32) {
@@ -102,6 +111,6 @@ func (d *modelDrafter) Propose(text []int32, known int) (token int32, grade int,
 
 func (d *modelDrafter) Close() {
 	if d.sequence != nil {
-		d.sequence.Close()
+		d.idle <- d.sequence
 	}
 }

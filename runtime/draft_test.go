@@ -16,16 +16,16 @@ import (
 // replyTokens holds each pass up, so that draft tokens pay on any box.
 func replyTokens(t *testing.T, m *runtime.Model, prompt string, p sample.Params, delay time.Duration) (tokens []int32, end engine.End) {
 	t.Helper()
-	lent, err := engine.Borrow(m)
-	must(t, err)
-	defer lent.Return()
-	pass := lent.Pass
-	lent.Pass = func(b *graph.Batch, read func(engine.Results)) error {
+	pass := m.Engine().Pass
+	defer func() { m.Engine().Pass = pass }()
+	m.Engine().Pass = func(b *graph.Batch, read func(engine.Results)) error {
 		time.Sleep(delay)
 		return pass(b, read)
 	}
 	request := engine.Request{Prompt: m.Tokenizer().Encode(prompt, tokenizer.Options{BOS: true}), Sampling: p, MaxTokens: 60, IgnoreEnd: true}
-	for e, err := range engine.NewLone(lent).Events(t.Context(), request) {
+	reply, err := m.Engine().NewClient().Submit(t.Context(), request)
+	must(t, err)
+	for e, err := range reply.Events() {
 		if must(t, err); e.End != nil {
 			end = *e.End
 		}

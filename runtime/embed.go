@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -56,12 +55,10 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 		lane := m.laneFor(texts[len(vectors)])
 		select {
 		case lane.busy <- struct{}{}:
-		case <-m.closed:
-			return nil, errClosed
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		more, err := m.embedSome(ctx, lane.Layout, texts[len(vectors):])
+		more, err := m.embedSome(ctx, lane, texts[len(vectors):])
 		<-lane.busy
 		if err != nil {
 			return nil, err
@@ -72,17 +69,17 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 }
 
 // embedSome takes as many texts as fit one pass, or else the first alone.
-func (m *Model) embedSome(ctx context.Context, l graph.Layout, texts [][]int32) (vectors [][]float32, _ error) {
+func (m *Model) embedSome(ctx context.Context, l lane, texts [][]int32) (vectors [][]float32, _ error) {
 	var inputs []Input
 	var sums [][]float64
 	tokens, pages := 0, 0
-	pool := kv.NewPool(l, m.copyState)
 	for i, text := range texts {
 		tokens, pages = tokens+len(text), pages+graph.PagesFor(len(text))
-		if i > 0 && (tokens > m.microBatch || pages > l.Pages || i == l.States) {
+		if i > 0 && (tokens > m.microBatch || pages > l.pages || i == l.states) {
 			break
 		}
-		s := &Sequence{model: m, cache: pool.NewSequence(len(text))}
+		s := &Sequence{model: m, cache: m.engine.NewSequence(len(text))}
+		defer s.Truncate(0)
 		inputs, sums = append(inputs, Input{s, text, m.pooling != arch.Last}), append(sums, nil)
 	}
 	err := m.Feed(ctx, inputs, func(input, token int, row []float32) {

@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 
@@ -23,6 +24,33 @@ func Example() {
 		}
 		fmt.Print(piece)
 	}
+}
+
+// A schema holds even a random model to valid JSON.
+func ExampleModel_Generate() {
+	ctx := context.Background()
+	m, err := runtime.Open(ctx, "random:tiny-llama", runtime.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = m.Close() }()
+
+	request := runtime.Request{Prompt: "The colour of the sky, as JSON: ", Schema: json.RawMessage(`{"enum": ["blue", "grey"]}`)}
+	reply := ""
+	for event, err := range m.Generate(ctx, request) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		reply += event.Text
+		if event.End != nil {
+			fmt.Println("stop reason:", event.End.Reason)
+		}
+	}
+	var colour string
+	fmt.Println(json.Unmarshal([]byte(reply), &colour), colour == "blue" || colour == "grey")
+	// Output:
+	// stop reason: end
+	// <nil> true
 }
 
 // A seed gives the same reply on any number of threads.

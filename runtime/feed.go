@@ -1,11 +1,13 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -89,11 +91,8 @@ type place struct{ input, token int }
 
 // pass runs one batch of the tokens from next on, and moves next past them.
 func (m *Model) pass(inputs []Input, next *place, logits func(input, token int, row []float32)) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.device == nil {
-		return errClosed
-	}
+	m.engine.Lock()
+	defer m.engine.Unlock()
 	b, members := &m.batch, inputs[next.input:]
 	b.Reset()
 	m.wanted = m.wanted[:0]
@@ -105,31 +104,32 @@ func (m *Model) pass(inputs []Input, next *place, logits func(input, token int, 
 			}
 			next.token++
 		}
+		m.engine.MakeRoom(in.Sequence.cache, next.token-first)
 		in.Sequence.cache.Append(b, in.Tokens[first:next.token])
 		if next.token == len(in.Tokens) {
 			*next = place{next.input + 1, 0}
 		}
 	}
-	if err := m.forward(b); err != nil {
-		for i, run := range b.Runs {
-			s := members[i].Sequence
-			s.truncate(s.Len() - (run.To - run.From))
+	var notFinite error
+	err := m.forward(b, func(results engine.Results) {
+		notFinite = checkFinite(b, results)
+		for row := 0; row < len(m.wanted) && notFinite == nil; row++ {
+			logits(m.wanted[row].input, m.wanted[row].token, results.Logits(row))
 		}
-		return err
+	})
+	if err == nil && notFinite == nil {
+		return nil
 	}
-	for row, at := range m.wanted {
-		logits(at.input, at.token, m.device.Logits(row))
+	for i, run := range b.Runs {
+		s := members[i].Sequence
+		s.truncate(s.Len() - (run.To - run.From))
 	}
-	return nil
+	return cmp.Or(err, notFinite)
 }
 
-// forward runs a batch, and fails if a row of its results is not finite.
-func (m *Model) forward(b *graph.Batch) error {
-	if err := m.device.Forward(b); err != nil {
-		return err
-	}
+func checkFinite(b *graph.Batch, results engine.Results) error {
 	for row, token := range b.Selected {
-		if m.device.Best(row) < 0 {
+		if results.Best(row) < 0 {
 			return graph.PassError{Err: graph.NotFiniteError{Position: int(b.Positions[token])}}
 		}
 	}

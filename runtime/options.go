@@ -25,8 +25,8 @@ type Options struct {
 
 	Context    int // the most tokens in a sequence; by default no more than the memory has room for
 	MaxContext int // bounds the model's own length, which is taken if Context is 0
-	Sequences  int // how many may be open at once; 1 by default
-	Parallel   int // how many replies a server may generate at once, if there is to be one; its KV cache is then allocated whole
+	Sequences  int // how many whole contexts the KV cache holds, and so how many sequences may be open at once; 1 by default
+	Parallel   int // how many replies run at once: by default 4, or Sequences if that is more; to give it allocates the KV cache whole
 	MicroBatch int // the most tokens in one forward pass
 
 	// KeyType and ValueType are how the KV cache is kept: "f16", "q8_0" or "q4_0". Unlike all else here, they change logits.

@@ -1,7 +1,7 @@
 // Package runtime loads a language model and runs it on generated kernels.
 //
-// [Open] a model, range over [Model.Chat] or [Model.Complete], and [Model.Close] it. For logits, and for several
-// sequences in one batch, use [Model.Feed]. On the CPU, logits are the same bits under every setting in [Options]
+// [Open] a model, range over [Model.Generate], or for text alone over [Model.Chat] or [Model.Complete], and
+// [Model.Close] it. For logits, use [Model.Feed]. On the CPU, logits are the same bits under every setting in [Options]
 // but the cache's types.
 package runtime
 
@@ -15,7 +15,8 @@ import (
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/chat/turn"
+	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/engine/disk"
 	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -23,7 +24,7 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// Model is a loaded model. It is safe for concurrent use: forward passes take turns.
+// Model is a loaded model. It is safe for concurrent use: replies share forward passes, and all passes take turns.
 type Model struct {
 	name      string
 	alias     string // as the caller named it
@@ -36,18 +37,20 @@ type Model struct {
 	where     string      // in words, if it is a GPU
 	box       sidecar.Box // of the device that makes the logits
 	tokenizer *tokenizer.Tokenizer
-	template  func() (*chat.Template, error)
-	disk      *disk.Store   // nil without a cache folder
-	draft     *Model        // if it has one
-	idle      chan *share   // the parts of the KV cache that nobody is using
-	lanes     []lane        // in which texts are embedded
-	closed    chan struct{} // ends the waits for those two
+	engine    *engine.Engine // nil until the model has loaded
+	turns     *turn.Maker
+	disk      *disk.Store    // nil without a cache folder
+	draft     *Model         // if it has one
+	drafts    chan *Sequence // the draft model's, while no reply is using them
+	lanes     []lane         // in which texts are embedded
 
 	mu       sync.Mutex
 	device   graph.Executor // nil once closed
 	hardware *exec.Device   // under it, which other models may share
-	batch    graph.Batch
-	wanted   []place // of the batch's selected tokens
+
+	// The engine's lock guards these.
+	batch  graph.Batch
+	wanted []place // of the batch's selected tokens
 
 	microBatch int // at most the placement's
 }
@@ -67,6 +70,7 @@ func Open(ctx context.Context, name string, options Options) (*Model, error) {
 	if err := m.openDraft(ctx); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	m.startEngine()
 	return m, nil
 }
 
@@ -96,7 +100,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	keys, _ := kernels.CodecNamed(options.KeyType) // the settings take no other names
 	values, _ := kernels.CodecNamed(options.ValueType)
 	loaded.SetCodecs(keys, values)
-	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: loaded.Vocab, options: options, closed: make(chan struct{})}, file.Meta
+	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: loaded.Vocab, options: options}, file.Meta
 	m.pooling, m.encoder = loaded.Pooling, loaded.Encoder
 	if m.tokenizer, err = tokenizer.New(meta); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
@@ -104,7 +108,6 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if m.tokenizer.Len() > m.vocab {
 		return nil, fmt.Errorf("%s: the vocabulary has %d tokens, but the embedding has only %d rows", file.Path, m.tokenizer.Len(), m.vocab)
 	}
-	m.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(meta, m.tokenizer) })
 	if m.placement, err = options.placement(loaded); err != nil {
 		return nil, err
 	}
@@ -126,18 +129,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		return nil, errors.Join(err, m.Close())
 	}
 	m.lanes = embeddingLanes(m.placement)
-	m.idle = make(chan *share, options.Sequences)
-	for i := range options.Sequences {
-		m.idle <- &share{layout: m.placement.Share(i, options.Sequences)}
-	}
 	return m, nil
-}
-
-// copyState is called with the lock held.
-func (m *Model) copyState(from, to int32) {
-	if m.device != nil {
-		m.device.CopyState(from, to)
-	}
 }
 
 // Tokenizer returns the model's tokenizer.
@@ -149,14 +141,17 @@ func (m *Model) Context() int { return m.placement.Context }
 // Close frees the model's memory and threads, after the pass that is running. A reply in progress ends with an error.
 // It first finishes writing to [Options.CacheDir]. A second call does nothing.
 func (m *Model) Close() error {
+	if m.engine != nil {
+		m.engine.Stop(errClosed)
+	}
 	m.disk.Close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	d := m.device
-	if m.device = nil; d == nil {
+	m.device = nil
+	if d == nil {
 		return nil
 	}
-	close(m.closed)
 	err := errors.Join(d.Close(), m.hardware.Release())
 	if m.draft != nil {
 		err = errors.Join(err, m.draft.Close())

@@ -54,7 +54,8 @@ type Server struct {
 }
 
 // New starts a server. All of its requests share the model's KV cache, which has room for [runtime.Options.Sequences]
-// whole contexts, so the model must have no sequence open and can open none until [Server.Close].
+// whole contexts, so the model must have no sequence open and can open none until [Server.Close]. Calls of
+// [runtime.Model.Generate] run in the same passes as the server's requests.
 func New(m *runtime.Model, o Options) (*Server, error) {
 	guard, err := newGuard(o)
 	if err != nil {
@@ -63,21 +64,20 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 	if o.Parallel < 0 {
 		return nil, fmt.Errorf("the number of parallel replies is %d", o.Parallel)
 	}
-	model, err := engine.Borrow(m)
-	if err != nil {
-		return nil, err
-	}
 	s := &Server{guard: guard, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), mux: http.NewServeMux(), metrics: newMetrics()}
 	tuning := m.Tuning()
-	model.Disk.LogTo(o.Log)
 	s.backend = &api.Backend{
-		Turns: turn.NewMaker(model), Budget: api.NewBudget(), Alias: cmp.Or(o.Alias, model.Alias),
+		Turns: turn.NewMaker(m.Engine().Model), Budget: api.NewBudget(), Alias: cmp.Or(o.Alias, m.Engine().Alias),
 		Started: time.Now(), Kernels: api.KernelsOf(tuning), Where: tuning.Where,
 	}
-	e := engine.New(model, engine.Options{
+	e, err := m.Engine().Attach(engine.Options{
 		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), // so that its sum with Parallel cannot overflow
 		FirstToken: seconds(s.metrics.firstToken), NextToken: seconds(s.metrics.nextToken),
 	})
+	if err != nil {
+		return nil, err
+	}
+	e.Disk.LogTo(o.Log)
 	if e.Parallel < o.Parallel {
 		s.log.Warn("fewer replies run at once than were asked for", "asked", o.Parallel, "parallel", e.Parallel)
 	}
@@ -138,7 +138,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 	return nil
 }
 
-// Close fails the requests that are left, and gives the model its cache back. It leaves the model open.
+// Close fails the requests that are left, and leaves the model open.
 func (s *Server) Close() {
 	s.draining.Store(true)
 	s.backend.Embedder.Close()

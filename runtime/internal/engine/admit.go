@@ -38,7 +38,7 @@ func (e *Engine) sort() {
 // admitOne reports whether it has started a choice. One may overtake only those that are at least twice as long. The
 // shortest may do so for a free slot too, but then the next free slot is for the head of the queue.
 func (e *Engine) admitOne() bool {
-	if len(e.waiting) == 0 {
+	if len(e.waiting) == 0 || e.reserved == e.Sequences {
 		return false
 	}
 	head, shortest := e.waiting[0], e.waiting[0]
@@ -99,18 +99,22 @@ func (e *Engine) tryToStart(j *job, most int) bool {
 
 // hasSlot allows one more than Parallel, so that long prefills cannot take all slots from a short request.
 func (e *Engine) hasSlot(j *job) bool {
-	if len(e.running) == e.Parallel && e.Parallel < e.mostRunning() && j.rank == 0 {
+	parallel := min(e.parallel, e.mostRunning())
+	if e.server != nil {
+		parallel = e.server.Parallel
+	}
+	if len(e.running) == parallel && parallel < e.mostRunning() && j.rank == 0 {
 		return slices.ContainsFunc(e.running, func(other *job) bool { return other.outlasts(j) })
 	}
-	return len(e.running) < e.Parallel
+	return len(e.running) < parallel
 }
 
 // mostRunning is how many choices the model has rows of logits for, and two states each.
-func (m *Model) mostRunning() int {
-	if m.States > 0 {
-		return min(m.Rows, m.States/2)
+func (e *Engine) mostRunning() int {
+	if e.States > 0 {
+		return min(e.Rows, e.States/2-e.reserved)
 	}
-	return m.Rows
+	return e.Rows
 }
 
 // hasPages reports whether the cache holds a choice and the running ones that precede it, each with all of its tokens and
@@ -128,7 +132,7 @@ func (e *Engine) hasPages(j *job) bool {
 		}
 		pages += graph.PagesFor(length) - shared
 	}
-	return pages <= e.Pages
+	return pages <= e.Pages-e.reserved*graph.PagesFor(e.Context)
 }
 
 // dequeue takes a choice out of the queue, if it is there.

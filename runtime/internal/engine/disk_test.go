@@ -24,7 +24,7 @@ import (
 // restarted answers one prompt with a model of its own.
 func restarted(t *testing.T, arch string, o runtime.Options, salt string, prompt []int32) (c choice, s disk.Stats) {
 	t.Helper()
-	model, m := borrowTiny(t, arch, o)
+	model, m := openTiny(t, arch, o)
 	e := start(t, m, engine.Options{})
 	c = ask(t, e, engine.Request{Prompt: prompt, Salt: salt, MaxTokens: 6, IgnoreEnd: true, Scores: true})[0]
 	settled(t, e)
@@ -142,7 +142,7 @@ func TestDamageToAnyFileChangesNoAnswer(t *testing.T) {
 func TestLoadOnASharedFolderChangesNoScore(t *testing.T) {
 	for _, arch := range []string{"llama", "gemma3", "qwen35"} {
 		requests, dir := mixed(rand.New(rand.NewPCG(7, 7)), 9), t.TempDir()
-		lone := start(t, second(borrowTiny(t, arch, runtime.Options{Context: 416})), engine.Options{Queue: 1})
+		lone := start(t, second(openTiny(t, arch, runtime.Options{Context: 416})), engine.Options{Queue: 1})
 		var want []map[int]choice
 		for i := range requests {
 			requests[i].Salt = string(rune('a' + i%2))
@@ -151,7 +151,7 @@ func TestLoadOnASharedFolderChangesNoScore(t *testing.T) {
 		var group sync.WaitGroup
 		var stores []*disk.Store
 		for _, microBatch := range []int{64, 24} {
-			_, m := borrowTiny(t, arch, runtime.Options{Context: 416, MicroBatch: microBatch, Parallel: 4, Threads: 1, CacheDir: dir, CacheSize: 2})
+			_, m := openTiny(t, arch, runtime.Options{Context: 416, MicroBatch: microBatch, Parallel: 4, Threads: 1, CacheDir: dir, CacheSize: 2})
 			e := start(t, m, engine.Options{Parallel: 4, Queue: 32})
 			stores = append(stores, m.Disk)
 			for i := range 2 * len(requests) {

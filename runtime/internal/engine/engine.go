@@ -1,7 +1,7 @@
 // Package engine serves many requests from one model, by continuous batching over a paged KV cache with a prefix cache.
 //
-// One goroutine owns the model. Each of its passes takes a token from every choice that is generating, and fills up
-// with pieces of prompts. Nothing that it decides can change a CPU's results: a token depends only on its own text.
+// One goroutine runs the passes. Each decodes a token of every choice that is generating, and fills up with
+// prefill. Nothing that it decides can change a CPU's results: a token depends only on its own text.
 package engine
 
 import (
@@ -9,7 +9,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/gguf"
@@ -30,7 +29,9 @@ type Model struct {
 
 	graph.Layout
 	Vocab, Context int
-	Tokens, Rows   int // the most in a pass: of tokens, and of runs and rows of logits
+	Sequences      int        // how many whole contexts the layout holds
+	Tokens         func() int // the most in a pass, which tuning may change
+	Rows           int        // the most runs, and rows of logits, in a pass
 
 	Traffic *dispatch.Traffic // if its experts are streamed
 
@@ -45,26 +46,12 @@ type Model struct {
 	MaxDraft int
 	// Disk keeps prefixes beyond the cache, unless it is nil.
 	Disk *disk.Store
-	// Return gives the cache back.
-	Return func()
 }
 
 // Results is a pass's, as a device has them.
 type Results interface {
 	Logits(row int) []float32
 	Best(row int) int32
-}
-
-// Borrow takes the cache of a *runtime.Model that has no sequence open. Package runtime sets it, and so need not export it.
-var Borrow func(model any) (Model, error)
-
-// Options bounds an engine's load.
-type Options struct {
-	Parallel int // choices that run at once, up to the model's Rows; a short one may run beside them during a long prefill
-	Queue    int // how many more flows than that may be in the engine
-
-	// These are told the time from a request's arrival to a choice's first token, and between its tokens. They may be nil.
-	FirstToken, NextToken func(time.Duration)
 }
 
 // Stats is an engine's load, and counts of what it has done.
@@ -81,13 +68,12 @@ type Stats struct {
 // Engine is safe for concurrent use.
 type Engine struct {
 	Model
-	Options
+	parallel   int // choices that run at once, unless a server says otherwise
 	wake, done chan struct{}
 
 	mu       sync.Mutex
 	arrivals []*job
 	jobs     int // arrived, waiting or running
-	flows    int // that have any of those
 	stats    Stats
 	err      error
 
@@ -95,22 +81,17 @@ type Engine struct {
 }
 
 // New starts an engine.
-func New(m Model, o Options) *Engine {
-	e := build(m, o)
-	go e.run()
-	return e
-}
-
-func build(m Model, o Options) *Engine {
-	o.Parallel = min(max(o.Parallel, 1), m.mostRunning())
-	e := &Engine{Model: m, Options: o, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
-	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopyState)), make([]float32, m.Vocab)
+func New(m Model, parallel int) *Engine {
+	e := &Engine{Model: m, parallel: parallel, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
+	e.pool = kv.NewPool(m.Layout, m.CopyState)
+	e.cache, e.row = kv.NewCache(e.pool), make([]float32, m.Vocab)
 	e.cache.Persist(m.Disk)
 	for token := range int32(m.Tokenizer.Len()) {
 		if m.Tokenizer.IsEnd(token) {
 			e.ends = append(e.ends, token)
 		}
 	}
+	go e.run()
 	return e
 }
 
@@ -137,17 +118,25 @@ func (e *Engine) fail(err error) {
 	signal(e.wake)
 }
 
-// Close fails all requests after the present pass, and returns the model's cache.
-func (e *Engine) Close() {
-	e.fail(ErrClosed)
+// Stop fails all requests with an error after the present pass, and ends the engine.
+func (e *Engine) Stop(err error) {
+	e.fail(err)
 	<-e.done
 }
 
 func (e *Engine) run() {
 	defer close(e.done)
-	defer e.Return()
-	for e.tidy() {
-		if !e.work() {
+	for alive := true; alive; {
+		e.Lock()
+		alive = e.tidy()
+		idle := len(e.running) == 0
+		if !idle {
+			if err := e.step(); err != nil {
+				e.fail(err)
+			}
+		}
+		e.Unlock()
+		if alive && idle {
 			<-e.wake
 		}
 	}
@@ -169,6 +158,8 @@ func (e *Engine) sweep(jobs *[]*job, failure error) {
 		j := (*jobs)[i]
 		if failure != nil {
 			j.reply.cancel(failure)
+		} else if j.flow.client.closed.Load() {
+			j.reply.cancel(ErrClosed)
 		}
 		if j.reply.ctx.Err() != nil {
 			e.retire(j)
@@ -176,17 +167,6 @@ func (e *Engine) sweep(jobs *[]*job, failure error) {
 			i++
 		}
 	}
-}
-
-// work makes a pass, and reports whether there was one to make.
-func (e *Engine) work() bool {
-	if len(e.running) == 0 {
-		return false
-	}
-	if err := e.step(); err != nil {
-		e.fail(err)
-	}
-	return true
 }
 
 // exchange takes the arrivals. After an error there are no more.
@@ -225,6 +205,6 @@ func (e *Engine) retire(j *job) {
 	e.jobs--
 	j.flow.jobs--
 	if j.flow.jobs == 0 {
-		e.flows--
+		j.flow.client.flows--
 	}
 }

@@ -62,7 +62,7 @@ func TestLoadChangesNoTokenAndNoScore(t *testing.T) {
 func compareWithLoneRuns(t *testing.T, arch string) {
 	random := rand.New(rand.NewPCG(7, 7))
 	requests, abandoned := mixed(random, 32), mixed(random, 8)
-	_, alone := borrowTiny(t, arch, runtime.Options{Context: 416})
+	_, alone := openTiny(t, arch, runtime.Options{Context: 416})
 	lone := start(t, alone, engine.Options{Queue: 1})
 	var want []map[int]choice
 	for i, r := range requests {
@@ -70,7 +70,7 @@ func compareWithLoneRuns(t *testing.T, arch string) {
 		want = append(want, ask(t, lone, r))
 	}
 	for _, microBatch := range []int{512, 24} {
-		_, shared := borrowTiny(t, arch, runtime.Options{Context: 416, MicroBatch: microBatch, Parallel: 16})
+		_, shared := openTiny(t, arch, runtime.Options{Context: 416, MicroBatch: microBatch, Parallel: 16})
 		e := start(t, shared, engine.Options{Parallel: 32, Queue: 32})
 		var group sync.WaitGroup
 		for i, r := range requests {
@@ -103,10 +103,12 @@ func compareWithLoneRuns(t *testing.T, arch string) {
 }
 
 func TestResultsAreThoseOfFeed(t *testing.T) {
-	m, borrowed := borrow(t, runtime.Options{Context: 128})
-	e, prompt := engine.New(borrowed, engine.Options{}), randomTokens(rand.New(rand.NewPCG(1, 1)), 70)
-	if _, err := engine.Borrow(m); err == nil || !strings.Contains(err.Error(), "in use") {
-		t.Errorf("a second loan gave %v", err)
+	m, _ := openLlama(t, runtime.Options{Context: 128})
+	prompt := randomTokens(rand.New(rand.NewPCG(1, 1)), 70)
+	e, err := m.Engine().Attach(engine.Options{})
+	must(t, err)
+	if _, err := m.Engine().Attach(engine.Options{}); err == nil || !strings.Contains(err.Error(), "in use") {
+		t.Errorf("a second server gave %v", err)
 	}
 	scored := ask(t, e, engine.Request{Prompt: prompt, MaxTokens: 5, PromptScores: true, Scores: true})[0]
 	plain := ask(t, e, engine.Request{Prompt: prompt, MaxTokens: 5})[0]
@@ -126,7 +128,7 @@ func TestResultsAreThoseOfFeed(t *testing.T) {
 }
 
 func TestPrefixesAreCachedWithinASalt(t *testing.T) {
-	_, m := borrow(t, runtime.Options{Context: 512})
+	_, m := openLlama(t, runtime.Options{Context: 512})
 	e, prompt := start(t, m, engine.Options{Parallel: 4}), randomTokens(rand.New(rand.NewPCG(1, 1)), 96)
 	first := ask(t, e, engine.Request{Prompt: prompt, MaxTokens: 40, IgnoreEnd: true})[0]
 	for _, c := range []struct {
@@ -149,7 +151,7 @@ func TestPrefixesAreCachedWithinASalt(t *testing.T) {
 
 func TestAModelWithStatesResumesFromCheckpoints(t *testing.T) {
 	for _, arch := range []string{"gpt-oss", "qwen35"} {
-		_, m := borrowTiny(t, arch, runtime.Options{Context: 512, MicroBatch: 50, Parallel: 2})
+		_, m := openTiny(t, arch, runtime.Options{Context: 512, MicroBatch: 50, Parallel: 2})
 		e, random := start(t, m, engine.Options{}), rand.New(rand.NewPCG(1, 1))
 		system, question := randomTokens(random, 140), randomTokens(random, 90)
 		first := ask(t, e, engine.Request{Prompt: slices.Concat(system, question), MaxTokens: 70, IgnoreEnd: true})[0]
@@ -163,7 +165,7 @@ func TestAModelWithStatesResumesFromCheckpoints(t *testing.T) {
 			{slices.Concat(system, randomTokens(random, 60)), 128},               // and leaves a checkpoint there
 		} {
 			got := ask(t, e, engine.Request{Prompt: c.prompt, MaxTokens: 3, Scores: true})[0]
-			cold := ask(t, start(t, second(borrowTiny(t, arch, runtime.Options{})), engine.Options{}), engine.Request{Prompt: c.prompt, MaxTokens: 3, Scores: true})[0]
+			cold := ask(t, start(t, second(openTiny(t, arch, runtime.Options{})), engine.Options{}), engine.Request{Prompt: c.prompt, MaxTokens: 3, Scores: true})[0]
 			if diff := cmp.Diff(cold.Events, got.Events); got.cached != c.cached || diff != "" {
 				t.Errorf("%s, text %d: %d tokens were cached, want %d; %s", arch, i, got.cached, c.cached, diff)
 			}
@@ -174,7 +176,7 @@ func TestAModelWithStatesResumesFromCheckpoints(t *testing.T) {
 func second[A, B any](_ A, b B) B { return b }
 
 func TestHowAChoiceEnds(t *testing.T) {
-	_, m := borrow(t, runtime.Options{Context: 64})
+	_, m := openLlama(t, runtime.Options{Context: 64})
 	e, prompt := start(t, m, engine.Options{}), []int32{5, 6, 7}
 	letter := m.Tokenizer.Encode("a", tokenizer.Options{})
 	only := func(token int32) map[int32]float32 { return map[int32]float32{token: 1e6} }
@@ -205,7 +207,7 @@ func TestHowAChoiceEnds(t *testing.T) {
 }
 
 func TestBadRequests(t *testing.T) {
-	_, m := borrow(t, runtime.Options{Context: 32})
+	_, m := openLlama(t, runtime.Options{Context: 32})
 	e, one := start(t, m, engine.Options{}), []int32{1}
 	for want, r := range map[string]engine.Request{
 		"no tokens": {}, "has 33 tokens, and the context holds 32": {Prompt: make([]int32, 33)}, "no token -1": {Prompt: []int32{-1}},
@@ -219,8 +221,8 @@ func TestBadRequests(t *testing.T) {
 }
 
 // gated makes each pass say that it has begun, and wait for its result.
-func gated(t *testing.T, o engine.Options) (e *engine.Engine, begun chan int, results chan error) {
-	_, m := borrow(t, runtime.Options{Context: 512})
+func gated(t *testing.T, o engine.Options) (e *engine.Client, begun chan int, results chan error) {
+	_, m := openLlama(t, runtime.Options{Context: 512})
 	pass, begun, results := m.Pass, make(chan int), make(chan error)
 	m.Pass = func(b *graph.Batch, read func(engine.Results)) error {
 		begun <- len(b.Tokens)

@@ -15,10 +15,10 @@ import (
 func TestAFailedPassFailsOnlyItsRequests(t *testing.T) {
 	for _, arch := range []string{"llama", "qwen35"} {
 		r := engine.Request{Prompt: randomTokens(rand.New(rand.NewPCG(1, 2)), 100), MaxTokens: 4, IgnoreEnd: true, Scores: true}
-		_, cold := borrowTiny(t, arch, runtime.Options{MicroBatch: 32})
+		_, cold := openTiny(t, arch, runtime.Options{MicroBatch: 32})
 		want := ask(t, start(t, cold, engine.Options{}), r)[0]
 
-		_, m := borrowTiny(t, arch, runtime.Options{MicroBatch: 32})
+		_, m := openTiny(t, arch, runtime.Options{MicroBatch: 32})
 		var passes atomic.Int32
 		pass, failure := m.Pass, graph.PassError{Err: errors.New("no disk")}
 		m.Pass = func(b *graph.Batch, read func(engine.Results)) error {

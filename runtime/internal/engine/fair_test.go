@@ -15,7 +15,7 @@ import (
 // A stepper runs an engine pass by pass, on a model that computes nothing and says the same token again and again.
 type stepper struct {
 	*testing.T
-	*engine.Engine
+	*engine.Client
 	begun, proceed chan struct{}
 	waits          bool // the engine does, in a pass
 	passes         int
@@ -28,7 +28,7 @@ func (monotone) Logits(int) []float32 { panic("the tests' requests are greedy") 
 func (monotone) Best(int) int32       { return 100 }
 
 func stepped(t *testing.T, arch string, context, parallel int) *stepper {
-	_, m := borrowTiny(t, arch, runtime.Options{Context: context, Parallel: parallel, DraftMax: -1})
+	_, m := openTiny(t, arch, runtime.Options{Context: context, Parallel: parallel, DraftMax: -1})
 	s := &stepper{T: t, begun: make(chan struct{}, 1), proceed: make(chan struct{}), random: rand.New(rand.NewPCG(1, 1))}
 	m.Pass = func(_ *graph.Batch, read func(engine.Results)) error {
 		select {
@@ -39,7 +39,7 @@ func stepped(t *testing.T, arch string, context, parallel int) *stepper {
 		read(monotone{})
 		return nil
 	}
-	s.Engine = start(t, m, engine.Options{Parallel: parallel, Queue: 68 - parallel})
+	s.Client = start(t, m, engine.Options{Parallel: parallel, Queue: 68 - parallel})
 	t.Cleanup(func() { close(s.proceed) })
 	return s
 }
@@ -52,7 +52,7 @@ func (s *stepper) send(prompt, tokens, choices int) (answered func() bool) {
 
 func (s *stepper) sendPrompt(prompt []int32, tokens, choices int) (answered func() bool) {
 	s.Helper()
-	return submit(s.T, s.Engine, engine.Request{Prompt: prompt, MaxTokens: tokens, Choices: choices}).Ended
+	return submit(s.T, s.Client, engine.Request{Prompt: prompt, MaxTokens: tokens, Choices: choices}).Ended
 }
 
 // pass lets the engine end the pass that it is in, and waits until it is in the next or has nothing to do.
@@ -67,7 +67,7 @@ func (s *stepper) pass() {
 			s.waits = true
 		default:
 			if stats := s.Stats(); stats.Running+stats.Waiting == 0 {
-				settled(s.T, s.Engine)
+				settled(s.T, s.Client)
 				return
 			}
 			goruntime.Gosched()

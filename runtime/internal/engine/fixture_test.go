@@ -19,26 +19,27 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func borrow(t *testing.T, o runtime.Options) (*runtime.Model, engine.Model) {
+func openLlama(t *testing.T, o runtime.Options) (*runtime.Model, engine.Model) {
 	t.Helper()
-	return borrowTiny(t, "llama", o)
+	return openTiny(t, "llama", o)
 }
 
-func borrowTiny(t *testing.T, arch string, o runtime.Options) (*runtime.Model, engine.Model) {
+func openTiny(t *testing.T, arch string, o runtime.Options) (*runtime.Model, engine.Model) {
 	t.Helper()
 	o.Tune = "off"
 	m, err := runtime.Open(t.Context(), "random:tiny-"+arch+":Q4_0", o)
 	must(t, err)
 	t.Cleanup(func() { must(t, m.Close()) })
-	borrowed, err := engine.Borrow(m)
-	must(t, err)
-	return m, borrowed
+	return m, m.Engine().Model
 }
 
-func start(t *testing.T, m engine.Model, o engine.Options) *engine.Engine {
-	e := engine.New(m, o)
-	t.Cleanup(e.Close)
-	return e
+// start makes another engine for a model whose own stays idle, so that a test can first change its passes.
+func start(t *testing.T, m engine.Model, o engine.Options) *engine.Client {
+	e := engine.New(m, 1)
+	t.Cleanup(func() { e.Stop(engine.ErrClosed) })
+	c, err := e.Attach(o)
+	must(t, err)
+	return c
 }
 
 func randomTokens(random *rand.Rand, n int) []int32 {
@@ -90,14 +91,14 @@ func collect(reply *engine.Reply) (map[int]choice, error) {
 	return choices, nil
 }
 
-func submit(t *testing.T, e *engine.Engine, r engine.Request) *engine.Reply {
+func submit(t *testing.T, e *engine.Client, r engine.Request) *engine.Reply {
 	t.Helper()
 	reply, err := e.Submit(t.Context(), r)
 	must(t, err)
 	return reply
 }
 
-func ask(t *testing.T, e *engine.Engine, r engine.Request) map[int]choice {
+func ask(t *testing.T, e *engine.Client, r engine.Request) map[int]choice {
 	t.Helper()
 	choices, err := collect(submit(t, e, r))
 	must(t, err)
@@ -105,7 +106,7 @@ func ask(t *testing.T, e *engine.Engine, r engine.Request) map[int]choice {
 }
 
 // settled waits until the engine has nothing to do, and wants it to hold no page.
-func settled(t *testing.T, e *engine.Engine) engine.Stats {
+func settled(t *testing.T, e *engine.Client) engine.Stats {
 	t.Helper()
 	for s := e.Stats(); s.Running+s.Waiting > 0; s = e.Stats() {
 		time.Sleep(time.Millisecond)

@@ -9,7 +9,7 @@ import (
 // A Flow is the requests that one caller makes together, such as an array of prompts. The engine is fair among flows:
 // each takes one place in the queue, however many choices it has, and those wait for their turns one at a time.
 type Flow struct {
-	engine *Engine
+	client *Client
 	jobs   int // that have not been retired; the engine's lock guards it
 
 	// The rest is the scheduler's.
@@ -32,18 +32,18 @@ func precedence(a, b *job) int {
 }
 
 // NewFlow returns a flow that has no requests yet.
-func (e *Engine) NewFlow() *Flow { return &Flow{engine: e} }
+func (c *Client) NewFlow() *Flow { return &Flow{client: c} }
 
 // Submit is [Flow.Submit] for a request that is a flow by itself.
-func (e *Engine) Submit(ctx context.Context, r Request) (*Reply, error) {
-	return e.NewFlow().Submit(ctx, r)
+func (c *Client) Submit(ctx context.Context, r Request) (*Reply, error) {
+	return c.NewFlow().Submit(ctx, r)
 }
 
 // Submit queues a request, whose slices and map must not change afterwards. The reply ends with the context.
 func (f *Flow) Submit(ctx context.Context, r Request) (*Reply, error) {
-	e := f.engine
+	c, e := f.client, f.client.Engine
 	r.Choices = cmp.Or(r.Choices, 1)
-	if err := e.check(&r); err != nil {
+	if err := c.check(&r); err != nil {
 		return nil, err
 	}
 	e.mu.Lock()
@@ -51,11 +51,13 @@ func (f *Flow) Submit(ctx context.Context, r Request) (*Reply, error) {
 	switch {
 	case e.err != nil:
 		return nil, e.err
+	case c.closed.Load():
+		return nil, ErrClosed
 	case f.jobs > 0: // it has its place
-	case e.flows == e.Parallel+e.Queue:
+	case c.flows == c.Parallel+c.Queue:
 		return nil, ErrBusy
 	default:
-		e.flows++
+		c.flows++
 	}
 	reply := &Reply{news: make(chan struct{}, 1), open: r.Choices}
 	reply.ctx, reply.cancel = context.WithCancelCause(ctx)

@@ -93,8 +93,9 @@ func (e *Engine) read(w wanted, results Results, row int) {
 		return
 	}
 	event := Event{Choice: j.choice, Token: NoToken, PromptScores: j.scores}
-	e.clock(j)
-	if j.scores = nil; j.MaxTokens == 0 {
+	j.clock()
+	j.scores = nil
+	if j.MaxTokens == 0 {
 		j.end(event, Length)
 		return
 	}
@@ -113,11 +114,13 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	if j.constraint != nil {
 		j.constraint.Accept(token)
 	}
-	if j.generated++; j.Scores {
+	j.generated++
+	if j.Scores {
 		score := sample.ScoreOf(results.Logits(row), token, j.TopScores)
 		event.Score = &score
 	}
-	if e.counts.Generated++; e.Tokenizer.IsEnd(token) {
+	e.counts.Generated++
+	if e.Tokenizer.IsEnd(token) {
 		j.end(event, Finished)
 		return
 	}
@@ -127,8 +130,9 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	} else {
 		event.Text, _ = j.buffer.Push(stream.AppendPiece(nil, e.Tokenizer, token))
 	}
+	stop := j.follow(&event)
 	switch {
-	case j.follow(event) != "":
+	case stop != "":
 		j.end(event, Stopped)
 	case j.generated == j.MaxTokens || len(j.tokens) > e.Context:
 		j.end(event, Length)
@@ -137,12 +141,14 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	}
 }
 
-// follow shows the follower an event, and returns the stop string that has ended the reply, or "".
-func (j *job) follow(event Event) string {
-	if j.follower == nil {
-		return j.buffer.Matched()
+// follow gives an event its deltas, and returns the stop string that has ended the reply, or "".
+func (j *job) follow(event *Event) (stop string) {
+	if j.follower != nil {
+		event.Deltas, stop = j.follower.Follow(*event)
+	} else if event.Text != "" {
+		event.Deltas = []Delta{{Kind: Content, Text: event.Text}}
 	}
-	return cmp.Or(j.follower.Follow(event), j.buffer.Matched())
+	return cmp.Or(stop, j.buffer.Matched())
 }
 
 // forced returns the follower's token, unless that would cut a character or break the constraint.
@@ -157,12 +163,13 @@ func (j *job) forced() int32 {
 	return token
 }
 
-func (e *Engine) clock(j *job) {
-	now, observe, since := time.Now(), e.NextToken, j.latest
+func (j *job) clock() {
+	now, observe, since := time.Now(), j.flow.client.NextToken, j.latest
 	if j.first.IsZero() {
-		j.first, observe, since = now, e.FirstToken, j.arrived
+		j.first, observe, since = now, j.flow.client.FirstToken, j.arrived
 	}
-	if j.latest = now; observe != nil {
+	j.latest = now
+	if observe != nil {
 		observe(now.Sub(since))
 	}
 }
@@ -213,9 +220,9 @@ func (e *Engine) choose(j *job, logits []float32) int32 {
 }
 
 func (j *job) end(event Event, reason Reason) {
-	rest := j.buffer.Flush()
-	event.Text += rest
-	stop := j.follow(Event{Token: NoToken, Text: rest, End: &End{}})
+	rest := Event{Token: NoToken, Text: j.buffer.Flush(), End: &End{}}
+	stop := j.follow(&rest)
+	event.Text, event.Deltas = event.Text+rest.Text, append(event.Deltas, rest.Deltas...)
 	if stop != "" {
 		reason = Stopped
 	}

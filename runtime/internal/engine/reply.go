@@ -52,7 +52,8 @@ func (r *Reply) Cancel() { r.cancel(nil) }
 
 func (r *Reply) tell(e Event) {
 	r.mu.Lock()
-	if r.events = append(r.events, e); e.End != nil {
+	r.events = append(r.events, e)
+	if e.End != nil {
 		r.open--
 	}
 	r.mu.Unlock()

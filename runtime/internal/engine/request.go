@@ -41,10 +41,10 @@ type Constraint interface {
 	Accept(token int32)
 }
 
-// Follower reads one choice as its client will, and so knows the parts of the reply, which the engine does not.
+// Follower parses one choice, and so knows the parts of the reply, which the engine does not.
 type Follower interface {
-	// Follow takes the next event, and returns the stop string that ends the reply there, or "".
-	Follow(Event) (stop string)
+	// Follow takes the next event. It returns what has become certain, and the stop string that ends the reply there, or "".
+	Follow(Event) (deltas []Delta, stop string)
 	// Forced returns the token that is to come next instead of a drawn one, or [NoToken].
 	Forced() int32
 }
@@ -54,6 +54,7 @@ type Event struct {
 	Choice int
 	Token  int32         // or [NoToken]; a token that ends the reply is not told
 	Text   string        // what has become certain: valid UTF-8, with no part of Request.Stop; often empty
+	Deltas []Delta       // the text in its parts, as the follower has them; without one, it is all Content
 	Score  *sample.Score // of the token, or of the one that ended the reply, if wanted
 	End    *End          // in a choice's last event
 
@@ -86,7 +87,7 @@ type End struct {
 // The errors that are no fault of a request's.
 var (
 	ErrBusy   = errors.New("the queue is full")
-	ErrClosed = errors.New("the engine is closed")
+	ErrClosed = errors.New("the server is closed")
 )
 
 // TooLongError is the error for a prompt that the context cannot hold.
@@ -101,29 +102,29 @@ type InvalidError struct{ error }
 
 func (e InvalidError) Unwrap() error { return e.error }
 
-func (e *Engine) check(r *Request) error {
+func (c *Client) check(r *Request) error {
 	invalid := func(format string, args ...any) error { return InvalidError{fmt.Errorf(format, args...)} }
 	switch {
-	case e.Embed != nil:
+	case c.Embed != nil:
 		return invalid("the model makes embeddings, not text")
 	case len(r.Prompt) == 0:
 		return invalid("the prompt has no tokens")
-	case len(r.Prompt) > e.Context:
-		return TooLongError{len(r.Prompt), e.Context}
-	case r.Choices < 1 || r.Choices > e.Parallel+e.Queue:
-		return invalid("%d choices were asked for, want 1 to %d", r.Choices, e.Parallel+e.Queue)
+	case len(r.Prompt) > c.Context:
+		return TooLongError{len(r.Prompt), c.Context}
+	case r.Choices < 1 || r.Choices > c.Parallel+c.Queue:
+		return invalid("%d choices were asked for, want 1 to %d", r.Choices, c.Parallel+c.Queue)
 	case r.MaxTokens < Unlimited || r.TopScores < 0:
 		return invalid("a number of tokens is negative")
 	}
-	known := func(id int32) bool { return id >= 0 && int(id) < e.Vocab }
+	known := func(id int32) bool { return id >= 0 && int(id) < c.Vocab }
 	for _, id := range r.Prompt {
 		if !known(id) {
-			return invalid("there is no token %d: the model has 0 to %d", id, e.Vocab-1)
+			return invalid("there is no token %d: the model has 0 to %d", id, c.Vocab-1)
 		}
 	}
 	for id := range r.Bias {
 		if !known(id) {
-			return invalid("there is no token %d to bias: the model has 0 to %d", id, e.Vocab-1)
+			return invalid("there is no token %d to bias: the model has 0 to %d", id, c.Vocab-1)
 		}
 	}
 	if err := r.Sampling.Validate(); err != nil {

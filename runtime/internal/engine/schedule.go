@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/crown/crown/runtime/internal/engine/kv"
@@ -11,8 +12,12 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// scheduler is the state that only the engine's goroutine touches.
+// scheduler is the state that the engine's goroutine keeps locked, but for a moment between passes.
 type scheduler struct {
+	sync.Mutex
+	server           *Client // if one is attached
+	reserved         int     // sequences
+	pool             *kv.Pool
 	cache            *kv.Cache
 	running, waiting []*job // each in order of [precedence]
 	tickets          int64  // how many choices have joined the queue
@@ -59,7 +64,7 @@ func (e *Engine) apportion() (decoding int) {
 	if len(e.prefills) == 0 {
 		return decoding
 	}
-	tokens, rows := e.Tokens-decoding, e.Rows-decoding
+	tokens, rows := e.Tokens()-decoding, e.Rows-decoding
 	if decoding > 0 {
 		tokens = min(tokens, courtesy)
 	}
@@ -101,13 +106,14 @@ func (e *Engine) plan() {
 			continue
 		}
 		for !j.text.MakeRoom(from + n) {
-			if e.preempt(); i == len(e.running) {
+			e.preempt()
+			if i == len(e.running) {
 				return
 			}
 		}
 		e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n
 		if len(e.prefills) == 0 {
-			e.chunk = append(e.chunk, e.draft(j, min(e.Tokens, e.Rows)-decoding-e.drafts)...)
+			e.chunk = append(e.chunk, e.draft(j, min(e.Tokens(), e.Rows)-decoding-e.drafts)...)
 		}
 		for length := from + 1; length <= from+len(e.chunk); length++ {
 			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) {
@@ -123,7 +129,8 @@ func (e *Engine) plan() {
 
 // step plans a pass, runs it, and tells each choice what came of it.
 func (e *Engine) step() error {
-	if e.plan(); len(e.members) == 0 { // all are being restored
+	e.plan()
+	if len(e.members) == 0 { // all are being restored
 		return nil
 	}
 	start := time.Now()
@@ -153,7 +160,8 @@ func (e *Engine) step() error {
 			j.text.Truncate(j.sound)
 		}
 		j.text.Publish()
-		if j.text.Keep(false); j.last != nil { // a client that has its answer finds its place free
+		j.text.Keep(false)
+		if j.last != nil { // a client that has its answer finds its place free
 			e.retire(j)
 			e.report()
 			j.reply.tell(*j.last)

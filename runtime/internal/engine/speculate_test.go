@@ -34,7 +34,7 @@ func TestDraftTokensChangeNoTokenAndNoScore(t *testing.T) {
 		t.Run(arch, func(t *testing.T) {
 			requests, c := mixed(rand.New(rand.NewPCG(3, 3)), 8), cheat{}
 			o := runtime.Options{Context: 416, MicroBatch: 24, Parallel: 3, DraftMax: -1}
-			plain := start(t, second(borrowTiny(t, arch, o)), engine.Options{Queue: 1})
+			plain := start(t, second(openTiny(t, arch, o)), engine.Options{Queue: 1})
 			var want []map[int]choice
 			for i, r := range requests {
 				want = append(want, ask(t, plain, r))
@@ -43,7 +43,7 @@ func TestDraftTokensChangeNoTokenAndNoScore(t *testing.T) {
 				}
 			}
 			for _, parallel := range []int{1, 3} {
-				_, m := borrowTiny(t, arch, o)
+				_, m := openTiny(t, arch, o)
 				pass := m.Pass
 				m.Drafter, m.MaxDraft = func() speculate.Drafter { return c }, 15
 				m.Pass = func(b *graph.Batch, read func(engine.Results)) error {

@@ -15,9 +15,6 @@ type Layout struct {
 	Pages  int
 	States int // 0 if no layer needs one
 
-	FirstPage, FirstState int // of a part of another layout
-	share, shares         int // which it is of how many, if it is a [Layout.Share]
-
 	Recurrent bool
 	RingPages int // in a state; 0 if a ring would hold the whole context anyway
 	Slack     int // how many of its last tokens a ring can forget, and still have the window before them
@@ -58,21 +55,6 @@ func (g *Graph) CacheBytes(l Layout) (bytes int) {
 		}
 	}
 	return bytes
-}
-
-// Share is one of n equal parts of the pages and states.
-func (l Layout) Share(i, n int) Layout {
-	l.Pages, l.States = l.Pages/n, l.States/n
-	l.share, l.shares, l.FirstState = i, n, i*l.States
-	return l
-}
-
-// Page is the device's number for the layout's page i. Shares take turns, a segment each, so that short texts use only
-// the first pages of a cache that grows.
-func (l Layout) Page(i int) int {
-	const segment = kernels.Segment / kernels.Page
-	start := i / segment * segment
-	return l.FirstPage + start*max(l.shares, 1) + l.share*min(segment, l.Pages-start) + i%segment
 }
 
 // InRing reports whether a cache lies in the states.

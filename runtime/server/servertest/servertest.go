@@ -82,8 +82,6 @@ func tiny(t testing.TB, c Config) string {
 	return path
 }
 
-var borrowing sync.Mutex
-
 // Start serves on the CPU with a context of 2,048, unless the config says otherwise.
 func Start(t testing.TB, c Config) *Server {
 	t.Helper()
@@ -98,17 +96,10 @@ func Start(t testing.TB, c Config) *Server {
 	t.Cleanup(func() { must(t, m.Close()) })
 
 	s := &Server{Model: m, key: cmp.Or(c.Server.APIKeys...)}
-	borrowing.Lock()
-	defer borrowing.Unlock()
-	borrow := engine.Borrow
-	defer func() { engine.Borrow = borrow }()
-	engine.Borrow = func(m any) (engine.Model, error) {
-		model, err := borrow(m)
-		model.Pass = s.intercept(model)
-		if model.Embed != nil {
-			model.Embed = s.interceptEmbed(model)
-		}
-		return model, err
+	e := m.Engine()
+	e.Pass = s.intercept(e.Model)
+	if e.Embed != nil {
+		e.Embed = s.interceptEmbed(e.Model)
 	}
 	s.Server, err = server.New(m, c.Server)
 	must(t, err)

@@ -11,8 +11,11 @@ import (
 
 type rule = grammar.Rule
 
-// Constrain returns the constraint for a schema alone, as for a plain completion.
+// Constrain returns the constraint for a schema alone, as for a plain completion. Without a schema it is nil.
 func (m *Maker) Constrain(schema json.RawMessage) (func() engine.Constraint, error) {
+	if len(schema) == 0 {
+		return nil, nil
+	}
 	r, err := grammar.Schema(schema)
 	if err != nil {
 		return nil, err

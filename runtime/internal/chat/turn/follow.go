@@ -1,17 +1,23 @@
 package turn
 
 import (
+	"context"
+
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
-// Fill sets a request's prompt, and all that shapes and ends its reply. The turn's parser applies the stop strings,
-// since only it knows the reasoning from the answer.
-func (t *Turn) Fill(r *engine.Request) {
-	r.Prompt, r.Constraint, r.Marks, r.Stop = t.Prompt, t.Constraint, t.Marks, nil
-	if len(t.stops.texts) > 0 || t.budget.closing != nil {
-		r.Follower = func() engine.Follower { return &follower{parser: t.NewParser(), budget: t.budget} }
+// Prepare sets a job's prompt, and all that shapes and ends its reply, whose events then have their deltas. The turn's
+// parser takes over the job's stop strings, since only it knows the reasoning from the answer. Errors are as for [Maker.Make].
+func (m *Maker) Prepare(ctx context.Context, job *engine.Request, r Request) error {
+	r.Stop = job.Stop
+	t, err := m.Make(ctx, r)
+	if err != nil {
+		return err
 	}
+	job.Prompt, job.Constraint, job.Marks, job.Stop = t.Prompt, t.Constraint, t.Marks, nil
+	job.Follower = func() engine.Follower { return &follower{parser: t.NewParser(), budget: t.budget} }
+	return nil
 }
 
 // A budget bounds a reply's reasoning.
@@ -31,15 +37,15 @@ func newBudget(tokens *int, tok *tokenizer.Tokenizer, f form) budget {
 	return budget{tokens: *tokens, closing: tok.Encode(closing, tokenizer.Options{Special: true})}
 }
 
-// A follower parses a choice inside the engine, exactly as its client's parser will later. So the reply ends at the
-// token that completes a stop string, and the reasoning at the one that spends the budget, however slow the client is.
+// A follower parses a choice inside the engine. So the reply ends at the token that completes a stop string,
+// and the reasoning at the one that spends the budget, however slow the client is.
 type follower struct {
 	parser  *Parser
 	budget  budget  // what is left
 	pending []int32 // the rest of the budget's closing, once that has begun
 }
 
-func (f *follower) Follow(e engine.Event) (stop string) {
+func (f *follower) Follow(e engine.Event) (deltas []Delta, stop string) {
 	if f.parser.inThought {
 		f.budget.tokens--
 	}
@@ -48,8 +54,8 @@ func (f *follower) Follow(e engine.Event) (stop string) {
 	} else {
 		f.pending = nil
 	}
-	f.parser.Take(e)
-	return f.parser.stopper.matched
+	deltas = f.parser.Take(e)
+	return deltas, f.parser.stopper.matched
 }
 
 func (f *follower) Forced() int32 {

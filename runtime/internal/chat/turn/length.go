@@ -6,7 +6,6 @@ import (
 
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine"
-	"github.com/crown/crown/runtime/tokenizer"
 )
 
 // A hopelessError is an [engine.TooLongError] that was seen without tokenizing, so that its Prompt is a lower bound.
@@ -20,16 +19,11 @@ func (e hopelessError) Error() string {
 
 // CheckLength refuses a text that is far too long, at a small part of what tokenizing it would cost. The error wraps an
 // [engine.TooLongError]. A text that fits the context always passes, and so may one that does not.
-func CheckLength(tok *tokenizer.Tokenizer, context int, text string) error {
-	if len(text) <= context {
+func (m *Maker) CheckLength(text string) error {
+	if len(text) <= m.model.Context {
 		return nil
 	}
-	return checkCount(tok.LeastTokens(text), context)
-}
-
-// CheckLength is [CheckLength] for the maker's model.
-func (m *Maker) CheckLength(text string) error {
-	return CheckLength(m.model.Tokenizer, m.model.Context, text)
+	return m.checkCount(m.model.Tokenizer.LeastTokens(text))
 }
 
 // checkMessages spares the template a conversation that cannot fit. A template may trim a text, and may take the
@@ -44,11 +38,9 @@ func (m *Maker) checkMessages(messages []chat.Message) error {
 	return m.checkCount(least)
 }
 
-func (m *Maker) checkCount(leastTokens int) error { return checkCount(leastTokens, m.model.Context) }
-
-func checkCount(leastTokens, context int) error {
-	if leastTokens > context {
-		return hopelessError{engine.TooLongError{Prompt: leastTokens, Context: context}}
+func (m *Maker) checkCount(leastTokens int) error {
+	if leastTokens > m.model.Context {
+		return hopelessError{engine.TooLongError{Prompt: leastTokens, Context: m.model.Context}}
 	}
 	return nil
 }

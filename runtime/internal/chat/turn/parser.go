@@ -8,6 +8,15 @@ import (
 	"github.com/crown/crown/runtime/internal/engine"
 )
 
+// Delta is a piece of a reply, and Kind is the part that it belongs to.
+type (
+	Delta = engine.Delta
+	Kind  = engine.Kind
+)
+
+// The parts.
+const Content, Reasoning, Name, Arguments = engine.Content, engine.Reasoning, engine.Name, engine.Arguments
+
 const blanks = " \t\r\n"
 
 // A start is where the prompt leaves off, and so where the reply begins.

@@ -106,7 +106,7 @@ func TestEarlierReasoningReachesATemplateOfParts(t *testing.T) {
 	}
 }
 
-func TestPlain(t *testing.T) {
+func TestInlineReasoning(t *testing.T) {
 	const both = "<think>\nHm.\n</think>\n\nHi"
 	for _, c := range []struct {
 		name, script, want string
@@ -124,19 +124,23 @@ func TestPlain(t *testing.T) {
 	} {
 		m := published(t, c.name, c.kind)
 		tok := m.model.Tokenizer
-		template, err := m.model.Template()
+		p, err := m.Make(t.Context(), Request{Messages: talk("user:a", "assistant:"+both, "user:b"), Inline: true})
 		must(t, err)
-		p, err := NewPlain(t.Context(), template, 8192, talk("user:a", "assistant:"+both, "user:b"), nil)
-		must(t, err)
-		got := ""
-		for _, id := range tokensOf(m, c.script) {
-			if slices.Contains(p.Marks, id) {
-				got += p.Take(engine.Event{Token: id})
-			} else {
-				got += p.Take(engine.Event{Text: string(tok.AppendPiece(nil, id)), Token: id})
+		parser, inliner, got := p.NewParser(), Inliner{}, ""
+		take := func(e engine.Event) {
+			for _, d := range parser.Take(e) {
+				got += inliner.Add(d.Kind, d.Text)
 			}
 		}
-		if got += p.Take(engine.Event{Token: engine.NoToken, End: &engine.End{}}); got != c.want {
+		for _, id := range tokensOf(m, c.script) {
+			if slices.Contains(p.Marks, id) {
+				take(engine.Event{Token: id})
+			} else {
+				take(engine.Event{Text: string(tok.AppendPiece(nil, id)), Token: id})
+			}
+		}
+		take(lastEvent)
+		if got += inliner.Close(); got != c.want {
 			t.Errorf("%s: %q gives %q, want %q", c.name, c.script, got, c.want)
 		}
 		tr, _ := m.traits()

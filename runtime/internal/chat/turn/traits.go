@@ -10,8 +10,8 @@ import (
 	"github.com/crown/crown/runtime/internal/chat"
 )
 
-// traits are what a template does, found by having it render small conversations. Its source and the model's name
-// would both mislead: fine-tunes keep the one and change the other.
+// A template's traits are what it does, found by having it render small conversations. Its source and the model's
+// name would both mislead: fine-tunes keep the one and change the other.
 type traits struct {
 	*chat.Template
 
@@ -41,20 +41,14 @@ const probeA, probeB, probeC, probeD, probeTool = "Zqa", "Zqb", "Zqc", "Zqd", "z
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
 func study(t *chat.Template) *traits {
-	tr := studyChat(t)
+	tr := &traits{Template: t, marks: &marks{}}
+	tr.studyRoles()
+	tr.studyStyle()
 	tr.studyTools()
 	if tr.family != nil {
 		// If the prompt shows the markers as text, the model may write them either way.
 		tr.marks.add(t.Marker, !tr.calls, tr.family.open, tr.family.close, tr.family.quote)
 	}
-	return tr
-}
-
-// studyChat finds all but how the template writes tools.
-func studyChat(t *chat.Template) *traits {
-	tr := &traits{Template: t, marks: &marks{}}
-	tr.studyRoles()
-	tr.studyStyle()
 	return tr
 }
 

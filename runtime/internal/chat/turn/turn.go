@@ -5,8 +5,6 @@ package turn
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/crown/crown/runtime/internal/chat"
@@ -26,9 +24,7 @@ func NewMaker(model engine.Model) *Maker {
 	m := &Maker{model: model}
 	m.traits = sync.OnceValues(func() (*traits, error) {
 		template, err := model.Template()
-		if errors.Is(err, chat.ErrNoTemplate) {
-			return nil, fmt.Errorf("%w; use /v1/completions", err)
-		} else if err != nil {
+		if err != nil {
 			return nil, err
 		}
 		return study(template), nil
@@ -48,6 +44,7 @@ type Request struct {
 	Messages []chat.Message
 	Kwargs   map[string]any // more variables for the template
 	Continue bool           // the last message is the assistant's, and the reply goes on from its end
+	Inline   bool           // an assistant's content may begin with its reasoning, as an [Inliner] writes it
 
 	Tools   json.RawMessage // an array in OpenAI's form, as the client sent it; may be empty
 	Choice  Choice
@@ -71,7 +68,7 @@ const (
 	Required
 )
 
-// Turn is ready to be generated. [Turn.Fill] puts it into an [engine.Request].
+// Turn is ready to be generated. [Maker.Prepare] puts it into an [engine.Request].
 type Turn struct {
 	Prompt     []int32
 	Constraint func() engine.Constraint // or nil
@@ -161,6 +158,9 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 	if err != nil {
 		return d, err
 	}
+	if r.Inline {
+		messages = d.splitReasoning(messages)
+	}
 	request := chat.Request{Kwargs: r.Kwargs}
 	if request.Messages, err = d.adapt(messages, d.list); err != nil {
 		return d, err
@@ -180,22 +180,3 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 	d.prompt, d.start, err = d.render(request, prefill)
 	return d, err
 }
-
-// Delta is the next piece of a reply. Its Text is never empty.
-type Delta struct {
-	Kind Kind
-	Text string
-	Call int // which, from 0, for a Name or Arguments
-}
-
-// Kind is a part of a reply.
-type Kind uint8
-
-// The parts. A call is one whole Name, then Arguments that join to a JSON object, unless the reply was cut short,
-// or the call turned out malformed after they had begun. They then stay unfinished, and its whole text follows as Content.
-const (
-	Content Kind = iota
-	Reasoning
-	Name
-	Arguments
-)

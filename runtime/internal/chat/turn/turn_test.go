@@ -134,7 +134,7 @@ func TestRefusals(t *testing.T) {
 		maker   *Maker
 		request Request
 	}{
-		"use /v1/completions":         {newMaker(t, ""), Request{Messages: hi}},
+		"no chat template":            {newMaker(t, ""), Request{Messages: hi}},
 		"does not compile":            {newMaker(t, "{% if"), Request{Messages: hi}},
 		"cannot render":               {newMaker(t, strictTemplate), Request{Messages: talk("assistant:a")}},
 		"Hermes (Qwen 2.5 and 3)":     {newMaker(t, calling("[CALL]"+llamaCall)), Request{Messages: hi, Tools: justG}},

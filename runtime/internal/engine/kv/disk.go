@@ -7,8 +7,7 @@ import (
 	"github.com/crown/crown/runtime/internal/engine/disk"
 )
 
-// Persist has the cache's texts keep their pages and checkpoints in a store, unless that is nil. The store must be flushed
-// before anything else uses the pool's memory.
+// Persist has the cache's texts keep their pages and checkpoints in a store, unless that is nil.
 func (c *Cache) Persist(store *disk.Store) { c.pool.disk = store }
 
 // lasting is a text's dealings with the disk.

@@ -22,10 +22,10 @@ type Pool struct {
 func NewPool(l graph.Layout, copyState func(from, to int32)) *Pool {
 	p := &Pool{Layout: l, copyState: copyState, free: make([]int32, l.Pages), states: make([]int32, l.States)}
 	for i := range p.free {
-		p.free[i] = int32(l.Page(l.Pages - 1 - i))
+		p.free[i] = int32(l.Pages - 1 - i)
 	}
 	for i := range p.states {
-		p.states[i] = int32(l.FirstState + l.States - 1 - i)
+		p.states[i] = int32(l.States - 1 - i)
 	}
 	return p
 }
@@ -48,6 +48,9 @@ func (p *Pool) NewSequence(length int) *Sequence {
 	pages := graph.PagesFor(length)
 	return &Sequence{Tokens: make([]int32, 0, length), pool: p, pages: make([]int32, 0, pages), ring: make([]int32, 0, pages)}
 }
+
+// Lacks is how many more pages the sequence needs to reach a length.
+func (s *Sequence) Lacks(length int) int { return max(graph.PagesFor(length)-len(s.pages), 0) }
 
 // Append adds tokens to the sequence, and to the batch as one run. The pool must have the pages.
 func (s *Sequence) Append(b *graph.Batch, tokens []int32) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/engine/disk"
-	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // Cache is a pool whose full pages are shared by all texts that start alike, and are kept until their room is needed.
@@ -134,16 +133,15 @@ func (t *Text) SharedWith(other *Text) int {
 	return sort.Search(min(len(t.shared), len(other.shared)), func(i int) bool { return t.shared[i] != other.shared[i] })
 }
 
-// Lacks is how many more pages the text needs to reach a length.
-func (t *Text) Lacks(length int) int { return max(graph.PagesFor(length)-len(t.pages), 0) }
-
 // MakeRoom frees the pages that appending up to a length will take, or reports that others hold them.
-func (t *Text) MakeRoom(length int) bool {
-	c := t.cache
-	if t.Lacks(length) > c.Available() {
+func (t *Text) MakeRoom(length int) bool { return t.cache.Free(t.Lacks(length)) }
+
+// Free evicts idle pages until the pool has so many, or reports that it cannot.
+func (c *Cache) Free(pages int) bool {
+	if pages > c.Available() {
 		return false
 	}
-	for len(c.pool.free) < t.Lacks(length) {
+	for len(c.pool.free) < pages {
 		oldest := c.idle.Remove(c.idle.Front()).(*node)
 		delete(c.nodes, oldest.key)
 		c.pool.disk.Leave(oldest.entry)

@@ -72,21 +72,19 @@ func messages(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	conversation.Stop = job.Stop
-	t, err := c.Turns.Make(c.R.Context(), conversation)
+	err = c.Turns.Prepare(c.R.Context(), &job, conversation)
 	if errors.As(err, new(engine.TooLongError)) {
 		return tooLong(err, err.Error()) // it knows only a lower bound
 	} else if err != nil {
 		return api.Refusal(err)
 	}
-	t.Fill(&job)
 	generation, err := c.Submit(job)
 	if e, ok := errors.AsType[engine.TooLongError](err); ok {
 		return tooLong(err, fmt.Sprintf("%d tokens > %d maximum", e.Prompt, e.Context))
 	} else if err != nil {
 		return err
 	}
-	return newReply(c, r, len(t.Prompt)).write(generation, t.NewParser())
+	return newReply(c, r, len(job.Prompt)).write(generation)
 }
 
 // tooLong uses Anthropic's words, as agents look for them and then shorten their history.

@@ -55,7 +55,7 @@ func (r *reply) delta(kind, field, text string) {
 }
 
 // write sends nothing before the engine's first event, so an error until then has its own status.
-func (r *reply) write(generation *engine.Reply, parser *turn.Parser) error {
+func (r *reply) write(generation *engine.Reply) error {
 	var end engine.End
 	begun := false
 	for event, err := range generation.Events() {
@@ -66,7 +66,8 @@ func (r *reply) write(generation *engine.Reply, parser *turn.Parser) error {
 			begun = true
 			r.event("message_start", object{"message": r.message})
 		}
-		if r.add(parser.Take(event)); r.err != nil {
+		r.add(event.Deltas)
+		if r.err != nil {
 			return r.err
 		}
 		if event.End != nil {

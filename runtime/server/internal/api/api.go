@@ -14,7 +14,7 @@ import (
 
 // Backend is the model that is served.
 type Backend struct {
-	Engine   *engine.Engine
+	Engine   *engine.Client
 	Embedder *Embedder
 	Turns    *turn.Maker
 	Budget   *Budget

@@ -26,9 +26,9 @@ type Embedder struct {
 }
 
 // NewEmbedder takes an engine's model and bounds.
-func NewEmbedder(e *engine.Engine) *Embedder {
+func NewEmbedder(e *engine.Client) *Embedder {
 	b := &Embedder{
-		Embedder: arch.EmbedderOf(e.Meta), embed: e.Embed, tokens: e.Tokens,
+		Embedder: arch.EmbedderOf(e.Meta), embed: e.Embed, tokens: e.Tokens(),
 		admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel), long: make(chan struct{}, e.Parallel),
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())

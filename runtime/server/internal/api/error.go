@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -33,6 +34,9 @@ func Invalid(param, format string, args ...any) *Error {
 func Refusal(err error) error {
 	if errors.As(err, new(engine.TooLongError)) || errors.Is(err, context.Canceled) {
 		return err
+	}
+	if errors.Is(err, chat.ErrNoTemplate) {
+		return Invalid("", "%v; use /v1/completions", err)
 	}
 	return Invalid("", "%v", err)
 }

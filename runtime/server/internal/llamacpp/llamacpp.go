@@ -25,7 +25,7 @@ func applyTemplate(c *api.Call) error {
 	}
 	prompt, err := c.Turns.Render(r)
 	if err != nil {
-		return api.Invalid("", "%v", err)
+		return api.Refusal(err)
 	}
 	// As in llama-server: whoever tokenizes the prompt adds this, and would have it twice.
 	if bos, wanted := c.Engine.Tokenizer.BOS(); wanted {

@@ -44,12 +44,9 @@ func serveChat(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	conversation.Stop = request.Stop
-	t, err := c.Turns.Make(c.R.Context(), conversation)
-	if err != nil {
+	if err := c.Turns.Prepare(c.R.Context(), &request, conversation); err != nil {
 		return api.Refusal(err)
 	}
-	t.Fill(&request)
 	request.Scores, request.TopScores = body.Logprobs, body.TopLogprobs
 
 	r := newReply(c, &body.Generating, "chatcmpl-", "chat.completion")
@@ -57,7 +54,7 @@ func serveChat(c *api.Call) error {
 		r.head.Object += ".chunk"
 	}
 	for i := range request.Choices {
-		one := &chatChoice{index: i, parser: t.NewParser(), tok: c.Engine.Tokenizer}
+		one := &chatChoice{index: i, tok: c.Engine.Tokenizer}
 		if body.Logprobs && !body.Stream {
 			one.logprobs = &chatLogprobs{Content: []chatScore{}}
 		}
@@ -104,9 +101,8 @@ type chatPiece struct {
 }
 
 type chatChoice struct {
-	index  int
-	parser *turn.Parser
-	tok    *tokenizer.Tokenizer
+	index int
+	tok   *tokenizer.Tokenizer
 
 	begun              bool
 	content, reasoning strings.Builder
@@ -117,9 +113,9 @@ type chatChoice struct {
 }
 
 func (c *chatChoice) take(e engine.Event) any {
-	d, parts := &delta{}, c.parser.Take(e)
+	d := &delta{}
 	var content string
-	for _, part := range parts {
+	for _, part := range e.Deltas {
 		switch part.Kind {
 		case turn.Content:
 			content += part.Text
@@ -149,7 +145,8 @@ func (c *chatChoice) take(e engine.Event) any {
 		c.begun, d.Role = true, "assistant"
 	}
 	// A reply that was cut short, or whose calls all turned out malformed, is not offered as one to run.
-	if c.finish = finishReason(e); e.End != nil && e.End.Reason == engine.Finished && slices.ContainsFunc(c.arguments, json.Valid) {
+	c.finish = finishReason(e)
+	if e.End != nil && e.End.Reason == engine.Finished && slices.ContainsFunc(c.arguments, json.Valid) {
 		c.finish = new("tool_calls")
 	}
 	piece := chatPiece{Index: c.index, Delta: d, FinishReason: c.finish}
@@ -159,7 +156,7 @@ func (c *chatChoice) take(e engine.Event) any {
 			c.logprobs.Content = append(c.logprobs.Content, piece.Logprobs.Content...)
 		}
 	}
-	if len(parts) == 0 && d.Role == "" && piece.Logprobs == nil && c.finish == nil {
+	if len(e.Deltas) == 0 && d.Role == "" && piece.Logprobs == nil && c.finish == nil {
 		return nil
 	}
 	return piece

@@ -42,10 +42,8 @@ func serveCompletions(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	if schema != nil {
-		if request.Constraint, err = c.Turns.Constrain(schema); err != nil {
-			return api.Invalid("response_format", "%v", err)
-		}
+	if request.Constraint, err = c.Turns.Constrain(schema); err != nil {
+		return api.Invalid("response_format", "%v", err)
 	}
 	prompts, err := readPrompts(c, body.Prompt, request.Choices)
 	if err != nil {

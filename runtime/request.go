@@ -1,0 +1,143 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/crown/crown/runtime/internal/arch"
+	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/chat/turn"
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/tokenizer"
+)
+
+// Request asks for the assistant's next turn after Messages or, if those are nil, for a continuation of Prompt.
+type Request struct {
+	Messages []Message
+	Prompt   string // plain text, which gets no chat template
+
+	Tools        []Tool
+	MustCall     bool            // the reply is calls, whose arguments meet their tools' schemas
+	Schema       json.RawMessage // a JSON Schema that the reply's text must meet
+	TemplateArgs map[string]any  // more variables for the chat template, such as "enable_thinking"
+
+	Params
+	Logprobs    bool // each token's are wanted
+	TopLogprobs int  // with those of so many of the likeliest tokens
+}
+
+// Message is one turn of a conversation. Its content stays text, whatever control tokens it spells.
+type Message struct {
+	Role    string // "system", "user", "assistant" or "tool"
+	Content string
+
+	Reasoning string     // an assistant's
+	Calls     []ToolCall // an assistant's
+	CallID    string     // of the call whose result a tool's message is
+}
+
+// Tool is a function that the model may call.
+type Tool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Parameters  json.RawMessage `json:"parameters,omitempty"` // the JSON Schema of its arguments
+}
+
+// ToolCall is a call of a [Tool]: its ID, the tool's Name, and its Arguments as a JSON object.
+type ToolCall = chat.ToolCall
+
+// ErrNoTemplate is the error for messages to a model without a chat template. Give it a plain prompt.
+var ErrNoTemplate = chat.ErrNoTemplate
+
+var errNotUTF8 = errors.New("is not UTF-8 text: convert it to UTF-8")
+
+func (m *Model) submit(ctx context.Context, r Request) (_ *engine.Reply, err error) {
+	job := engine.Request{
+		Sampling: r.sampler(), MaxTokens: cmp.Or(r.MaxTokens, engine.Unlimited), Stop: r.Stop,
+		Scores: r.Logprobs || r.TopLogprobs > 0, TopScores: r.TopLogprobs,
+	}
+	switch {
+	case m.pooling != arch.NoPooling:
+		err = errEmbeds
+	case r.MaxTokens < 0:
+		err = fmt.Errorf("MaxTokens is %d, want 0 for no limit or more", r.MaxTokens)
+	case r.Messages == nil:
+		err = m.preparePrompt(ctx, &job, r)
+	default:
+		err = m.prepareTurn(ctx, &job, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.engine.NewClient().Submit(ctx, job)
+}
+
+func (m *Model) preparePrompt(ctx context.Context, job *engine.Request, r Request) (err error) {
+	if len(r.Tools) > 0 || r.MustCall || len(r.TemplateArgs) > 0 {
+		return errors.New("tools and template arguments need the chat template: give Messages in place of Prompt")
+	}
+	if !utf8.ValidString(r.Prompt) {
+		return fmt.Errorf("the prompt %w", errNotUTF8)
+	}
+	if err := m.turns.CheckLength(r.Prompt); err != nil {
+		return err
+	}
+	if job.Constraint, err = m.turns.Constrain(r.Schema); err != nil {
+		return err
+	}
+	job.Prompt, err = m.tokenizer.EncodeContext(ctx, r.Prompt, tokenizer.Options{BOS: true})
+	return err
+}
+
+func (m *Model) prepareTurn(ctx context.Context, job *engine.Request, r Request) (err error) {
+	if r.Prompt != "" {
+		return errors.New("the request has both Messages and a Prompt: give one of them")
+	}
+	t := turn.Request{Kwargs: r.TemplateArgs, Schema: r.Schema, Inline: true}
+	if r.MustCall {
+		t.Choice = turn.Required
+	}
+	toolOf := map[string]string{} // by a call's ID; some templates name the tool beside its result
+	for i, message := range r.Messages {
+		if !utf8.ValidString(message.Content) || !utf8.ValidString(message.Reasoning) {
+			return fmt.Errorf("messages[%d] %w", i, errNotUTF8)
+		}
+		for _, call := range message.Calls {
+			toolOf[call.ID] = call.Name
+		}
+		t.Messages = append(t.Messages, chat.Message{
+			Role: message.Role, Content: message.Content, Reasoning: message.Reasoning, ToolCalls: message.Calls, ToolCallID: message.CallID,
+		})
+		if message.Role == "tool" {
+			t.Messages[i].Name = toolOf[message.CallID]
+		}
+	}
+	if t.Tools, err = declare(r.Tools); err != nil {
+		return fmt.Errorf("a tool's parameters are not JSON: %w", err)
+	}
+	err = m.turns.Prepare(ctx, job, t)
+	if errors.Is(err, ErrNoTemplate) {
+		return fmt.Errorf("%s: %w", m.name, err)
+	}
+	return err
+}
+
+// declare writes tools in OpenAI's form, which is the one that templates read.
+func declare(tools []Tool) (json.RawMessage, error) {
+	if len(tools) == 0 {
+		return nil, nil
+	}
+	type declaration struct {
+		Type     string `json:"type"`
+		Function Tool   `json:"function"`
+	}
+	var all []declaration
+	for _, tool := range tools {
+		all = append(all, declaration{"function", tool})
+	}
+	return json.Marshal(all)
+}
