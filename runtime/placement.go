@@ -36,15 +36,18 @@ func (o *Options) placement(m *arch.Model) (p graph.Placement, err error) {
 		}
 		fmt.Fprintf(o.Log, "a context of %d tokens is longer than the %d that the model was trained for\n", p.Context, m.Context)
 	}
-	if p.Tokens = min(cmp.Or(o.MicroBatch, settings.UsualMicroBatch), o.Sequences*p.Context, maxPass); m.Encoder {
+	p.Tokens = min(cmp.Or(o.MicroBatch, settings.UsualMicroBatch), o.Sequences*p.Context, maxPass)
+	if m.Encoder {
 		p.Context = min(p.Context, maxPass)
 		p.Tokens = max(p.Tokens, p.Context)
 	}
-	if p.Selected = min(p.Tokens, maxSelected); m.Pooling != arch.NoPooling { // whose rows are short
+	p.Selected = min(p.Tokens, maxSelected)
+	if m.Pooling != arch.NoPooling { // whose rows are short
 		p.Selected = p.Tokens
 	}
 	p.Layout = o.layout(m.Graph, p, m.Pooling)
-	if p.ISAs, err = isa.UpTo(o.ISA); err == nil {
+	p.ISAs, err = isa.UpTo(o.ISA)
+	if err == nil {
 		p.Overrides, err = override.Read(o.Override, o.Log)
 	}
 	return p, err

@@ -1,7 +1,8 @@
 // Package device opens a CPU or a GPU for several models to share.
 //
 // A model that is opened without one has a device of its own. Models on one device use one team of threads or one driver,
-// on which their work takes turns, and each must fit in the memory that the others leave.
+// on which their work takes turns, and each must fit in the memory that the others leave. On the CPU that counts their
+// weights, since a KV cache there takes memory only as it fills.
 package device
 
 import (

@@ -53,7 +53,8 @@ const submissionMACs = 1 << 34
 func submissions(steps []Step) (all [][]Step) {
 	first, macs := 0, int64(0)
 	for i, s := range steps {
-		if macs += s.MACs; macs > submissionMACs && i > first {
+		macs += s.MACs
+		if macs > submissionMACs && i > first {
 			all, first, macs = append(all, steps[first:i]), i, s.MACs
 		}
 	}

@@ -26,7 +26,7 @@ type Matrix struct {
 // Blocks is the number of blocks in a row.
 func (m *Matrix) Blocks() int { return m.Columns / m.Format.Weights }
 
-// RowBytes is the size of one row once it is repacked.
+// RowBytes is the size of one row once it is repacked. It works out the format's layout, so keep it out of a pass.
 func (m *Matrix) RowBytes() int { return m.Blocks() * m.Format.PackedBytes() }
 
 // Count is how many matrices it is.
@@ -69,11 +69,12 @@ type Piece struct {
 // to a multiple of align rows. A piece is no larger than [PieceBytes], or than align rows.
 func (m *Matrix) Pieces(first, rows, align int) iter.Seq[Piece] {
 	return func(yield func(Piece) bool) {
-		step, offset := max(PieceBytes/m.RowBytes()/align, 1)*align, 0
+		rowBytes := m.RowBytes()
+		step, offset := max(PieceBytes/rowBytes/align, 1)*align, 0
 		for expert := range m.Count() {
 			for row := 0; row < rows; row += step {
 				n := min(step, rows-row)
-				piece := Piece{Offset: offset, Size: ceilDiv(n, align) * align * m.RowBytes(), matrix: m, expert: expert, first: first + row, rows: n}
+				piece := Piece{Offset: offset, Size: ceilDiv(n, align) * align * rowBytes, matrix: m, expert: expert, first: first + row, rows: n}
 				if !yield(piece) {
 					return
 				}
@@ -87,14 +88,14 @@ func (m *Matrix) Pieces(first, rows, align int) iter.Seq[Piece] {
 // the file's pages, so that the weights are never resident twice. That includes earlier pages, which the system maps again as
 // the neighbours of later ones.
 func (p *Plan) Repack(kernel *abi.Variant, piece Piece, packed []byte) error {
-	m := piece.matrix
-	clear(packed[piece.rows/quant.PanelRows*quant.PanelRows*m.RowBytes() : piece.Size])
+	m, rowBytes := piece.matrix, piece.matrix.RowBytes()
+	clear(packed[piece.rows/quant.PanelRows*quant.PanelRows*rowBytes : piece.Size])
 	var group errgroup.Group
 	share := ceilDiv(piece.rows, p.BatchThreads*quant.PanelRows) * quant.PanelRows
 	for row := 0; row < piece.rows; row += share {
 		rows := m.Part(piece.expert, piece.first+row, min(share, piece.rows-row))
 		group.Go(func() error {
-			return mmap.Guard(func() error { m.Repack(kernel, new(abi.Args), rows, packed[row*m.RowBytes():]); return nil })
+			return mmap.Guard(func() error { m.Repack(kernel, new(abi.Args), rows, packed[row*rowBytes:]); return nil })
 		})
 	}
 	err := group.Wait()

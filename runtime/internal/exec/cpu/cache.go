@@ -137,7 +137,8 @@ func (a *attention) grow(pages int) error {
 	bay := ceilDiv(min(pages*kernels.Page, d.Context), kernels.Segment) * partialSize
 	memory, err := d.cacheAllocator(bytes)(bytes)
 	partials, partialsErr := mmap.AllocSparse(4 * unitsToBalance * len(d.team.workers) * bay)
-	if err = cmp.Or(err, partialsErr); err != nil {
+	err = cmp.Or(err, partialsErr)
+	if err != nil {
 		err = fmt.Errorf("a KV cache for %d tokens needs %d MiB: %w; use a shorter context", pages*kernels.Page, bytes>>20, err)
 		return errors.Join(err, mmap.Free(memory), mmap.Free(partials))
 	}

@@ -1,6 +1,6 @@
 // Package cpu runs a plan with generated kernels on a team of threads.
 //
-// It does no arithmetic on tensors itself. It turns the plan into a short list of dispatches, each a job for the team:
+// It does no arithmetic on tensors itself. It turns the plan into a short list of phases, each a job for the team:
 // a projection shares out rows of weights, attention shares out heads, and all the ops between those are fused into
 // one job that shares out tokens. How a job is cut never changes a result.
 package cpu
@@ -76,7 +76,7 @@ type phase interface {
 	work() (name string, bytes, macs int64)
 }
 
-// work is that of a dispatch that does one op.
+// work is that of a phase that does one op.
 func (d *cpu) work(name string, op graph.Op) (_ string, bytes, macs int64) {
 	bytes, macs = d.Cost(op, d.batch, 0, d.batch.Rows(d.Shapes[op.Subject()].Domain))
 	return name, bytes, macs

@@ -117,12 +117,12 @@ func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 		}
 		s.files[path] = f
 	}
-	kernel, from := d.variants.best(kernels.Repack(m.Format)), m.Blocks()*m.Format.Bytes
+	kernel, from, to := d.variants.best(kernels.Repack(m.Format)), m.Blocks()*m.Format.Bytes, m.RowBytes()
 	return pager.Part{
 		File: s.files[path], Offset: offset, Pitch: int64(m.Pitch), Size: m.Rows * from,
 		Step: roundUp(ceilDiv(stepBytes, from), unitRows) * from, Room: packedBytes(m),
 		Convert: func(reader int, packed, rows []byte, start int) {
-			m.Repack(kernel, &s.args[reader], rows, packed[start/from*m.RowBytes():])
+			m.Repack(kernel, &s.args[reader], rows, packed[start/from*to:])
 		},
 	}, nil
 }

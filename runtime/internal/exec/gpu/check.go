@@ -22,7 +22,8 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 		d.cutSpans()
 		steps, err := d.steps()
 		for _, s := range steps {
-			if err = cmp.Or(err, ctx.Err()); err == nil && s.Kernel != nil {
+			err = cmp.Or(err, ctx.Err())
+			if err == nil && s.Kernel != nil {
 				err = d.check(s.Kernel)
 			}
 		}

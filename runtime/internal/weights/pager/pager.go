@@ -110,7 +110,8 @@ func (c *Cache) Demand(table int, tokens []int) {
 	c.table = table
 	for i := range c.tables[table] {
 		e := &c.tables[table][i]
-		if e.forget(); tokens[i] == 0 {
+		e.forget()
+		if tokens[i] == 0 {
 			continue
 		}
 		e.demanded, e.recent, c.left = true, e.recent+tokens[i], c.left+1
@@ -122,7 +123,8 @@ func (c *Cache) Demand(table int, tokens []int) {
 		default:
 			c.traffic.Hits.Add(1)
 		}
-		if e.early = false; e.slot != nil && !e.reading {
+		e.early = false
+		if e.slot != nil && !e.reading {
 			c.ready = append(c.ready, e)
 		}
 	}

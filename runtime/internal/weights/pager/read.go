@@ -135,7 +135,8 @@ func (c *Cache) settle(e *entry, err error) {
 	p := e.pool
 	p.free, p.holders = append(p.free, e.slot), slices.DeleteFunc(p.holders, func(h *entry) bool { return h == e })
 	e.slot = nil
-	if e.forget(); e.demanded && c.err == nil {
+	e.forget()
+	if e.demanded && c.err == nil {
 		c.err = err
 	}
 }

@@ -43,7 +43,8 @@ const MinSize = 32 << 20
 // taken its name since.
 func New(s Store) *Store {
 	var err error
-	if s.stamp, err = fileid.Stamp(s.Source...); err != nil || len(s.Source) == 0 || !mmap.Current(s.Source) {
+	s.stamp, err = fileid.Stamp(s.Source...)
+	if err != nil || len(s.Source) == 0 || !mmap.Current(s.Source) {
 		return nil
 	}
 	return &s
