@@ -27,8 +27,8 @@ func (a Update[B]) Call() abi.Call[B] {
 	}
 }
 
-// AddChosen is the arguments of a call, with buffers of type B.
-type AddChosen[B any] struct {
+// AddExpertBias is the arguments of a call, with buffers of type B.
+type AddExpertBias[B any] struct {
 	Choices B // input
 	Biases  B // input
 	Y       B // output
@@ -40,9 +40,9 @@ type AddChosen[B any] struct {
 }
 
 // Call puts the arguments in the kernel's order.
-func (a AddChosen[B]) Call() abi.Call[B] {
+func (a AddExpertBias[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
-		Signature: "AddChosen",
+		Signature: "AddExpertBias",
 		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Biases, a.Y},
 		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Chunks)},
 	}
@@ -87,8 +87,8 @@ func (a Argmax[B]) Call() abi.Call[B] {
 	}
 }
 
-// Blend is the arguments of a call, with buffers of type B.
-type Blend[B any] struct {
+// CombineExperts is the arguments of a call, with buffers of type B.
+type CombineExperts[B any] struct {
 	Choices B // input
 	X       B // input
 	Weights B // input
@@ -102,9 +102,9 @@ type Blend[B any] struct {
 }
 
 // Call puts the arguments in the kernel's order.
-func (a Blend[B]) Call() abi.Call[B] {
+func (a CombineExperts[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
-		Signature: "Blend",
+		Signature: "CombineExperts",
 		Buffers:   [abi.MaxBuffers]B{a.Choices, a.X, a.Weights, a.Scales, a.Out},
 		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Chunks)},
 	}
@@ -119,7 +119,7 @@ type Convolve[B any] struct {
 	Out      B // output
 	RunCount int
 	Tokens   int
-	Seats    int
+	States   int
 	Chunks   int
 	Stride   int
 	Width    int
@@ -130,7 +130,7 @@ func (a Convolve[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Convolve",
 		Buffers:   [abi.MaxBuffers]B{a.Runs, a.X, a.Taps, a.State, a.Out},
-		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.Seats), uint64(a.Chunks), uint64(a.Stride), uint64(a.Width)},
+		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.States), uint64(a.Chunks), uint64(a.Stride), uint64(a.Width)},
 	}
 }
 
@@ -146,14 +146,14 @@ type Delta[B any] struct {
 	Out        B // output
 	RunCount   int
 	Tokens     int
-	Seats      int
+	States     int
 	Heads      int
 	FirstHead  int
 	Chunks     int
 	KeyStride  int
 	Stride     int
 	GateStride int
-	SeatSize   int
+	StateSize  int
 }
 
 // Call puts the arguments in the kernel's order.
@@ -161,7 +161,7 @@ func (a Delta[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Delta",
 		Buffers:   [abi.MaxBuffers]B{a.Runs, a.Q, a.K, a.V, a.Decay, a.Beta, a.State, a.Out},
-		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.Seats), uint64(a.Heads), uint64(a.FirstHead), uint64(a.Chunks), uint64(a.KeyStride), uint64(a.Stride), uint64(a.GateStride), uint64(a.SeatSize)},
+		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.States), uint64(a.Heads), uint64(a.FirstHead), uint64(a.Chunks), uint64(a.KeyStride), uint64(a.Stride), uint64(a.GateStride), uint64(a.StateSize)},
 	}
 }
 
@@ -194,7 +194,7 @@ type Group[B any] struct {
 	Used    int
 	Experts int
 	Pitch   int
-	Bunches int
+	Tiles   int
 }
 
 // Call puts the arguments in the kernel's order.
@@ -202,7 +202,7 @@ func (a Group[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Group",
 		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Tallies, a.Places, a.Order},
-		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Bunches)},
+		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Tiles)},
 	}
 }
 
@@ -484,8 +484,8 @@ func (a Attend[B]) Call() abi.Call[B] {
 	}
 }
 
-// Weigh is the arguments of a call, with buffers of type B.
-type Weigh[B any] struct {
+// AttendValues is the arguments of a call, with buffers of type B.
+type AttendValues[B any] struct {
 	Values    B // input
 	Table     B // input
 	Weights   B // input
@@ -497,9 +497,9 @@ type Weigh[B any] struct {
 }
 
 // Call puts the arguments in the kernel's order.
-func (a Weigh[B]) Call() abi.Call[B] {
+func (a AttendValues[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
-		Signature: "Weigh",
+		Signature: "AttendValues",
 		Buffers:   [abi.MaxBuffers]B{a.Values, a.Table, a.Weights, a.Partial},
 		Params:    [abi.MaxParams]uint64{uint64(a.Queries), uint64(a.Pages), uint64(a.Chunks), uint64(a.PoolPages)},
 	}
@@ -581,8 +581,8 @@ func (a Embed[B]) Call() abi.Call[B] {
 	}
 }
 
-// MatMulChosen is the arguments of a call, with buffers of type B.
-type MatMulChosen[B any] struct {
+// MatMulExperts is the arguments of a call, with buffers of type B.
+type MatMulExperts[B any] struct {
 	Choices B // input
 	W       B // input
 	X       B // input
@@ -598,9 +598,9 @@ type MatMulChosen[B any] struct {
 }
 
 // Call puts the arguments in the kernel's order.
-func (a MatMulChosen[B]) Call() abi.Call[B] {
+func (a MatMulExperts[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
-		Signature: "MatMulChosen",
+		Signature: "MatMulExperts",
 		Buffers:   [abi.MaxBuffers]B{a.Choices, a.W, a.X, a.Out},
 		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Rows), uint64(a.Blocks), uint64(a.Share), uint64(a.Stride)},
 	}
@@ -617,7 +617,7 @@ type MatMulGrouped[B any] struct {
 	Used    int
 	Experts int
 	Pitch   int
-	Bunches int
+	Tiles   int
 	Rows    int
 	Blocks  int
 	Share   int
@@ -629,7 +629,7 @@ func (a MatMulGrouped[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "MatMulGrouped",
 		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Order, a.W, a.X, a.Out},
-		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Bunches), uint64(a.Rows), uint64(a.Blocks), uint64(a.Share), uint64(a.Stride)},
+		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Tiles), uint64(a.Rows), uint64(a.Blocks), uint64(a.Share), uint64(a.Stride)},
 	}
 }
 

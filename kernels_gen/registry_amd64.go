@@ -6,13 +6,13 @@ import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
 	{Name: "add_avx2", Kernel: "Add", Format: "", ISA: "avx2", Hash: "3ac858d51625c107", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: add_avx2},
-	{Name: "addchosen_avx2", Kernel: "AddChosen", Format: "", ISA: "avx2", Hash: "f610758051b90cfe", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: addchosen_avx2},
+	{Name: "addexpertbias_avx2", Kernel: "AddExpertBias", Format: "", ISA: "avx2", Hash: "9a72d649b2587e6d", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: addexpertbias_avx2},
 	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Hash: "23711e5bbe1316a4", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: angles_avx2},
 	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Hash: "10dc5f93f8ed2358", Steps: map[string]int{"lane": 8}, Races: 0, Default: 0, Run: argmax_avx2},
 	{Name: "biaserfgelu_avx2", Kernel: "BiasErfGELU", Format: "", ISA: "avx2", Hash: "706b21dc344468ef", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: biaserfgelu_avx2},
 	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Hash: "299f7b72cf690473", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: biasgelu_avx2},
-	{Name: "blend_avx2", Kernel: "Blend", Format: "", ISA: "avx2", Hash: "b1af4902efe3ee10", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: blend_avx2},
 	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Hash: "1052a4b051f2b2fd", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: clampedglu_avx2},
+	{Name: "combineexperts_avx2", Kernel: "CombineExperts", Format: "", ISA: "avx2", Hash: "03198f3cddb97317", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: combineexperts_avx2},
 	{Name: "convolve_avx2", Kernel: "Convolve", Format: "", ISA: "avx2", Hash: "c9966249111a52c5", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: convolve_avx2},
 	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Hash: "800f1f39b4bf1a9f", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: decay_avx2},
 	{Name: "delta_avx2", Kernel: "Delta", Format: "", ISA: "avx2", Hash: "93d4e50ab9ca7622", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx2},
@@ -32,39 +32,39 @@ var native = []abi.Variant{
 	{Name: "storekeys_avx2", Kernel: "StoreKeys", Format: "", ISA: "avx2", Hash: "71c50605498c609c", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: storekeys_avx2},
 	{Name: "storevalues_avx2", Kernel: "StoreValues", Format: "", ISA: "avx2", Hash: "960eca88213a9477", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: storevalues_avx2},
 	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "c25171d2e2243f6f", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
-	{Name: "weigh_avx2_32x1p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "03c986bad37523bc", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_avx2_32x1p2},
+	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "d4a78aa0ed95295f", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_avx2_32x1p2},
 	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "ebe406a9c426d22c", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
-	{Name: "weigh_avx2_32x2p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "f418dd10e356067e", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_avx2_32x2p2},
+	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "2db3fbf7a545732c", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_avx2_32x2p2},
 	{Name: "attend_avx2_16x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "a7d9acded0c48c91", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_16x3p2},
-	{Name: "weigh_avx2_16x3p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "e615db27826fbb7f", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: weigh_avx2_16x3p2},
+	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "0c0f1dfe6e07b7ef", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_avx2_16x3p2},
 	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "d5c91ce39279847d", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
-	{Name: "weigh_avx2_16x4p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "324433e630d5c0f2", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_avx2_16x4p2},
+	{Name: "attendvalues_avx2_16x4p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "4a2ef587a86c5177", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_avx2_16x4p2},
 	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "44d03733829a5820", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
-	{Name: "weigh_avx2_16x6", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "13c7914e94e6cea2", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_avx2_16x6},
+	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "dba256320a738f93", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_avx2_16x6},
 	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Hash: "1896d783f9ef6693", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q8_0_avx2},
 	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Hash: "c8873a5aeac11804", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q8_0_avx2},
 	{Name: "attend_q8_0_avx2_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "55bec05598cf7c57", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x1p2},
-	{Name: "weigh_q8_0_avx2_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "d8804c577b6873cb", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x1p2},
+	{Name: "attendvalues_q8_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "6f4296a79770cdb6", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx2_32x1p2},
 	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "a2dab0fd2d92c424", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x2p2},
-	{Name: "weigh_q8_0_avx2_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "99db2fac401d3dee", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x2p2},
+	{Name: "attendvalues_q8_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "51ab7bc9c86c2407", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx2_32x2p2},
 	{Name: "attend_q8_0_avx2_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "9763eadb7f78ab86", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x3p2},
-	{Name: "weigh_q8_0_avx2_16x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "d95c60e24ef33b2a", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_16x3p2},
+	{Name: "attendvalues_q8_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "8a7732ac7a83a758", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx2_16x3p2},
 	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "f89a0fc4449be15f", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x4p2},
-	{Name: "weigh_q8_0_avx2_16x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "cd5c3884b659a1d2", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_16x4p2},
+	{Name: "attendvalues_q8_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "72a97e5a5fc1eec3", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx2_16x4p2},
 	{Name: "attend_q8_0_avx2_16x6", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "85c3a311fc00b454", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_avx2_16x6},
-	{Name: "weigh_q8_0_avx2_16x6", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "7d9f83fe782f1f40", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_q8_0_avx2_16x6},
+	{Name: "attendvalues_q8_0_avx2_16x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "8280d90474fe96f4", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_16x6},
 	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Hash: "f3989cd0e00c0fca", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q4_0_avx2},
 	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Hash: "18358c9384d28bdc", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q4_0_avx2},
 	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "d2cd1aa3c92fe54d", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x1p2},
-	{Name: "weigh_q4_0_avx2_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "49bed60423a3cbaa", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x1p2},
+	{Name: "attendvalues_q4_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "2b42d81d587eef25", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx2_32x1p2},
 	{Name: "attend_q4_0_avx2_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "649462a17167b3a8", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x2p2},
-	{Name: "weigh_q4_0_avx2_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "931cd918425e92e0", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x2p2},
+	{Name: "attendvalues_q4_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "13840a622b96613f", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx2_32x2p2},
 	{Name: "attend_q4_0_avx2_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fb3b38f0b14a313d", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x3p2},
-	{Name: "weigh_q4_0_avx2_16x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "20b430347ee034f1", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_16x3p2},
+	{Name: "attendvalues_q4_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "ba8313be830c9d09", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx2_16x3p2},
 	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fbb8ce79a0c8537f", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x4p2},
-	{Name: "weigh_q4_0_avx2_16x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "b88a007e57485cc8", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_16x4p2},
+	{Name: "attendvalues_q4_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "2a035d4ad5012d67", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx2_16x4p2},
 	{Name: "attend_q4_0_avx2_16x6", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "158b17cbf11109d2", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_avx2_16x6},
-	{Name: "weigh_q4_0_avx2_16x6", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "0688d4437adc2a0d", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_q4_0_avx2_16x6},
+	{Name: "attendvalues_q4_0_avx2_16x6", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "edd912aa50c0edd8", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_16x6},
 	{Name: "quantize_f32_avx2", Kernel: "Quantize", Format: "f32", ISA: "avx2", Hash: "36e139e5a6722b08", Steps: map[string]int{"value": 8}, Races: 0, Default: 0, Run: quantize_f32_avx2},
 	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "f225c9756c40d112", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p1},
 	{Name: "matmul_f32_avx2_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "72706205ee788794", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p2},
@@ -418,13 +418,13 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "2902d9eef64f4c6a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avxvnni_16x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "44d235c0556740a2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avxvnni_16x5},
 	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Hash: "4e64552a81d01bce", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: add_avx512},
-	{Name: "addchosen_avx512", Kernel: "AddChosen", Format: "", ISA: "avx512", Hash: "d2c29517d217e83c", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: addchosen_avx512},
+	{Name: "addexpertbias_avx512", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Hash: "16e839f4e086a44e", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: addexpertbias_avx512},
 	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Hash: "156957fdf49c0e87", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: angles_avx512},
 	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Hash: "11f4d0a80e2ad1c5", Steps: map[string]int{"lane": 16}, Races: 0, Default: 0, Run: argmax_avx512},
 	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Hash: "4dd1bd51e7146cd2", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: biaserfgelu_avx512},
 	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Hash: "2662993dcac55db6", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: biasgelu_avx512},
-	{Name: "blend_avx512", Kernel: "Blend", Format: "", ISA: "avx512", Hash: "63ff72d734731211", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: blend_avx512},
 	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Hash: "2aa655fdac5900d3", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: clampedglu_avx512},
+	{Name: "combineexperts_avx512", Kernel: "CombineExperts", Format: "", ISA: "avx512", Hash: "2bfe877521ad7bb7", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: combineexperts_avx512},
 	{Name: "convolve_avx512", Kernel: "Convolve", Format: "", ISA: "avx512", Hash: "16eea8e62eda911b", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: convolve_avx512},
 	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Hash: "981e0245fdcebefd", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: decay_avx512},
 	{Name: "delta_avx512", Kernel: "Delta", Format: "", ISA: "avx512", Hash: "9ca4e22801123a27", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx512},
@@ -444,45 +444,45 @@ var native = []abi.Variant{
 	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Hash: "33708ded45d628f1", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: storekeys_avx512},
 	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Hash: "41c3bb0610d87388", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: storevalues_avx512},
 	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "1c803c0fb69a9584", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
-	{Name: "weigh_avx512_32x1p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "daf271d53b8c4949", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_avx512_32x1p2},
+	{Name: "attendvalues_avx512_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "b3deb00331a2ebc7", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_avx512_32x1p2},
 	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c4292f1824818491", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
-	{Name: "weigh_avx512_32x2p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "123985119a648a7c", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_avx512_32x2p2},
+	{Name: "attendvalues_avx512_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "651756c52f2e0895", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_avx512_32x2p2},
 	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "6464844d47e8e1d2", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
-	{Name: "weigh_avx512_32x3p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "d74011d04fe74361", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: weigh_avx512_32x3p2},
+	{Name: "attendvalues_avx512_32x3p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "38573c476e3578be", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_avx512_32x3p2},
 	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "d587402018feb429", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
-	{Name: "weigh_avx512_32x4p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "642c7d7729e93a4a", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: weigh_avx512_32x4p2},
+	{Name: "attendvalues_avx512_32x4p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "995d80bf8968bfee", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_avx512_32x4p2},
 	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "23e69783b67a3a33", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
-	{Name: "weigh_avx512_32x8p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "a320794fbe2eb5c5", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: weigh_avx512_32x8p2},
+	{Name: "attendvalues_avx512_32x8p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "116943525273a1ef", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_avx512_32x8p2},
 	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "745636b2091c8966", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
-	{Name: "weigh_avx512_32x12", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "977b8ee4fd370c56", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: weigh_avx512_32x12},
+	{Name: "attendvalues_avx512_32x12", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "bff5dce9731ccfa3", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_avx512_32x12},
 	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Hash: "e8b0dd779169b2f6", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q8_0_avx512},
 	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Hash: "63a3cc240a0f4306", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q8_0_avx512},
 	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "06765648bbbbea05", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x1p2},
-	{Name: "weigh_q8_0_avx512_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "395ba4d1678941c4", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x1p2},
+	{Name: "attendvalues_q8_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "2b28bc74865dab08", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x1p2},
 	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "390e0bbe59e12265", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x2p2},
-	{Name: "weigh_q8_0_avx512_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "fbc7543567bf6cdb", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x2p2},
+	{Name: "attendvalues_q8_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "69489dae6b0229ce", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x2p2},
 	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "3d7d4e60347ae5a6", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x3p2},
-	{Name: "weigh_q8_0_avx512_32x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "b7aae037719c9d38", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x3p2},
+	{Name: "attendvalues_q8_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "52b65ec94704ed55", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x3p2},
 	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "3637ddc95cd48596", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x4p2},
-	{Name: "weigh_q8_0_avx512_32x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "cdf788bbae1e8f10", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x4p2},
+	{Name: "attendvalues_q8_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "3802d4643e15f0d0", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x4p2},
 	{Name: "attend_q8_0_avx512_32x8p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "18c03aecbaa93f0f", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q8_0_avx512_32x8p2},
-	{Name: "weigh_q8_0_avx512_32x8p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "50c80613fe74f3f2", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: weigh_q8_0_avx512_32x8p2},
+	{Name: "attendvalues_q8_0_avx512_32x8p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "d5970823d31d70b7", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx512_32x8p2},
 	{Name: "attend_q8_0_avx512_32x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "6823c086474c2405", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_32x12},
-	{Name: "weigh_q8_0_avx512_32x12", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "fceb3684b58e17da", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: weigh_q8_0_avx512_32x12},
+	{Name: "attendvalues_q8_0_avx512_32x12", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "0d239be098af1a28", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_32x12},
 	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Hash: "092bf68710bf3df2", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q4_0_avx512},
 	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Hash: "938a57c009e5424d", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q4_0_avx512},
 	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "05ec279e5eb15a79", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x1p2},
-	{Name: "weigh_q4_0_avx512_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "ae73a84bb5c48691", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x1p2},
+	{Name: "attendvalues_q4_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "fdb15068f1320376", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x1p2},
 	{Name: "attend_q4_0_avx512_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "f16a1a74d667f154", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x2p2},
-	{Name: "weigh_q4_0_avx512_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "f731e031f293a87a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x2p2},
+	{Name: "attendvalues_q4_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "472688520b0c2303", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x2p2},
 	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "5af9713c6aa96d1a", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x3p2},
-	{Name: "weigh_q4_0_avx512_32x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "e6c06622434093b7", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x3p2},
+	{Name: "attendvalues_q4_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "bddb66cec8a5afe5", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x3p2},
 	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "3b88666fa31d445e", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x4p2},
-	{Name: "weigh_q4_0_avx512_32x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "d281b48cfd4eb9ff", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x4p2},
+	{Name: "attendvalues_q4_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "205873e677e6b129", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x4p2},
 	{Name: "attend_q4_0_avx512_32x8p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "2b66352e14dd2594", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q4_0_avx512_32x8p2},
-	{Name: "weigh_q4_0_avx512_32x8p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "bb2bd9599d99726e", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: weigh_q4_0_avx512_32x8p2},
+	{Name: "attendvalues_q4_0_avx512_32x8p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "5e9f1a68edf48264", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx512_32x8p2},
 	{Name: "attend_q4_0_avx512_32x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "c3ca193027a7383a", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_32x12},
-	{Name: "weigh_q4_0_avx512_32x12", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "ac6bfafe6e260315", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: weigh_q4_0_avx512_32x12},
+	{Name: "attendvalues_q4_0_avx512_32x12", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "fd4be779ae3f78e7", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx512_32x12},
 	{Name: "quantize_f32_avx512", Kernel: "Quantize", Format: "f32", ISA: "avx512", Hash: "a0ee4f097f73c9bf", Steps: map[string]int{"value": 16}, Races: 0, Default: 0, Run: quantize_f32_avx512},
 	{Name: "matmul_f32_avx512_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "afb1135f86e53ea4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p2},
 	{Name: "matmul_f32_avx512_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "a84985a51ba9c37c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1p2},
@@ -825,7 +825,7 @@ var native = []abi.Variant{
 func add_avx2(args *abi.Args)
 
 //go:noescape
-func addchosen_avx2(args *abi.Args)
+func addexpertbias_avx2(args *abi.Args)
 
 //go:noescape
 func angles_avx2(args *abi.Args)
@@ -840,10 +840,10 @@ func biaserfgelu_avx2(args *abi.Args)
 func biasgelu_avx2(args *abi.Args)
 
 //go:noescape
-func blend_avx2(args *abi.Args)
+func clampedglu_avx2(args *abi.Args)
 
 //go:noescape
-func clampedglu_avx2(args *abi.Args)
+func combineexperts_avx2(args *abi.Args)
 
 //go:noescape
 func convolve_avx2(args *abi.Args)
@@ -903,31 +903,31 @@ func storevalues_avx2(args *abi.Args)
 func attend_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_32x1p2(args *abi.Args)
+func attendvalues_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_32x2p2(args *abi.Args)
+func attendvalues_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_16x3p2(args *abi.Args)
+func attendvalues_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_16x4p2(args *abi.Args)
+func attendvalues_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_16x6(args *abi.Args)
+func attendvalues_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_avx2(args *abi.Args)
@@ -939,31 +939,31 @@ func storevalues_q8_0_avx2(args *abi.Args)
 func attend_q8_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_32x1p2(args *abi.Args)
+func attendvalues_q8_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_32x2p2(args *abi.Args)
+func attendvalues_q8_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_16x3p2(args *abi.Args)
+func attendvalues_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_16x4p2(args *abi.Args)
+func attendvalues_q8_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_16x6(args *abi.Args)
+func attendvalues_q8_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx2(args *abi.Args)
@@ -975,31 +975,31 @@ func storevalues_q4_0_avx2(args *abi.Args)
 func attend_q4_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_32x1p2(args *abi.Args)
+func attendvalues_q4_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_32x2p2(args *abi.Args)
+func attendvalues_q4_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_16x3p2(args *abi.Args)
+func attendvalues_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_16x4p2(args *abi.Args)
+func attendvalues_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_16x6(args *abi.Args)
+func attendvalues_q4_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx2(args *abi.Args)
@@ -2061,7 +2061,7 @@ func matmulunpacked_iq2_xxs_avxvnni_16x5(args *abi.Args)
 func add_avx512(args *abi.Args)
 
 //go:noescape
-func addchosen_avx512(args *abi.Args)
+func addexpertbias_avx512(args *abi.Args)
 
 //go:noescape
 func angles_avx512(args *abi.Args)
@@ -2076,10 +2076,10 @@ func biaserfgelu_avx512(args *abi.Args)
 func biasgelu_avx512(args *abi.Args)
 
 //go:noescape
-func blend_avx512(args *abi.Args)
+func clampedglu_avx512(args *abi.Args)
 
 //go:noescape
-func clampedglu_avx512(args *abi.Args)
+func combineexperts_avx512(args *abi.Args)
 
 //go:noescape
 func convolve_avx512(args *abi.Args)
@@ -2139,37 +2139,37 @@ func storevalues_avx512(args *abi.Args)
 func attend_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x1p2(args *abi.Args)
+func attendvalues_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x2p2(args *abi.Args)
+func attendvalues_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x3p2(args *abi.Args)
+func attendvalues_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x4p2(args *abi.Args)
+func attendvalues_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x8p2(args *abi.Args)
+func attendvalues_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func weigh_avx512_32x12(args *abi.Args)
+func attendvalues_avx512_32x12(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_avx512(args *abi.Args)
@@ -2181,37 +2181,37 @@ func storevalues_q8_0_avx512(args *abi.Args)
 func attend_q8_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x1p2(args *abi.Args)
+func attendvalues_q8_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x2p2(args *abi.Args)
+func attendvalues_q8_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x3p2(args *abi.Args)
+func attendvalues_q8_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x4p2(args *abi.Args)
+func attendvalues_q8_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x8p2(args *abi.Args)
+func attendvalues_q8_0_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx512_32x12(args *abi.Args)
+func attendvalues_q8_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx512(args *abi.Args)
@@ -2223,37 +2223,37 @@ func storevalues_q4_0_avx512(args *abi.Args)
 func attend_q4_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x1p2(args *abi.Args)
+func attendvalues_q4_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x2p2(args *abi.Args)
+func attendvalues_q4_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x3p2(args *abi.Args)
+func attendvalues_q4_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x4p2(args *abi.Args)
+func attendvalues_q4_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x8p2(args *abi.Args)
+func attendvalues_q4_0_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx512_32x12(args *abi.Args)
+func attendvalues_q4_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx512(args *abi.Args)

@@ -6,13 +6,13 @@ import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
 	{Name: "add_neon", Kernel: "Add", Format: "", ISA: "neon", Hash: "9c3a050f5f50aef4", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: add_neon},
-	{Name: "addchosen_neon", Kernel: "AddChosen", Format: "", ISA: "neon", Hash: "b864007d4a947ca2", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: addchosen_neon},
+	{Name: "addexpertbias_neon", Kernel: "AddExpertBias", Format: "", ISA: "neon", Hash: "89df2f7683696348", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: addexpertbias_neon},
 	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Hash: "b569dcf53d45f57b", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: angles_neon},
 	{Name: "argmax_neon", Kernel: "Argmax", Format: "", ISA: "neon", Hash: "717456b86d7a6982", Steps: map[string]int{"lane": 4}, Races: 0, Default: 0, Run: argmax_neon},
 	{Name: "biaserfgelu_neon", Kernel: "BiasErfGELU", Format: "", ISA: "neon", Hash: "70801dd12481165e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: biaserfgelu_neon},
 	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Hash: "7bf00b07e72327d1", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: biasgelu_neon},
-	{Name: "blend_neon", Kernel: "Blend", Format: "", ISA: "neon", Hash: "997d7ee154d14c1c", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: blend_neon},
 	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Hash: "01f8542dfe0a6004", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: clampedglu_neon},
+	{Name: "combineexperts_neon", Kernel: "CombineExperts", Format: "", ISA: "neon", Hash: "ec949b3fe9e60afa", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: combineexperts_neon},
 	{Name: "convolve_neon", Kernel: "Convolve", Format: "", ISA: "neon", Hash: "26acdcb617f621cd", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: convolve_neon},
 	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Hash: "e76a8485f8224492", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: decay_neon},
 	{Name: "delta_neon", Kernel: "Delta", Format: "", ISA: "neon", Hash: "7321867de5e89a46", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_neon},
@@ -32,39 +32,39 @@ var native = []abi.Variant{
 	{Name: "storekeys_neon", Kernel: "StoreKeys", Format: "", ISA: "neon", Hash: "03373570ed4f9b20", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: storekeys_neon},
 	{Name: "storevalues_neon", Kernel: "StoreValues", Format: "", ISA: "neon", Hash: "71c406b7cfc41d39", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: storevalues_neon},
 	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "9a7ea8e2823fbd59", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
-	{Name: "weigh_neon_32x1p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "18e8a506a4f9d051", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_neon_32x1p2},
+	{Name: "attendvalues_neon_32x1p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "88a8af88e769d96a", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_neon_32x1p2},
 	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "92416532c027fe53", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
-	{Name: "weigh_neon_32x2p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "a72ec4d016603ee2", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_neon_32x2p2},
+	{Name: "attendvalues_neon_32x2p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "ec144f4670f8a2c3", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_neon_32x2p2},
 	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "e92230779d869ca0", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
-	{Name: "weigh_neon_16x3p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "259e5889fa93afb3", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_neon_16x3p2},
+	{Name: "attendvalues_neon_16x3p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "acb428c1ce97db2f", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_neon_16x3p2},
 	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "602b2dff1e66248b", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
-	{Name: "weigh_neon_16x4p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "30fe64ea224ef383", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_neon_16x4p2},
+	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "eb201040d106fc15", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_neon_16x4p2},
 	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "17c4a9ac2332e708", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
-	{Name: "weigh_neon_16x6", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "d00d34b73a248c91", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_neon_16x6},
+	{Name: "attendvalues_neon_16x6", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "fe5addf39647ca9e", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_neon_16x6},
 	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Hash: "48d63a5eafef0bcd", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q8_0_neon},
 	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Hash: "45a479eb4fd1d505", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q8_0_neon},
 	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "fdab98e77fc51bcb", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x1p2},
-	{Name: "weigh_q8_0_neon_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "af8e0dcc3ba52ff0", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q8_0_neon_32x1p2},
+	{Name: "attendvalues_q8_0_neon_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "68fa493ac064c012", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_32x1p2},
 	{Name: "attend_q8_0_neon_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "d49f1aa3f0035324", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x2p2},
-	{Name: "weigh_q8_0_neon_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "0f2164da8aa35c91", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_neon_32x2p2},
+	{Name: "attendvalues_q8_0_neon_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "b57ecfe2de363d37", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_32x2p2},
 	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "a1557fef07d71f3b", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_neon_16x3p2},
-	{Name: "weigh_q8_0_neon_16x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "884026430fb4d8f9", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_q8_0_neon_16x3p2},
+	{Name: "attendvalues_q8_0_neon_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "617e2ad9bef207dd", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_16x3p2},
 	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "309f57b0deb680a0", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_neon_16x4p2},
-	{Name: "weigh_q8_0_neon_16x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "ae1da0529ba852d3", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_q8_0_neon_16x4p2},
+	{Name: "attendvalues_q8_0_neon_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "b69f9a3330cbb113", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q8_0_neon_16x4p2},
 	{Name: "attend_q8_0_neon_16x6", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "14841af320f43c67", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_neon_16x6},
-	{Name: "weigh_q8_0_neon_16x6", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "c4152df09be16c65", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_q8_0_neon_16x6},
+	{Name: "attendvalues_q8_0_neon_16x6", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "cf78d49fc854acc8", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_16x6},
 	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Hash: "2e8eef1113f53675", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q4_0_neon},
 	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Hash: "b927fce37469a60a", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q4_0_neon},
 	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "fb40c0954e7fceae", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x1p2},
-	{Name: "weigh_q4_0_neon_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "64eb5c98afbccc0c", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: weigh_q4_0_neon_32x1p2},
+	{Name: "attendvalues_q4_0_neon_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "0442d221c5c85f2f", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_32x1p2},
 	{Name: "attend_q4_0_neon_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "8370f8bf9f9d9c44", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x2p2},
-	{Name: "weigh_q4_0_neon_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "0194dd41fe4abf29", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_neon_32x2p2},
+	{Name: "attendvalues_q4_0_neon_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "7bebd5682dbc006a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_32x2p2},
 	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "9d03371eb713ef51", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_neon_16x3p2},
-	{Name: "weigh_q4_0_neon_16x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "a24f69773185393b", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_q4_0_neon_16x3p2},
+	{Name: "attendvalues_q4_0_neon_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "dc83b26e29e47b26", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_16x3p2},
 	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "eff04e03045a9413", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_neon_16x4p2},
-	{Name: "weigh_q4_0_neon_16x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "6b33a2e39245edef", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: weigh_q4_0_neon_16x4p2},
+	{Name: "attendvalues_q4_0_neon_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "e0c88ce434e5a38d", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q4_0_neon_16x4p2},
 	{Name: "attend_q4_0_neon_16x6", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "b93a2fb1ad72605d", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_neon_16x6},
-	{Name: "weigh_q4_0_neon_16x6", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "cdc2c5fb158e0980", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: weigh_q4_0_neon_16x6},
+	{Name: "attendvalues_q4_0_neon_16x6", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "0005c953207735e5", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_16x6},
 	{Name: "quantize_f32_neon", Kernel: "Quantize", Format: "f32", ISA: "neon", Hash: "f210c0b202e1e059", Steps: map[string]int{"value": 4}, Races: 0, Default: 0, Run: quantize_f32_neon},
 	{Name: "matmul_f32_neon_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "37ca4df28ad0c29e", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_f32_neon_16x1p2},
 	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "352076ba5d7fbc0b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_neon_32x1p1},
@@ -289,7 +289,7 @@ var native = []abi.Variant{
 func add_neon(args *abi.Args)
 
 //go:noescape
-func addchosen_neon(args *abi.Args)
+func addexpertbias_neon(args *abi.Args)
 
 //go:noescape
 func angles_neon(args *abi.Args)
@@ -304,10 +304,10 @@ func biaserfgelu_neon(args *abi.Args)
 func biasgelu_neon(args *abi.Args)
 
 //go:noescape
-func blend_neon(args *abi.Args)
+func clampedglu_neon(args *abi.Args)
 
 //go:noescape
-func clampedglu_neon(args *abi.Args)
+func combineexperts_neon(args *abi.Args)
 
 //go:noescape
 func convolve_neon(args *abi.Args)
@@ -367,31 +367,31 @@ func storevalues_neon(args *abi.Args)
 func attend_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_neon_32x1p2(args *abi.Args)
+func attendvalues_neon_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_neon_32x2p2(args *abi.Args)
+func attendvalues_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_neon_16x3p2(args *abi.Args)
+func attendvalues_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_neon_16x4p2(args *abi.Args)
+func attendvalues_neon_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_neon_16x6(args *abi.Args)
+func attendvalues_neon_16x6(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_neon(args *abi.Args)
@@ -403,31 +403,31 @@ func storevalues_q8_0_neon(args *abi.Args)
 func attend_q8_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_neon_32x1p2(args *abi.Args)
+func attendvalues_q8_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_neon_32x2p2(args *abi.Args)
+func attendvalues_q8_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_neon_16x3p2(args *abi.Args)
+func attendvalues_q8_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_neon_16x4p2(args *abi.Args)
+func attendvalues_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_neon_16x6(args *abi.Args)
+func attendvalues_q8_0_neon_16x6(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_neon(args *abi.Args)
@@ -439,31 +439,31 @@ func storevalues_q4_0_neon(args *abi.Args)
 func attend_q4_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_neon_32x1p2(args *abi.Args)
+func attendvalues_q4_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_neon_32x2p2(args *abi.Args)
+func attendvalues_q4_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_neon_16x3p2(args *abi.Args)
+func attendvalues_q4_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_neon_16x4p2(args *abi.Args)
+func attendvalues_q4_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_neon_16x6(args *abi.Args)
+func attendvalues_q4_0_neon_16x6(args *abi.Args)
 
 //go:noescape
 func quantize_f32_neon(args *abi.Args)

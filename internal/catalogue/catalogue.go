@@ -68,7 +68,7 @@ func plainEntries(isa emit.ISA) (all []Entry) {
 	for _, c := range kernels.Codecs() {
 		all = append(all, alongRows(isa, kernels.StoreKeys(c)), alongRows(isa, kernels.StoreValues(c)))
 		for _, t := range attendTiles(isa) {
-			all = append(all, Entry{kernels.Attend(c), isa, attend(isa, t), t}, Entry{kernels.Weigh(c), isa, weigh(isa, t), t})
+			all = append(all, Entry{kernels.Attend(c), isa, attend(isa, t), t}, Entry{kernels.AttendValues(c), isa, attendValues(isa, t), t})
 		}
 	}
 	return all

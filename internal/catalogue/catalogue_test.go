@@ -40,7 +40,7 @@ func TestANameStandsForOneRecipe(t *testing.T) {
 }
 
 func TestEachFamilyHasOneDefaultForEachClass(t *testing.T) {
-	needs := map[string]abi.Classes{"MatMul": one | few | many, "Attend": many, "Weigh": many}
+	needs := map[string]abi.Classes{"MatMul": one | few | many, "Attend": many, "AttendValues": many}
 	led, kernelOf := map[string]abi.Classes{}, map[string]string{}
 	for _, e := range Entries(quant.All()) {
 		family := join(e.Kernel.Signature, e.Kernel.Format, e.ISA.Name)

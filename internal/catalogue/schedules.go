@@ -72,7 +72,7 @@ func attend(isa emit.ISA, t tile) codegen.Schedule {
 	})
 }
 
-func weigh(isa emit.ISA, t tile) codegen.Schedule {
+func attendValues(isa emit.ISA, t tile) codegen.Schedule {
 	return prefetching("values", t, axes{"channel": {Tile: t.vectors, Lanes: isa.Target.Lanes}, "query": {Tile: t.tokens}, "offset": {Unroll: 4}})
 }
 

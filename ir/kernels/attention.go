@@ -7,7 +7,7 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// Attention works on one KV head at a time. A sequence is cut into segments at fixed positions. [Attend] and [Weigh] make
+// Attention works on one KV head at a time. A sequence is cut into segments at fixed positions. [Attend] and [AttendValues] make
 // a partial result of each, and [Merge] folds those in order, so the bits depend neither on how the segments are shared
 // out nor on which queries go together.
 const (
@@ -48,9 +48,9 @@ func Attend(c Codec) *Kernel {
 	})
 }
 
-// Weigh completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
-func Weigh(c Codec) *Kernel {
-	return forCodec("Weigh", c, func(b *ir.Builder) { oneSegment(b, c, "values", b.Input).weigh(b) })
+// AttendValues completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
+func AttendValues(c Codec) *Kernel {
+	return forCodec("AttendValues", c, func(b *ir.Builder) { oneSegment(b, c, "values", b.Input).valueProduct(b) })
 }
 
 func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) segment {
@@ -96,7 +96,7 @@ func ParseHeads(name string) (h Heads, ok bool) {
 // start in the tables.
 const SpanWords = 3
 
-// AttendBatch is [Attend] and [Weigh] for every span, KV head and segment, for a device that wants them all in one call.
+// AttendBatch is [Attend] and [AttendValues] for every span, KV head and segment, for a device that wants them all in one call.
 //
 // A token sees the window that ends at its position. partial is for the tokens from first_token on, and a span's segments
 // count from the first that it sees. The pools are those of the KV heads from first_head on. A segment outside a token's
@@ -147,7 +147,7 @@ func attendBatch(b *ir.Builder, h Heads) {
 					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query))
 				}
 				s.score(b)
-				s.weigh(b)
+				s.valueProduct(b)
 			})
 		})
 	})
@@ -204,7 +204,7 @@ func (s segment) score(b *ir.Builder) {
 	})
 }
 
-func (s segment) weigh(b *ir.Builder) {
+func (s segment) valueProduct(b *ir.Builder) {
 	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
 		half, i := b.Int(0), c.Rem(Chunk)
 		if s.values.codec == Q4 {

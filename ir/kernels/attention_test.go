@@ -66,7 +66,7 @@ func cached(values []float64, c kernels.Codec, scale func(float64) float64) (kep
 func partialOf(t *testing.T, c cache, args irtest.Args) []byte {
 	t.Helper()
 	args = irtest.Run(t, irtest.IR(t, kernels.Attend(c.KeyCodec)), args)
-	return irtest.Run(t, irtest.IR(t, kernels.Weigh(c.ValueCodec)), args).Bytes("partial")
+	return irtest.Run(t, irtest.IR(t, kernels.AttendValues(c.ValueCodec)), args).Bytes("partial")
 }
 
 // attend runs the queries over the pages that the longest one needs.

@@ -51,8 +51,8 @@ func routed(b *ir.Builder) routing {
 	return r
 }
 
-// AddChosen adds to each slot of y its expert's row of biases.
-var AddChosen = register("AddChosen", "", func(b *ir.Builder) {
+// AddExpertBias adds to each slot of y its expert's row of biases.
+var AddExpertBias = register("AddExpertBias", "", func(b *ir.Builder) {
 	r, width := routed(b), b.Size("chunks").Mul(Chunk)
 	biases, y := b.Input("biases").Tensor(ir.F32, r.experts, width), b.Output("y").Tensor(ir.F32, r.tokens, r.used, width)
 	b.For("row", r.tokens, func(row ir.Value) {
@@ -64,8 +64,8 @@ var AddChosen = register("AddChosen", "", func(b *ir.Builder) {
 	})
 })
 
-// Blend adds up each row's slots in the router's order, each times its weight and its expert's scale.
-var Blend = register("Blend", "", func(b *ir.Builder) {
+// CombineExperts adds up each row's slots in the router's order, each times its weight and its expert's scale.
+var CombineExperts = register("CombineExperts", "", func(b *ir.Builder) {
 	r, width := routed(b), b.Size("chunks").Mul(Chunk)
 	x, weights := b.Input("x").Tensor(ir.F32, r.tokens, r.used, width), b.Input("weights").Tensor(ir.F32, r.slots...)
 	scales, out := b.Input("scales").Tensor(ir.F32, r.experts), b.Output("out").Tensor(ir.F32, r.tokens, width)
@@ -78,8 +78,8 @@ var Blend = register("Blend", "", func(b *ir.Builder) {
 
 // The kernels below are for a device that must group the pairs by expert by itself.
 
-// Bunch is how many pairs of one expert share the reading of its weights. Each expert's pairs are padded to a multiple.
-const Bunch = 4
+// ExpertTile is how many pairs of one expert share the reading of its weights. Each expert's pairs are padded to a multiple.
+const ExpertTile = 4
 
 func (r routing) pairs() ir.Value { return r.tokens.Mul(r.used) }
 
@@ -99,14 +99,16 @@ func (r routing) count(b *ir.Builder, limit, expert ir.Value) ir.Value {
 var Tally = register("Tally", "", func(b *ir.Builder) {
 	r := routed(b)
 	tallies := b.Output("tallies").Tensor(ir.I32, r.experts)
-	b.For("item", r.experts, func(expert ir.Value) { tallies.Set(r.count(b, r.pairs(), expert).Add(Bunch-1).And(-Bunch), expert) })
+	b.For("item", r.experts, func(expert ir.Value) {
+		tallies.Set(r.count(b, r.pairs(), expert).Add(ExpertTile-1).And(-ExpertTile), expert)
+	})
 })
 
 // Group sorts the pairs by expert. It writes each pair's place, and the pair in each place that is no padding.
 var Group = register("Group", "", func(b *ir.Builder) {
 	r := routed(b)
 	tallies, places := b.Input("tallies").Tensor(ir.I32, r.experts), b.Output("places").Tensor(ir.I32, r.pairs())
-	order := b.Output("order").Tensor(ir.I32, b.Size("bunches").Mul(Bunch))
+	order := b.Output("order").Tensor(ir.I32, b.Size("tiles").Mul(ExpertTile))
 	b.For("item", r.pairs(), func(pair ir.Value) {
 		expert := r.expertOf(pair)
 		place := b.Accumulate("lower", r.experts, r.count(b, pair, expert), func(lower, n ir.Value) ir.Value {
@@ -117,37 +119,37 @@ var Group = register("Group", "", func(b *ir.Builder) {
 	})
 })
 
-// MatMulChosen is [MatMul] of each pair with its expert's matrix. The matrices lie one after another, each in whole
+// MatMulExperts is [MatMul] of each pair with its expert's matrix. The matrices lie one after another, each in whole
 // panels, and share consecutive pairs read one token of x.
-func MatMulChosen(f quant.Format) *Kernel {
-	return forWeights("MatMulChosen", "", f, func(b *ir.Builder) {
+func MatMulExperts(f quant.Format) *Kernel {
+	return forWeights("MatMulExperts", "", f, func(b *ir.Builder) {
 		r := routed(b)
 		matMulPairs(b, f, r, r.pairs(), 1, func(place ir.Value) ir.Value { return place })
 	})
 }
 
-// MatMulGrouped is [MatMulChosen] in the order that [Group] wrote, and out has a row for each place. Whatever the padding
+// MatMulGrouped is [MatMulExperts] in the order that [Group] wrote, and out has a row for each place. Whatever the padding
 // holds stands for some pair, whose product nobody reads.
 func MatMulGrouped(f quant.Format) *Kernel {
 	return forWeights("MatMulGrouped", "", f, func(b *ir.Builder) {
-		r, bunches := routed(b), b.Size("bunches")
-		order := b.Input("order").Tensor(ir.I32, bunches.Mul(Bunch))
-		matMulPairs(b, f, r, bunches, Bunch, func(place ir.Value) ir.Value { return order.At(place).Max(0).Min(r.pairs().Sub(1).Max(0)) })
+		r, tiles := routed(b), b.Size("tiles")
+		order := b.Input("order").Tensor(ir.I32, tiles.Mul(ExpertTile))
+		matMulPairs(b, f, r, tiles, ExpertTile, func(place ir.Value) ir.Value { return order.At(place).Max(0).Min(r.pairs().Sub(1).Max(0)) })
 	})
 }
 
-// matMulPairs multiplies bunches of so many pairs.
-func matMulPairs(b *ir.Builder, f quant.Format, r routing, bunches ir.Value, size int, pairAt func(place ir.Value) ir.Value) {
+// matMulPairs multiplies tiles of so many pairs.
+func matMulPairs(b *ir.Builder, f quant.Format, r routing, tiles ir.Value, size int, pairAt func(place ir.Value) ir.Value) {
 	rows, blocks, share := b.Size("rows"), b.Size("blocks"), b.Size("share")
 	padded, inputs := roundUp(rows, quant.PanelRows), r.pairs().Div(share)
 	matrices, panel := repacked(b.Input("w"), f, r.experts.Mul(padded), blocks), activations(b.Input("x"), f, inputs, blocks)
-	out := b.Output("out").Tensor(ir.F32, apart(b, bunches.Mul(size), "stride"), rows)
+	out := b.Output("out").Tensor(ir.F32, apart(b, tiles.Mul(size), "stride"), rows)
 	panels := rows.Add(quant.PanelRows - 1).Div(quant.PanelRows)
 	b.For("row", rows, func(row ir.Value) {
-		b.For("bunch", bunches, func(bunch ir.Value) {
-			own := r.expertOf(pairAt(bunch.Mul(size))).Mul(panels).Mul(quant.PanelRows).Add(row)
+		b.For("tile", tiles, func(tile ir.Value) {
+			own := r.expertOf(pairAt(tile.Mul(size))).Mul(panels).Mul(quant.PanelRows).Add(row)
 			b.For("token", size, func(i ir.Value) {
-				place := bunch.Mul(size).Add(i)
+				place := tile.Mul(size).Add(i)
 				out.Set(dotRow(b, f, matrices, panel, blocks, own, inputs, pairAt(place).Div(share)), place, row)
 			})
 		})

@@ -50,8 +50,8 @@ func ofPair[T any](a irtest.Args, array []T, pair int) T {
 	return array[pair/a.Int("used")*a.Int("pitch")+pair%a.Int("used")]
 }
 
-func TestAddChosen(t *testing.T) {
-	trials(t, "AddChosen", 6, func(t *testing.T, in, out irtest.Args) {
+func TestAddExpertBias(t *testing.T) {
+	trials(t, "AddExpertBias", 6, func(t *testing.T, in, out irtest.Args) {
 		y, biases, width := in.Floats("y"), in.Floats("biases"), in.Int("chunks")*kernels.Chunk
 		checkRows(t, out.Floats("y"), width, width, func(pair, i int) (_, _ float64) {
 			return float64(float32(y[pair*width+i] + biases[ofPair(in, in.Ints("choices"), pair)*width+i])), 0
@@ -59,8 +59,8 @@ func TestAddChosen(t *testing.T) {
 	})
 }
 
-func TestBlend(t *testing.T) {
-	trials(t, "Blend", 6, func(t *testing.T, in, out irtest.Args) {
+func TestCombineExperts(t *testing.T) {
+	trials(t, "CombineExperts", 6, func(t *testing.T, in, out irtest.Args) {
 		x, width, used := in.Floats("x"), in.Int("chunks")*kernels.Chunk, in.Int("used")
 		checkRows(t, out.Floats("out"), width, width, func(row, i int) (sum, tolerance float64) {
 			for pair := row * used; pair < (row+1)*used; pair++ {
@@ -72,7 +72,7 @@ func TestBlend(t *testing.T) {
 	})
 }
 
-func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
+func TestGroupGivesEachExpertWholeTiles(t *testing.T) {
 	trials(t, "Group", 12, func(t *testing.T, in, out irtest.Args) {
 		want, choices := []int(nil), in.Ints("choices")
 		for expert := range in.Int("experts") {
@@ -85,7 +85,7 @@ func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
 				}
 				want = append(want, pair)
 			}
-			for len(want)%kernels.Bunch != 0 {
+			for len(want)%kernels.ExpertTile != 0 {
 				want = append(want, -1) // as it was
 			}
 		}
@@ -96,11 +96,11 @@ func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
 }
 
 // Each pair's product must be what MatMul, which is checked against float64, makes of its token and its expert.
-func TestMatMulChosenIsMatMulForEach(t *testing.T) {
+func TestMatMulExpertsIsMatMulForEach(t *testing.T) {
 	formats := irtest.Formats()
 	f := formats[slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == "Q4_0" })]
 	matMul := irtest.IR(t, kernels.MatMul(f.Format))
-	for _, name := range []string{"MatMulChosen/Q4_0", "MatMulGrouped/Q4_0"} {
+	for _, name := range []string{"MatMulExperts/Q4_0", "MatMulGrouped/Q4_0"} {
 		trials(t, name, 5, func(t *testing.T, in, out irtest.Args) {
 			rows, blocks := in.Int("rows"), in.Int("blocks")
 			for pair := range in.Int("tokens") * in.Int("used") {

@@ -74,10 +74,10 @@ func Plain() []*Kernel {
 func All(formats []quant.Format) []*Kernel {
 	all := append(Plain(), Read, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
 	for _, c := range Codecs() {
-		all = append(all, StoreKeys(c), StoreValues(c), Attend(c), Weigh(c))
+		all = append(all, StoreKeys(c), StoreValues(c), Attend(c), AttendValues(c))
 	}
 	for _, f := range formats {
-		all = append(all, MatMul(f), Quantize(f), Repack(f), Embed(f), MatMulChosen(f), MatMulGrouped(f), Peak(f, false), Peak(f, true))
+		all = append(all, MatMul(f), Quantize(f), Repack(f), Embed(f), MatMulExperts(f), MatMulGrouped(f), Peak(f, false), Peak(f, true))
 		if f.Float == 0 {
 			all = append(all, Unpack(f), MatMulUnpacked(f))
 		}

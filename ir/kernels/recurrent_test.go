@@ -54,7 +54,7 @@ func TestDelta(t *testing.T) {
 				head := in.Int("first_head") + keyHead
 				key, gate, value := token*in.Int("key_stride")+keyHead*dim, token*in.Int("gate_stride")+head, token*in.Int("stride")+head*dim
 				decay, beta := in.Floats("decay")[gate], logistic(in.Floats("beta")[gate])
-				s := state[run[2]*in.Int("seat_size")+head*dim*dim:][:dim*dim]
+				s := state[run[2]*in.Int("state_size")+head*dim*dim:][:dim*dim]
 				old, cell := slices.Clone(s), func(i, j int) int { return (j/32*dim+i)*32 + j%32 }
 				for j := range dim {
 					want[value+j] = 0

@@ -8,7 +8,7 @@ using namespace metal;
 struct Params {
     uint run_count_;
     uint tokens_;
-    uint seats_;
+    uint states_;
     uint chunks_;
     uint stride_;
     uint width_;

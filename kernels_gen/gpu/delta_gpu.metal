@@ -8,14 +8,14 @@ using namespace metal;
 struct Params {
     uint run_count_;
     uint tokens_;
-    uint seats_;
+    uint states_;
     uint heads_;
     uint first_head_;
     uint chunks_;
     uint key_stride_;
     uint stride_;
     uint gate_stride_;
-    uint seat_size_;
+    uint state_size_;
 };
 
 [[max_total_threads_per_threadgroup(64)]]
@@ -40,7 +40,7 @@ kernel void delta_gpu(
     const uint v6 = params.key_stride_;
     const uint v7 = params.stride_;
     const uint v8 = params.gate_stride_;
-    const uint v9 = params.seat_size_;
+    const uint v9 = params.state_size_;
     const uint v11 = v3 * 1024u;
     const uint v12 = v11 * v3;
     const uint v15 = v2 * 4u;

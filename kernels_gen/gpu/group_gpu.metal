@@ -10,7 +10,7 @@ struct Params {
     uint used_;
     uint experts_;
     uint pitch_;
-    uint bunches_;
+    uint tiles_;
 };
 
 [[max_total_threads_per_threadgroup(128)]]

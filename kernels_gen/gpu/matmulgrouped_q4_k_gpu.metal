@@ -10,7 +10,7 @@ struct Params {
     uint used_;
     uint experts_;
     uint pitch_;
-    uint bunches_;
+    uint tiles_;
     uint rows_;
     uint blocks_;
     uint share_;
@@ -35,7 +35,7 @@ kernel void matmulgrouped_q4_k_gpu(
     const uint v0 = params.tokens_;
     const uint v1 = params.used_;
     const uint v2 = params.pitch_;
-    const uint v3 = params.bunches_;
+    const uint v3 = params.tiles_;
     const uint v5 = params.rows_;
     const uint v6 = params.blocks_;
     const uint v7 = params.share_;
@@ -61,9 +61,9 @@ kernel void matmulgrouped_q4_k_gpu(
     const uint v44 = v42 < v5 ? 1u : 0u;
     const uint v45 = v43 * 4u;
     const uint v46 = lane < 16u ? v44 : 0u;
-    const uint bunch_48 = workgroup.y;
-    const uint v49 = bunch_48 * 4u;
-    const uint v50 = bunch_48 * 16u;
+    const uint tile_48 = workgroup.y;
+    const uint v49 = tile_48 * 4u;
+    const uint v50 = tile_48 * 16u;
     const uint4 t1 = *(const device uint4*)(order_ + int(v50));
     const uint v51 = t1.x;
     const uint v52 = uint(max(int(v51), int(0u)));

@@ -73,9 +73,9 @@ func Attention(h kernels.Heads, prompt bool) (e Entry, span int) {
 // Experts returns the variant that multiplies pairs with their experts' matrices, one by one or grouped.
 func Experts(f quant.Format, grouped bool) Entry {
 	if grouped {
-		return Entry{Kernel: kernels.MatMulGrouped(f), Schedule: chosen(f)}
+		return Entry{Kernel: kernels.MatMulGrouped(f), Schedule: expertMatMul(f)}
 	}
-	return Entry{Kernel: kernels.MatMulChosen(f), Schedule: chosen(f)}
+	return Entry{Kernel: kernels.MatMulExperts(f), Schedule: expertMatMul(f)}
 }
 
 // ForModel finds by its name a variant that only a model asks for: attention's, or its experts'.

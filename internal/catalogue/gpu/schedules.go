@@ -41,10 +41,10 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 	return s
 }
 
-// chosen is the matmul for few tokens, with a workgroup for each bunch.
-func chosen(f quant.Format) codegen.Schedule {
-	s := splitK(f, codegen.Split{Lanes: quant.PanelRows}, kernels.Bunch)
-	s.Axes["bunch"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.Bunch}
+// expertMatMul is the matmul for few tokens, with a workgroup for each tile.
+func expertMatMul(f quant.Format) codegen.Schedule {
+	s := splitK(f, codegen.Split{Lanes: quant.PanelRows}, kernels.ExpertTile)
+	s.Axes["tile"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.ExpertTile}
 	return s
 }
 

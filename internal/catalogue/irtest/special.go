@@ -48,7 +48,7 @@ func (d *draw) special() {
 		d.store()
 	case "Attend":
 		d.attend()
-	case "Weigh":
+	case "AttendValues":
 		d.size("pages", 2)
 		d.set("pool_pages", d.args.Int("pages")+1)
 		d.pool("values", d.kernel.Codec, 1)
@@ -65,7 +65,7 @@ func (d *draw) special() {
 	case "Group":
 		d.size("tokens", 60)
 		d.size("experts", 9)
-		d.set("bunches", (d.args.Int("tokens")*d.size("used", 3)+d.args.Int("experts")*(kernels.Bunch-1))/kernels.Bunch)
+		d.set("tiles", (d.args.Int("tokens")*d.size("used", 3)+d.args.Int("experts")*(kernels.ExpertTile-1))/kernels.ExpertTile)
 		d.run(kernels.Tally)
 	default:
 		d.weights()
@@ -83,15 +83,15 @@ func (d *draw) ties(width int) {
 	})
 }
 
-// runs draws runs that are shorter and longer than a convolution, in seats of their own, and a seat to be left alone.
+// runs draws runs that are shorter and longer than a convolution, in states of their own, and one to be left alone.
 func (d *draw) runs() {
 	var words []int
 	count, tokens := d.size("run_count", 2), 0
-	for _, seat := range d.Perm(count + 1)[:count] {
+	for _, own := range d.Perm(count + 1)[:count] {
 		n := Pick(d.Source, 1, 2, kernels.Taps+1)
-		words, tokens = append(words, tokens, n, seat), tokens+n
+		words, tokens = append(words, tokens, n, own), tokens+n
 	}
-	d.args["runs"], d.args["tokens"], d.args["seats"] = Ints(words...), tokens, count+1
+	d.args["runs"], d.args["tokens"], d.args["states"] = Ints(words...), tokens, count+1
 }
 
 func (d *draw) delta() {

@@ -45,7 +45,7 @@ func (d *draw) weights() {
 		d.set("experts", 2)
 		d.run(kernels.Group)
 		fallthrough
-	case "MatMulChosen":
+	case "MatMulExperts":
 		d.set("experts", 2)
 		d.set("share", Pick(d.Source, 1, d.size("used", 2)))
 		d.matrices(f, "w", d.args.Int("experts"))

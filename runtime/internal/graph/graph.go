@@ -207,13 +207,13 @@ func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
 	route.Out = []Tensor{choices, weights}
 	g.Ops = append(g.Ops, route)
 	project := func(x Tensor, layers ...Linear) []Tensor {
-		out := g.project(Op{Kind: ProjectChosen, In: []Tensor{x, choices}}, e.Used, layers)
+		out := g.project(Op{Kind: ProjectExperts, In: []Tensor{x, choices}}, e.Used, layers)
 		for i, l := range layers {
 			if l.Bias == nil {
 				continue
 			}
-			g.inPlace(rowwise(kernels.AddChosen, []Tensor{out[i], choices}, l.Bias, func(rows int) kernelsgen.AddChosen[Operand] {
-				return kernelsgen.AddChosen[Operand]{
+			g.inPlace(rowwise(kernels.AddExpertBias, []Tensor{out[i], choices}, l.Bias, func(rows int) kernelsgen.AddExpertBias[Operand] {
+				return kernelsgen.AddExpertBias[Operand]{
 					Y: In0, Choices: In1, Biases: Vector, Tokens: rows, Used: e.Used, Experts: scores.Width, Pitch: pitch, Chunks: chunks(l.Rows),
 				}
 			}))
@@ -222,8 +222,8 @@ func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
 	}
 	hidden := project(x, e.Gate, e.Up)
 	slots := project(g.Update(e.Activation, hidden[0], hidden[1]), e.Down)[0]
-	return g.add(rowwise(kernels.Blend, []Tensor{slots, choices, weights}, e.Scales, func(rows int) kernelsgen.Blend[Operand] {
-		return kernelsgen.Blend[Operand]{
+	return g.add(rowwise(kernels.CombineExperts, []Tensor{slots, choices, weights}, e.Scales, func(rows int) kernelsgen.CombineExperts[Operand] {
+		return kernelsgen.CombineExperts[Operand]{
 			X: In0, Choices: In1, Weights: In2, Scales: Vector, Out: Out0,
 			Tokens: rows, Used: e.Used, Experts: scores.Width, Pitch: pitch, Chunks: chunks(e.Down.Rows),
 		}

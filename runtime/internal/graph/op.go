@@ -10,17 +10,17 @@ type Kind string
 
 // The kinds, with their inputs and results.
 const (
-	Rowwise       Kind = "Rowwise"       // one call of Kernel, in which a row needs no other; with no result it changes its first input
-	Input         Kind = "Input"         // → the rows of [Batch.Input]
-	Embed         Kind = "Embed"         // → the row of Matrices[0] for each token
-	EmbedPosition Kind = "EmbedPosition" // → its row for each position
-	Project       Kind = "Project"       // x → its product with each of Matrices
-	ProjectChosen Kind = "ProjectChosen" // x, choices → its product with each chosen expert of Matrices; x has one slot or all
-	Store         Kind = "Store"         // keys, values → nothing; they go to Cache
-	Attend        Kind = "Attend"        // queries → their attention over Cache, with Scale, and Vector as the sinks
-	Convolve      Kind = "Convolve"      // x → its convolution with Vector, which goes on from State
-	Delta         Kind = "Delta"         // q, k, v, decay, beta → the delta rule's output on heads of Dim, which goes on from State
-	Select        Kind = "Select"        // x → its rows that the batch selects
+	Rowwise        Kind = "Rowwise"        // one call of Kernel, in which a row needs no other; with no result it changes its first input
+	Input          Kind = "Input"          // → the rows of [Batch.Input]
+	Embed          Kind = "Embed"          // → the row of Matrices[0] for each token
+	EmbedPosition  Kind = "EmbedPosition"  // → its row for each position
+	Project        Kind = "Project"        // x → its product with each of Matrices
+	ProjectExperts Kind = "ProjectExperts" // x, choices → its product with each chosen expert of Matrices; x has one slot or all
+	Store          Kind = "Store"          // keys, values → nothing; they go to Cache
+	Attend         Kind = "Attend"         // queries → their attention over Cache, with Scale, and Vector as the sinks
+	Convolve       Kind = "Convolve"       // x → its convolution with Vector, which goes on from State
+	Delta          Kind = "Delta"          // q, k, v, decay, beta → the delta rule's output on heads of Dim, which goes on from State
+	Select         Kind = "Select"         // x → its rows that the batch selects
 )
 
 // Op is one entry of the list.

@@ -65,8 +65,8 @@ func (g *Graph) Lower(placement Placement) *Plan {
 		case Store:
 			p.use(op, kernels.StoreKeys(op.Cache.Keys), kernels.StoreValues(op.Cache.Values))
 		case Attend:
-			p.use(op, kernels.Attend(op.Cache.Keys), kernels.Weigh(op.Cache.Values), kernels.Merge)
-		case ProjectChosen:
+			p.use(op, kernels.Attend(op.Cache.Keys), kernels.AttendValues(op.Cache.Values), kernels.Merge)
+		case ProjectExperts:
 			e, m := &p.Experts, op.Matrices[0]
 			e.Count, e.Used, e.Rows = max(e.Count, m.Experts), max(e.Used, g.Shapes[op.In[1]].Width), max(e.Rows, m.Rows)
 			fallthrough
@@ -162,8 +162,8 @@ func AllocateTensors[B any](p *Plan, alloc func(Shape) B) (byTensor []B) {
 func (p *Plan) Cost(op Op, b *Batch, from, to int) (bytes, macs int64) {
 	rows := int64(to - from)
 	switch op.Kind {
-	case Project, ProjectChosen:
-		if op.Kind == ProjectChosen {
+	case Project, ProjectExperts:
+		if op.Kind == ProjectExperts {
 			rows *= int64(p.Shapes[op.In[1]].Width)
 		}
 		for _, m := range op.Matrices {

@@ -18,12 +18,12 @@ type Stream struct {
 
 // HasExperts reports whether any of the graph's matrices are experts'.
 func (g *Graph) HasExperts() bool {
-	return slices.ContainsFunc(g.Ops, func(op Op) bool { return op.Kind == ProjectChosen })
+	return slices.ContainsFunc(g.Ops, func(op Op) bool { return op.Kind == ProjectExperts })
 }
 
 // withForesight returns a graph with the same results, in which each layer also applies the next layer's router to its own
 // router's input. The residual stream changes slowly, so that is a good guess at the next layer's choices. It becomes the third
-// input of the layer's first [ProjectChosen].
+// input of the layer's first [ProjectExperts].
 func (g *Graph) withForesight() *Graph {
 	out := &Graph{Ops: slices.Clone(g.Ops), Shapes: slices.Clone(g.Shapes), Logits: g.Logits}
 	var next []Op // the next layer's router, its bias if any, and its Route

@@ -75,7 +75,7 @@ type layer struct {
 	q, out tensor
 	group  int // queries to a token and KV head
 
-	scorers, weighers *family
+	keyKernels, valueKernels *family
 
 	whole, split, join task
 	segments           int // the most that a span sees
@@ -83,7 +83,7 @@ type layer struct {
 
 func (a *attention) layer(op graph.Op) *layer {
 	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
-	l.scorers, l.weighers = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.Weigh(l.Values))
+	l.keyKernels, l.valueKernels = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.AttendValues(l.Values))
 	l.group = l.q.Width / l.Dim / l.Heads
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
@@ -157,20 +157,20 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 			queries++
 		}
 	}
-	scorer, weigher, pages := l.scorers.fit(queries), l.weighers.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page)
+	keyKernel, valueKernel, pages := l.keyKernels.fit(queries), l.valueKernels.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page)
 	oldest, segments := l.seen(s, s.to-1)
 	for segment := from; segment < min(to, segments); segment++ {
 		edge := (oldest/kernels.Segment + segment) * segmentPages
 		first, end := max(edge, oldest/kernels.Page), min(edge+segmentPages, pages)
 		table, weights, partial := at(s.pages, first), at(w.heads.weights[:], 0), at(l.partials, bay*l.bay+segment*partialSize)
-		w.call(scorer.Variant, kernelsgen.Attend[ptr]{
+		w.call(keyKernel.Variant, kernelsgen.Attend[ptr]{
 			Q: at(w.heads.q[:], 0), Lengths: at(w.heads.lengths[:], 0), Table: table, Keys: at(l.pools.keys, head*l.pools.keyBytes),
-			Weights: weights, Partial: partial, Queries: roundUp(queries, scorer.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk,
+			Weights: weights, Partial: partial, Queries: roundUp(queries, keyKernel.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk,
 			PoolPages: l.pools.pages, Start: first * kernels.Page, Scale: l.op.Scale, Window: l.Window,
 		}.Call())
-		w.call(weigher.Variant, kernelsgen.Weigh[ptr]{
+		w.call(valueKernel.Variant, kernelsgen.AttendValues[ptr]{
 			Table: table, Values: at(l.pools.values, head*l.pools.valueBytes), Weights: weights, Partial: partial,
-			Queries: roundUp(queries, weigher.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk, PoolPages: l.pools.pages,
+			Queries: roundUp(queries, valueKernel.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk, PoolPages: l.pools.pages,
 		}.Call())
 	}
 }

@@ -33,7 +33,7 @@ func (d *cpu) compile() error {
 				d.fuse("Quantize", p.x.Domain, operand.fill).operands = p.operands
 			}
 			d.dispatches = append(d.dispatches, p)
-		case graph.ProjectChosen:
+		case graph.ProjectExperts:
 			d.dispatches = append(d.dispatches, d.newMixture(op, panels, groups))
 		case graph.Convolve, graph.Delta:
 			d.dispatches = append(d.dispatches, d.newRecurrence(op))

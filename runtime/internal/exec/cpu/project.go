@@ -32,7 +32,7 @@ func (d *cpu) allocatePanels() (panels [][]byte) {
 	for _, op := range d.Ops {
 		for i, panel := range op.Panels {
 			rows := d.capacity(d.Shapes[op.In[0]])
-			if op.Kind == graph.ProjectChosen {
+			if op.Kind == graph.ProjectExperts {
 				rows = rows*d.Experts.Used + d.Experts.Count*maxTile
 			}
 			sizes[i] = max(sizes[i], rows*panel.RowBytes())

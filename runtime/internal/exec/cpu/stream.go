@@ -61,7 +61,7 @@ func (d *cpu) streamExperts(ctx context.Context) error {
 
 func (d *cpu) tables(partOf func(*graph.Matrix) (pager.Part, error)) (tables []pager.Table, _ error) {
 	for _, op := range d.Ops {
-		if op.Kind != graph.ProjectChosen {
+		if op.Kind != graph.ProjectExperts {
 			continue
 		}
 		t := pager.Table{Experts: op.Matrices[0].Experts}

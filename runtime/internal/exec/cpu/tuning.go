@@ -106,4 +106,4 @@ func (d *cpu) Profile(on bool) (costs dispatch.Costs) {
 func (d *cpu) Weights() []byte { return d.packed }
 
 // attends reports whether a kernel is one of attention's two.
-func attends(kernel string) bool { return kernel == "Attend" || kernel == "Weigh" }
+func attends(kernel string) bool { return kernel == "Attend" || kernel == "AttendValues" }

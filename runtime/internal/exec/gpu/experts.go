@@ -12,9 +12,9 @@ import (
 // learns the choices, so a pass's steps still depend on its shape alone.
 type grouping struct{ tallies, places, order, sorted hal.Range }
 
-// bunches is the most that so many pairs can fill.
-func bunches(pairs, experts int) int {
-	return (pairs + min(experts, pairs)*(kernels.Bunch-1)) / kernels.Bunch
+// tiles is the most that so many pairs can fill.
+func tiles(pairs, experts int) int {
+	return (pairs + min(experts, pairs)*(kernels.ExpertTile-1)) / kernels.ExpertTile
 }
 
 // groups reports whether experts have enough pairs to be worth sorting them.
@@ -22,7 +22,7 @@ func groups(pairs, experts int) bool { return pairs > 2*experts }
 
 func (d *gpu) planGrouping(alloc allocator) {
 	experts, pairs, rows := d.Experts.Count, d.Tokens*d.Experts.Used, d.Experts.Rows
-	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
+	if places := tiles(pairs, experts) * kernels.ExpertTile; experts > 0 {
 		d.grouping = grouping{
 			alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice),
 			alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice),
@@ -31,29 +31,29 @@ func (d *gpu) planGrouping(alloc allocator) {
 	}
 }
 
-func (s *script) projectChosen(op graph.Op, tokens int) {
+func (s *script) projectExperts(op graph.Op, tokens int) {
 	choices, slots := s.tensors[op.In[1]], s.Shapes[op.In[1]]
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
 	inputs, grouped := tokens*s.inputsPerRow(op), groups(pairs, experts)
-	used, pitch, count := slots.Width, slots.Stride(), bunches(pairs, experts)
+	used, pitch, count := slots.Width, slots.Stride(), tiles(pairs, experts)
 	if grouped && s.sortedBy != op.In[1] {
 		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Tallies: s.tallies, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
 		s.call(kernels.Group, kernelsgen.Group[hal.Range]{
 			Choices: choices, Tallies: s.tallies, Places: s.places, Order: s.order,
-			Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Bunches: count,
+			Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Tiles: count,
 		})
 		s.sortedBy = op.In[1]
 	}
 	for m := range s.products(op, inputs) {
 		out := s.tensors[m.Out]
 		for _, p := range s.weights[m.Matrix] {
-			var args arguments = kernelsgen.MatMulChosen[hal.Range]{
+			var args arguments = kernelsgen.MatMulExperts[hal.Range]{
 				Choices: choices, W: p.Range, X: s.panel, Out: out.From(4 * p.first),
 				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 			}
 			if grouped {
 				args = kernelsgen.MatMulGrouped[hal.Range]{
-					Choices: choices, Order: s.order, W: p.Range, X: s.panel, Out: s.sorted.From(4 * p.first), Bunches: count,
+					Choices: choices, Order: s.order, W: p.Range, X: s.panel, Out: s.sorted.From(4 * p.first), Tiles: count,
 					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 				}
 			}
@@ -62,7 +62,7 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 		}
 		if grouped {
 			s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{
-				X: s.sorted, Ids: s.places, Out: out, Rows: pairs, Chunks: m.Rows / kernels.Chunk, XRows: count * kernels.Bunch,
+				X: s.sorted, Ids: s.places, Out: out, Rows: pairs, Chunks: m.Rows / kernels.Chunk, XRows: count * kernels.ExpertTile,
 			})
 		}
 	}

@@ -52,7 +52,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 	used := map[*kernels.Kernel]abi.Classes{kernels.Argmax: abi.One, kernels.Gather: abi.One}
 	for _, u := range d.Uses {
-		if u.Kind == graph.ProjectChosen && u.Kernel.Name == "MatMul" {
+		if u.Kind == graph.ProjectExperts && u.Kernel.Name == "MatMul" {
 			all = append(all, catalogue.Experts(u.Kernel.Weights, false), catalogue.Experts(u.Kernel.Weights, true))
 			used[kernels.Tally], used[kernels.Group] = u.Classes, u.Classes
 		} else {

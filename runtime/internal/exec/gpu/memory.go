@@ -114,7 +114,7 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 			d.vectors[&op.Vector[0]] = alloc(4*len(op.Vector), hal.OnDevice)
 		}
 		switch op.Kind {
-		case graph.Project, graph.ProjectChosen:
+		case graph.Project, graph.ProjectExperts:
 			for _, p := range op.Panels {
 				panel = max(panel, d.Capacity(d.Shapes[op.In[0]].Domain)*d.inputsPerRow(op)*p.RowBytes())
 			}

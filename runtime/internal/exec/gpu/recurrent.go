@@ -27,7 +27,7 @@ func (s *script) recur(op graph.Op) {
 		width := shape(0).Width
 		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
 			Runs: s.runs, X: in(0), Taps: s.vectors[&op.Vector[0]], State: state, Out: out,
-			RunCount: runs, Tokens: tokens, Seats: s.States, Chunks: width / kernels.Chunk, Stride: width, Width: width,
+			RunCount: runs, Tokens: tokens, States: s.States, Chunks: width / kernels.Chunk, Stride: width, Width: width,
 		})
 		return
 	}
@@ -35,8 +35,8 @@ func (s *script) recur(op graph.Op) {
 	for first := 0; first < values; first += keys {
 		s.call(kernels.Delta, kernelsgen.Delta[hal.Range]{
 			Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
-			RunCount: runs, Tokens: tokens, Seats: s.States, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
-			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), SeatSize: op.State.Floats,
+			RunCount: runs, Tokens: tokens, States: s.States, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
+			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), StateSize: op.State.Floats,
 		})
 	}
 }

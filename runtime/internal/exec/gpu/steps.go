@@ -92,8 +92,8 @@ func (s *script) op(op graph.Op) {
 		s.lookUp(op, out, tokens)
 	case graph.Project:
 		s.project(op, tokens)
-	case graph.ProjectChosen:
-		s.projectChosen(op, tokens)
+	case graph.ProjectExperts:
+		s.projectExperts(op, tokens)
 	case graph.Store:
 		s.store(op.Cache, s.tensors[op.In[0]], s.tensors[op.In[1]], tokens)
 	case graph.Attend:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// addchosen_avx512: column: lanes(16)
-TEXT ·addchosen_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_avx512: column: lanes(16)
+TEXT ·addexpertbias_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 256(DI)

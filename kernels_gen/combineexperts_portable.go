@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// blend_portable: loops
-func blend_portable(args *abi.Args) {
+// combineexperts_portable: loops
+func combineexperts_portable(args *abi.Args) {
 	choicesPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]

@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// addchosen_portable: loops
-func addchosen_portable(args *abi.Args) {
+// addexpertbias_portable: loops
+func addexpertbias_portable(args *abi.Args) {
 	choicesPtr := args.Buffers[0]
 	biasesPtr := args.Buffers[1]
 	yPtr := args.Buffers[2]

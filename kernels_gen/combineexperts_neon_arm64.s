@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// blend_neon: column: lanes(4)
-TEXT ·blend_neon(SB), NOSPLIT|NOFRAME, $0-8
+// combineexperts_neon: column: lanes(4)
+TEXT ·combineexperts_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9006802 // str x2, [x0, #208]

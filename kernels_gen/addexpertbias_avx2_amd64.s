@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// addchosen_avx2: column: lanes(8)
-TEXT ·addchosen_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_avx2: column: lanes(8)
+TEXT ·addexpertbias_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 224(DI)

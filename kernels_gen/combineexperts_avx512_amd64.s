@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// blend_avx512: column: lanes(16)
-TEXT ·blend_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// combineexperts_avx512: column: lanes(16)
+TEXT ·combineexperts_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 256(DI)

@@ -14,7 +14,7 @@ struct Params {
 };
 
 [[max_total_threads_per_threadgroup(128)]]
-kernel void addchosen_gpu(
+kernel void addexpertbias_gpu(
     const device uchar* choices_ [[buffer(0)]],
     const device uchar* biases_ [[buffer(1)]],
     device uchar* y_ [[buffer(2)]],

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// weigh_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
@@ -140,8 +140,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
@@ -310,8 +310,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
@@ -477,8 +477,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
@@ -656,8 +656,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
-TEXT ·weigh_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
@@ -867,8 +867,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
@@ -1043,8 +1043,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q8_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
@@ -1251,8 +1251,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
@@ -1451,8 +1451,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
@@ -1663,8 +1663,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
-TEXT ·weigh_q8_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_q8_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
@@ -1908,8 +1908,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_32x1p2: channel: tile(4) lanes(8); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXOR        X0, X0, X0
 	VCVTDQ2PS    Y0, Y0
@@ -2130,8 +2130,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q4_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_32x2p2: channel: tile(4) lanes(8); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXOR        X0, X0, X0
 	VCVTDQ2PS    Y0, Y0
@@ -2389,8 +2389,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_16x3p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
@@ -2608,8 +2608,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_16x4p2: channel: tile(2) lanes(8); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
@@ -2839,8 +2839,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
-TEXT ·weigh_q4_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_16x6: channel: tile(2) lanes(8); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_q4_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0

@@ -14,7 +14,7 @@ struct Params {
 };
 
 [[max_total_threads_per_threadgroup(128)]]
-kernel void blend_gpu(
+kernel void combineexperts_gpu(
     const device uchar* choices_ [[buffer(0)]],
     const device uchar* x_ [[buffer(1)]],
     const device uchar* weights_ [[buffer(2)]],

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// weigh_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -222,8 +222,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -501,8 +501,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -749,8 +749,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -1026,8 +1026,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
-TEXT ·weigh_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -1374,8 +1374,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -1700,8 +1700,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -2085,8 +2085,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9008002 // str x2, [x0, #256]
@@ -2399,8 +2399,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9008002 // str x2, [x0, #256]
@@ -2742,8 +2742,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q8_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
-TEXT ·weigh_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9008002 // str x2, [x0, #256]
@@ -3157,8 +3157,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_32x1p2: channel: tile(8) lanes(4); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
@@ -3551,8 +3551,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_32x2p2: channel: tile(8) lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
@@ -4004,8 +4004,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_16x3p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -4371,8 +4371,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_16x4p2: channel: tile(4) lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -4767,8 +4767,8 @@ query2_end:
 channel1_end:
 	RET
 
-// weigh_q4_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
-TEXT ·weigh_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_16x6: channel: tile(4) lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attendvalues_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16

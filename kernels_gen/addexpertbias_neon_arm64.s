@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// addchosen_neon: column: lanes(4)
-TEXT ·addchosen_neon(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_neon: column: lanes(4)
+TEXT ·addexpertbias_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9006802 // str x2, [x0, #208]

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// weigh_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -120,8 +120,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -258,8 +258,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
@@ -416,8 +416,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -586,8 +586,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
-TEXT ·weigh_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+TEXT ·attendvalues_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -820,8 +820,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
-TEXT ·weigh_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
+TEXT ·attendvalues_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
@@ -1113,8 +1113,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -1253,8 +1253,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -1413,8 +1413,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
@@ -1593,8 +1593,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -1785,8 +1785,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
-TEXT ·weigh_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
@@ -2041,8 +2041,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q8_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
-TEXT ·weigh_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
+TEXT ·attendvalues_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
@@ -2362,8 +2362,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
-TEXT ·weigh_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); offset: unroll(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0
@@ -2530,8 +2530,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
-TEXT ·weigh_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0
@@ -2718,8 +2718,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
-TEXT ·weigh_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0
@@ -2926,8 +2926,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
-TEXT ·weigh_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0
@@ -3146,8 +3146,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
-TEXT ·weigh_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); offset: unroll(4); query: tile(8); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0
@@ -3430,8 +3430,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// weigh_q4_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
-TEXT ·weigh_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_32x12: channel: tile(2) lanes(16); offset: unroll(4); query: tile(12)
+TEXT ·attendvalues_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPXORD       X0, X0, X0
 	VCVTDQ2PS    Z0, Z0

@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// weigh_portable_1x1: offset: unroll(4)
-func weigh_portable_1x1(args *abi.Args) {
+// attendvalues_portable_1x1: offset: unroll(4)
+func attendvalues_portable_1x1(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -70,8 +70,8 @@ func weigh_portable_1x1(args *abi.Args) {
 	}
 }
 
-// weigh_q8_0_portable_1x1: offset: unroll(4)
-func weigh_q8_0_portable_1x1(args *abi.Args) {
+// attendvalues_q8_0_portable_1x1: offset: unroll(4)
+func attendvalues_q8_0_portable_1x1(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -145,8 +145,8 @@ func weigh_q8_0_portable_1x1(args *abi.Args) {
 	}
 }
 
-// weigh_q4_0_portable_1x1: offset: unroll(4)
-func weigh_q4_0_portable_1x1(args *abi.Args) {
+// attendvalues_q4_0_portable_1x1: offset: unroll(4)
+func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]

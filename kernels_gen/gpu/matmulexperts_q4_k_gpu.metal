@@ -17,7 +17,7 @@ struct Params {
 };
 
 [[max_total_threads_per_threadgroup(128)]]
-kernel void matmulchosen_q4_k_gpu(
+kernel void matmulexperts_q4_k_gpu(
     const device uchar* choices_ [[buffer(0)]],
     const device uchar* w_ [[buffer(1)]],
     const device uchar* x_ [[buffer(2)]],
@@ -56,9 +56,9 @@ kernel void matmulchosen_q4_k_gpu(
     const uint v40 = v38 < v4 ? 1u : 0u;
     const uint v41 = v39 * 4u;
     const uint v42 = lane < 16u ? v40 : 0u;
-    const uint bunch_44 = workgroup.y;
-    const uint v45 = bunch_44 / v1;
-    const uint v46 = bunch_44 % v1;
+    const uint tile_44 = workgroup.y;
+    const uint v45 = tile_44 / v1;
+    const uint v46 = tile_44 % v1;
     const uint v47 = v45 * v2;
     const uint v48 = v46 * 4u;
     const uint v49 = v47 * 4u;
@@ -68,7 +68,7 @@ kernel void matmulchosen_q4_k_gpu(
     const uint v53 = v52 * v10;
     const uint v54 = v53 * 16u;
     const uint v55 = v39 + v54;
-    const uint v56 = bunch_44 / v6;
+    const uint v56 = tile_44 / v6;
     const uint v57 = v55 / 16u;
     const uint v58 = v57 * v5;
     const uint v59 = v58 * 2368u;
@@ -293,7 +293,7 @@ kernel void matmulchosen_q4_k_gpu(
     const float v266 = v262 + v264;
     const float v267 = v263 + v265;
     const float v268 = v266 + v267;
-    const uint v269 = bunch_44 * v13;
+    const uint v269 = tile_44 * v13;
     const uint v270 = v269 * 4u;
     const uint v271 = v41 + v270;
     if (v42 != 0u) *(device float*)(out_ + int(v271)) = v268;
