@@ -15,13 +15,13 @@ func ExampleOpen() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer cpu.Close()
+	defer func() { _ = cpu.Close() }()
 	for _, name := range []string{"random:tiny-llama", "random:tiny-qwen3"} {
 		m, err := runtime.Open(context.Background(), name, runtime.Options{On: cpu, Context: 64})
 		if err != nil {
 			log.Fatal(err)
 		}
-		defer m.Close()
+		defer func() { _ = m.Close() }()
 		fmt.Println(name, m.Context())
 	}
 	// Output:
