@@ -46,7 +46,7 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 		if len(tokens) > m.Context() {
 			return nil, m.tooLong(i, fmt.Sprint(len(tokens)))
 		}
-		if err := m.checkTokens(tokens); err != nil {
+		if err := m.engine.CheckTokens(tokens...); err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,7 @@ func (m *Model) Feed(ctx context.Context, inputs []Input, logits func(input, tok
 	return nil
 }
 
-// reread reads again the tokens that a truncation lost.
+// reread prefills again the tokens that a truncation lost.
 func (s *Sequence) reread(ctx context.Context) error {
 	if len(s.lost) == 0 {
 		return nil
@@ -70,17 +70,8 @@ func (m *Model) check(inputs []Input) error {
 		case s.Len()+len(in.Tokens) > m.Context():
 			return fmt.Errorf("the text has %d tokens, and the context holds %d", s.Len()+len(in.Tokens), m.Context())
 		}
-		if err := m.checkTokens(in.Tokens); err != nil {
+		if err := m.engine.CheckTokens(in.Tokens...); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func (m *Model) checkTokens(tokens []int32) error {
-	for _, id := range tokens {
-		if id < 0 || int(id) >= m.vocab {
-			return fmt.Errorf("there is no token %d: the model has 0 to %d", id, m.vocab-1)
 		}
 	}
 	return nil

@@ -77,6 +77,13 @@ func TestAToolReachesTheTemplateAsItWasSent(t *testing.T) {
 	}
 }
 
+func TestAModelWithNoTemplatePointsToCompletions(t *testing.T) {
+	s := servertest.Start(t, servertest.Config{Model: "random:tiny-llama"})
+	for _, path := range []string{chat, "/v1/messages", "/apply-template"} {
+		want(t, s.Post(t, path, hello), 400, "no chat template; use /v1/completions")
+	}
+}
+
 func TestBadOptions(t *testing.T) {
 	m := with(t, server.Options{}).Model
 	for reason, o := range map[string]server.Options{

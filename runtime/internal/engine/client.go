@@ -47,10 +47,10 @@ func (c *Client) Close() {
 	c.closed.Store(true)
 	c.Lock()
 	defer c.Unlock()
+	c.tidy()
+	c.Disk.Flush()
 	if c.server == c {
 		c.server = nil
 		c.Disk.LogTo(nil)
 	}
-	c.tidy()
-	c.Disk.Flush()
 }

@@ -102,6 +102,16 @@ type InvalidError struct{ error }
 
 func (e InvalidError) Unwrap() error { return e.error }
 
+// CheckTokens refuses the first token that the model does not have.
+func (m *Model) CheckTokens(tokens ...int32) error {
+	for _, id := range tokens {
+		if id < 0 || int(id) >= m.Vocab {
+			return InvalidError{fmt.Errorf("there is no token %d: the model has 0 to %d", id, m.Vocab-1)}
+		}
+	}
+	return nil
+}
+
 func (c *Client) check(r *Request) error {
 	invalid := func(format string, args ...any) error { return InvalidError{fmt.Errorf(format, args...)} }
 	switch {
@@ -116,14 +126,11 @@ func (c *Client) check(r *Request) error {
 	case r.MaxTokens < Unlimited || r.TopScores < 0:
 		return invalid("a number of tokens is negative")
 	}
-	known := func(id int32) bool { return id >= 0 && int(id) < c.Vocab }
-	for _, id := range r.Prompt {
-		if !known(id) {
-			return invalid("there is no token %d: the model has 0 to %d", id, c.Vocab-1)
-		}
+	if err := c.CheckTokens(r.Prompt...); err != nil {
+		return err
 	}
 	for id := range r.Bias {
-		if !known(id) {
+		if c.CheckTokens(id) != nil {
 			return invalid("there is no token %d to bias: the model has 0 to %d", id, c.Vocab-1)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/engine/sample"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
 
@@ -24,8 +25,8 @@ func props(c *api.Call) error {
 		"model_alias":                 c.Alias,
 		"model_path":                  filepath.Base(e.Name),
 		"chat_template":               template,
-		"bos_token":                   string(api.AppendPiece(nil, e.Tokenizer, bos)),
-		"eos_token":                   string(api.AppendPiece(nil, e.Tokenizer, e.Tokenizer.EOS())),
+		"bos_token":                   string(stream.AppendPiece(nil, e.Tokenizer, bos)),
+		"eos_token":                   string(stream.AppendPiece(nil, e.Tokenizer, e.Tokenizer.EOS())),
 		"modalities":                  object{"vision": false, "video": false, "audio": false},
 		"build_info":                  build(),
 		"crown":                       object{"device": c.Where, "kernels": append([]api.Kernel{}, c.Kernels...)},

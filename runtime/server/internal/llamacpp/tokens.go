@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -62,8 +63,8 @@ func checkContent(c *api.Call, content []byte) error {
 		if !ok {
 			return api.Invalid(fmt.Sprintf("content[%d]", i), "want a string or a token id")
 		}
-		if err := c.CheckToken("content", id); err != nil {
-			return err
+		if err := c.Engine.CheckTokens(id); err != nil {
+			return api.Invalid("content", "%v", err)
 		}
 	}
 	return nil
@@ -155,7 +156,7 @@ func (l *tokenList) add(ids []int32) error {
 // object gives a piece as a string, or as its bytes' numbers if it is only part of a character.
 func (l *tokenList) object(id int32) []byte {
 	if l.objects[id] == nil {
-		piece := api.AppendPiece(nil, l.call.Engine.Tokenizer, id)
+		piece := stream.AppendPiece(nil, l.call.Engine.Tokenizer, id)
 		var shown any = string(piece)
 		if !utf8.Valid(piece) {
 			numbers := make([]int, len(piece))
@@ -206,11 +207,11 @@ func detokenize(c *api.Call) error {
 		if !ok {
 			return api.Invalid(fmt.Sprintf("tokens[%d]", i), "want a token id")
 		}
-		if err := c.CheckToken("tokens", id); err != nil {
-			return err
+		if err := c.Engine.CheckTokens(id); err != nil {
+			return api.Invalid("tokens", "%v", err)
 		}
 		// A few bytes of a request can stand for a long piece.
-		text = api.AppendPiece(text, c.Engine.Tokenizer, id)
+		text = stream.AppendPiece(text, c.Engine.Tokenizer, id)
 		if len(text) > api.MaxBody {
 			return api.Invalid("tokens", "the text is over %d bytes", api.MaxBody)
 		}

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -99,7 +100,7 @@ func (c *textChoice) take(e engine.Event) any {
 		// token and drops the last entry unseen, which would then be the prompt's.
 		if e.Token != engine.NoToken || echo && e.Score != nil {
 			scores = []textScore{{score: e.Score, token: e.Score.Token, offset: int32(c.offset.characters)}}
-			c.offset.push(api.AppendPiece(nil, c.tok, e.Token))
+			c.offset.push(stream.AppendPiece(nil, c.tok, e.Token))
 		}
 	}
 	if !c.body.Stream {

@@ -9,13 +9,12 @@ import (
 
 	"github.com/crown/crown/runtime/internal/engine/sample"
 	"github.com/crown/crown/runtime/internal/engine/stream"
-	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
 // nameOf writes a token that has part of a character as `bytes:\xf0\x9f`, so that such tokens stay apart as JSON keys.
 func nameOf(tok *tokenizer.Tokenizer, id int32) string {
-	piece := api.AppendPiece(nil, tok, id)
+	piece := stream.AppendPiece(nil, tok, id)
 	if utf8.Valid(piece) {
 		return string(piece)
 	}
@@ -51,7 +50,7 @@ func (c chatScore) MarshalJSON() ([]byte, error) {
 	tok, s := c.tok, c.score
 	one := func(o sample.Odds) tokenLogprob {
 		t := tokenLogprob{Token: nameOf(tok, o.Token), Logprob: o.Logprob}
-		for _, b := range api.AppendPiece(nil, tok, o.Token) {
+		for _, b := range stream.AppendPiece(nil, tok, o.Token) {
 			t.Bytes = append(t.Bytes, int(b))
 		}
 		return t

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/engine/sample"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -90,10 +91,8 @@ func readPrompt(c *api.Call, param string, item json.RawMessage, prefix string, 
 	if len(p.tokens) > c.Engine.Context {
 		return nil, tooLong(len(p.tokens))
 	}
-	for _, id := range p.tokens {
-		if err := c.CheckToken(param, id); err != nil {
-			return nil, err
-		}
+	if err := c.Engine.CheckTokens(p.tokens...); err != nil {
+		return nil, api.Invalid(param, "%v", err)
 	}
 	return p, nil
 }
@@ -136,7 +135,7 @@ func (p *prompt) offsets(tok *tokenizer.Tokenizer) (all []int) {
 		rest = rest[n:]
 	}
 	for _, id := range p.tokens {
-		piece := plain(string(api.AppendPiece(nil, tok, id)))
+		piece := plain(string(stream.AppendPiece(nil, tok, id)))
 		if !strings.HasPrefix(rest, piece) {
 			piece = strings.TrimPrefix(piece, " ")
 		}

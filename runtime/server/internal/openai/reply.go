@@ -124,7 +124,8 @@ func (r *reply) follow(one *engine.Reply, choices []choice, wait bool) error {
 
 func (r *reply) tell(c choice, e engine.Event) error {
 	if end, total := e.End, &r.total; end != nil {
-		if r.ended++; e.Choice == 0 {
+		r.ended++
+		if e.Choice == 0 {
 			total.Prompt, total.Cached = total.Prompt+end.Prompt, total.Cached+end.Cached
 		}
 		total.Generated, total.Drafted, total.Accepted = total.Generated+end.Generated, total.Drafted+end.Drafted, total.Accepted+end.Accepted
@@ -135,7 +136,8 @@ func (r *reply) tell(c choice, e engine.Event) error {
 		return nil
 	}
 	chunk := r.head
-	if chunk.Choices = []any{piece}; r.StreamOptions.IncludeUsage {
+	chunk.Choices = []any{piece}
+	if r.StreamOptions.IncludeUsage {
 		chunk.Usage = json.RawMessage("null")
 	} else if r.ended == len(r.choices) {
 		chunk.Timings = new(api.TimingsOf(r.total))
