@@ -25,6 +25,7 @@ var portable = []abi.Variant{
 	{Name: "convolve_portable", Kernel: "Convolve", Format: "", ISA: "portable", Hash: "6a872562f7195fad", Steps: map[string]int{}, Races: 0, Default: 0, Run: convolve_portable},
 	{Name: "decay_portable", Kernel: "Decay", Format: "", ISA: "portable", Hash: "60b7fb64d62d0e68", Steps: map[string]int{}, Races: 0, Default: 0, Run: decay_portable},
 	{Name: "delta_portable", Kernel: "Delta", Format: "", ISA: "portable", Hash: "4fce904e8c8b782a", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: delta_portable},
+	{Name: "erfgeglu_portable", Kernel: "ErfGeGLU", Format: "", ISA: "portable", Hash: "d0a3c4478639797d", Steps: map[string]int{}, Races: 0, Default: 0, Run: erfgeglu_portable},
 	{Name: "gate_portable", Kernel: "Gate", Format: "", ISA: "portable", Hash: "0b335af7c79fc1be", Steps: map[string]int{}, Races: 0, Default: 0, Run: gate_portable},
 	{Name: "gaterows_portable", Kernel: "GateRows", Format: "", ISA: "portable", Hash: "91be94e6f8f62579", Steps: map[string]int{}, Races: 0, Default: 0, Run: gaterows_portable},
 	{Name: "geglu_portable", Kernel: "GeGLU", Format: "", ISA: "portable", Hash: "1343fe65ecd8a7ff", Steps: map[string]int{}, Races: 0, Default: 0, Run: geglu_portable},

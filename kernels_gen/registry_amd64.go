@@ -16,6 +16,7 @@ var native = []abi.Variant{
 	{Name: "convolve_avx2", Kernel: "Convolve", Format: "", ISA: "avx2", Hash: "c9966249111a52c5", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: convolve_avx2},
 	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Hash: "800f1f39b4bf1a9f", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: decay_avx2},
 	{Name: "delta_avx2", Kernel: "Delta", Format: "", ISA: "avx2", Hash: "93d4e50ab9ca7622", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx2},
+	{Name: "erfgeglu_avx2", Kernel: "ErfGeGLU", Format: "", ISA: "avx2", Hash: "af8c21791771b78a", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: erfgeglu_avx2},
 	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Hash: "a8c6b8c8ae07eef5", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: gate_avx2},
 	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: gaterows_avx2},
 	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Hash: "1e85453feaf50fde", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: geglu_avx2},
@@ -428,6 +429,7 @@ var native = []abi.Variant{
 	{Name: "convolve_avx512", Kernel: "Convolve", Format: "", ISA: "avx512", Hash: "16eea8e62eda911b", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: convolve_avx512},
 	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Hash: "981e0245fdcebefd", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: decay_avx512},
 	{Name: "delta_avx512", Kernel: "Delta", Format: "", ISA: "avx512", Hash: "9ca4e22801123a27", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx512},
+	{Name: "erfgeglu_avx512", Kernel: "ErfGeGLU", Format: "", ISA: "avx512", Hash: "91ace2e203f5bb40", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: erfgeglu_avx512},
 	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: gate_avx512},
 	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: gaterows_avx512},
 	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Hash: "9fd5465569094d65", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: geglu_avx512},
@@ -853,6 +855,9 @@ func decay_avx2(args *abi.Args)
 
 //go:noescape
 func delta_avx2(args *abi.Args)
+
+//go:noescape
+func erfgeglu_avx2(args *abi.Args)
 
 //go:noescape
 func gate_avx2(args *abi.Args)
@@ -2089,6 +2094,9 @@ func decay_avx512(args *abi.Args)
 
 //go:noescape
 func delta_avx512(args *abi.Args)
+
+//go:noescape
+func erfgeglu_avx512(args *abi.Args)
 
 //go:noescape
 func gate_avx512(args *abi.Args)

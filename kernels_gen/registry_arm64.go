@@ -16,6 +16,7 @@ var native = []abi.Variant{
 	{Name: "convolve_neon", Kernel: "Convolve", Format: "", ISA: "neon", Hash: "26acdcb617f621cd", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: convolve_neon},
 	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Hash: "e76a8485f8224492", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: decay_neon},
 	{Name: "delta_neon", Kernel: "Delta", Format: "", ISA: "neon", Hash: "7321867de5e89a46", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_neon},
+	{Name: "erfgeglu_neon", Kernel: "ErfGeGLU", Format: "", ISA: "neon", Hash: "eb05f3913ad0808e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: erfgeglu_neon},
 	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Hash: "b896ba3393c28c1f", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: gate_neon},
 	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Hash: "5ced683a1ad8069c", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: gaterows_neon},
 	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Hash: "6c3b7e8b5292194e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: geglu_neon},
@@ -317,6 +318,9 @@ func decay_neon(args *abi.Args)
 
 //go:noescape
 func delta_neon(args *abi.Args)
+
+//go:noescape
+func erfgeglu_neon(args *abi.Args)
 
 //go:noescape
 func gate_neon(args *abi.Args)

@@ -113,9 +113,10 @@ func TestLongRoPEHasItsShortFactorsUnlessALongContextIsAskedFor(t *testing.T) {
 }
 
 func TestAGatedNetworkHasTheActivationThatItsFileNames(t *testing.T) {
-	checkLogits(t, keyed("llama", map[string]any{"hidden_activation": "gelu_pytorch_tanh"}), runtime.Options{}, 20, func(m *plainModel) {
-		m.activation = tanhGELU
-	})
+	for name, want := range map[string]func(float64) float64{"gelu": erfGELU, "gelu_pytorch_tanh": tanhGELU} {
+		shape := keyed("llama", map[string]any{"hidden_activation": name})
+		checkLogits(t, shape, runtime.Options{}, 20, func(m *plainModel) { m.activation = want })
+	}
 }
 
 // embeddingError is the distance between a text's embedding and the plain model's, both of length 1.

@@ -17,6 +17,9 @@ var (
 	// GeGLU is y = GELU(y) * x, in the tanh form.
 	GeGLU = update("GeGLU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gelu(y).Mul(x) })
 
+	// ErfGeGLU is [GeGLU] in the exact form.
+	ErfGeGLU = update("ErfGeGLU", func(b *ir.Builder, y, x ir.Value) ir.Value { return erfGELU(b, y).Mul(x) })
+
 	// ClampedGLU is gpt-oss's: y = y * logistic(1.702 y) * (x + 1), with y held below 7 and x within ±7.
 	ClampedGLU = update("ClampedGLU", func(b *ir.Builder, y, x ir.Value) ir.Value {
 		const limit = 7

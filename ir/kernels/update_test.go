@@ -26,6 +26,9 @@ func TestUpdates(t *testing.T) {
 		"BiasErfGELU": func(y, x float64) (_, _ float64) {
 			return (y + x) * math.Erfc(-(y+x)/math.Sqrt2) / 2, math.Abs(y+x) * 8 * ulp
 		},
+		"ErfGeGLU": func(y, x float64) (_, _ float64) {
+			return y * math.Erfc(-y/math.Sqrt2) / 2 * x, math.Abs(y*x) * 8 * ulp
+		},
 		"Gate":     gated,
 		"GateRows": gated,
 		"ClampedGLU": func(y, x float64) (_, _ float64) {

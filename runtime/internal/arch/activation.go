@@ -14,6 +14,7 @@ var (
 	}
 	gatedActivations = activations{
 		"silu": kernels.SwiGLU, "swish": kernels.SwiGLU,
+		"gelu": kernels.ErfGeGLU, "gelu_python": kernels.ErfGeGLU,
 		"gelu_new": kernels.GeGLU, "gelu_pytorch_tanh": kernels.GeGLU, "gelu_python_tanh": kernels.GeGLU,
 		"gelu_fast": kernels.GeGLU, "gelu_accurate": kernels.GeGLU,
 	}

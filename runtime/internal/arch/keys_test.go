@@ -82,7 +82,7 @@ func TestKeysThatWouldChangeTheOutputAreRefused(t *testing.T) {
 		{"gpt-oss", "swiglu_clamp_exp", []float32{0, 0}, []float32{0, 3}},
 		{"gpt-oss", "rope.freq_base_swa", float32(1e4), float32(500)},
 		{"qwen3", "embedding_length_out", uint32(256), uint32(64)},
-		{"qwen3", "hidden_activation", "swish", "gelu"},
+		{"qwen3", "hidden_activation", "gelu", "relu"},
 		{"bert", "hidden_activation", "gelu", "relu"},
 		{"bert", "pooling_type", uint32(2), uint32(0)},
 		{"bert", "attention.causal", false, true},
