@@ -44,13 +44,16 @@ func decoderOf(t gguf.Type) decoder {
 		for len(s.ids) < rows {
 			s.ids = append(s.ids, int32(len(s.ids)))
 		}
-		s.args.Buffers = [abi.MaxBuffers]unsafe.Pointer{start(src), start(s.panels)}
-		s.args.Params = [abi.MaxParams]uint64{uint64(rows), 1}
-		repack(s.args)
-		s.args.Buffers = [abi.MaxBuffers]unsafe.Pointer{start(s.panels), start(s.ids), start(dst)}
-		s.args.Params = [abi.MaxParams]uint64{uint64(rows), 1, uint64(format.Weights)}
-		embed(s.args)
+		s.run(repack, kernelsgen.Repack[unsafe.Pointer]{File: start(src), W: start(s.panels), Rows: rows, Blocks: 1}.Call())
+		s.run(embed, kernelsgen.Embed[unsafe.Pointer]{
+			W: start(s.panels), Ids: start(s.ids), Out: start(dst), Tokens: rows, Rows: rows, Blocks: 1, Stride: format.Weights,
+		}.Call())
 	}
+}
+
+func (s *scratch) run(kernel func(*abi.Args), call abi.Call[unsafe.Pointer]) {
+	s.args.Buffers, s.args.Params = call.Buffers, call.Params
+	kernel(s.args)
 }
 
 func start[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }
