@@ -17,6 +17,7 @@ import (
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/quantize"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
 	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
@@ -82,9 +83,9 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 		tensors[i] = gguf.Tensor{Name: o.name, Dims: o.dims, Type: gguf.F32}
 	}
 	m.Assign(p.Meta, tensors)
-	workers := newWorkers()
+	ring := quantize.NewRing()
 	return gguf.Write(w, p.Meta, tensors, func(i int, w io.Writer) error {
-		return source.Reading(func() error { return workers.stream(ctx, w, p.outputs[i], tensors[i].Type) })
+		return source.Reading(func() error { return p.outputs[i].stream(ctx, w, ring, tensors[i].Type) })
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
+	"github.com/crown/crown/runtime/internal/weights/quantize"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
 )
 
@@ -143,8 +144,8 @@ func same(a, b safetensors.Tensor) bool {
 	}
 	total := b.Shape[0] * b.Shape[1]
 	size := len(b.Data) / total
-	for at := 0; at < total; at += chunkWeights {
-		n := min(chunkWeights, total-at)
+	for at := 0; at < total; at += quantize.ChunkWeights {
+		n := min(quantize.ChunkWeights, total-at)
 		if !bytes.Equal(a.Data[at*size:][:n*size], b.Data[at*size:][:n*size]) {
 			return false
 		}

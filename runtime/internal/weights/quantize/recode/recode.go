@@ -14,6 +14,7 @@ import (
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/weights/convert"
 	"github.com/crown/crown/runtime/internal/weights/mix"
+	"github.com/crown/crown/runtime/internal/weights/quantize"
 )
 
 // A Job is a file to write.
@@ -40,16 +41,49 @@ func (j Job) File(ctx context.Context, path string) error {
 	maps.DeleteFunc(meta, func(key string, _ any) bool { return strings.HasPrefix(key, "split.") }) // a merged file has them
 	meta["general.file_type"], meta["general.quantization_version"] = j.Mix.FileType(), uint32(2)
 
-	workers := newRing(f.Release)
+	s := newStreamer(f.Release)
 	return j.write(func(w io.Writer) error {
 		return gguf.Write(w, meta, tensors, func(i int, w io.Writer) error {
 			from, to := f.Tensors[i], tensors[i].Type
 			if from.Type != to {
 				fmt.Fprintf(j.Log, "[%d/%d] %q %v to %v\n", i+1, len(tensors), from.Name, from.Type, to)
 			}
-			return mmap.Reading(f.Paths(), func() error { return workers.stream(ctx, w, from, to) })
+			return mmap.Reading(f.Paths(), func() error { return s.stream(ctx, w, from, to) })
 		})
 	})
+}
+
+// A streamer recodes tensors, and lets go of their pages as it goes.
+type streamer struct {
+	ring      quantize.Ring
+	scratches []scratch // one for each worker
+	release   func([]byte)
+}
+
+func newStreamer(release func([]byte)) streamer {
+	ring := quantize.NewRing()
+	return streamer{ring: ring, scratches: make([]scratch, len(ring)), release: release}
+}
+
+func (s streamer) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.Type) error {
+	defer s.release(t.Data)
+	weights, bytes := t.Type.Block()
+	size, decode := quantize.ChunkWeights/weights*bytes, decoderOf(t.Type)
+	span := func(first, end int) []byte { return t.Data[max(first, 0)*size : min(end*size, len(t.Data))] }
+	encode := func(k *quantize.Worker, chunk int) ([]byte, error) {
+		src := span(chunk, chunk+1)
+		if decode == nil { // the tensor keeps a type that nothing here can read
+			return src, nil
+		}
+		floats := k.Floats(len(src) / bytes * weights)
+		decode(floats, src, &s.scratches[k.Index])
+		if t.Type == to {
+			return src, quantize.CheckFinite(floats)
+		}
+		return k.Encode(to)
+	}
+	release := func(chunk int) { s.release(span(chunk-1, chunk+1)) } // two, for the page that they share
+	return s.ring.Stream(ctx, w, (len(t.Data)+size-1)/size, encode, release)
 }
 
 // check looks at each tensor whose type is to change.
@@ -68,7 +102,8 @@ func (j Job) check(f *gguf.File, wanted []gguf.Tensor) error {
 		if weights, _ := t.Type.Block(); weights == 1 {
 			continue
 		}
-		if requantized++; !j.AllowRequantize {
+		requantized++
+		if !j.AllowRequantize {
 			return fmt.Errorf("tensor %q is %v already, and quantizing again loses quality: "+
 				"start from an F16 or BF16 file, or accept the loss with --allow-requantize", t.Name, t.Type)
 		}
@@ -103,7 +138,8 @@ type meter struct {
 func (m *meter) Write(p []byte) (int, error) {
 	const step = 64 << 20
 	before := m.bytes
-	if m.bytes += int64(len(p)); m.bytes/step > before/step {
+	m.bytes += int64(len(p))
+	if m.bytes/step > before/step {
 		fmt.Fprintf(m.log, "%d MiB written\n", m.bytes>>20)
 	}
 	return len(p), nil

@@ -140,7 +140,7 @@ func TestMemoryDoesNotGrowWithATensor(t *testing.T) {
 	}
 
 	source, released := open(t, path).Tensors[0], 0
-	r := newRing(func(part []byte) { released = cap(source.Data) - cap(part) + len(part) })
+	r := newStreamer(func(part []byte) { released = cap(source.Data) - cap(part) + len(part) })
 	must(t, r.stream(t.Context(), lagCheck{t, new(int), &released}, source, source.Type))
 }
 
