@@ -48,3 +48,27 @@ func TestEveryCheckpointHasItsOwnSourceForEachTensor(t *testing.T) {
 		})
 	}
 }
+
+func TestSmolLM3TakesOnlyItsUsualLayers(t *testing.T) {
+	for _, c := range []struct {
+		fields Fields
+		ok     bool
+	}{
+		{Fields{}, true},
+		{Fields{"no_rope_layers": []int{1, 1, 1, 0, 1}, "no_rope_layer_interval": 2, "sliding_window": 8}, true},
+		{Fields{"no_rope_layers": []int{1, 1, 1, 1, 1}}, false},
+		{Fields{"no_rope_layers": []int{1, 1, 1, 0}}, false},
+		{Fields{"no_rope_layer_interval": 2}, false},
+		{Fields{"use_sliding_window": true, "sliding_window": 8}, false},
+		{Fields{"layer_types": slices.Repeat([]string{"sliding_attention"}, 5), "sliding_window": 8}, false},
+	} {
+		fields := Fields{
+			"model_type": "smollm3", "vocab_size": 300, "num_hidden_layers": 5, "hidden_size": 64, "intermediate_size": 96,
+			"num_attention_heads": 4, "max_position_embeddings": 128,
+		}
+		maps.Copy(fields, c.fields)
+		if _, err := ReadConfig(fields); (err == nil) != c.ok {
+			t.Errorf("%v: got %v", c.fields, err)
+		}
+	}
+}
