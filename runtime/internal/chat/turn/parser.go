@@ -8,14 +8,19 @@ import (
 	"github.com/crown/crown/runtime/internal/engine"
 )
 
-// Delta is a piece of a reply, and Kind is the part that it belongs to.
-type (
-	Delta = engine.Delta
-	Kind  = engine.Kind
-)
+// Delta is a piece of a reply.
+type Delta = engine.Delta
+
+// Kind is the part of a reply that a delta belongs to.
+type Kind = engine.Kind
 
 // The parts.
-const Content, Reasoning, Name, Arguments = engine.Content, engine.Reasoning, engine.Name, engine.Arguments
+const (
+	Content   = engine.Content
+	Reasoning = engine.Reasoning
+	Name      = engine.Name
+	Arguments = engine.Arguments
+)
 
 const blanks = " \t\r\n"
 
