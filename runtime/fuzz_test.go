@@ -186,6 +186,7 @@ func FuzzModel(f *testing.F) {
 			}
 			return
 		}
+		loaded.startEngine()
 		defer func() { _ = loaded.Close() }()
 		tokens := []int32{1, int32(loaded.vocab - 1), 0, 270, 9}[:min(5, loaded.Context())]
 		together, apart := results(t, loaded, tokens, len(tokens)), results(t, loaded, tokens, 1)

@@ -149,8 +149,8 @@ func TestPerplexityRefuses(t *testing.T) {
 		{1, "one chunk takes 8", []string{"-f", writeFile(t, ""), "-c", "8"}},
 		{1, "absent.gguf", []string{"-f", text, "--against", "absent.gguf"}},
 		{1, "token 300", []string{"-f", text, "--against", respelt}},
-		{1, "not finite", []string{"-f", text, "-c", "8", "-m", damaged}},
-		{1, "not finite", []string{"-f", text, "-c", "8", "--against", damaged}},
+		{1, "a NaN or an infinity", []string{"-f", text, "-c", "8", "-m", damaged}},
+		{1, "a NaN or an infinity", []string{"-f", text, "-c", "8", "--against", damaged}},
 	} {
 		wantFailure(t, c.status, c.reason, append([]string{"perplexity"}, c.args...)...)
 	}

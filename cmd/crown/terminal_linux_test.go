@@ -56,6 +56,7 @@ func atTerminal(t *testing.T, early, keys string, args ...string) outcome {
 func TestAPastedLineArrivesWhole(t *testing.T) {
 	long := strings.Repeat("año\t\ufffd😀", 200) + strings.Repeat("x", 6000)
 	chattyWith(t, gguf.Metadata{
+		"llama.context_length":    uint32(4096), // a message is measured before the template shortens it
 		"tokenizer.chat_template": "{% for m in messages %}{{ 'whole' if m.content == '" + long + "' else m.content[:9] }}{% endfor %}",
 	})
 	want := reply(t, "--temp", "0", "-p", long)

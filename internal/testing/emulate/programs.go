@@ -55,10 +55,7 @@ func try(t testing.TB, dir string, env []string, name string, args ...string) ([
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	var complaints bytes.Buffer
-	if !filepath.IsAbs(name) {
-		name = testenv.Tool(t, name)
-	}
-	cmd := exec.CommandContext(ctx, name, args...)
+	cmd := exec.CommandContext(ctx, testenv.Tool(t, name), args...)
 	cmd.Dir, cmd.Stderr = dir, &complaints
 	cmd.Env = append(cmd.Environ(), env...)
 	output, err := cmd.Output()

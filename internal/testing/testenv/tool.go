@@ -28,9 +28,12 @@ var oldest = map[string]struct {
 
 var version = regexp.MustCompile(`(\d+)\.(\d+)`)
 
-// Tool returns the path of the first program of a name on PATH that is not too old.
+// Tool returns the path of the first program of a name on PATH that is not too old. An absolute path stands as it is.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	if filepath.IsAbs(name) {
+		return name
+	}
 	reason := name + " is not on PATH"
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		path, err := exec.LookPath(filepath.Join(dir, name))

@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -78,9 +77,6 @@ func (t Test) Run(ctx context.Context) (r Result, err error) {
 		}
 		if err := r.add(ctx, readers, chunk); err != nil {
 			return r, err
-		}
-		if sum := r.Loss.Value() + r.OtherLoss.Value() + r.Divergence.Value(); math.IsNaN(sum) || math.IsInf(sum, 0) {
-			return r, fmt.Errorf("chunk %d gave logits that are not finite: a model's weights are damaged", i+1)
 		}
 		fmt.Fprintf(t.Log, "[%d/%d] %.4f\n", i+1, r.Chunks, r.Loss.Exp())
 	}
