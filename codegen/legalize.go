@@ -21,9 +21,9 @@ func legalize(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
 		unusual := !steering[n] && (first.Min < 0 || last.Min < 1)
 		switch {
 		case n.Op == ir.OpDiv && unusual:
-			r.Bind(n, quotient(r, args[0], args[1]))
+			r.Bind(n, quotient(args[0], args[1]))
 		case n.Op == ir.OpRem && unusual:
-			r.Bind(n, args[0].Sub(quotient(r, args[0], args[1]).Mul(args[1])))
+			r.Bind(n, args[0].Sub(quotient(args[0], args[1]).Mul(args[1])))
 		case (n.Op == ir.OpShl || n.Op == ir.OpShr) && !last.Within(0, 31):
 			r.Bind(n, args[1].Shr(5).IfLess(1, r.Emit(*n, args[0], args[1].And(31)), r.Int(0)))
 		case n.Op == ir.OpLookup && n.Imm == 0 && !first.Within(0, len(n.Table)-1):
@@ -45,7 +45,7 @@ func saturate(r *ir.Rewriter, x ir.Value) ir.Value {
 }
 
 // quotient divides magnitudes, and restores the sign. The least int32 is its own negative, and stands for 2³¹.
-func quotient(r *ir.Rewriter, a, b ir.Value) ir.Value {
+func quotient(a, b ir.Value) ir.Value {
 	negateIf := func(sign, v ir.Value) ir.Value { return sign.IfLess(0, v.Mul(-1), v) }
 	if d, ok := b.Node.Const(); ok && d > 0 {
 		return negateIf(a, divideUnsigned(negateIf(a, a), d))
