@@ -228,6 +228,8 @@ func TestEqualsPython(t *testing.T) {
 			"date":     `{{ strftime_now('%A %-d %B %Y, 1 Jan %H:%M %%') }}`,
 			"range":    `{% for i in range(3) %}{% for j in range(9, i, -4) %}{{ j }}{% endfor %}{% endfor %}`,
 			"sorting":  `{% for k, v in {'URL': 1, 'body': 2, 'A': 3}|dictsort %}{{ k }}{{ v }}{% endfor %}`,
+			"sort by":  `{{ [{'type': 'Thinking'}, {'type': 'text', 'n': 1}, {'type': 'text'}]|sort(attribute='type') }}`,
+			"split":    `{{ 'a,b,c'.split(',', 1) }}{{ 'a,b'.split(',', 0) }}{{ 'a,b'.split(',', maxsplit=-1) }}{{ ','.split(',', 1) }}`,
 			"mapping":  `{{ ['string', 'null']|map('upper')|list }}{{ [{'a': 1}, {}]|map(attribute='a', default=2)|list }}`,
 			"macro":    `{% macro f(n) %}{{ n }}{% if n %}{{ f(n - 1) }}{% endif %}{% endmacro %}{% for i in range(300) %}{{ f(2) }}{% endfor %}`,
 		})

@@ -28,7 +28,12 @@ func (m *meter) filter(v jinja.Value) jinja.Value {
 	}
 	f := v.AsCallable()
 	return jinja.NewCallable(f.Name, func(args list, kwargs dict) (jinja.Value, error) {
-		return m.apply(f.Name, args, kwargs, func() (jinja.Value, error) { return f.Fn(args, kwargs) })
+		return m.apply(f.Name, args, kwargs, func() (jinja.Value, error) {
+			if attribute := kwargs["attribute"]; f.Name == "sort" && !attribute.IsUndefined() {
+				return sortBy(args[0], str(attribute), len(args)+len(kwargs) > 2)
+			}
+			return f.Fn(args, kwargs)
+		})
 	})
 }
 
@@ -44,8 +49,13 @@ func (m *meter) bind(v jinja.Value) jinja.Value {
 	}
 	return jinja.NewCallable(ownPrefix+name, func(args list, kwargs dict) (jinja.Value, error) {
 		return m.apply(name, append(list{receiver}, args...), nil, func() (jinja.Value, error) {
-			if name == "format" {
+			switch {
+			case name == "format":
 				return m.format(receiver.AsString(), args), nil
+			case name == "split" && len(args)+len(kwargs) > 1:
+				return splitAtMost(receiver.AsString(), argument(args, kwargs, 0, "sep"), argument(args, kwargs, 1, "maxsplit"))
+			case (name == "startswith" || name == "endswith") && (len(args) != 1 || !args[0].IsString()):
+				return receiver, fmt.Errorf("%s is supported only for one string", name)
 			}
 			return f.Fn(args, kwargs)
 		})

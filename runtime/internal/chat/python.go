@@ -3,6 +3,7 @@ package chat
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -112,6 +113,42 @@ func dictsort(args list, kwargs dict) (jinja.Value, error) {
 		}
 	}
 	return jinja.NewList(pairs), nil
+}
+
+// sortBy sorts dictionaries by a text that each has, and ignores case.
+func sortBy(v jinja.Value, attribute string, hasOptions bool) (jinja.Value, error) {
+	if !v.IsList() || hasOptions {
+		return v, errors.New("sort by an attribute is supported only for a list, and with no other option")
+	}
+	groups := map[string]list{}
+	for _, item := range v.AsList().Items {
+		if !item.IsDict() || !item.AsDict().Data[attribute].IsString() {
+			return v, fmt.Errorf("sort: an item's %.40q is not a string", attribute)
+		}
+		key := strings.ToLower(item.AsDict().Data[attribute].AsString())
+		groups[key] = append(groups[key], item)
+	}
+	var sorted list
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		sorted = append(sorted, groups[key]...)
+	}
+	return jinja.NewList(sorted), nil
+}
+
+// splitAtMost is split with a limit, which the engine would ignore.
+func splitAtMost(s string, separator, limit jinja.Value) (jinja.Value, error) {
+	if !separator.IsString() || separator.AsString() == "" || !limit.IsInt() {
+		return limit, errors.New("split with a limit needs a separator and an integer")
+	}
+	pieces := -1
+	if n := limit.AsInt(); n >= 0 && n < int64(len(s)) {
+		pieces = int(n) + 1
+	}
+	var parts list
+	for _, part := range strings.SplitN(s, separator.AsString(), pieces) {
+		parts = append(parts, jinja.NewString(part))
+	}
+	return jinja.NewList(parts), nil
 }
 
 var textFilters = map[string]func(string) string{"upper": strings.ToUpper, "lower": strings.ToLower, "trim": strings.TrimSpace}
