@@ -176,7 +176,8 @@ func TestSPIRVOverrides(t *testing.T) {
 		for _, name := range taken.FindAllStringSubmatch(whole.stderr, -1) {
 			readFile(t, filepath.Join(exact, name[1]))
 		}
-		if o := run(logitsOn("vulkan", "--override", exact)...); o.stdout != want || strings.Contains(o.stderr, "passed over") {
+		prefill := logitsOn("vulkan", "-c", "64", "-ub", "64") // with smaller batches, the prefill variants could never run
+		if o := run(append(prefill, "--override", exact)...); o.stdout != run(prefill...).stdout || strings.Contains(o.stderr, "passed over") {
 			t.Errorf("a dump for the model and the GPU gives other bits, or has too much: %s", o.stderr)
 		}
 	}
