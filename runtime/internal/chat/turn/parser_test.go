@@ -3,6 +3,7 @@ package turn
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -154,6 +155,31 @@ func TestCutsDoNotMatter(t *testing.T) {
 		}
 		for _, turn := range turns {
 			checkReply(t, turn, strings.ToValidUTF8(text, ""), random)
+		}
+	}
+}
+
+// A template may have one family's reasoning and another's calls, as gpt-oss's has once it leaves the tools out.
+func TestEveryStyleTakesEveryFamily(t *testing.T) {
+	for s := range styles {
+		turn := turnOf(t, form{style: style(s), family: hermes})
+		if got := show(parse(t, turn, `a<tool_call>{"name": "g"}</tool_call>`)); got != "C[a]N[g]A[{}]" {
+			t.Errorf("style %d: got %q", s, got)
+		}
+	}
+	words := slices.Concat(allMarkers, channels, strings.Fields(`{ } [ ] , : " \ 1 null é call:f to=functions.f "name":"f" "arguments":
+		<function=f> <parameter=s> <parameter=n> </parameter> </function>`), []string{" ", "\n"})
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, turn := range allTurns(t) {
+		for range 400 {
+			turn.form.style = style(random.IntN(len(styles)))
+			var pieces []string
+			for range 12 {
+				pieces = append(pieces, words[random.IntN(len(words))])
+			}
+			if got, want := show(parse(t, turn, pieces...)), show(parse(t, turn, strings.Join(pieces, ""))); got != want {
+				t.Fatalf("style %d: %q gives %q, but whole %q", turn.form.style, pieces, got, want)
+			}
 		}
 	}
 }

@@ -106,10 +106,10 @@ func (p *Parser) content() bool {
 	switch {
 	case !found:
 		return false
-	case p.style == harmony:
-		return p.then(p.header)
 	case p.anywhere() && strings.HasPrefix(p.rest, p.callOpen):
 		return p.then(p.call)
+	case p.style == harmony:
+		return p.then(p.header)
 	case p.skip(p.thoughtOpen):
 		return p.think()
 	}
