@@ -6,10 +6,10 @@ package ab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -29,8 +29,8 @@ type Options struct {
 	Budget  time.Duration // for everything
 	Timeout time.Duration // for one step of an edit
 
-	Child    []string // a command line that calls [Serve]
-	Out, Log io.Writer
+	Child    []string  `json:"-"` // a command line that calls [Serve]
+	Out, Log io.Writer `json:"-"`
 }
 
 // Run prints a line for each race, and for each edit that it refuses. It fails if it has refused any.
@@ -41,36 +41,31 @@ func Run(ctx context.Context, o Options) (err error) {
 			return err
 		}
 	}
-	deadline := time.Now().Add(o.Budget)
-	if o.Runtime.Override == "" {
-		return o.raceModel(ctx, "the pins", job{Runtime: o.Runtime}, deadline)
+	j, deadline := job{Options: o, Dir: o.Runtime.Override}, time.Now().Add(o.Budget)
+	if j.Dir == "" {
+		return j.raceModel(ctx, "the pins", deadline)
 	}
-	f, err := o.read(ctx)
+	edits, err := j.readEdits(ctx)
 	if err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp("", "crown-ab")
-	if err != nil {
+	if j.Scratch, err = os.MkdirTemp("", "crown-ab"); err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(scratch) }()
+	defer func() { _ = os.RemoveAll(j.Scratch) }()
 
 	forKernels := time.Until(deadline)
 	if o.Model != "" {
 		forKernels /= 4 // whole passes are longer
 	}
-	right, refused, err := o.raceKernels(ctx, f, scratch, time.Now().Add(forKernels))
+	right, refused, err := j.raceKernels(ctx, edits, time.Now().Add(forKernels))
 	if err == nil && o.Model != "" && len(right) > 0 {
-		j, name := job{Runtime: o.Runtime, Dir: o.Runtime.Override}, count(len(right), "file")
-		for _, e := range right {
-			j.Edited = append(j.Edited, e.Variant)
-		}
+		name := count(len(right), "file")
 		if len(right) == 1 {
 			name = right[0].name()
 		}
-		j.Runtime.Device = f.device
-		if j.Runtime.Override, err = f.copyOnly(right, scratch); err == nil {
-			err = o.raceModel(ctx, name, j, deadline)
+		if err = j.narrowTo(right); err == nil {
+			err = j.raceModel(ctx, name, deadline)
 		}
 	}
 	if err == nil && refused > 0 {
@@ -80,50 +75,42 @@ func Run(ctx context.Context, o Options) (err error) {
 }
 
 // raceKernels takes each file by itself. Once the time is up, an edit is still checked, but an unedited file is left.
-func (o *Options) raceKernels(ctx context.Context, f *folder, scratch string, deadline time.Time) (right []edit, refused int, _ error) {
-	for i, e := range f.edits {
-		left, late := len(f.edits)-i, !o.OnlyCheck && i > 0 && time.Now().After(deadline)
-		if late && f.unedited {
-			fmt.Fprintf(o.Out, "%s neither checked nor raced, for want of --budget\n", count(left, "more unedited file"))
+func (j job) raceKernels(ctx context.Context, edits []edit, deadline time.Time) (right []edit, refused int, _ error) {
+	for i, e := range edits {
+		left := len(edits) - i
+		j.Variant, j.Budget, j.Late = e.Variant, time.Until(deadline)/time.Duration(left), !j.OnlyCheck && i > 0 && time.Now().After(deadline)
+		if j.Late && !e.edited {
+			fmt.Fprintf(j.Out, "%s neither checked nor raced, for want of --budget\n", count(left, "more unedited file"))
 			break
 		}
-		fmt.Fprintf(o.Log, "[%d/%d] %s\n", i+1, len(f.edits), e.Path)
-		j := job{
-			Budget: time.Until(deadline) / time.Duration(left), Timeout: o.Timeout, OnlyCheck: late || o.OnlyCheck,
-			Variant: e.Variant, Device: f.device, Dir: f.dir,
-		}
+		fmt.Fprintf(j.Log, "[%d/%d] %s\n", i+1, len(edits), e.Path)
 		err := e.unfit
-		if err == nil {
-			j.OriginalDir, err = e.saveOriginal(scratch)
+		if err == nil && j.Runtime.Device == "cpu" {
+			err = os.WriteFile(filepath.Join(j.Scratch, e.Variant+".s"), e.generated, 0o600)
 		}
-		// A verdict waits for the child's end, since a later race may still get the edit refused.
-		var lines strings.Builder
+		var verdicts strings.Builder // which wait for the child's end, since a later race may still get the edit refused
 		if err == nil {
-			err = o.spawn(ctx, j, func(line string) { fmt.Fprintf(&lines, "%s: %s\n", e.name(), line) })
+			err = j.spawn(ctx, e.name(), &verdicts)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return nil, 0, ctx.Err()
 		case err != nil:
-			fmt.Fprintf(o.Out, "%s: refused: %v\n", e.name(), err)
+			fmt.Fprintf(j.Out, "%s: refused: %v\n", e.name(), err)
 			refused++
-		case o.OnlyCheck:
-			fmt.Fprintf(o.Out, "%s: right\n", e.name())
-			right = append(right, e)
 		default:
-			fmt.Fprint(o.Out, lines.String())
+			fmt.Fprint(j.Out, verdicts.String())
 			right = append(right, e)
 		}
 	}
 	return right, refused, nil
 }
 
-func (o *Options) raceModel(ctx context.Context, name string, j job, deadline time.Time) error {
-	fmt.Fprintf(o.Log, "opening %s without and with %s\n", o.Model, name)
-	j.Model, j.Prompt, j.Decode, j.Budget, j.Timeout = o.Model, o.Prompt, o.Decode, time.Until(deadline), o.Timeout
-	err := o.spawn(ctx, j, func(line string) { fmt.Fprintf(o.Out, "%s: %s\n", name, line) })
-	if err != nil && !errors.Is(err, ctx.Err()) {
+func (j job) raceModel(ctx context.Context, name string, deadline time.Time) error {
+	fmt.Fprintf(j.Log, "opening %s without and with %s\n", j.Model, name)
+	j.Budget = time.Until(deadline)
+	if err := j.spawn(ctx, name, j.Out); err != nil {
 		return fmt.Errorf("%s, end to end: %w", name, err)
 	}
-	return err
+	return nil
 }

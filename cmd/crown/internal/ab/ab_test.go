@@ -90,7 +90,7 @@ func TestLongRoundsKeepToTheBudget(t *testing.T) {
 // pairOf returns a variant, and an edit that calls it after a change of its arguments.
 func pairOf(w *worker, name string, before [2]func(*abi.Args)) (*cpuPair, abi.Variant) {
 	v, _ := linked(name)
-	p := &cpuPair{sides: [2]abi.Variant{v, v}, now: w.now, trials: map[course]verify.Trial{}}
+	p := &cpuPair{w, [2]abi.Variant{v, v}}
 	for side := range p.sides {
 		p.sides[side].Run = func(a *abi.Args) { before[side](a); v.Run(a) }
 	}
@@ -102,8 +102,8 @@ func TestASlowedKernelIsCalledSlower(t *testing.T) {
 		var out strings.Builder
 		w, spend := scripted(&out)
 		w.deadline = w.now() // which leaves the fewest rounds
-		p, _ := pairOf(w, name, [2]func(*abi.Args){func(*abi.Args) { spend(window / 8) }, func(*abi.Args) { spend(window / 2) }})
-		err := w.raceKernel(t.Context(), p, []course{c}, "one thread")
+		p, v := pairOf(w, name, [2]func(*abi.Args){func(*abi.Args) { spend(window / 8) }, func(*abi.Args) { spend(window / 2) }})
+		err := w.raceKernel(t.Context(), p, v, []course{c}, "one thread")
 		if want := "slower, 0.25× (0.25 to 0.25); the kernel alone, one thread"; err != nil || !strings.Contains(out.String(), want) {
 			t.Errorf("%s: got %v and %q, want %q", name, err, out.String(), want)
 		}
@@ -117,7 +117,7 @@ func TestAnEditThatIsWrongOnlyAtSizeIsNotTimed(t *testing.T) {
 	if v.Run = p.sides[edited].Run; verify.Variant(v, trials) != nil {
 		t.Fatal("the small trials find it")
 	}
-	err := w.raceKernel(t.Context(), p, []course{{rows: 128, tokens: 1}}, "")
+	err := w.raceKernel(t.Context(), p, v, []course{{rows: 128, tokens: 1}}, "")
 	if err == nil || !strings.Contains(err.Error(), "the generated kernel's is") || strings.Contains(out.String(), "in the race") {
 		t.Errorf("got %v after %q", err, out.String())
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
 type cpuPair struct {
-	sides  [2]abi.Variant
-	now    func() time.Time
-	trials map[course]verify.Trial
+	*worker
+	sides [2]abi.Variant
 }
 
 func linked(name string) (abi.Variant, bool) {
@@ -35,13 +35,12 @@ func (w *worker) cpuKernel(ctx context.Context) error {
 	if !ok {
 		return fmt.Errorf("there is no variant %s", w.Variant)
 	}
-	p := &cpuPair{now: w.now, trials: map[course]verify.Trial{}}
-	for side, dir := range []string{original: w.OriginalDir, edited: w.Dir} {
+	p := &cpuPair{w, [2]abi.Variant{v, v}}
+	for side, dir := range []string{original: w.Scratch, edited: w.Dir} {
 		set, err := override.Read(dir, nil)
 		if err != nil {
 			return err
 		}
-		p.sides[side] = v
 		if err := set.Replace(ctx, []*abi.Variant{&p.sides[side]}); err != nil {
 			return err
 		}
@@ -49,32 +48,26 @@ func (w *worker) cpuKernel(ctx context.Context) error {
 			return fmt.Errorf("%s no longer has a file for %s", dir, v.Name)
 		}
 	}
-	for n := range trials {
-		trial, err := verify.Draw(v, n)
-		if err != nil {
-			return err
-		}
-		if err := w.guard("in its check", 0, func() error { return trial.Run(p.sides[edited].Run) }); err != nil {
-			return fmt.Errorf("it is wrong in trial %d: %w", n, err)
-		}
-	}
-	return w.raceKernel(ctx, p, coursesOf(v), "one thread")
+	return w.raceKernel(ctx, p, v, coursesOf(v), "one thread")
 }
 
 func (p *cpuPair) tile() int { return max(p.sides[original].Steps["token"], 1) }
 
-func (p *cpuPair) agree(w *worker, c course) (err error) {
-	if p.trials[c], err = c.draw(p.sides[original], p.tile()); err != nil {
-		return err
+func (p *cpuPair) check(t verify.Trial) error { return t.Run(p.sides[edited].Run) }
+
+func (p *cpuPair) agree(c course) (verify.Trial, error) {
+	t, err := c.draw(p.sides[original], p.tile())
+	if err != nil {
+		return t, err
 	}
-	return p.trials[c].Agree(p.sides[original].Run, func(args *abi.Args) {
-		_ = w.guard("on "+c.String(), 0, func() error { p.sides[edited].Run(args); return nil })
+	return t, t.Agree(p.sides[original].Run, func(args *abi.Args) {
+		_ = p.guard("on "+c.String(), 0, func() error { p.sides[edited].Run(args); return nil })
 	})
 }
 
 // prepare puts the buffers on pages of their own, as a model's are. Both sides use the same.
-func (p *cpuPair) prepare(c course) (run lap, release func(), err error) {
-	trial, buffers := p.trials[c], [][]byte{}
+func (p *cpuPair) prepare(c course, trial verify.Trial) (run lap, release func(), err error) {
+	var buffers [][]byte
 	release = func() {
 		for _, b := range buffers {
 			_ = mmap.Free(b) // which fails only for memory that Alloc did not give
@@ -97,21 +90,21 @@ func (p *cpuPair) prepare(c course) (run lap, release func(), err error) {
 		}
 		buffers = append(buffers, b)
 	}
-	args := new(abi.Args)
-	for i, param := range trial.Params {
-		args.Params[i] = uint64(param)
-	}
 	if c.rows == 0 {
-		return p.calls(trial, buffers, args), release, nil
+		return p.calls(trial, buffers), release, nil
 	}
-	return p.products(c, trial, buffers, args), release, nil
+	return p.products(c, trial, buffers), release, nil
 }
 
 // calls starts each lap from the drawn outputs, or a kernel that works in place would drift into subnormals.
-func (p *cpuPair) calls(trial verify.Trial, buffers [][]byte, args *abi.Args) lap {
+func (p *cpuPair) calls(trial verify.Trial, buffers [][]byte) lap {
 	const calls = 8
+	args := new(abi.Args)
 	for i, b := range buffers {
 		args.Buffers[i] = unsafe.Pointer(&b[0])
+	}
+	for i, param := range trial.Params {
+		args.Params[i] = uint64(param)
 	}
 	return func(side int) (time.Duration, error) {
 		for _, b := range trial.Kernel.Buffers {
@@ -129,7 +122,7 @@ func (p *cpuPair) calls(trial verify.Trial, buffers [][]byte, args *abi.Args) la
 
 // products works as one of a model's threads does: a lap takes the next rows, and runs every tile of tokens past them.
 // Unpacked rows are always the same ones, which a model has just written.
-func (p *cpuPair) products(c course, trial verify.Trial, buffers [][]byte, args *abi.Args) lap {
+func (p *cpuPair) products(c course, trial verify.Trial, buffers [][]byte) lap {
 	const cachedBytes, streamedBytes, leastRows = 256 << 10, 2 << 20, 64
 	w, x, out := buffers[0], buffers[1], buffers[2]
 	rowBytes, tiles, room := len(trial.Before[0])/c.rows, c.tokens/p.tile(), cachedBytes
@@ -140,18 +133,18 @@ func (p *cpuPair) products(c course, trial verify.Trial, buffers [][]byte, args 
 	for 2*rows*rowBytes <= room {
 		rows *= 2
 	}
-	args.Params[0] = uint64(rows)
 	if p.sides[original].Kernel != "MatMul" {
 		w = w[:rows*rowBytes]
 	}
+	format, _ := quant.Lookup(p.sides[original].Format) // the trial was drawn for it
+	block, call := new(abi.Args), kernelsgen.MatMul[unsafe.Pointer]{Rows: rows, Tokens: p.tile(), Blocks: matrixColumns / format.Weights, Stride: c.rows}
 	return func(side int) (time.Duration, error) {
 		row = (row + rows) % (len(w) / rowBytes)
-		kernel, start := p.sides[side].Run, p.now()
+		call.W = unsafe.Pointer(&w[row*rowBytes])
+		start := p.now()
 		for i := range tiles {
-			args.Buffers[0] = unsafe.Pointer(&w[row*rowBytes])
-			args.Buffers[1] = unsafe.Pointer(&x[i*len(x)/tiles])
-			args.Buffers[2] = unsafe.Pointer(&out[i*len(out)/tiles+4*(row%c.rows)])
-			kernel(args)
+			call.X, call.Out = unsafe.Pointer(&x[i*len(x)/tiles]), unsafe.Pointer(&out[i*len(out)/tiles+4*(row%c.rows)])
+			p.sides[side].Invoke(block, call.Call())
 		}
 		return p.now().Sub(start), nil
 	}

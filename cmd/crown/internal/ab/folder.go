@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch/override"
@@ -19,13 +21,7 @@ import (
 	"github.com/crown/crown/ir/quant"
 )
 
-// A folder is the files to race, which are all for one device.
-type folder struct {
-	dir, device string
-	edits       []edit
-	unedited    bool // none of its files is edited, so all that can run are taken
-}
-
+// An edit is a file to race.
 type edit struct {
 	override.File
 	generated []byte // as a dump has it
@@ -47,79 +43,77 @@ func deviceOf(f override.File) string {
 	return "cpu"
 }
 
-// read takes the edited files, or if there is none then all that can run here.
-func (o *Options) read(ctx context.Context) (*folder, error) {
-	f := &folder{dir: o.Runtime.Override}
-	set, err := override.Read(f.dir, nil)
+// readEdits takes the edited files, or if there is none then all that can run here. They settle the job's device.
+func (j *job) readEdits(ctx context.Context) (edits []edit, _ error) {
+	set, err := override.Read(j.Dir, nil)
 	if err != nil {
 		return nil, err
 	}
-	var devices []string
-	for _, file := range set.Files() {
-		if d := deviceOf(file); strings.Contains(file.Variant, o.Match) {
-			if devices = append(devices, d); o.Runtime.Device == "auto" || o.Runtime.Device == d {
-				f.edits, f.device = append(f.edits, edit{File: file}), d
-			}
+	byDevice := map[string][]edit{}
+	for _, f := range set.Files() {
+		if strings.Contains(f.Variant, j.Match) {
+			byDevice[deviceOf(f)] = append(byDevice[deviceOf(f)], edit{File: f})
 		}
 	}
-	switch devices = slices.Compact(slices.Sorted(slices.Values(devices))); {
+	switch devices := slices.Sorted(maps.Keys(byDevice)); {
 	case len(devices) == 0:
-		return nil, fmt.Errorf("no variant in %s has a name that contains %q", f.dir, o.Match)
-	case len(f.edits) == 0:
-		return nil, fmt.Errorf("%s has no kernel for the device %s, only for %s", f.dir, o.Runtime.Device, strings.Join(devices, " and "))
-	case len(devices) > 1 && o.Runtime.Device == "auto":
-		return nil, fmt.Errorf("%s has kernels for %s: %w", f.dir, strings.Join(devices, " and "), ErrWhichDevice)
+		return nil, fmt.Errorf("no variant in %s has a name that contains %q", j.Dir, j.Match)
+	case j.Runtime.Device == "auto" && len(devices) > 1:
+		return nil, fmt.Errorf("%s has kernels for %s: %w", j.Dir, strings.Join(devices, " and "), ErrWhichDevice)
+	case j.Runtime.Device == "auto":
+		j.Runtime.Device = devices[0]
+	case byDevice[j.Runtime.Device] == nil:
+		return nil, fmt.Errorf("%s has no kernel for the device %s, only for %s", j.Dir, j.Runtime.Device, strings.Join(devices, " and "))
 	}
-	if err := f.compare(ctx, o.Runtime.ISA); err != nil {
+	all := byDevice[j.Runtime.Device]
+	if err := j.compare(ctx, all); err != nil {
 		return nil, err
 	}
-
-	all := len(f.edits)
-	if f.unedited = !slices.ContainsFunc(f.edits, func(e edit) bool { return e.edited }); !f.unedited {
-		f.edits = slices.DeleteFunc(f.edits, func(e edit) bool { return !e.edited })
-		fmt.Fprintf(o.Log, "edited: %d of %s; they are code, and run with your rights\n", len(f.edits), count(all, "file"))
-	} else {
-		first := f.edits[0]
-		if f.edits = slices.DeleteFunc(f.edits, func(e edit) bool { return e.unfit != nil }); len(f.edits) == 0 {
-			return nil, fmt.Errorf("no file in %s can run here; %s: %w", f.dir, first.name(), first.unfit)
-		}
-		fmt.Fprintf(o.Log, "no file in %s is edited, so all that can run here are taken\n", f.dir)
+	edited := slices.DeleteFunc(slices.Clone(all), func(e edit) bool { return !e.edited })
+	fit := slices.DeleteFunc(slices.Clone(all), func(e edit) bool { return e.unfit != nil })
+	switch {
+	case len(edited) > 0:
+		edits = edited
+		fmt.Fprintf(j.Log, "edited: %d of %s; they are code, and run with your rights\n", len(edits), count(len(all), "file"))
+	case len(fit) > 0:
+		edits = fit
+		fmt.Fprintf(j.Log, "no file in %s is edited, so all that can run here are taken\n", j.Dir)
+	default:
+		return nil, fmt.Errorf("no file in %s can run here; %s: %w", j.Dir, all[0].name(), all[0].unfit)
 	}
 	// SPIR-V may be there in both forms. If both are edited, the child says so.
-	f.edits = slices.CompactFunc(f.edits, func(a, b edit) bool { return a.Variant == b.Variant })
-	return f, nil
+	return slices.CompactFunc(edits, func(a, b edit) bool { return a.Variant == b.Variant }), nil
 }
 
 // compare sets each file beside its generated code, on all cores.
-func (f *folder) compare(ctx context.Context, ceiling string) error {
-	generate, err := f.generator(ceiling)
+func (j *job) compare(ctx context.Context, edits []edit) error {
+	generate, err := j.generator()
 	if err != nil {
 		return err
 	}
-	var group sync.WaitGroup
-	for first, workers := 0, cores.Logical(); first < workers; first++ {
-		group.Go(func() {
-			for i := first; i < len(f.edits) && ctx.Err() == nil; i += workers {
-				e := &f.edits[i]
-				if e.generated, e.unfit = generate(e.Variant); e.generated == nil {
-					continue
-				}
+	var group errgroup.Group
+	group.SetLimit(cores.Logical())
+	for i := 0; i < len(edits) && ctx.Err() == nil; i++ {
+		e := &edits[i]
+		group.Go(func() error {
+			e.generated, e.unfit = generate(e.Variant)
+			if e.generated != nil {
 				edited, err := e.Edited(e.generated)
 				e.edited, e.unfit = edited || err != nil, cmp.Or(err, e.unfit)
 			}
+			return nil
 		})
 	}
-	group.Wait()
-	return ctx.Err()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // generator's result gives a variant's generated code if there is any, and an error if that cannot run here.
-func (f *folder) generator(ceiling string) (func(variant string) ([]byte, error), error) {
-	if f.device != "cpu" {
-		device, err := gpus.Choose(f.device)
+func (j *job) generator() (func(variant string) ([]byte, error), error) {
+	if j.Runtime.Device != "cpu" {
+		device, err := gpus.Choose(j.Runtime.Device)
 		return func(variant string) ([]byte, error) { return generatedFor(device.Target, variant) }, err
 	}
-	usable, err := isa.UpTo(ceiling)
+	usable, err := isa.UpTo(j.Runtime.ISA)
 	entries := catalogue.Entries(quant.All())
 	return func(variant string) ([]byte, error) {
 		i := slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Name() == variant })
@@ -138,37 +132,24 @@ func (f *folder) generator(ceiling string) (func(variant string) ([]byte, error)
 	}, err
 }
 
-// saveOriginal returns a folder that has the generated assembly. A GPU's code needs none.
-func (e edit) saveOriginal(scratch string) (string, error) {
-	if deviceOf(e.File) != "cpu" {
-		return "", nil
-	}
-	dir, err := os.MkdirTemp(scratch, "")
-	if err != nil {
-		return "", err
-	}
-	return dir, os.WriteFile(filepath.Join(dir, e.Variant+".s"), e.generated, 0o600)
-}
-
-// copyOnly returns a folder that has no kernels but these, and the headers that they may include.
-func (f *folder) copyOnly(edits []edit, scratch string) (string, error) {
-	dir, mkdirErr := os.MkdirTemp(scratch, "")
-	entries, readErr := os.ReadDir(f.dir)
-	if err := cmp.Or(mkdirErr, readErr); err != nil {
-		return "", err
+// narrowTo gives the model a folder that has no kernels but these, and the headers that they may include.
+func (j *job) narrowTo(edits []edit) error {
+	j.Runtime.Override = filepath.Join(j.Scratch, "edits")
+	entries, err := os.ReadDir(j.Dir)
+	if err := cmp.Or(err, os.Mkdir(j.Runtime.Override, 0o700)); err != nil {
+		return err
 	}
 	for _, entry := range entries {
-		path := filepath.Join(f.dir, entry.Name())
-		if !slices.ContainsFunc(edits, func(e edit) bool { return e.Path == path }) && !slices.Contains([]string{".h", ".inc"}, filepath.Ext(path)) {
+		name := entry.Name()
+		if i := slices.IndexFunc(edits, func(e edit) bool { return e.name() == name }); i >= 0 {
+			j.Edited = append(j.Edited, edits[i].Variant)
+		} else if !slices.Contains([]string{".h", ".inc"}, filepath.Ext(name)) {
 			continue
 		}
-		data, err := os.ReadFile(path)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, entry.Name()), data, 0o600)
-		}
-		if err != nil {
-			return "", err
+		data, err := os.ReadFile(filepath.Join(j.Dir, name))
+		if err := cmp.Or(err, os.WriteFile(filepath.Join(j.Runtime.Override, name), data, 0o600)); err != nil {
+			return err
 		}
 	}
-	return dir, nil
+	return nil
 }

@@ -2,8 +2,8 @@ package ab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,9 +18,9 @@ import (
 )
 
 type gpuPair struct {
+	*worker
 	driver hal.Driver
 	sides  [2]*hal.Kernel
-	trials map[course]verify.Trial
 }
 
 // emit makes a target's variant of that name.
@@ -50,32 +50,27 @@ func generatedFor(t catalogue.Target, name string) ([]byte, error) {
 
 func (w *worker) gpuKernel(ctx context.Context) error {
 	w.doing("as it was loaded")
-	driver, err := gpus.Open(w.Device, "")
+	driver, err := gpus.Open(w.Runtime.Device, "")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = driver.Close() }() // the results are in
-	p, info := &gpuPair{driver: driver, trials: map[course]verify.Trial{}}, driver.Info()
-	if err := p.load(ctx, w.Dir, w.Variant); err != nil {
+	info := driver.Info()
+	k, emitErr := emit(info.Target, w.Variant)
+	set, readErr := override.Read(w.Dir, nil)
+	if err := cmp.Or(emitErr, readErr); err != nil {
 		return err
 	}
-	k := p.sides[edited]
-	launch, err := os.ReadFile(filepath.Join(w.Dir, w.Variant+".txt")) // which a dump writes
-	if err == nil && !bytes.Contains(launch, []byte(p.sides[original].Hash)) && !bytes.Equal(k.Code, p.sides[original].Code) {
-		fmt.Fprintf(w, "%s was dumped from other code than this device gets, so more than your edit differs; dump with --this-gpu\n", k.Name)
+	code, ok, err := set.GPU(ctx, k.ISA, k.Name, k.Code)
+	if !ok {
+		return cmp.Or(err, fmt.Errorf("%s no longer has a file for %s", w.Dir, k.Name))
 	}
-	for n := range trials {
-		trial, err := verify.Draw(k.Variant, n)
-		if err != nil {
-			return err
-		}
-		var got [][]byte
-		if err := w.guard("in its check", 0, func() (err error) { got, err = hal.Try(driver, k, trial); return err }); err != nil {
-			return err
-		}
-		if err := verify.Near(k.Program, got, trial.After); err != nil {
-			return fmt.Errorf("it is wrong in trial %d: %w", n, err)
-		}
+	edit := *k
+	edit.Code, edit.Hash = code, k.Hash+" edited" // a driver keeps compiled code by its hash
+
+	launch, err := os.ReadFile(filepath.Join(w.Dir, k.Name+".txt")) // which a dump writes
+	if err == nil && !bytes.Contains(launch, []byte(k.Hash)) && !bytes.Equal(code, k.Code) {
+		fmt.Fprintf(w, "%s was dumped from other code than this device gets, so more than your edit differs; dump with --this-gpu\n", k.Name)
 	}
 	courses := coursesOf(k.Variant)
 	for i, c := range courses {
@@ -83,55 +78,34 @@ func (w *worker) gpuKernel(ctx context.Context) error {
 			courses[i] = course{rows: 256, tokens: c.tokens}
 		}
 	}
-	return w.raceKernel(ctx, p, courses, info.Box.Model)
+	return w.raceKernel(ctx, &gpuPair{w, driver, [2]*hal.Kernel{original: k, edited: &edit}}, k.Variant, courses, info.Box.Model)
 }
 
-func (p *gpuPair) load(ctx context.Context, dir, variant string) error {
-	target := p.driver.Info().Target
-	k, err := emit(target, variant)
+func (p *gpuPair) check(t verify.Trial) error {
+	got, err := hal.Try(p.driver, p.sides[edited], t)
 	if err != nil {
 		return err
 	}
-	set, err := override.Read(dir, nil)
-	if err != nil {
-		return err
-	}
-	code, ok, err := set.GPU(ctx, string(target.Language), variant, k.Code)
-	if err != nil {
-		return err
-	} else if !ok {
-		return fmt.Errorf("%s no longer has a file for %s", dir, variant)
-	}
-	edit := *k
-	edit.Code, edit.Hash = code, fmt.Sprintf("%x", sha256.Sum256(code)) // a driver keeps compiled code by its hash
-	p.sides = [2]*hal.Kernel{original: k, edited: &edit}
-	return nil
+	return verify.Near(p.sides[edited].Program, got, t.After)
 }
 
-func (p *gpuPair) agree(w *worker, c course) (err error) {
-	k := p.sides[original]
-	if p.trials[c], err = c.draw(k.Variant, c.tokens); err != nil {
-		return err
-	}
-	start := w.now()
-	want, err := hal.Try(p.driver, k, p.trials[c])
+func (p *gpuPair) agree(c course) (verify.Trial, error) {
+	t, err := c.draw(p.sides[original].Variant, c.tokens)
 	if err != nil {
-		return fmt.Errorf("the generated kernel: %w", err)
+		return t, err
 	}
-	return w.guard("on "+c.String(), w.now().Sub(start), func() error {
-		got, err := hal.Try(p.driver, p.sides[edited], p.trials[c])
-		if err != nil {
-			return err
-		}
-		if err := verify.Near(k.Program, got, want); err != nil {
-			return fmt.Errorf("it differs from the generated kernel: %w", err)
-		}
-		return nil
-	})
+	start := p.now()
+	if t.After, err = hal.Try(p.driver, p.sides[original], t); err != nil {
+		return t, fmt.Errorf("the generated kernel: %w", err)
+	}
+	if err := p.guard("on "+c.String(), p.now().Sub(start), func() error { return p.check(t) }); err != nil {
+		return t, fmt.Errorf("against the generated kernel: %w", err)
+	}
+	return t, nil
 }
 
-func (p *gpuPair) prepare(c course) (run lap, release func(), err error) {
-	info, trial, copies, calls := p.driver.Info(), p.trials[c], 1, 16 // enough to bring a GPU's clocks up
+func (p *gpuPair) prepare(c course, trial verify.Trial) (run lap, release func(), err error) {
+	info, copies, calls := p.driver.Info(), 1, 16 // enough to bring a GPU's clocks up
 	if c.far {
 		copies = min(farBytes, info.Memory/4)/len(trial.Before[0]) + 1
 	}

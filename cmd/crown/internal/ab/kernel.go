@@ -63,26 +63,41 @@ func (c course) draw(v abi.Variant, tokens int) (verify.Trial, error) {
 
 // A pair is a kernel and its edit, on their device.
 type pair interface {
-	// agree compares the two on a course's buffers, where a small trial may have missed a fault.
-	agree(w *worker, c course) error
-	// prepare makes ready to race on a course that they agree on.
-	prepare(c course) (run lap, release func(), err error)
+	// check compares the edit with the interpreter.
+	check(t verify.Trial) error
+	// agree draws a course's buffers and compares the two on them, where a small trial may have missed a fault.
+	agree(c course) (verify.Trial, error)
+	// prepare makes ready to race on those buffers.
+	prepare(c course, t verify.Trial) (run lap, release func(), err error)
 }
 
-// raceKernel times nothing until the edit has been right on every course.
-func (w *worker) raceKernel(ctx context.Context, p pair, courses []course, where string) error {
-	for _, c := range courses {
+// raceKernel times nothing until the edit of v has been right in its trials and on every course.
+func (w *worker) raceKernel(ctx context.Context, p pair, v abi.Variant, courses []course, where string) (err error) {
+	for n := range trials {
+		trial, err := verify.Draw(v, n)
+		if err != nil {
+			return err
+		}
+		if err := w.guard("in its check", 0, func() error { return p.check(trial) }); err != nil {
+			return fmt.Errorf("it is wrong in trial %d: %w", n, err)
+		}
+	}
+	drawn := make([]verify.Trial, len(courses))
+	for i, c := range courses {
 		w.doing("before its races")
-		if err := p.agree(w, c); err != nil {
+		if drawn[i], err = p.agree(c); err != nil {
 			return fmt.Errorf("on %v: %w", c, err)
 		}
 	}
 	if w.OnlyCheck {
-		w.send(message{Result: "right, but not raced for want of --budget"})
+		w.report("right")
+		return nil
+	} else if w.Late {
+		w.report("right, but not raced for want of --budget")
 		return nil
 	}
 	for i, c := range courses {
-		run, release, err := p.prepare(c)
+		run, release, err := p.prepare(c, drawn[i])
 		if err != nil {
 			return err
 		}
@@ -91,7 +106,7 @@ func (w *worker) raceKernel(ctx context.Context, p pair, courses []course, where
 		if err != nil {
 			return err
 		}
-		w.send(message{Result: fmt.Sprintf("%s; the kernel alone, %s, on %v", outcome, where, c)})
+		w.report("%s; the kernel alone, %s, on %v", outcome, where, c)
 	}
 	return nil
 }

@@ -69,8 +69,9 @@ func (r *runner) logits(ctx context.Context, p phase) (all []float32, err error)
 // model races whole passes without and with the edits, or the pins.
 func (w *worker) model(ctx context.Context) error {
 	w.doing("as the model was opened")
-	o, log := w.Runtime, &takenLog{worker: w}
-	o.Override, o.Log = "", w
+	w.Runtime.Log = w
+	o := w.Runtime
+	o.Override = ""
 	if len(w.Edited) == 0 {
 		o.Pin = ""
 	}
@@ -81,7 +82,7 @@ func (w *worker) model(ctx context.Context) error {
 	}
 	defer func() { _ = base.Close() }() // the results are in
 	usual := w.now().Sub(start)
-	o, o.Log = w.Runtime, log
+	o = w.Runtime
 	if o.Pin, err = w.pinEdits(base.Tuning()); err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (w *worker) model(ctx context.Context) error {
 		if !errors.Is(err, override.ErrUnused) {
 			return err
 		}
-		w.send(message{Result: fmt.Sprintf(neverRuns, strings.Join(w.Edited, " or "))})
+		w.report(neverRuns, strings.Join(w.Edited, " or "))
 		return nil
 	}
 	defer func() { _ = other.Close() }()
@@ -109,9 +110,11 @@ func (w *worker) model(ctx context.Context) error {
 		if distances[i], err = w.compareLogits(ctx, sides, p); err != nil {
 			return fmt.Errorf("in %s, %w", p.name, err)
 		}
-		noteUsed(other.Tuning(), used)
+		for _, t := range other.Tuning().Tunables() {
+			used[t] = used[t] || other.Tuning().Dispatches(t) > 0
+		}
 	}
-	if !w.explain(base.Tuning(), other.Tuning(), used, log) {
+	if !w.explain(base.Tuning(), other.Tuning(), used) {
 		return nil
 	}
 	for i, p := range phases {
@@ -125,7 +128,7 @@ func (w *worker) model(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		w.send(message{Result: fmt.Sprintf("%s; end to end, %s, on %s; %s", outcome, p.name, base.Tuning().Where, distances[i])})
+		w.report("%s; end to end, %s, on %s; %s", outcome, p.name, base.Tuning().Where, distances[i])
 	}
 	return nil
 }

@@ -34,51 +34,26 @@ func (w *worker) pinEdits(base dispatch.Tuning) (string, error) {
 
 func (w *worker) isEdited(v *abi.Variant) bool { return slices.Contains(w.Edited, v.Name) }
 
-// noteUsed adds the tunables that the last pass used.
-func noteUsed(p dispatch.Tuning, used map[*dispatch.Tunable]bool) {
-	for _, c := range p.Tunables() {
-		if p.Dispatches(c) > 0 {
-			used[c] = true
-		}
-	}
-}
-
-// A takenLog passes on a model's log, where it finds the overrides that the model has taken.
-type takenLog struct {
-	*worker
-	text string
-}
-
-func (l *takenLog) Write(p []byte) (int, error) {
-	l.text += string(p)
-	text := string(p)
-	if l.Dir != "" { // the model has a copy
-		text = strings.ReplaceAll(text, l.Runtime.Override, l.Dir)
-	}
-	l.send(message{Log: text})
-	return len(p), nil
-}
-
-func (l *takenLog) took(variant string) bool {
-	return strings.Contains("\n"+l.text, "\noverride "+filepath.Join(l.Runtime.Override, variant)+".")
+// took reports whether the model's log says that it has taken a variant's file.
+func (w *worker) took(variant string) bool {
+	return strings.Contains("\n"+w.log.String(), "\noverride "+filepath.Join(w.Runtime.Override, variant)+".")
 }
 
 const neverRuns = "the model never runs %s in these passes; see --isa, --pin, -p and -n"
 
 // explain reports each edit or pin that the races would not measure, and whether any is left.
-func (w *worker) explain(base, other dispatch.Tuning, used map[*dispatch.Tunable]bool, log *takenLog) (worthIt bool) {
-	say := func(format string, args ...any) { w.send(message{Result: fmt.Sprintf(format, args...)}) }
+func (w *worker) explain(base, other dispatch.Tuning, used map[*dispatch.Tunable]bool) (worthIt bool) {
 	before, after := base.Tunables(), other.Tunables()
 	if len(w.Edited) == 0 {
 		for i, c := range after {
 			switch was := before[i].Selected.Name; {
 			case c.Source != dispatch.Pinned:
 			case was == c.Selected.Name:
-				say("%s holds %v already", was, c.Key)
+				w.report("%s holds %v already", was, c.Key)
 			case !used[c]:
-				say("these passes never use %v: choose others with -p and -n", c.Key)
+				w.report("these passes never use %v: choose others with -p and -n", c.Key)
 			default:
-				say("%s stands in for %s in %v", c.Selected.Name, was, c.Key)
+				w.report("%s stands in for %s in %v", c.Selected.Name, was, c.Key)
 				worthIt = true
 			}
 		}
@@ -89,20 +64,19 @@ func (w *worker) explain(base, other dispatch.Tuning, used map[*dispatch.Tunable
 		isTile := strings.HasPrefix(name, "matmul") || strings.HasPrefix(name, "attend_") || strings.HasPrefix(name, "weigh_") // those have tunables
 		v, onCPU := linked(name)
 		for _, c := range after {
-			inUse := used[c]
-			runs = runs || inUse && c.Selected.Name == name
+			runs = runs || used[c] && c.Selected.Name == name
 			// A CPU gives a batch's last tokens, and a few queries, to a narrower tile of the selected one's family.
 			mayFillIn = mayFillIn || onCPU && c.Kernel == v.Kernel && c.Format == v.Format && c.Selected.ISA == v.ISA &&
-				(c.Kernel != "MatMul" || inUse && v.Steps["token"] < c.Selected.Steps["token"])
+				(c.Kernel != "MatMul" || used[c] && v.Steps["token"] < c.Selected.Steps["token"])
 		}
 		switch {
-		case runs || !isTile && log.took(name):
+		case runs || !isTile && w.took(name):
 			worthIt = true
 		case mayFillIn:
-			say("%s is not selected in these passes, so it runs only where it is the best fit for a few tokens", name)
+			w.report("%s is not selected in these passes, so it runs only where it is the best fit for a few tokens", name)
 			worthIt = true
 		default:
-			say(neverRuns, name)
+			w.report(neverRuns, name)
 		}
 	}
 	return worthIt

@@ -6,25 +6,19 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
+	"strings"
 	"time"
-
-	"github.com/crown/crown/runtime"
 )
 
-// A job is what one child does: a kernel by itself, or else a model.
+// A job is what one child does: a kernel by itself, or else the model.
 type job struct {
-	Budget, Timeout time.Duration
+	Options
+	Dir     string // the user's folder of edits
+	Scratch string // a folder that has the generated assembly
 
-	Variant, Device string
-	Dir             string // holds the edit
-	OriginalDir     string // holds the generated assembly
-	OnlyCheck       bool
-
-	Model          string
-	Runtime        runtime.Options
-	Edited         []string // the variants in Runtime.Override
-	Prompt, Decode int
+	Variant string   // the kernel, if the job is one
+	Late    bool     // no time is left to race it
+	Edited  []string // the variants in the model's copy of the folder
 }
 
 // A worker is the child's side of a job.
@@ -32,9 +26,8 @@ type worker struct {
 	job
 	now      func() time.Time
 	deadline time.Time
-
-	mu  sync.Mutex
-	out io.Writer
+	out      io.Writer
+	log      strings.Builder // so far
 }
 
 // Serve is the child's main function. It reads a job, and ends the process if the input ends before the job does.
@@ -49,35 +42,38 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	}()
 	w.deadline = w.now().Add(w.Budget)
 	do := w.gpuKernel
-	if w.Model != "" {
+	if w.Variant == "" {
 		do = w.model
-	} else if w.Device == "cpu" {
+	} else if w.Runtime.Device == "cpu" {
 		do = w.cpuKernel
 	}
+	last := message{Doing: "as it ended", Limit: w.Timeout, Done: true}
 	// Ctrl-C reaches us too, but it is for the parent to report, and to end us.
 	if err := do(context.WithoutCancel(ctx)); err != nil {
-		w.send(message{Failure: err.Error()})
-	} else {
-		w.send(message{Done: true})
+		last.Failure = err.Error()
 	}
+	w.send(last)
 	return nil
 }
 
 func (w *worker) send(m message) {
 	text, _ := json.Marshal(m) // strings and numbers cannot fail
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	fmt.Fprintf(w.out, "%s%s\n", mark, text)
 }
 
-// Write passes a log on.
+// Write passes a log on, with the user's folder in place of the model's copy.
 func (w *worker) Write(p []byte) (int, error) {
-	w.send(message{Log: string(p)})
-	return len(p), nil
+	w.send(message{Log: strings.ReplaceAll(string(p), w.Runtime.Override, w.Dir)})
+	return w.log.Write(p)
+}
+
+// report sends a line of the results.
+func (w *worker) report(format string, args ...any) {
+	w.send(message{Result: fmt.Sprintf(format, args...)})
 }
 
 // doing starts a step that runs no edit.
-func (w *worker) doing(what string) { w.send(message{Doing: what}) }
+func (w *worker) doing(what string) { w.send(message{Doing: what, Limit: max(patience, w.Timeout)}) }
 
 // guard runs edited code under the parent's watchdog. usual is how long the generated code takes for the same, which
 // on a large model can be longer than the timeout.
