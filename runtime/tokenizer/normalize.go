@@ -82,20 +82,20 @@ func compose(text string) string {
 	}
 	var out strings.Builder
 	out.Grow(len(text))
-	var c composer
-	for text != "" {
-		n := norm.NFC.PropertiesString(text).Size()
-		for n > 0 && n < len(text) {
-			p := norm.NFC.PropertiesString(text[n:])
-			if p.BoundaryBefore() || p.Size() == 0 {
-				break
-			}
-			n += p.Size()
+	c := composer{runes: make([]classed, 0, len(text))} // a mark of two bytes may part into two
+	for i, r := range text {
+		switch {
+		case r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD"): // a byte that is not UTF-8 composes with nothing
+			c.flush(&out)
+			out.WriteByte(text[i])
+		case norm.NFC.PropertiesString(text[i:]).BoundaryBefore():
+			c.flush(&out)
+			fallthrough
+		default:
+			c.decompose(r)
 		}
-		n = cmp.Or(n, len(text)) // the text ends inside a character
-		c.segment(&out, text[:n])
-		text = text[n:]
 	}
+	c.flush(&out)
 	return out.String()
 }
 
@@ -111,26 +111,13 @@ type classed uint32
 func (c classed) class() uint8 { return uint8(c >> 24) }
 func (c classed) rune() rune   { return rune(c & 0xffffff) }
 
-func (c *composer) segment(out *strings.Builder, text string) {
-	for text != "" { // bytes that are not UTF-8 compose with nothing
-		end := 0
-		c.runes = slices.Grow(c.runes[:0], len(text)) // a mark of two bytes may part into two
-		for end < len(text) {
-			r, n := utf8.DecodeRuneInString(text[end:])
-			if r == utf8.RuneError && n == 1 {
-				break
-			}
-			c.decompose(r)
-			end += n
-		}
-		c.reorder()
-		for _, r := range c.recompose() {
-			out.WriteRune(r.rune())
-		}
-		next := min(end+1, len(text))
-		out.WriteString(text[end:next])
-		text = text[next:]
+// flush writes the segment so far, and begins another.
+func (c *composer) flush(out *strings.Builder) {
+	c.reorder()
+	for _, r := range c.recompose() {
+		out.WriteRune(r.rune())
 	}
+	c.runes = c.runes[:0]
 }
 
 func (c *composer) decompose(r rune) {
