@@ -54,7 +54,7 @@ func TestPublishedTemplatesNeedHalfTheirBudget(t *testing.T) {
 		}
 		for name, r := range requests {
 			// Some templates refuse some of these for reasons of their own.
-			_, err := template.Render(r)
+			_, err := template.Prompt(r)
 			if text := fmt.Sprint(err); strings.Contains(text, errTooLong.Error()) || strings.Contains(text, errTooLarge.Error()) ||
 				err != nil && strings.Contains(file, "gemma-4") {
 				t.Errorf("%s, with many %s: %v", file, name, err)

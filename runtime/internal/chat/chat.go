@@ -3,10 +3,12 @@
 package chat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/ardanlabs/jinja"
 
@@ -100,13 +102,6 @@ func guarded[T any](f func() (T, error)) (v T, err error) {
 	return f()
 }
 
-// Render returns the prompt as text, for a person to read. Tokenizing it would lose the difference between a control
-// token and its spelling in a message; use [Prompt.Encode] for that.
-func (t *Template) Render(req Request) (string, error) {
-	marked, err := t.render(req)
-	return t.strip(marked), err
-}
-
 // render returns the prompt with its marks.
 func (t *Template) render(req Request) (string, error) {
 	vars, err := req.variables(t.distrust)
@@ -126,7 +121,8 @@ func (t *Template) render(req Request) (string, error) {
 	for name, id := range t.named {
 		vars[name] = jinja.NewString(t.trust(t.tok.Spelling(id)))
 	}
-	maps.Copy(vars, functions(req.Now, t.budget(vars)))
+	m := &meter{budget: t.budget(vars)}
+	maps.Copy(vars, m.functions(cmp.Or(req.Now, time.Now())))
 	text, err := guarded(func() (string, error) { return template.RenderValues(vars) })
 	if len(text) > maxValue {
 		err = errTooLarge

@@ -53,8 +53,8 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	prompt, err := template.Render(Request{Messages: []Message{{Role: "user", Content: "Hi"}}, AddGenerationPrompt: true})
-	fmt.Printf("%q %v\n", prompt, err)
+	prompt, err := template.Prompt(Request{Messages: []Message{{Role: "user", Content: "Hi"}}, AddGenerationPrompt: true})
+	fmt.Printf("%q %v\n", prompt.Text(), err)
 	// Output: "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n" <nil>
 }
 
@@ -63,7 +63,8 @@ func render(source string, req Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return template.Render(req)
+	p, err := template.Prompt(req)
+	return p.Text(), err
 }
 
 // shown encodes a request and writes its control tokens in guillemets.
@@ -311,8 +312,8 @@ func TestErrors(t *testing.T) {
 	}
 	template, err := compile(chatML, gguf.Metadata{templateKey + ".tool_use": "{{"})
 	check(t, err)
-	if text, err := template.Render(Request{Messages: hi, Tools: []byte("[{}]")}); err == nil || !strings.Contains(err.Error(), "tool_use") {
-		t.Errorf("a broken template for tools gave way to the other: %q, %v", text, err)
+	if p, err := template.Prompt(Request{Messages: hi, Tools: []byte("[{}]")}); err == nil || !strings.Contains(err.Error(), "tool_use") {
+		t.Errorf("a broken template for tools gave way to the other: %q, %v", p.Text(), err)
 	}
 	if _, err := New(gguf.Metadata{}, nil); !errors.Is(err, ErrNoTemplate) {
 		t.Errorf("no template: got %v", err)

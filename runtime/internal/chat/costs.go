@@ -29,7 +29,18 @@ func (m *meter) filter(v jinja.Value) jinja.Value {
 	f := v.AsCallable()
 	return jinja.NewCallable(f.Name, func(args list, kwargs dict) (jinja.Value, error) {
 		return m.apply(f.Name, args, kwargs, func() (jinja.Value, error) {
-			if attribute := kwargs["attribute"]; f.Name == "sort" && !attribute.IsUndefined() {
+			switch attribute := kwargs["attribute"]; { // the engine's results for these are unlike Python's
+			case f.Name == "tojson":
+				return toJSON(args, kwargs)
+			case f.Name == "string":
+				return jinja.NewString(str(args[0])), nil
+			case f.Name == "join":
+				return join(args, kwargs)
+			case f.Name == "dictsort":
+				return dictsort(args, kwargs)
+			case f.Name == "map":
+				return m.mapItems(args, kwargs)
+			case f.Name == "sort" && !attribute.IsUndefined():
 				return sortBy(args[0], str(attribute), len(args)+len(kwargs) > 2)
 			}
 			return f.Fn(args, kwargs)

@@ -239,9 +239,6 @@ func (p *parser) filter(code string) string {
 	if p.take("(") {
 		code += ", " + p.items(")", p.argument)
 	}
-	if slices.Contains(ownFilters, name) {
-		return own("filter", ownPrefix+"own_"+name) + "(" + code + ")"
-	}
 	return own("filter", engineFilter+name+" or '"+name+"'") + "(" + code + ")"
 }
 

@@ -19,25 +19,16 @@ func disguiseKeywords(v jinja.Value, mark string) {
 	if !v.IsDict() {
 		return
 	}
-	schema := v.AsDict()
-	for _, key := range schema.Keys {
-		value := schema.Data[key]
+	for key, value := range v.AsDict().Data {
 		if key == "properties" && value.IsDict() {
-			value = disguiseNames(value.AsDict(), mark)
-			schema.Set(key, value)
+			properties := value.AsDict()
+			for i, name := range properties.Keys {
+				if slices.Contains(keywords, name) {
+					properties.Keys[i], properties.Data[name+mark] = name+mark, properties.Data[name]
+					delete(properties.Data, name)
+				}
+			}
 		}
 		disguiseKeywords(value, mark)
 	}
-}
-
-func disguiseNames(properties *jinja.Dict, mark string) jinja.Value {
-	renamed := jinja.NewDict()
-	for _, name := range properties.Keys {
-		value := properties.Data[name]
-		if slices.Contains(keywords, name) {
-			name += mark
-		}
-		renamed.AsDict().Set(name, value)
-	}
-	return renamed
 }

@@ -80,26 +80,21 @@ func (m marks) distrust(s string) string { return m.cutter.Replace(m.mark(s, m.t
 
 func (m marks) mark(s, mark string) string {
 	spellings := 0
-	for rest := s; ; spellings++ {
-		id, _, end := m.tok.NextControl(rest)
-		if id < 0 {
-			break
-		}
-		rest = rest[end:]
+	for range m.controls(s) {
+		spellings++
 	}
 	if spellings == 0 {
 		return s
 	}
 	var out strings.Builder
 	out.Grow(len(s) + spellings*len(mark))
-	for range spellings {
-		_, start, end := m.tok.NextControl(s)
-		out.WriteString(s[:start])
+	done := 0
+	for c := range m.controls(s) {
+		out.WriteString(s[done:c.start])
 		out.WriteString(mark)
-		out.WriteString(s[start:end])
-		s = s[end:]
+		done = c.start
 	}
-	out.WriteString(s)
+	out.WriteString(s[done:])
 	return out.String()
 }
 

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/ncruces/go-strftime"
 )
 
 // A model file is untrusted, running out of stack or memory cannot be recovered from, and the engine has no limits.
@@ -14,7 +16,6 @@ const (
 	maxDepth  = 200      // of blocks, expressions, calls and values
 	maxRange  = 100_000  // as in Jinja's sandbox
 	maxValue  = 32 << 20 // bytes of one value, and of the prompt
-
 )
 
 // What things cost, roughly.
@@ -127,8 +128,15 @@ func (m *meter) indexed(v jinja.Value) jinja.Value {
 }
 
 // functions returns what a rewritten template calls.
-func (m *meter) functions() map[string]jinja.Value {
-	vars := map[string]jinja.Value{}
+func (m *meter) functions(now time.Time) dict {
+	vars := dict{
+		"range": jinja.NewCallable("range", boundedRange),
+		"strftime_now": jinja.NewCallable("strftime_now", func(args list, kwargs dict) (jinja.Value, error) {
+			format := str(argument(args, kwargs, 0, "format"))
+			m.fits(len(format), 16) // about the most that a directive grows by
+			return jinja.NewString(strftime.Format(format, now)), nil
+		}),
+	}
 	define := func(name string, f func(args list) jinja.Value) {
 		vars[ownPrefix+name] = jinja.NewCallable(ownPrefix+name, func(args list, _ dict) (jinja.Value, error) { return f(args), nil })
 	}
@@ -159,11 +167,9 @@ func (m *meter) functions() map[string]jinja.Value {
 
 // loop pays for the list that the engine makes of anything else.
 func (m *meter) loop(v jinja.Value) jinja.Value {
-	switch m.reserve(1, scopeBytes); {
-	case v.IsString():
-		m.reserve(len(v.AsString()), pieceBytes)
-	case v.IsDict():
-		m.reserve(v.AsDict().Len(), pieceBytes)
+	m.reserve(1, scopeBytes)
+	if !v.IsList() {
+		m.reserve(length(v), pieceBytes)
 	}
 	return v
 }

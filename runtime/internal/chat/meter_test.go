@@ -58,7 +58,7 @@ func TestRunawayTemplatesAreStopped(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			if err == nil {
 				template.budget = func(dict) budget { return budget{steps: 100_000, bytes: bytes} }
-				_, err = template.Render(oneMessage)
+				_, err = template.Prompt(oneMessage)
 			}
 			if err == nil || !strings.Contains(err.Error(), want.Error()) {
 				t.Errorf("%.250s: got %v, want %v", source, err, want)

@@ -18,7 +18,8 @@ func (t *Template) Prompt(req Request) (Prompt, error) {
 	return Prompt{t, req, marked}, err
 }
 
-// Text returns the prompt for a person to read.
+// Text returns the prompt for a person to read. Tokenizing it would lose the difference between a control token and its
+// spelling in a message; use [Prompt.Encode] for that.
 func (p Prompt) Text() string { return p.template.strip(p.marked) }
 
 // Encode returns the prompt's tokens, or ctx's error.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -15,37 +14,10 @@ import (
 // engine's filters. A template may use neither.
 const ownPrefix, engineFilter = "crown__", "__filter_"
 
-// ownFilters are those that the engine has too, but with results unlike Python's.
-var ownFilters = []string{"tojson", "string", "join", "dictsort", "map"}
-
 type (
 	list = []jinja.Value
 	dict = map[string]jinja.Value
 )
-
-// functions returns the functions for one rendering.
-func functions(now time.Time, b budget) dict {
-	if now.IsZero() {
-		now = time.Now()
-	}
-	m := &meter{budget: b}
-	vars := m.functions()
-	vars["range"] = jinja.NewCallable("range", func(args list, _ dict) (jinja.Value, error) { return boundedRange(args) })
-	vars["strftime_now"] = jinja.NewCallable("strftime_now", func(args list, kwargs dict) (jinja.Value, error) {
-		s, err := strftime(now, str(argument(args, kwargs, 0, "format")))
-		return jinja.NewString(s), err
-	})
-	for name, f := range map[string]func(list, dict) (jinja.Value, error){
-		"tojson":   toJSON,
-		"join":     join,
-		"dictsort": dictsort,
-		"map":      m.mapItems,
-		"string":   func(args list, _ dict) (jinja.Value, error) { return jinja.NewString(str(args[0])), nil },
-	} {
-		vars[ownPrefix+"own_"+name] = jinja.NewCallable(name, f)
-	}
-	return vars
-}
 
 // argument returns a parameter given by position or by name, or the undefined value.
 func argument(args []jinja.Value, kwargs map[string]jinja.Value, position int, name string) jinja.Value {
@@ -55,7 +27,7 @@ func argument(args []jinja.Value, kwargs map[string]jinja.Value, position int, n
 	return kwargs[name]
 }
 
-func boundedRange(args []jinja.Value) (jinja.Value, error) {
+func boundedRange(args list, _ dict) (jinja.Value, error) {
 	bounds := [3]int64{0, 0, 1} // start, stop, step
 	if len(args) == 1 {
 		args = []jinja.Value{jinja.NewInt(0), args[0]}
@@ -172,28 +144,4 @@ func (m *meter) mapItems(args list, kwargs dict) (jinja.Value, error) {
 		}
 	}
 	return jinja.NewList(items), nil
-}
-
-var timeLayouts = map[string]string{
-	"Y": "2006", "y": "06", "m": "01", "-m": "1", "B": "January", "b": "Jan", "d": "02", "-d": "2", "e": "_2", "j": "002",
-	"A": "Monday", "a": "Mon", "H": "15", "I": "03", "-I": "3", "M": "04", "S": "05", "p": "PM", "Z": "MST", "z": "-0700",
-	"F": "2006-01-02", "T": "15:04:05", "%": "%",
-}
-
-func strftime(t time.Time, format string) (string, error) {
-	var out strings.Builder
-	for {
-		text, rest, found := strings.Cut(format, "%")
-		out.WriteString(text)
-		if !found {
-			return out.String(), nil
-		}
-		n := min(len(rest), 1+len(rest)-len(strings.TrimPrefix(rest, "-")))
-		layout, ok := timeLayouts[rest[:n]]
-		if !ok {
-			return "", fmt.Errorf("strftime_now: %%%s is not supported", rest[:n])
-		}
-		out.WriteString(t.Format(layout))
-		format = rest[n:]
-	}
 }

@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,7 +11,7 @@ import (
 
 // rewrite turns a template into one that the engine renders as Python's Jinja renders the original.
 //
-// The engine's filters cannot be replaced, so ownFilters are renamed, and every value that is printed or joined by ~
+// The engine's filters cannot be replaced, so each is called through [meter.filter], and every value that is printed or joined by ~
 // goes through our str. Its white-space control reaches past a neighbouring tag into the text beyond, so
 // trimming (trim_blocks, lstrip_blocks, "-" and "+") is done here, and text is handed over as string literals. It knows
 // few escapes, so literals are decoded here. Text and literals pass through mark. It has no limits, so expressions
@@ -23,14 +22,19 @@ func rewrite(source string, mark func(string) string) (string, error) {
 	}
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 	r := rewriter{rest: source, mark: mark, lineStart: true}
-	for r.rest != "" {
-		if err := r.textAndTag(); err != nil {
-			return "", fmt.Errorf("line %d: %w", 1+strings.Count(source[:len(source)-len(r.rest)], "\n"), err)
+	code, err := guarded(func() (string, error) {
+		for r.rest != "" {
+			r.textAndTag()
 		}
+		return r.out.String(), nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("line %d: %w", 1+strings.Count(source[:len(source)-len(r.rest)], "\n"), err)
 	}
-	return r.out.String(), nil
+	return code, nil
 }
 
+// A rewriter panics with what is wrong, as its [parser] does.
 type rewriter struct {
 	rest      string
 	mark      func(string) string
@@ -47,12 +51,12 @@ var (
 	quoter     = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 )
 
-func (r *rewriter) textAndTag() error {
+func (r *rewriter) textAndTag() {
 	at := tagStart.FindStringIndex(r.rest)
 	if at == nil {
 		r.text(r.rest, "{{")
 		r.rest = ""
-		return nil
+		return
 	}
 	opener := r.rest[at[0]:at[1]]
 	r.text(r.rest[:at[0]], opener)
@@ -61,38 +65,36 @@ func (r *rewriter) textAndTag() error {
 	if opener[1] == '#' {
 		comment, rest, found := strings.Cut(r.rest, "#}")
 		if !found {
-			return errors.New("a comment is not closed")
+			panic("a comment is not closed")
 		}
 		r.rest = rest
 		r.trimAfter(comment[max(0, len(comment)-1):] + "#}")
-		return nil
+		return
 	}
 	closer, rule := "%}", r.statement
 	if opener[1] == '{' {
 		closer, rule = "}}", func(p *parser) string { return printed(p.expression()) }
 	}
-	words, err := r.code(closer)
-	if err != nil {
-		return err
+	p := &parser{words: r.code(closer)}
+	if closer == "%}" && slices.Equal(p.words, []string{"raw"}) {
+		r.raw()
+		return
 	}
-	if closer == "%}" && slices.Equal(words, []string{"raw"}) {
-		return r.raw()
+	r.out.WriteString(rule(p))
+	if len(p.words) > 0 {
+		panic(fmt.Sprintf("found %q where the tag should end", p.words[0]))
 	}
-	code, err := whole(words, rule)
-	r.out.WriteString(code)
-	return err
 }
 
-func (r *rewriter) raw() error {
+func (r *rewriter) raw() {
 	at := rawEnd.FindStringIndex(r.rest)
 	if at == nil {
-		return errors.New("a raw block is not closed")
+		panic("a raw block is not closed")
 	}
 	r.text(r.rest[:at[0]], r.rest[at[0]:at[0]+3])
 	closer := r.rest[at[1]-3 : at[1]]
 	r.rest = r.rest[at[1]:]
 	r.trimAfter(closer)
-	return nil
 }
 
 // text writes the text before a tag that starts with opener.
@@ -123,14 +125,14 @@ func (r *rewriter) trimAfter(closer string) {
 }
 
 // code consumes a tag up to and including its closer, and returns its lexemes.
-func (r *rewriter) code(closer string) ([]string, error) {
+func (r *rewriter) code(closer string) []string {
 	var code []string
 	for depth := 0; r.rest != ""; {
 		for _, end := range []string{closer, "-" + closer, "+" + closer} {
 			if rest, found := strings.CutPrefix(r.rest, end); found && depth == 0 {
 				r.rest = rest
 				r.trimAfter(end)
-				return code, nil
+				return code
 			}
 		}
 		word := lexeme.FindString(r.rest)
@@ -139,23 +141,23 @@ func (r *rewriter) code(closer string) ([]string, error) {
 		case strings.TrimSpace(word) == "":
 			continue
 		case word == "'" || word == `"`:
-			return nil, errors.New("a string is not closed")
+			panic("a string is not closed")
 		case word[0] == '\'' || word[0] == '"':
 			word = r.literal(escapeCode.ReplaceAllStringFunc(word[1:len(word)-1], unescape))
 		case strings.HasPrefix(word, ownPrefix), strings.HasPrefix(word, engineFilter):
-			return nil, fmt.Errorf("the name %s is reserved", word)
+			panic(fmt.Sprintf("the name %s is reserved", word))
 		case strings.Contains("([{", word):
 			if depth++; depth > maxDepth {
-				return nil, errTooDeep
+				panic(errTooDeep)
 			}
 		case strings.Contains(")]}", word):
 			if depth--; depth < 0 {
-				return nil, fmt.Errorf("%q closes nothing", word)
+				panic(fmt.Sprintf("%q closes nothing", word))
 			}
 		}
 		code = append(code, word)
 	}
-	return nil, fmt.Errorf("a tag is not closed by %q", closer)
+	panic(fmt.Sprintf("a tag is not closed by %q", closer))
 }
 
 // unescape decodes one of Python's backslash escapes, and keeps an unknown one as it is.

@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -15,18 +14,6 @@ var declared = "{{ " + stepped("keep", "''") + " }}"
 func printed(code string) string { return "{{ " + stepped("print", code) + " }}" }
 
 func tag(parts ...string) string { return "{% " + strings.Join(parts, " ") + " %}" }
-
-// whole rewrites all of a tag's lexemes by the given rule.
-func whole(words []string, rule func(*parser) string) (string, error) {
-	return guarded(func() (string, error) {
-		p := &parser{words: words}
-		code := rule(p)
-		if len(p.words) > 0 {
-			return "", fmt.Errorf("found %q where the tag should end", p.words[0])
-		}
-		return code, nil
-	})
-}
 
 // statement rewrites any statement but raw. The engine checks that blocks match.
 func (r *rewriter) statement(p *parser) string {

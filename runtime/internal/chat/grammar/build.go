@@ -59,24 +59,22 @@ var marks = sync.OnceValue(func() punctuation {
 	return punctuation{spaced("{"), spaced("["), wordsOf(b, "}"), wordsOf(b, "]"), spaced(","), wordsOf(b, ":", ": "), spaced(""), free}
 })
 
-func (c *compiler) pattern(source string) *machine {
-	if c.patterns[source] == nil {
-		c.patterns[source] = new(pattern(&c.budget, source))
+// once returns what a table has for a key, and builds that if it has nothing yet.
+func once[K comparable, V any](table map[K]*V, key K, build func() *V) *V {
+	if table[key] == nil {
+		table[key] = build()
 	}
-	return c.patterns[source]
+	return table[key]
 }
 
-func (c *compiler) once(key any, build func() *node) *node {
-	if c.lexemes[key] == nil {
-		c.lexemes[key] = build()
-	}
-	return c.lexemes[key]
+func (c *compiler) pattern(source string) *machine {
+	return once(c.patterns, source, func() *machine { return new(pattern(&c.budget, source)) })
 }
 
 func (c *compiler) words(words ...string) *node {
 	key := strings.Join(words, "\n") // which a scalar holds only between marks
 	c.spend(len(key))
-	return c.once(key, func() *node { return wordsOf(&c.budget, words...) })
+	return once[any](c.lexemes, key, func() *node { return wordsOf(&c.budget, words...) })
 }
 
 // written returns the types that are written for a shape.
@@ -157,32 +155,29 @@ func (c *compiler) number(s *shape) *node {
 		}
 		return choiceOf()
 	}
-	return c.once(n, func() *node { return terminalOf(&lexeme{automaton: n.machine(&c.budget).table(&c.budget)}) })
+	return once[any](c.lexemes, n, func() *node { return terminalOf(&lexeme{automaton: n.machine(&c.budget).table(&c.budget)}) })
 }
 
 func (c *compiler) string(s *shape) *node {
 	a := c.freeString
 	if s.patterns != nil {
 		c.spend(100 * len(s.patterns))
-		key := fmt.Sprint(s.patterns) // their addresses
-		if c.automata[key] == nil {
+		a = once(c.automata, fmt.Sprint(s.patterns), func() *automaton { // by their addresses
 			m := *s.patterns[0]
 			for _, other := range s.patterns[1:] {
 				m = m.and(&c.budget, *other)
 			}
 			if c.quote == "" {
-				c.automata[key] = encode(&c.budget, m, quoted)
-			} else {
-				c.automata[key] = fenced(&c.budget, m, c.quote[0], c.quote[0])
+				return encode(&c.budget, m, quoted)
 			}
-		}
-		a = c.automata[key]
+			return fenced(&c.budget, m, c.quote[0], c.quote[0])
+		})
 	}
 	type bounded struct {
 		*automaton
 		least, most int
 	}
-	return c.once(bounded{a, s.minLength, s.maxLength}, func() *node {
+	return once[any](c.lexemes, bounded{a, s.minLength, s.maxLength}, func() *node {
 		l := &lexeme{automaton: a}
 		if len(a.source[0].edges) == 0 {
 			return choiceOf()

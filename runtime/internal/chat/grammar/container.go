@@ -87,11 +87,10 @@ func (c *compiler) otherName(names []string) *node {
 	type except string
 	key := except(fmt.Sprintf("%q", names))
 	c.spend(4 * len(key))
-	return c.once(key, func() *node {
+	return once[any](c.lexemes, key, func() *node {
 		m := machine{{}}
 		for _, name := range names {
-			runes := []rune(name)
-			m.insert(&c.budget, len(runes), func(i int) rune { return runes[i] })
+			insert(&m, &c.budget, []rune(name))
 		}
 		if c.quote != "" {
 			return terminalOf(&lexeme{automaton: fenced(&c.budget, m.not(&c.budget).and(&c.budget, bareName), 0, ':')})

@@ -101,9 +101,7 @@ func encode(b *budget, m machine, how style) *automaton {
 		}
 		e.out[first+int32(i)].edges = tidy(row)
 	}
-	a := e.out.trimmed().table(b)
-	a.widen()
-	return a
+	return e.out.trimmed().table(b).widened()
 }
 
 // plainEdges returns the edges of the characters that stand for themselves in a JSON string.

@@ -52,11 +52,7 @@ func (c *compiler) valueOf(schemas []*schema) *value {
 }
 
 func (c *compiler) shapeOf(all conjunction) *shape {
-	key := all.key()
-	if c.shapes[key] == nil {
-		c.shapes[key] = c.merge(all)
-	}
-	return c.shapes[key]
+	return once(c.shapes, all.key(), func() *shape { return c.merge(all) })
 }
 
 // expand multiplies out a schema's $ref, allOf, anyOf and oneOf. It does not look into properties or items.

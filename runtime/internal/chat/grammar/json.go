@@ -1,7 +1,6 @@
 package grammar
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -24,35 +23,33 @@ func decode(b *budget, d *json.Decoder, place string, depth int) any {
 	if b.spend(50 + len(place)); depth > maxDepth {
 		refuse(place, "nested more than %d deep", maxDepth)
 	}
-	token := func() json.Token {
-		t, err := d.Token()
-		if err != nil {
-			refuse(place, "%v", err)
-		}
-		return t
-	}
-	switch t := token(); t {
+	switch t := token(d); t {
 	case json.Delim('['):
 		list := []any{}
 		for d.More() {
 			list = append(list, decode(b, d, below(place, strconv.Itoa(len(list))), depth+1))
 		}
-		token()
+		token(d)
 		return list
 	case json.Delim('{'):
 		members, seen := object{}, map[string]bool{}
 		for d.More() {
-			name, _ := token().(string)
+			name, _ := token(d).(string)
 			if seen[name] {
 				refuse(place, "%s is given twice", quote(name))
 			}
 			seen[name], members = true, append(members, member{name, decode(b, d, below(place, name), depth+1)})
 		}
-		token()
+		token(d)
 		return members
 	default:
 		return t
 	}
+}
+
+func token(d *json.Decoder) json.Token {
+	t, _ := d.Token()
+	return t
 }
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
@@ -102,17 +99,22 @@ func spell(scalar any) string {
 	case nil:
 		return "null"
 	case string:
-		text := bytes.NewBufferString(`"`)
-		for _, r := range v {
-			if i := strings.IndexRune(escaped, r); i >= 0 && r != '/' {
-				text.WriteString(`\` + escapes[i:i+1])
-			} else if r < ' ' {
-				fmt.Fprintf(text, `\u%04x`, r)
-			} else {
-				text.WriteRune(r)
-			}
-		}
-		return text.String() + `"`
+		return `"` + Escape(v) + `"`
 	}
 	return fmt.Sprint(scalar)
+}
+
+// Escape returns text as it stands in a JSON string. It works byte by byte, so text may be cut anywhere.
+func Escape(text string) string {
+	var out []byte
+	for _, b := range []byte(text) {
+		if i := strings.IndexByte(escaped, b); i >= 0 && b != '/' {
+			out = append(out, '\\', escapes[i])
+		} else if b < ' ' {
+			out = fmt.Appendf(out, `\u%04x`, b)
+		} else {
+			out = append(out, b)
+		}
+	}
+	return string(out)
 }

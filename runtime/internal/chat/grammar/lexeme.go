@@ -57,17 +57,12 @@ func (m machine) table(b *budget) *automaton {
 	return a
 }
 
-func (a *automaton) widen() {
+func (a *automaton) widened() *automaton {
 	data := slices.Concat(a.class[:], a.whole)
-	for _, to := range a.next {
-		data = binary.LittleEndian.AppendUint16(data, to)
-	}
-	for _, final := range a.final {
-		if data = append(data, 0); final {
-			data[len(data)-1] = 1
-		}
-	}
+	data, _ = binary.Append(data, binary.LittleEndian, a.next) // which fails only for a type of no fixed size
+	data, _ = binary.Append(data, binary.LittleEndian, a.final)
 	a.wide, a.digest = true, sha256.Sum256(data)
+	return a
 }
 
 // A lexeme is an automaton, with bounds on how many characters it reads if shortest is not nil.

@@ -37,11 +37,11 @@ func (m *machine) add(b *budget, s state) int32 {
 	return int32(len(*m) - 1)
 }
 
-// insert adds a word of n symbols to a machine that is a trie.
-func (m *machine) insert(b *budget, n int, symbol func(int) rune) {
+// insert adds a word to a machine that is a trie.
+func insert[S byte | rune](m *machine, b *budget, word []S) {
 	at := int32(0)
-	for i := range n {
-		r, edges := symbol(i), (*m)[at].edges
+	for _, symbol := range word {
+		r, edges := rune(symbol), (*m)[at].edges
 		j := sort.Search(len(edges), func(j int) bool { return edges[j].lo >= r })
 		if j == len(edges) || edges[j].lo != r {
 			b.spend(len(edges) - j)
@@ -200,15 +200,4 @@ func (m machine) trimmed() (kept machine) {
 		}
 	}
 	return kept
-}
-
-// search accepts a text that ends with its only occurrence of end. It is Knuth, Morris and Pratt's automaton.
-func search(b *budget, end []rune) (m machine) {
-	fallback := filled(nil, 0)
-	for i, r := range end {
-		m.add(b, state{edges: tidy(append(without(fallback, r, r), edge{r, r, int32(i + 1)}))})
-		fallback = m[touching(fallback, r, r)[0].to].edges
-	}
-	m.add(b, state{final: true})
-	return m
 }

@@ -44,9 +44,7 @@ func fenced(b *budget, m machine, opening, closing byte) *automaton {
 		out.add(b, s)
 	}
 	out.add(b, state{final: true})
-	a := out.trimmed().table(b)
-	a.widen()
-	return a
+	return out.trimmed().table(b).widened()
 }
 
 // scalar writes a constant that has no parts.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -80,19 +81,8 @@ func numeralOf(least, most *bound, integer bool) numeral {
 	return n
 }
 
-func greater(a, b *big.Int) *big.Int {
-	if a.Cmp(b) > 0 {
-		return a
-	}
-	return b
-}
-
-func lesser(a, b *big.Int) *big.Int {
-	if a.Cmp(b) < 0 {
-		return a
-	}
-	return b
-}
+func greater(all ...*big.Int) *big.Int { return slices.MaxFunc(all, (*big.Int).Cmp) }
+func lesser(all ...*big.Int) *big.Int  { return slices.MinFunc(all, (*big.Int).Cmp) }
 
 func (n numeral) magnitudes(lo, hi *big.Int) (digits [2]string) {
 	limit := power(max(wholeDigits+n.places, len(lo.String())+1))

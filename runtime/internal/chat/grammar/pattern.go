@@ -133,10 +133,7 @@ func program(b *budget, source string) *syntax.Prog {
 		refuse(b.place, "pattern is not a regular expression: %s", problem.Code)
 	}
 	b.spend(200 * min(instructions(re), maxWork/100))
-	prog, err := syntax.Compile(re.Simplify())
-	if err != nil {
-		refuse(b.place, "pattern: %v", err)
-	}
+	prog, _ := syntax.Compile(re.Simplify()) // it takes all that parses
 	return prog
 }
 

@@ -3,6 +3,7 @@ package grammar
 import (
 	"errors"
 	"fmt"
+	"regexp"
 )
 
 // A Rule is a set of texts. It never changes, so any number of rules and grammars may share it. A mistake in making
@@ -62,7 +63,7 @@ func repeatOf(part *node, least, most int) *node {
 func wordsOf(b *budget, words ...string) *node {
 	m := machine{{}}
 	for _, word := range words {
-		m.insert(b, len(word), func(i int) rune { return rune(word[i]) })
+		insert(&m, b, []byte(word))
 	}
 	return terminalOf(&lexeme{automaton: m.table(b)})
 }
@@ -78,7 +79,13 @@ func Until(end string) Rule {
 		if len(end) == 1 && IsMark(end[0]) {
 			return terminalOf(&lexeme{automaton: fenced(b, anyText, 0, end[0])})
 		}
-		return terminalOf(&lexeme{automaton: encode(b, search(b, []rune(end)), bare)})
+		m := determinize(b, program(b, regexp.QuoteMeta(end)))
+		for i := range m {
+			if m[i].final { // nothing follows the first match
+				m[i].edges = nil
+			}
+		}
+		return terminalOf(&lexeme{automaton: encode(b, m, bare)})
 	})
 }
 

@@ -20,7 +20,7 @@ type family struct {
 	// read returns the parser's step for what stands between the markers. It goes on to [Parser.closing].
 	read func(*Parser) func() bool
 	// rule returns the grammar of the same.
-	rule func(*tool, *marks, *grammar.Batch) (rule, error)
+	rule func(*tool, marks, *grammar.Batch) (rule, error)
 }
 
 // maxCalls ends a reply from a model that would go on calling for as long as it is allowed to.

@@ -52,8 +52,6 @@ func (m *Maker) constrain(r Request, d draft, f form) (func() engine.Constraint,
 		tools, most := d.list, f.family.most
 		if r.Choice == Required && r.Tool != "" {
 			tools, most = []*tool{d.named[r.Tool]}, 1
-		} else if r.OneCall {
-			most = 1
 		}
 		calls, err := f.calls(tools, most, false)
 		if err != nil {
@@ -88,6 +86,9 @@ func (f form) calls(tools []*tool, most int, opened bool) (all rule, err error) 
 			return all, fmt.Errorf("the parameters of tool %q: %w", t.name, err)
 		}
 	}
+	if f.one {
+		most = 1
+	}
 	one, pad := grammar.Choice(bodies...), f.family.pad
 	if f.family.list {
 		more := grammar.Repeat(grammar.Sequence(literal(", "), one), 0, most-1)
@@ -104,11 +105,9 @@ func (f form) calls(tools []*tool, most int, opened bool) (all rule, err error) 
 
 // argumentsRule is the grammar of the JSON objects that meet a tool's parameters.
 func (t *tool) argumentsRule(batch *grammar.Batch) (r rule, err error) {
-	schema := as[object](t.parameters)
-	if len(schema) == 0 {
+	switch kind := t.schema["type"]; {
+	case len(t.schema) == 0:
 		return grammar.Literal("{}"), nil
-	}
-	switch kind := schema["type"]; {
 	case kind == nil:
 		return batch.Schema(append([]byte(`{"type": "object", `), t.parameters[1:]...))
 	case as[string](kind) != "object":

@@ -23,7 +23,7 @@ var answerSchema = json.RawMessage(`{"type": "object", "properties": {"a": {"typ
 func babble(t *testing.T, m *Maker, c engine.Constraint, random *rand.Rand) string {
 	tok, text, reply := m.model.Tokenizer, stream.New(nil), ""
 	favourites := append(tok.Encode("<think></think><tool_call>\n</parameter>\"}", tokenizer.Options{}), tok.EOS())
-	known := &marks{}
+	known := marks{}
 	if tr, err := m.traits(); err == nil {
 		known = tr.marks
 	}
@@ -39,8 +39,8 @@ func babble(t *testing.T, m *Maker, c engine.Constraint, random *rand.Rand) stri
 		if tok.IsEnd(id) {
 			return reply + text.Flush()
 		}
-		if c.Accept(id); known.of(id) != "" {
-			reply += text.Flush() + known.of(id)
+		if c.Accept(id); known.tokens[id] != "" {
+			reply += text.Flush() + known.tokens[id]
 			continue
 		}
 		chunk, _ := text.Push(tok.AppendPiece(nil, id))
@@ -173,7 +173,7 @@ func TestCompilingHasAnEnd(t *testing.T) {
 	tools, _, err := Request{Tools: offered}.readTools()
 	must(t, err)
 	for _, family := range append([]*family{harmonyCalls}, families...) {
-		f := form{family: family, marks: &marks{spellings: []string{gemma.quote}}}
+		f := form{family: family, marks: marks{spellings: []string{gemma.quote}}}
 		_, err := f.calls(slices.Repeat(tools, 64), 1, false)
 		must(t, err)
 		if _, err := f.calls(slices.Repeat(tools, 100_000), 1, false); err == nil || !strings.Contains(err.Error(), "too ") {

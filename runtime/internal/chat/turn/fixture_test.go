@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -97,6 +98,20 @@ func published(t testing.TB, name string, kind int32) *Maker {
 	source, err := os.ReadFile(testenv.SharedData(t, "templates", name+".jinja"))
 	must(t, err)
 	return makerWith(t, string(source), kind, allMarkers)
+}
+
+// A Turn is a job that has been prepared, and the form of its reply.
+type Turn struct {
+	engine.Request
+	form
+}
+
+func (m *Maker) Make(ctx context.Context, r Request) (*Turn, error) {
+	var job engine.Request
+	if err := m.Prepare(ctx, &job, r); err != nil {
+		return nil, err
+	}
+	return &Turn{job, job.Follower().(*follower).parser.form}, nil
 }
 
 // talk makes messages of strings such as "user:Hi".

@@ -38,7 +38,7 @@ func (p *Parser) channelName() bool {
 }
 
 // gemmaRule is the grammar of what a [gemmaCall] reads.
-func gemmaRule(t *tool, _ *marks, batch *grammar.Batch) (rule, error) {
+func gemmaRule(t *tool, _ marks, batch *grammar.Batch) (rule, error) {
 	arguments, err := t.argumentsRule(batch)
 	return grammar.Sequence(grammar.Literal(gemmaCallWord+t.name), arguments), err
 }
@@ -118,7 +118,7 @@ func (c *gemmaCall) next() bool {
 func (c *gemmaCall) fenced() bool {
 	text, found := c.before(c.quote)
 	c.raw = append(c.raw, text...)
-	if c.write(string(appendEscaped(nil, text)), c.fenced); !found {
+	if c.write(grammar.Escape(text), c.fenced); !found {
 		return c.starved()
 	}
 	c.read(len(c.quote))

@@ -90,7 +90,7 @@ func (p *Parser) restOfHeader() bool {
 	return p.then(p.content)
 }
 
-func oneOf(m *marks, texts ...string) rule {
+func oneOf(m marks, texts ...string) rule {
 	var rules []rule
 	for _, text := range m.wires(texts...) {
 		rules = append(rules, grammar.Literal(text))
@@ -99,24 +99,24 @@ func oneOf(m *marks, texts ...string) rule {
 }
 
 // bodyRule is the grammar of a header's end, which may say that JSON follows, and of what does.
-func bodyRule(m *marks, body rule) rule {
+func bodyRule(m marks, body rule) rule {
 	return grammar.Sequence(oneOf(m, "", " json", " "+constrainMark+"json", constrainMark+"json"), oneOf(m, messageMark), body)
 }
 
 // harmonyRule is the grammar of a call, from its header on.
-func harmonyRule(t *tool, m *marks, batch *grammar.Batch) (rule, error) {
+func harmonyRule(t *tool, m marks, batch *grammar.Batch) (rule, error) {
 	arguments, err := t.argumentsRule(batch)
 	to := grammar.Literal(" " + recipient + functions + t.name)
 	channel := oneOf(m, channelMark+"commentary", channelMark+"analysis")
 	return grammar.Sequence(grammar.Choice(grammar.Sequence(to, channel), grammar.Sequence(channel, to)), bodyRule(m, arguments)), err
 }
 
-func finalRule(m *marks, body rule) rule {
+func finalRule(m marks, body rule) rule {
 	return grammar.Sequence(oneOf(m, channelMark+"final"), bodyRule(m, body))
 }
 
 // messageRule is the grammar of any text that another message follows, up to that one's header.
-func messageRule(m *marks) rule {
+func messageRule(m marks) rule {
 	return grammar.Sequence(grammar.Until(m.wire(endMark)), oneOf(m, nextMessage))
 }
 

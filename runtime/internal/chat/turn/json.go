@@ -8,8 +8,8 @@ import (
 )
 
 // jsonRule is the grammar of {"name": …, key: …}, spaced as templates print it.
-func jsonRule(key string) func(*tool, *marks, *grammar.Batch) (rule, error) {
-	return func(t *tool, _ *marks, batch *grammar.Batch) (rule, error) {
+func jsonRule(key string) func(*tool, marks, *grammar.Batch) (rule, error) {
+	return func(t *tool, _ marks, batch *grammar.Batch) (rule, error) {
 		arguments, err := t.argumentsRule(batch)
 		return grammar.Sequence(grammar.Literal(`{"name": "`+t.name+`", "`+key+`": `), arguments, grammar.Literal("}")), err
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // marks are a model's markers that are known by their tokens. To the parser and in a grammar each is a byte that UTF-8
-// never has, so its spelling by ordinary tokens is only text. Any other marker is found by its spelling. Nil has none.
+// never has, so its spelling by ordinary tokens is only text. Any other marker is found by its spelling.
 type marks struct {
 	tokens    map[int32]string // what each stands for
 	spellings []string         // by their bytes, from [grammar.FirstMark]
@@ -19,9 +19,6 @@ type marks struct {
 
 // add takes those of the markers that find has a token for. With asText, one stands for its spelling.
 func (m *marks) add(find func(string) (int32, bool), asText bool, markers ...string) {
-	if m.tokens == nil {
-		m.tokens = map[int32]string{}
-	}
 	for _, marker := range markers {
 		switch id, found := find(marker); {
 		case !found:
@@ -50,28 +47,17 @@ func tokenOf(t *chat.Template, marker string) (id int32, found bool) {
 
 func markAt(i int) string { return string([]byte{grammar.FirstMark + byte(i)}) }
 
-func (m *marks) ids() []int32 { return slices.Sorted(maps.Keys(m.tokens)) }
-
-// of returns what a token stands for, or "" if it is no marker.
-func (m *marks) of(token int32) string {
-	if m == nil {
-		return ""
-	}
-	return m.tokens[token]
-}
+func (m marks) ids() []int32 { return slices.Sorted(maps.Keys(m.tokens)) }
 
 // wire puts marks in place of their spellings. It is for our own markup, never for a caller's or a model's text.
-func (m *marks) wire(markup string) string {
-	if m == nil {
-		return markup
-	}
+func (m marks) wire(markup string) string {
 	for i, spelling := range m.spellings {
 		markup = strings.ReplaceAll(markup, spelling, markAt(i))
 	}
 	return markup
 }
 
-func (m *marks) wires(markers ...string) (all []string) {
+func (m marks) wires(markers ...string) (all []string) {
 	for _, marker := range markers {
 		all = append(all, m.wire(marker))
 	}
@@ -79,14 +65,11 @@ func (m *marks) wires(markers ...string) (all []string) {
 }
 
 // spell shows the marks that turned out to have no meaning where they stood, which may be in a JSON string.
-func (m *marks) spell(text string, inJSON bool) string {
-	if m == nil {
-		return text
-	}
+func (m marks) spell(text string, inJSON bool) string {
 	for i, spelling := range m.spellings {
 		if mark := markAt(i); strings.Contains(text, mark) {
 			if inJSON {
-				spelling = string(appendEscaped(nil, spelling))
+				spelling = grammar.Escape(spelling)
 			}
 			text = strings.ReplaceAll(text, mark, spelling)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/engine/stream"
 )
 
 // Delta is a piece of a reply.
@@ -38,12 +39,15 @@ const (
 type form struct {
 	start    start
 	style    style
-	marks    *marks
+	marks    marks
 	family   *family // nil if nothing is taken as a call
 	tools    map[string]*tool
 	one      bool // calls after the first are dropped
 	enforced bool // a constraint shapes the reply, which is then either calls or text,
 	lazily   bool // unless it binds only the calls
+
+	stops      []string
+	stopTokens map[int32]string
 }
 
 // Parser takes one choice's text apart as it comes. What it makes of a text does not depend on how that was cut up.
@@ -70,7 +74,6 @@ type Parser struct {
 	raw   []byte // the present call as written, for as much of it as may yet be Content
 	named bool   // its Name is out
 
-	stops   stops
 	stopper stopper
 
 	out   []Delta
@@ -81,9 +84,11 @@ type Parser struct {
 func (f form) bound() bool { return f.enforced && !f.lazily }
 
 // NewParser returns a parser for one choice.
-func (t *Turn) NewParser() *Parser {
-	p := &Parser{form: t.form, marked: t.form.start == thinking || t.form.start == answering, inThought: t.form.start == thinking}
-	p.stops, p.stopper = t.stops, newStopper(t.stops)
+func (f form) NewParser() *Parser {
+	p := &Parser{form: f, marked: f.start == thinking || f.start == answering, inThought: f.start == thinking}
+	if len(f.stops) > 0 {
+		p.stopper.buffer = stream.New(f.stops)
+	}
 	p.thoughtOpen, p.thoughtClose = p.marks.wire(styles[p.style].open), p.marks.wire(styles[p.style].close)
 	if p.family != nil {
 		p.callOpen, p.callClose = p.marks.wire(p.family.open), p.marks.wire(p.family.close)
@@ -103,10 +108,10 @@ func (p *Parser) Take(e engine.Event) []Delta {
 	if p.stopper.matched != "" {
 		return nil
 	}
-	text := e.Text + p.marks.of(e.Token)
-	stop := p.stops.tokens[e.Token]
+	text := e.Text + p.marks.tokens[e.Token]
+	stop := p.stopTokens[e.Token]
 	if stop != "" {
-		text = strings.TrimSuffix(text, cmp.Or(p.marks.of(e.Token), stop))
+		text = strings.TrimSuffix(text, cmp.Or(p.marks.tokens[e.Token], stop))
 	}
 	p.ended = e.End != nil || stop != ""
 	deltas := p.stopper.pass(p.push(text), p.ended)

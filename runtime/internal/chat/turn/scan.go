@@ -2,8 +2,9 @@ package turn
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
+
+	"github.com/crown/crown/runtime/internal/chat/grammar"
 )
 
 // maxNesting is encoding/json's limit, and so that of whoever reads the arguments next.
@@ -40,7 +41,7 @@ func (s *scanner) scan(text string) (n int, ok bool) {
 		b := text[n]
 		switch {
 		case s.quoted && b < ' ' && !s.escape && s.digits == 0:
-			s.text = appendEscaped(s.text, text[n:n+1])
+			s.text = append(s.text, grammar.Escape(text[n:n+1])...)
 		case s.quoted && s.inString(b), !s.quoted && s.outside(b):
 			s.text = append(s.text, b)
 		default:
@@ -110,18 +111,4 @@ func (s *scanner) outside(b byte) bool {
 	return true
 }
 
-// appendEscaped appends text as it stands in a JSON string. It works byte by byte, so text may be cut anywhere.
-func appendEscaped(dst []byte, text string) []byte {
-	for _, b := range []byte(text) {
-		if i := strings.IndexByte("\"\\\n\r\t", b); i >= 0 {
-			dst = append(dst, '\\', `"\nrt`[i])
-		} else if b < ' ' {
-			dst = fmt.Appendf(dst, `\u%04x`, b)
-		} else {
-			dst = append(dst, b)
-		}
-	}
-	return dst
-}
-
-func quote(text string) string { return `"` + string(appendEscaped(nil, text)) + `"` }
+func quote(text string) string { return `"` + grammar.Escape(text) + `"` }

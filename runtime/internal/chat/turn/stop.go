@@ -6,28 +6,23 @@ import (
 	"github.com/crown/crown/runtime/internal/engine/stream"
 )
 
-// stops are a turn's stop strings.
-type stops struct {
-	texts  []string
-	tokens map[int32]string // those that spell a control token or a marker's, which ends the reply wherever it stands
-}
-
-func (tr *traits) stopsOf(texts []string) stops {
+// stopTokens returns the stop strings that spell a control token or a marker's, which ends the reply wherever it stands.
+func (tr *traits) stopTokens(texts []string) map[int32]string {
 	markers := styles[tr.style].markers
 	if tr.family != nil {
 		markers = slices.Concat(markers, []string{tr.family.open, tr.family.close})
 	}
-	s := stops{texts: texts, tokens: map[int32]string{}}
+	tokens := map[int32]string{}
 	for _, text := range texts {
 		id, found := tr.Marker(text)
 		if slices.Contains(markers, text) {
 			id, found = tokenOf(tr.Template, text)
 		}
 		if found {
-			s.tokens[id] = text
+			tokens[id] = text
 		}
 	}
-	return s
+	return tokens
 }
 
 // A stopper ends a reply at the first stop string in its content or in a call's arguments. Reasoning passes, and the
@@ -36,13 +31,6 @@ type stopper struct {
 	buffer  *stream.Buffer // nil without stop strings
 	held    Delta          // the part whose end the buffer may hold, with no Text
 	matched string
-}
-
-func newStopper(s stops) stopper {
-	if len(s.texts) == 0 {
-		return stopper{}
-	}
-	return stopper{buffer: stream.New(s.texts)}
 }
 
 // pass returns as much of the deltas as is certainly ahead of any stop string.

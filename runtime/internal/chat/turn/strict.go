@@ -11,12 +11,8 @@ import (
 )
 
 // constrainCalls leaves the model free until it begins a call, and from there on holds it to the tools' schemas.
-func (m *Maker) constrainCalls(r Request, d draft, f form) (func() engine.Constraint, error) {
-	most := f.family.most
-	if r.OneCall {
-		most = 1
-	}
-	calls, err := f.calls(d.list, most, true)
+func (m *Maker) constrainCalls(d draft, f form) (func() engine.Constraint, error) {
+	calls, err := f.calls(d.list, f.family.most, true)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +21,7 @@ func (m *Maker) constrainCalls(r Request, d draft, f form) (func() engine.Constr
 	}
 	start, err := m.compile(calls)
 	return func() engine.Constraint {
-		return &onCall{tok: m.model.Tokenizer, parser: (&Turn{form: f}).NewParser(), calls: start()}
+		return &onCall{tok: m.model.Tokenizer, parser: f.NewParser(), calls: start()}
 	}, err
 }
 
@@ -42,7 +38,7 @@ type onCall struct {
 
 // appendPiece appends a token as the parser takes it.
 func (c *onCall) appendPiece(dst []byte, token int32) []byte {
-	if mark := c.parser.marks.of(token); mark != "" {
+	if mark := c.parser.marks.tokens[token]; mark != "" {
 		return append(dst, mark...)
 	}
 	n := len(dst)

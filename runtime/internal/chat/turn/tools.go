@@ -7,18 +7,13 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync"
 )
 
 // A tool is a function that the client offers.
 type tool struct {
-	name            string
-	raw, parameters json.RawMessage // all of it; and its schema, or nil
-
-	// These are for a family that writes each parameter apart.
-	decode     sync.Once
-	schema     object
-	properties object
+	name               string
+	raw, parameters    json.RawMessage // all of it; and its schema, or nil
+	schema, properties object          // parameters decoded, and the properties in that
 }
 
 // An object is JSON's, decoded one level deep. A struct would match keys in any case, which templates do not.
@@ -73,6 +68,8 @@ func readTool(raw json.RawMessage) (*tool, error) {
 	t := &tool{name: as[string](function["name"]), raw: raw}
 	if !absent(function["parameters"]) {
 		t.parameters = function["parameters"]
+		t.schema = as[object](t.parameters)
+		t.properties = as[object](t.schema["properties"])
 	}
 	switch {
 	case as[string](outer["type"]) != "function" || function == nil:
@@ -87,21 +84,12 @@ func readTool(raw json.RawMessage) (*tool, error) {
 	return t, nil
 }
 
-// property returns one parameter's schema, or nil.
-func (t *tool) property(key string) json.RawMessage {
-	t.decode.Do(func() {
-		t.schema = as[object](t.parameters)
-		t.properties = as[object](t.schema["properties"])
-	})
-	return t.properties[key]
-}
-
 // typesOf says how to read a parameter's value. The tool is nil if the model made it up.
 func (t *tool) typesOf(key string, enforced bool) types {
 	if t == nil {
 		return 0
 	}
-	schema, budget := t.property(key), 100
+	schema, budget := t.properties[key], 100
 	if !enforced {
 		return t.allows(schema, &budget)
 	}

@@ -24,7 +24,7 @@ type traits struct {
 
 	style  style
 	thinks bool // it writes reasoning in some case
-	marks  *marks
+	marks  marks
 
 	family        *family // nil if there is a refusal
 	refusal       error   // of any request with tools
@@ -41,7 +41,7 @@ const probeA, probeB, probeC, probeD, probeTool = "Zqa", "Zqb", "Zqc", "Zqd", "z
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
 func study(t *chat.Template) *traits {
-	tr := &traits{Template: t, marks: &marks{}}
+	tr := &traits{Template: t, marks: marks{tokens: map[int32]string{}}}
 	tr.studyRoles()
 	tr.studyStyle()
 	tr.studyTools()
@@ -110,7 +110,8 @@ func (tr *traits) studyStyle() {
 func (tr *traits) probe(r chat.Request) (string, error) {
 	r.Now = time.Unix(0, 0) // two renderings may lie on either side of midnight
 	r.Messages = tr.inParts(r.Messages)
-	return tr.Render(r)
+	p, err := tr.Prompt(r)
+	return p.Text(), err
 }
 
 func (tr *traits) studyTools() {
@@ -171,7 +172,7 @@ func (tr *traits) studyTools() {
 
 // reads reports whether a reply holds the probe's call.
 func (f *family) reads(reply string) bool {
-	p := (&Turn{form: form{family: f, tools: map[string]*tool{probeTool: {}}}}).NewParser()
+	p := form{family: f, tools: map[string]*tool{probeTool: {}}}.NewParser()
 	var arguments map[string]string
 	for _, d := range p.push(reply) {
 		if d.Kind == Arguments && json.Unmarshal([]byte(d.Text), &arguments) == nil && arguments["key"] == probeA {

@@ -54,8 +54,7 @@ type Request struct {
 
 	Schema json.RawMessage // that the reply's text must meet; empty for none
 
-	Stop   []string // end the reply, unless they stand in its reasoning
-	Budget *int     // the most tokens of reasoning; nil for no bound
+	Budget *int // the most tokens of reasoning; nil for no bound
 }
 
 // Choice says whether the reply calls tools.
@@ -68,45 +67,37 @@ const (
 	Required
 )
 
-// Turn is ready to be generated. [Maker.Prepare] puts it into an [engine.Request].
-type Turn struct {
-	Prompt     []int32
-	Constraint func() engine.Constraint // or nil
-	Marks      []int32
-
-	form   form
-	stops  stops
-	budget budget
-}
-
-// Make returns a turn. Every error but ctx's is the request's fault, or says that the model cannot chat. A prompt that is
-// far too long gives an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
-func (m *Maker) Make(ctx context.Context, r Request) (*Turn, error) {
+// Prepare sets a job's prompt, and all that shapes and ends its reply, whose events then have their deltas. The turn's
+// parser takes over the job's stop strings, since only it knows the reasoning from the answer.
+//
+// Every error but ctx's is the request's fault, or says that the model cannot chat. A prompt that is far too long gives
+// an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
+func (m *Maker) Prepare(ctx context.Context, job *engine.Request, r Request) error {
 	d, err := m.draft(r, true)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := m.CheckLength(d.prompt.Text()); err != nil {
-		return nil, err
+		return err
 	}
-	t := &Turn{Marks: d.marks.ids(), form: form{start: d.start, style: d.style, marks: d.marks, tools: d.named, one: r.OneCall}}
+	f := form{start: d.start, style: d.style, marks: d.marks, tools: d.named, one: r.OneCall}
+	f.stops, f.stopTokens = job.Stop, d.stopTokens(job.Stop)
 	if len(d.list) > 0 && r.Choice != None {
-		t.form.family = d.family
+		f.family = d.family
 	}
-	if t.form.enforced = r.Choice == Required || !absent(r.Schema); t.form.enforced {
-		t.Constraint, err = m.constrain(r, d, t.form)
-	} else if r.Strict && t.form.family != nil {
-		t.form.enforced, t.form.lazily = true, true
-		t.Constraint, err = m.constrainCalls(r, d, t.form)
+	if f.enforced = r.Choice == Required || !absent(r.Schema); f.enforced {
+		job.Constraint, err = m.constrain(r, d, f)
+	} else if r.Strict && f.family != nil {
+		f.enforced, f.lazily = true, true
+		job.Constraint, err = m.constrainCalls(d, f)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t.stops, t.budget = d.stopsOf(r.Stop), newBudget(r.Budget, m.model.Tokenizer, t.form)
-	if t.Prompt, err = d.prompt.Encode(ctx); err != nil {
-		return nil, err
-	}
-	return t, nil
+	job.Marks, job.Stop = d.marks.ids(), nil
+	job.Follower = func() engine.Follower { return f.newFollower(r.Budget, m.model.Tokenizer) }
+	job.Prompt, err = d.prompt.Encode(ctx)
+	return err
 }
 
 // Render returns the prompt as text, for a person to read.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"strings"
+
+	"github.com/crown/crown/runtime/internal/chat/grammar"
 )
 
 // An xmlCall reads the form below, and writes its parameters as a JSON object. Nothing in it is escaped, and a string
@@ -97,7 +99,7 @@ func (c *xmlCall) firstLine() bool {
 func (c *xmlCall) lines() bool {
 	text, found := c.before(c.end)
 	if c.raw = append(c.raw, text...); c.types == aString {
-		c.emit(Arguments, string(appendEscaped(nil, text)))
+		c.emit(Arguments, grammar.Escape(text))
 	} else {
 		c.value = append(c.value, text...)
 	}

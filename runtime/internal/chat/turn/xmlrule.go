@@ -29,12 +29,11 @@ func otherKeyword(schema object, known ...string) string {
 var reference = regexp.MustCompile(`"\$ref"\s*:\s*"(#/\$defs/|#/definitions/)?`)
 
 // xmlRule is the grammar of what an [xmlCall] reads, with the parameters in the schema's order and no others.
-func xmlRule(t *tool, _ *marks, batch *grammar.Batch) (r rule, err error) {
+func xmlRule(t *tool, _ marks, batch *grammar.Batch) (r rule, err error) {
 	// The whole schema is judged as in any other form, and is then taken apart.
 	if _, err = t.argumentsRule(batch); err != nil {
 		return r, err
 	}
-	t.property("")
 	if key := otherKeyword(t.schema, "type", "properties", "required", "additionalProperties", "$defs", "definitions"); key != "" {
 		return r, fmt.Errorf("%.40q cannot be enforced at their top level in this model's form of calls", key)
 	}
@@ -45,7 +44,7 @@ func xmlRule(t *tool, _ *marks, batch *grammar.Batch) (r rule, err error) {
 	}
 	required := map[string]bool{}
 	for _, key := range as[[]string](t.schema["required"]) {
-		if required[key] = true; t.property(key) == nil {
+		if required[key] = true; t.properties[key] == nil {
 			return r, fmt.Errorf(`%.40q is required, but is not among the "properties"`, key)
 		}
 	}
@@ -55,7 +54,7 @@ func xmlRule(t *tool, _ *marks, batch *grammar.Batch) (r rule, err error) {
 		if key == "" || len(key) > maxLabel || strings.ContainsAny(key, "<>\n") {
 			return r, fmt.Errorf("the name %.40q cannot be written in this model's form of calls", key)
 		}
-		value, err := t.valueRule(t.property(key), batch)
+		value, err := t.valueRule(t.properties[key], batch)
 		if err != nil {
 			return r, fmt.Errorf("%.40q: %w", key, err)
 		}
