@@ -2,6 +2,7 @@ package mix
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -105,65 +106,28 @@ func fits(t gguf.Type, columns int) bool {
 // ideal is the type for rows of any length. With eight experts, as in Mixtral, attention is so small a share of the
 // weights that it gets more bits.
 func (m Mix) ideal(s model, r role, place int, dims []int) gguf.Type {
-	switch base := m.base; {
-	case base == gguf.MXFP4 && rank(dims) > 2:
-		return base
-	case base == gguf.MXFP4, base == gguf.Q8_0, s.experts == 8 && (r == value || r == key):
+	is := func(types ...gguf.Type) bool { return slices.Contains(types, m.base) }
+	grouped, favoured := s.sharing >= 4, r == value || r == down || r == attentionOutput
+	switch {
+	case is(gguf.MXFP4) && rank(dims) > 2:
+		return gguf.MXFP4
+	case is(gguf.MXFP4, gguf.Q8_0), s.experts == 8 && (r == value || r == key):
 		return gguf.Q8_0
-	case r == output, r == embedding && s.tied:
+	case r == output, r == embedding && s.tied,
+		r == value && is(gguf.Q4_K, gguf.Q5_K) && sensitive(place, s.values),
+		r == down && is(gguf.Q4_K, gguf.Q5_K) && sensitive(place, s.layers):
 		return gguf.Q6_K
-	case r == value:
-		t := valueType(base, s, place)
-		if s.large && (t == gguf.Q3_K || t == gguf.Q4_K) {
-			return gguf.Q5_K
-		}
-		return t
-	case r == down:
-		return downType(base, s, place)
-	case r == attentionOutput:
-		return attentionOutputType(base, s)
+	case r == value && is(gguf.Q2_K, gguf.Q3_K, gguf.Q4_K) && s.large,
+		r == value && (is(gguf.Q3_K) && place < 2 || is(gguf.IQ4_XS) && grouped),
+		r == down && (is(gguf.Q3_K) && place < s.layers/16 || is(gguf.IQ4_XS) && place < s.layers/8),
+		r == attentionOutput && is(gguf.Q2_K, gguf.Q3_K, gguf.Q4_K, gguf.IQ4_XS) && s.experts == 8:
+		return gguf.Q5_K
+	case favoured && is(gguf.Q3_K), r == value && is(gguf.Q2_K) && grouped:
+		return gguf.Q4_K
+	case favoured && is(gguf.Q2_K):
+		return gguf.Q3_K
 	}
 	return m.base
-}
-
-func valueType(base gguf.Type, s model, place int) gguf.Type {
-	switch shared := s.sharing >= 4; {
-	case base == gguf.Q3_K && place < 2, base == gguf.IQ4_XS && shared:
-		return gguf.Q5_K
-	case base == gguf.Q3_K, base == gguf.Q2_K && shared:
-		return gguf.Q4_K
-	case base == gguf.Q2_K:
-		return gguf.Q3_K
-	case (base == gguf.Q4_K || base == gguf.Q5_K) && sensitive(place, s.values):
-		return gguf.Q6_K
-	}
-	return base
-}
-
-func downType(base gguf.Type, s model, place int) gguf.Type {
-	switch {
-	case base == gguf.Q3_K && place < s.layers/16, base == gguf.IQ4_XS && place < s.layers/8:
-		return gguf.Q5_K
-	case base == gguf.Q3_K:
-		return gguf.Q4_K
-	case base == gguf.Q2_K:
-		return gguf.Q3_K
-	case (base == gguf.Q4_K || base == gguf.Q5_K) && sensitive(place, s.layers):
-		return gguf.Q6_K
-	}
-	return base
-}
-
-func attentionOutputType(base gguf.Type, s model) gguf.Type {
-	switch {
-	case s.experts == 8 && (base == gguf.Q2_K || base == gguf.Q3_K || base == gguf.Q4_K || base == gguf.IQ4_XS):
-		return gguf.Q5_K
-	case base == gguf.Q3_K:
-		return gguf.Q4_K
-	case base == gguf.Q2_K:
-		return gguf.Q3_K
-	}
-	return base
 }
 
 // sensitive picks the places that get more bits in a medium mix: the first and last eighth, and every third between.
