@@ -2,19 +2,17 @@ package hub
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/internal/weights/convert"
+	"github.com/crown/crown/runtime/internal/weights/safetensors"
 )
 
 const (
@@ -61,34 +59,19 @@ func (m model) each(dir string, need func(name string) error) error {
 		case modulesName:
 			names = slices.Insert(names, i+1, among(m.listed, convert.ModuleFiles(dir))...)
 		case indexName:
-			shards, err := readIndex(filepath.Join(dir, indexName))
+			index, err := safetensors.ReadIndex(in(dir, indexName))
 			if err != nil {
-				return fmt.Errorf("%s: %w", indexName, err)
+				return err
 			}
-			names = append(names, shards...)
+			for _, shard := range slices.Compact(slices.Sorted(maps.Values(index))) {
+				if !safeName(shard) || path.Ext(shard) != ".safetensors" {
+					return fmt.Errorf("%s: %q is not a safetensors file inside the repository: use another copy of the model", indexName, shard)
+				}
+				names = append(names, shard)
+			}
 		}
 	}
 	return nil
-}
-
-func readIndex(file string) (shards []string, err error) {
-	text, err := textfile.Read(file)
-	if err != nil {
-		return nil, err
-	}
-	var index struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if json.Unmarshal([]byte(text), &index) != nil || len(index.WeightMap) == 0 {
-		return nil, errors.New("the file lists no weights: use another copy of the model")
-	}
-	shards = slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
-	for _, name := range shards {
-		if !safeName(name) || path.Ext(name) != ".safetensors" {
-			return nil, fmt.Errorf("%q is not a safetensors file inside the repository: use another copy of the model", name)
-		}
-	}
-	return shards, nil
 }
 
 // among returns those of the wanted names that are listed.

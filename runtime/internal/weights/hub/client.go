@@ -80,16 +80,16 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// do makes one request, for a range of bytes such as "100-" unless that is empty. An answer that it returns is not an
+// do makes one request, for a range of bytes such as "100-" unless that is empty. An answer that it hands to use is not an
 // HTTP error, but for a refusal of the range.
-func (c *client) do(ctx context.Context, method, address, byteRange string) (*http.Response, error) {
+func (c *client) do(ctx context.Context, method, address, byteRange string, use func(*http.Response) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	body := &watchedBody{cancel: cancel}
-	body.timer = time.AfterFunc(patience, func() { cancel(errSilence) })
+	defer cancel(nil)
+	silence := time.AfterFunc(patience, func() { cancel(errSilence) })
+	defer silence.Stop()
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
-		body.stop()
-		return nil, err
+		return err
 	}
 	req.Header.Set("User-Agent", "crown")
 	req.Header.Set("Accept-Encoding", "identity") // sizes, ranges and tags must be those of the file itself
@@ -98,16 +98,28 @@ func (c *client) do(ctx context.Context, method, address, byteRange string) (*ht
 	}
 	resp, err := (&http.Client{Transport: c, CheckRedirect: checkRedirect}).Do(req)
 	if err != nil {
-		body.stop()
-		return nil, c.unreachable(err)
+		return c.unreachable(err)
 	}
+	defer func() { _ = resp.Body.Close() }()
 	c.answered = true
-	body.ReadCloser, resp.Body = resp.Body, body
 	if resp.StatusCode >= 400 && (byteRange == "" || resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
-		_ = resp.Body.Close()
-		return nil, c.refusal(resp)
+		return c.refusal(resp)
 	}
-	return resp, nil
+	resp.Body = watchedBody{resp.Body, silence}
+	return use(resp)
+}
+
+// get returns at most limit bytes of an answer, and retries.
+func (c *client) get(ctx context.Context, address, byteRange string, limit int64) (body []byte, err error) {
+	err = c.retry(ctx, func() error {
+		return c.do(ctx, http.MethodGet, address, byteRange, func(resp *http.Response) (err error) {
+			if body, err = io.ReadAll(io.LimitReader(resp.Body, limit)); err != nil {
+				return c.unreachable(err)
+			}
+			return nil
+		})
+	})
+	return body, err
 }
 
 // unreachable explains a request that got no answer. A machine that has no way to the hub is told so at once.
@@ -144,18 +156,7 @@ func (c *client) list(ctx context.Context, revision string) (id string, l listin
 	if revision != mainBranch {
 		segments = append(segments, "revision", revision)
 	}
-	var text []byte
-	err = c.retry(ctx, func() error {
-		resp, err := c.do(ctx, http.MethodGet, c.address(segments...), "")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = resp.Body.Close() }()
-		if text, err = io.ReadAll(io.LimitReader(resp.Body, 64<<20)); err != nil {
-			return c.unreachable(err)
-		}
-		return nil
-	})
+	text, err := c.get(ctx, c.address(segments...), "", 64<<20)
 	if err != nil {
 		return "", l, err
 	}
@@ -177,24 +178,13 @@ func (c *client) list(ctx context.Context, revision string) (id string, l listin
 	return info.SHA, l, nil
 }
 
-// A watchedBody cancels its request when no bytes come for too long.
+// A watchedBody puts off the timer that cancels its request, for as long as bytes come.
 type watchedBody struct {
 	io.ReadCloser
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
+	silence *time.Timer
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(patience)
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.silence.Reset(patience)
 	return b.ReadCloser.Read(p)
-}
-
-func (b *watchedBody) Close() error {
-	defer b.stop()
-	return b.ReadCloser.Close()
-}
-
-func (b *watchedBody) stop() {
-	b.timer.Stop()
-	b.cancel(nil)
 }

@@ -30,15 +30,15 @@ type remote struct {
 	tag     string // the SHA-256 of a file in Git LFS, or Git's id of any other; a mirror may give neither
 }
 
-func (r remote) hasChecksum() bool {
+func (r *remote) hasChecksum() bool {
 	sum, err := hex.DecodeString(r.tag)
 	return err == nil && (len(sum) == sha256.Size || len(sum) == sha1.Size)
 }
 
 // download fetches one file to path, by way of a partial file in root. The caller holds root's lock.
 func (c *client) download(ctx context.Context, commit, name, root, path string) error {
-	r, err := c.describe(ctx, commit, name)
-	if err != nil {
+	r := &remote{name: name, address: c.fileAddress(commit, name), size: -1}
+	if err := c.retry(ctx, func() error { return c.do(ctx, http.MethodHead, r.address, "", r.readHeaders) }); err != nil {
 		return err
 	}
 	if r.hasChecksum() && r.check(path) == nil { // what looked damaged is what its publisher uploaded
@@ -72,21 +72,8 @@ func (c *client) download(ctx context.Context, commit, name, root, path string) 
 	return os.Rename(partial, path)
 }
 
-func (c *client) describe(ctx context.Context, commit, name string) (remote, error) {
-	r := remote{name: name, address: c.fileAddress(commit, name), size: -1}
-	err := c.retry(ctx, func() error {
-		resp, err := c.do(ctx, http.MethodHead, r.address, "")
-		if err != nil {
-			return err
-		}
-		r.readHeaders(resp)
-		return resp.Body.Close()
-	})
-	return r, err
-}
-
 // readHeaders takes the size and the tag from the answer to a HEAD request.
-func (r *remote) readHeaders(resp *http.Response) {
+func (r *remote) readHeaders(resp *http.Response) error {
 	if size, err := strconv.ParseInt(resp.Header.Get("X-Linked-Size"), 10, 64); err == nil {
 		r.size = size
 	} else if resp.StatusCode == http.StatusOK {
@@ -97,10 +84,11 @@ func (r *remote) readHeaders(resp *http.Response) {
 		tag = cmp.Or(hop.Header.Get("X-Linked-Etag"), tag)
 	}
 	r.tag = strings.ToLower(strings.Trim(strings.TrimPrefix(tag, "W/"), `"`))
+	return nil
 }
 
 // complete appends what f lacks. A transfer that gets further than any before it earns a new round of retries.
-func (c *client) complete(ctx context.Context, r remote, f *os.File) error {
+func (c *client) complete(ctx context.Context, r *remote, f *os.File) error {
 	furthest, err := f.Seek(0, io.SeekEnd)
 	for done := furthest == r.size; err == nil && !done; {
 		err = c.retry(ctx, func() error {
@@ -117,7 +105,7 @@ func (c *client) complete(ctx context.Context, r remote, f *os.File) error {
 }
 
 // transfer makes one request for the bytes that f lacks. If the server will not resume, it starts again.
-func (c *client) transfer(ctx context.Context, r remote, f *os.File) error {
+func (c *client) transfer(ctx context.Context, r *remote, f *os.File) error {
 	from, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
@@ -126,19 +114,24 @@ func (c *client) transfer(ctx context.Context, r remote, f *os.File) error {
 	if from > 0 {
 		byteRange = fmt.Sprintf("%d-", from)
 	}
-	resp, err := c.do(ctx, http.MethodGet, r.address, byteRange)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	body := bufio.NewReaderSize(resp.Body, 1<<16)
-	if resumed := strings.HasPrefix(resp.Header.Get("Content-Range"), "bytes "+byteRange); from == 0 || !resumed {
-		if from > 0 && resp.StatusCode != http.StatusOK {
-			if err := f.Truncate(0); err != nil {
-				return err
-			}
-			return c.transfer(ctx, r, f)
+	return c.do(ctx, http.MethodGet, r.address, byteRange, func(resp *http.Response) error {
+		switch {
+		case from > 0 && strings.HasPrefix(resp.Header.Get("Content-Range"), "bytes "+byteRange):
+			return c.store(r, f, from, resp.Body)
+		case from == 0 || resp.StatusCode == http.StatusOK:
+			return c.store(r, f, 0, resp.Body)
 		}
+		if err := f.Truncate(0); err != nil {
+			return err
+		}
+		return c.transfer(ctx, r, f)
+	})
+}
+
+// store writes an answer that starts at the given byte of the file.
+func (c *client) store(r *remote, f *os.File, from int64, answer io.Reader) error {
+	body := bufio.NewReaderSize(answer, 1<<16)
+	if from == 0 {
 		head, err := body.Peek(512)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return stopped(err)
@@ -149,11 +142,8 @@ func (c *client) transfer(ctx context.Context, r remote, f *os.File) error {
 		if err := f.Truncate(0); err != nil {
 			return err
 		}
-		if from, err = f.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
 	}
-	n, err := c.receive(r, f, from, body)
+	n, err := c.receive(r, io.NewOffsetWriter(f, from), from, body)
 	switch {
 	case errors.As(err, new(*fs.PathError)):
 		return fmt.Errorf("%w: run the command again to resume the download", err)
@@ -177,7 +167,7 @@ func stopped(cause error) error {
 }
 
 // receive copies a body that starts at the given byte of the file, and reports its progress.
-func (c *client) receive(r remote, w io.Writer, from int64, body io.Reader) (int64, error) {
+func (c *client) receive(r *remote, w io.Writer, from int64, body io.Reader) (int64, error) {
 	if r.size >= 0 {
 		body = io.LimitReader(body, r.size-from+1) // one byte too many is enough to show a false size
 	}
@@ -204,7 +194,7 @@ func (m *meter) Write(p []byte) (int, error) {
 }
 
 // check refuses the file at path if it does not match the checksum or, for want of one, its format.
-func (r remote) check(path string) error {
+func (r *remote) check(path string) error {
 	if !r.hasChecksum() {
 		if err := checkFormat(r.name, path); err != nil {
 			return fmt.Errorf("the download has no checksum, is damaged and was discarded (%s): %s", strings.TrimPrefix(err.Error(), path+": "), checkMirror)

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/crown/crown/internal/settings"
@@ -71,6 +72,7 @@ func Fetch(ctx context.Context, name, quant string, opts Options) (path string, 
 	}
 	opts.Log = cmp.Or(opts.Log, io.Discard)
 	p := &pull{target: t, quant: quant, opts: opts, root: filepath.Join(opts.Dir, filepath.FromSlash(t.repo))}
+	p.connect = sync.OnceValues(func() (*client, error) { return newClient(t.repo, opts) })
 	if path, err = p.run(ctx); err != nil {
 		return "", fmt.Errorf("%s: %w", t.repo, cmp.Or(ctx.Err(), err))
 	}

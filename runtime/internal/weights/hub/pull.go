@@ -1,10 +1,10 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,10 +19,10 @@ import (
 // A pull is one call of [Fetch].
 type pull struct {
 	target
-	quant string
-	opts  Options
-	root  string  // Crown's folder for the repository
-	hub   *client // once it has been needed
+	quant   string
+	opts    Options
+	root    string                  // Crown's folder for the repository
+	connect func() (*client, error) // which is called only if the hub is needed
 }
 
 // errNotHere sends a pull on to the next place to look.
@@ -50,13 +50,6 @@ func (p *pull) run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return p.complete(ctx, c, m)
-}
-
-func (p *pull) connect() (hub *client, err error) {
-	if p.hub == nil {
-		p.hub, err = newClient(p.repo, p.opts)
-	}
-	return p.hub, err
 }
 
 // fromDownloads takes the model from an earlier pull, which may have left out a file or kept a damaged one.
@@ -257,21 +250,11 @@ func (p *pull) provide(ctx context.Context, c *commit, name string) error {
 // alone would not do: it is for one file of the repository, which may be a vision projector.
 func (c *client) checkArchitecture(ctx context.Context, at *commit, name string) error {
 	check := func(family string) error { return arch.Check(gguf.Metadata{"general.architecture": family}) }
-	family := at.Architecture
-	if check(family) == nil {
+	if check(at.Architecture) == nil {
 		return nil
 	}
-	err := c.retry(ctx, func() error {
-		resp, err := c.do(ctx, http.MethodGet, c.fileAddress(at.id, name), fmt.Sprintf("0-%d", headSize-1))
-		if err != nil {
-			return err
-		}
-		if own := readArchitecture(resp.Body); own != "" {
-			family = own
-		}
-		_ = resp.Body.Close()
-		return nil
-	})
+	head, err := c.get(ctx, c.fileAddress(at.id, name), fmt.Sprintf("0-%d", headSize-1), headSize)
+	family := cmp.Or(gguf.Architecture(head), at.Architecture)
 	if err != nil || family == "" {
 		return err
 	}

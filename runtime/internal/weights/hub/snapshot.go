@@ -79,7 +79,8 @@ func (s snapshot) contents() listing {
 	})
 	if ggufs := ggufModels(l.Files); len(ggufs) > 0 {
 		if f, err := os.Open(in(s.dir(), ggufs[0])); err == nil {
-			l.Architecture = readArchitecture(f)
+			head, _ := io.ReadAll(io.LimitReader(f, headSize)) // what could be read may be enough
+			l.Architecture = gguf.Architecture(head)
 			_ = f.Close() // it was only read
 		}
 	}
@@ -88,12 +89,6 @@ func (s snapshot) contents() listing {
 
 // headSize is enough of a GGUF file to hold its architecture, which writers put first.
 const headSize = 64 << 10
-
-// readArchitecture returns the architecture of the GGUF file that r starts, or "".
-func readArchitecture(r io.Reader) string {
-	head, _ := io.ReadAll(io.LimitReader(r, headSize)) // what did arrive may be enough
-	return gguf.Architecture(head)
-}
 
 // tree returns the names of all the commit's files, or nil if the cache does not have them.
 func (s snapshot) tree() []string {

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/crown/crown/internal/compiler/half"
-	"github.com/crown/crown/runtime/gguf"
 )
 
 func encodeF32(dst []byte, src []float32) {
@@ -28,18 +27,8 @@ func encodeBF16(dst []byte, src []float32) {
 	}
 }
 
-// FloatDecoder returns the function that fills dst from elements of type t, or nil unless t is F32, F16 or BF16.
-func FloatDecoder(t gguf.Type) func(dst []float32, src []byte) {
-	switch t {
-	case gguf.F32:
-		return decodeF32
-	case gguf.F16:
-		return decodeF16
-	case gguf.BF16:
-		return decodeBF16
-	}
-	return nil
-}
+// FloatDecoders fill dst from the elements of each type of float, which GGUF and safetensors name alike.
+var FloatDecoders = map[string]func(dst []float32, src []byte){"F32": decodeF32, "F16": decodeF16, "BF16": decodeBF16}
 
 func decodeF32(dst []float32, src []byte) {
 	for i := range dst {

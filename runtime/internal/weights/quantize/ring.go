@@ -18,7 +18,6 @@ const ChunkWeights = 1 << 16
 
 // A Worker has one chunk on its way, and the buffers that it needs.
 type Worker struct {
-	Index   int // in its ring
 	running sync.WaitGroup
 	floats  []float32
 	encoded []byte
@@ -54,7 +53,6 @@ func (r Ring) Stream(ctx context.Context, w io.Writer, chunks int, encode func(k
 	for started, written := 0, 0; written < chunks; written++ {
 		for ; started < min(chunks, written+len(r)); started++ {
 			k, chunk := &r[started%len(r)], started
-			k.Index = chunk % len(r)
 			k.running.Go(func() {
 				k.err = mmap.Guard(func() (err error) {
 					k.result, err = encode(k, chunk)

@@ -16,55 +16,40 @@ func blockQ8_0(dst []byte, src []float32) {
 	}
 }
 
-// blockQ4_0 writes d and 32 nibbles: w = d * (code - 8). The peak takes code 0, the end that reaches further.
-func blockQ4_0(dst []byte, src []float32) {
-	d := peak(src) / -8
-	putHalf(dst, d)
-	scale := reciprocal(d)
-	for i, x := range src {
-		putNibble(dst[2:], i, code(x, scale, 8.5, 15))
+// centredBlock is Q4_0 and Q5_0, which have d and codes of that many bits: w = d * (code - middle). The peak takes code 0,
+// the end that reaches further.
+func centredBlock(bits int) func(dst []byte, src []float32) {
+	middle := float32(int(1) << (bits - 1))
+	return func(dst []byte, src []float32) {
+		d := peak(src) / -middle
+		putHalf(dst, d)
+		scale, shift, top := reciprocal(d), middle+0.5, 2*middle-1
+		for i, x := range src {
+			putCode(dst[2:], i, code(x, scale, shift, top))
+		}
 	}
 }
 
-// blockQ4_1 writes d, m and 32 nibbles: w = d*code + m.
-func blockQ4_1(dst []byte, src []float32) {
-	lo, hi := bounds(src)
-	d := (hi - lo) / 15
-	putHalf(dst, d)
-	putHalf(dst[2:], lo)
-	scale := reciprocal(d)
-	for i, x := range src {
-		putNibble(dst[4:], i, code(x-lo, scale, 0.5, 15))
+// offsetBlock is Q4_1 and Q5_1, which have d, m and codes of that many bits: w = d*code + m.
+func offsetBlock(bits int) func(dst []byte, src []float32) {
+	top := float32(int(1)<<bits - 1)
+	return func(dst []byte, src []float32) {
+		lo, hi := bounds(src)
+		d := (hi - lo) / top
+		putHalf(dst, d)
+		putHalf(dst[2:], lo)
+		scale := reciprocal(d)
+		for i, x := range src {
+			putCode(dst[4:], i, code(x-lo, scale, 0.5, top))
+		}
 	}
 }
 
-// blockQ5_0 writes d, 32 fifth bits and 32 nibbles: w = d * (code - 16).
-func blockQ5_0(dst []byte, src []float32) {
-	d := peak(src) / -16
-	putHalf(dst, d)
-	scale := reciprocal(d)
-	for i, x := range src {
-		c := code(x, scale, 16.5, 31)
-		dst[2+i>>3] |= byte(c>>4) << (i & 7)
-		putNibble(dst[6:], i, c)
+// putCode keeps weights 0 to 15 in the low halves of 16 bytes, and 16 to 31 in the high halves. Any fifth bits come before those.
+func putCode(dst []byte, i int, c int32) {
+	if len(dst) > 16 {
+		dst[i>>3] |= byte(c>>4) << (i & 7)
+		dst = dst[4:]
 	}
-}
-
-// blockQ5_1 writes d, m, 32 fifth bits and 32 nibbles: w = d*code + m.
-func blockQ5_1(dst []byte, src []float32) {
-	lo, hi := bounds(src)
-	d := (hi - lo) / 31
-	putHalf(dst, d)
-	putHalf(dst[2:], lo)
-	scale := reciprocal(d)
-	for i, x := range src {
-		c := code(x-lo, scale, 0.5, 31)
-		dst[4+i>>3] |= byte(c>>4) << (i & 7)
-		putNibble(dst[8:], i, c)
-	}
-}
-
-// putNibble keeps weights 0 to 15 in the low halves of 16 bytes, and 16 to 31 in the high halves.
-func putNibble(dst []byte, i int, c int32) {
 	dst[i&15] |= byte(c&15) << (i >> 4 * 4 & 7)
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/internal/sys/textfile"
-	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/weights/quantize"
 	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
@@ -35,11 +34,9 @@ type Tensor struct {
 	file  *mmap.File
 }
 
-var floatTypes = map[string]gguf.Type{"F32": gguf.F32, "F16": gguf.F16, "BF16": gguf.BF16}
-
 // CheckFloat returns an error unless the tensor is F32, F16 or BF16.
 func (t Tensor) CheckFloat() error {
-	if _, ok := floatTypes[t.DType]; !ok {
+	if quantize.FloatDecoders[t.DType] == nil {
 		return fmt.Errorf("tensor %q has type %q, but only F32, F16 and BF16 are supported: use the unquantized model", t.Name, t.DType)
 	}
 	return nil
@@ -47,11 +44,7 @@ func (t Tensor) CheckFloat() error {
 
 // Decode fills dst with the elements from index start on. The tensor must pass CheckFloat and hold that range.
 func (t Tensor) Decode(dst []float32, start int) {
-	typ, ok := floatTypes[t.DType]
-	if !ok {
-		panic(t.CheckFloat())
-	}
-	quantize.FloatDecoder(typ)(dst, t.span(start, len(dst)))
+	quantize.FloatDecoders[t.DType](dst, t.span(start, len(dst)))
 }
 
 // Release drops the resident pages of n elements from index start on. They are read again on demand.
@@ -142,25 +135,13 @@ func locate(dir string) (paths []string, index map[string]string, err error) {
 		return []string{single}, nil, err
 	}
 	indexPath := filepath.Join(dir, indexName)
-	text, err := textfile.Read(indexPath)
+	index, err = ReadIndex(indexPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, noWeights(dir)
 	} else if err != nil {
 		return nil, nil, err
 	}
-	if err := sniff.Check([]byte(text)); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", indexPath, err)
-	}
-	var doc struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if err := json.Unmarshal([]byte(text), &doc); err != nil {
-		return nil, nil, fmt.Errorf("%s: not a valid index (%w): download it again", indexPath, err)
-	}
-	if len(doc.WeightMap) == 0 {
-		return nil, nil, fmt.Errorf("%s: its weight_map lists no tensors: download it again", indexPath)
-	}
-	for _, name := range slices.Compact(slices.Sorted(maps.Values(doc.WeightMap))) {
+	for _, name := range slices.Compact(slices.Sorted(maps.Values(index))) {
 		if !filepath.IsLocal(name) {
 			return nil, nil, fmt.Errorf("%s: names the shard %q, which is outside the folder", indexPath, name)
 		}
@@ -171,7 +152,28 @@ func locate(dir string) (paths []string, index map[string]string, err error) {
 		}
 		paths = append(paths, path)
 	}
-	return paths, doc.WeightMap, nil
+	return paths, index, nil
+}
+
+// ReadIndex returns the name of the shard that holds each tensor.
+func ReadIndex(path string) (map[string]string, error) {
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := sniff.Check([]byte(text)); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := json.Unmarshal([]byte(text), &index); err != nil {
+		return nil, fmt.Errorf("%s: not a valid index (%w): download it again", path, err)
+	}
+	if len(index.WeightMap) == 0 {
+		return nil, fmt.Errorf("%s: its weight_map lists no tensors: download it again", path)
+	}
+	return index.WeightMap, nil
 }
 
 // noWeights explains a folder that has neither the single file nor the index.

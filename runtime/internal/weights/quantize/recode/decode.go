@@ -1,7 +1,6 @@
 package recode
 
 import (
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -12,48 +11,30 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/quantize"
 )
 
-// A decoder fills dst from whole blocks.
-type decoder func(dst []float32, src []byte, s *scratch)
-
-// scratch is one thread's memory for running kernels.
-type scratch struct {
-	args   *abi.Args
-	panels []byte
-	ids    []int32
-}
-
-// decoderOf returns nil for a type that cannot be read. A quantized one goes through the generated kernels that look
-// up a token's row, so whatever runs can be read: each block is taken as a row of its own.
-func decoderOf(t gguf.Type) decoder {
-	if decode := quantize.FloatDecoder(t); decode != nil {
-		return func(dst []float32, src []byte, _ *scratch) { decode(dst, src) }
-	}
+// decoderOf returns the function that fills dst from whole blocks, or nil for a type that cannot be read. A quantized one goes
+// through the generated kernels that look up a token's row, so whatever runs can be read: each block is taken as a row of its own.
+func decoderOf(t gguf.Type) func(dst []float32, src []byte) {
 	format, known := quant.Lookup(t.String())
 	repack, embed := portable("Repack", format.Name), portable("Embed", format.Name)
-	if !known || repack == nil || embed == nil {
-		return nil
+	if decode := quantize.FloatDecoders[t.String()]; decode != nil || !known || repack == nil || embed == nil {
+		return decode
 	}
-	panelBytes := quant.PanelRows * format.PackedBytes()
-	return func(dst []float32, src []byte, s *scratch) {
-		if s.args == nil {
-			s.args = new(abi.Args)
-		}
+	return func(dst []float32, src []byte) {
 		rows := len(dst) / format.Weights
-		size := (rows + quant.PanelRows - 1) / quant.PanelRows * panelBytes
-		s.panels = slices.Grow(s.panels[:0], size)[:size]
-		for len(s.ids) < rows {
-			s.ids = append(s.ids, int32(len(s.ids)))
+		panels := make([]byte, (rows+quant.PanelRows-1)/quant.PanelRows*quant.PanelRows*format.PackedBytes())
+		ids := make([]int32, rows)
+		for row := range ids {
+			ids[row] = int32(row)
 		}
-		s.run(repack, kernelsgen.Repack[unsafe.Pointer]{File: start(src), W: start(s.panels), Rows: rows, Blocks: 1}.Call())
-		s.run(embed, kernelsgen.Embed[unsafe.Pointer]{
-			W: start(s.panels), Ids: start(s.ids), Out: start(dst), Tokens: rows, Rows: rows, Blocks: 1, Stride: format.Weights,
+		run(repack, kernelsgen.Repack[unsafe.Pointer]{File: start(src), W: start(panels), Rows: rows, Blocks: 1}.Call())
+		run(embed, kernelsgen.Embed[unsafe.Pointer]{
+			W: start(panels), Ids: start(ids), Out: start(dst), Tokens: rows, Rows: rows, Blocks: 1, Stride: format.Weights,
 		}.Call())
 	}
 }
 
-func (s *scratch) run(kernel func(*abi.Args), call abi.Call[unsafe.Pointer]) {
-	s.args.Buffers, s.args.Params = call.Buffers, call.Params
-	kernel(s.args)
+func run(kernel func(*abi.Args), call abi.Call[unsafe.Pointer]) {
+	kernel(&abi.Args{Buffers: call.Buffers, Params: call.Params})
 }
 
 func start[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }

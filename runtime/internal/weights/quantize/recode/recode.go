@@ -41,32 +41,21 @@ func (j Job) File(ctx context.Context, path string) error {
 	maps.DeleteFunc(meta, func(key string, _ any) bool { return strings.HasPrefix(key, "split.") }) // a merged file has them
 	meta["general.file_type"], meta["general.quantization_version"] = j.Mix.FileType(), uint32(2)
 
-	s := newStreamer(f.Release)
+	ring := quantize.NewRing()
 	return j.write(func(w io.Writer) error {
 		return gguf.Write(w, meta, tensors, func(i int, w io.Writer) error {
 			from, to := f.Tensors[i], tensors[i].Type
 			if from.Type != to {
 				fmt.Fprintf(j.Log, "[%d/%d] %q %v to %v\n", i+1, len(tensors), from.Name, from.Type, to)
 			}
-			return mmap.Reading(f.Paths(), func() error { return s.stream(ctx, w, from, to) })
+			return mmap.Reading(f.Paths(), func() error { return stream(ctx, w, ring, from, to, f.Release) })
 		})
 	})
 }
 
-// A streamer recodes tensors, and lets go of their pages as it goes.
-type streamer struct {
-	ring      quantize.Ring
-	scratches []scratch // one for each worker
-	release   func([]byte)
-}
-
-func newStreamer(release func([]byte)) streamer {
-	ring := quantize.NewRing()
-	return streamer{ring: ring, scratches: make([]scratch, len(ring)), release: release}
-}
-
-func (s streamer) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.Type) error {
-	defer s.release(t.Data)
+// stream recodes a tensor, and lets go of its pages as it goes.
+func stream(ctx context.Context, w io.Writer, ring quantize.Ring, t gguf.Tensor, to gguf.Type, release func([]byte)) error {
+	defer release(t.Data)
 	weights, bytes := t.Type.Block()
 	size, decode := quantize.ChunkWeights/weights*bytes, decoderOf(t.Type)
 	span := func(first, end int) []byte { return t.Data[max(first, 0)*size : min(end*size, len(t.Data))] }
@@ -76,14 +65,14 @@ func (s streamer) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to ggu
 			return src, nil
 		}
 		floats := k.Floats(len(src) / bytes * weights)
-		decode(floats, src, &s.scratches[k.Index])
+		decode(floats, src)
 		if t.Type == to {
 			return src, quantize.CheckFinite(floats)
 		}
 		return k.Encode(to)
 	}
-	release := func(chunk int) { s.release(span(chunk-1, chunk+1)) } // two, for the page that they share
-	return s.ring.Stream(ctx, w, (len(t.Data)+size-1)/size, encode, release)
+	done := func(chunk int) { release(span(chunk-1, chunk+1)) } // two, for the page that they share
+	return ring.Stream(ctx, w, (len(t.Data)+size-1)/size, encode, done)
 }
 
 // check looks at each tensor whose type is to change.

@@ -115,13 +115,12 @@ func TestEveryFormatDecodesAsInTheGGUFPackage(t *testing.T) {
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
 	must(t, err)
-	var s scratch
 	for _, tensor := range tensors {
 		got, want := make([]float32, 19*tensor.Dims[0]), make([]float32, 19*tensor.Dims[0])
 		n, err := binary.Decode(out, binary.LittleEndian, want)
 		must(t, err)
 		out = out[n:]
-		if decoderOf(tensor.Type)(got, tensor.Data, &s); !slices.Equal(got, want) {
+		if decoderOf(tensor.Type)(got, tensor.Data); !slices.Equal(got, want) {
 			t.Errorf("%v differs", tensor.Type)
 		}
 	}
@@ -140,8 +139,8 @@ func TestMemoryDoesNotGrowWithATensor(t *testing.T) {
 	}
 
 	source, released := open(t, path).Tensors[0], 0
-	r := newStreamer(func(part []byte) { released = cap(source.Data) - cap(part) + len(part) })
-	must(t, r.stream(t.Context(), lagCheck{t, new(int), &released}, source, source.Type))
+	release := func(part []byte) { released = cap(source.Data) - cap(part) + len(part) }
+	must(t, stream(t.Context(), lagCheck{t, new(int), &released}, quantize.NewRing(), source, source.Type, release))
 }
 
 // A lagCheck wants the source's pages released up to what has been written.
