@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/crown/crown/runtime/internal/arch"
@@ -20,25 +21,25 @@ var fixedGeneration = arch.Fixed{
 	"typical_p": `[1]`, "top_h": `[]`, "epsilon_cutoff": `[0]`, "eta_cutoff": `[0]`,
 }
 
-// generation is generation_config.json.
+// generation is generation_config.json. A field with a gguf tag is copied to that key.
 type generation struct {
 	Sample      *bool    `json:"do_sample"`
-	Temperature *float32 `json:"temperature"`
-	TopK        *int32   `json:"top_k"`
-	TopP        *float32 `json:"top_p"`
-	MinP        *float32 `json:"min_p"`
+	Temperature *float32 `json:"temperature" gguf:"temp"`
+	TopK        *int32   `json:"top_k" gguf:"top_k"`
+	TopP        *float32 `json:"top_p" gguf:"top_p"`
+	MinP        *float32 `json:"min_p" gguf:"min_p"`
 	Repetition  *float32 `json:"repetition_penalty"`
 	Suppressed  []int32  `json:"suppress_tokens"`
 
 	// Only llama.cpp's converter knows these.
-	Sequence       *string  `json:"sequence"`
-	Repeat         *float32 `json:"penalty_repeat"`
-	RepeatLastN    *int32   `json:"penalty_last_n"`
-	XTCProbability *float32 `json:"xtc_probability"`
-	XTCThreshold   *float32 `json:"xtc_threshold"`
-	Mirostat       *int32   `json:"mirostat"`
-	MirostatTau    *float32 `json:"mirostat_tau"`
-	MirostatEta    *float32 `json:"mirostat_eta"`
+	Sequence       *string  `json:"sequence" gguf:"sequence"`
+	Repeat         *float32 `json:"penalty_repeat" gguf:"penalty_repeat"`
+	RepeatLastN    *int32   `json:"penalty_last_n" gguf:"penalty_last_n"`
+	XTCProbability *float32 `json:"xtc_probability" gguf:"xtc_probability"`
+	XTCThreshold   *float32 `json:"xtc_threshold" gguf:"xtc_threshold"`
+	Mirostat       *int32   `json:"mirostat" gguf:"mirostat"`
+	MirostatTau    *float32 `json:"mirostat_tau" gguf:"mirostat_tau"`
+	MirostatEta    *float32 `json:"mirostat_eta" gguf:"mirostat_eta"`
 }
 
 // addGeneration writes the model's own sampling values, and the tokens that it must not generate.
@@ -74,22 +75,13 @@ func (g generation) sampling() map[string]any {
 	if g.Repetition != nil && *g.Repetition != 1 { // transformers' penalty looks at the whole text
 		values["penalty_repeat"], values["penalty_last_n"] = *g.Repetition, int32(-1)
 	}
-	copyGiven(values, map[string]*string{"sequence": g.Sequence})
-	copyGiven(values, map[string]*int32{"top_k": g.TopK, "penalty_last_n": g.RepeatLastN, "mirostat": g.Mirostat})
-	copyGiven(values, map[string]*float32{
-		"temp": g.Temperature, "top_p": g.TopP, "min_p": g.MinP, "penalty_repeat": g.Repeat,
-		"xtc_probability": g.XTCProbability, "xtc_threshold": g.XTCThreshold, "mirostat_tau": g.MirostatTau, "mirostat_eta": g.MirostatEta,
-	})
+	for field, value := range reflect.ValueOf(g).Fields() {
+		if key := field.Tag.Get("gguf"); key != "" && !value.IsNil() {
+			values[key] = value.Elem().Interface()
+		}
+	}
 	if g.Sample != nil && !*g.Sample {
 		values["temp"] = float32(0)
 	}
 	return values
-}
-
-func copyGiven[T any](to map[string]any, from map[string]*T) {
-	for key, value := range from {
-		if value != nil {
-			to[key] = *value
-		}
-	}
 }

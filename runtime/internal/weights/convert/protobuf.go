@@ -1,56 +1,35 @@
 package convert
 
-import "encoding/binary"
+import "google.golang.org/protobuf/encoding/protowire"
 
-// A message is a protocol buffer's values, by field number.
-type message map[uint64][]field
+// A message is a protocol buffer's values as they are encoded, by field number.
+type message map[protowire.Number][][]byte
 
-type field struct {
-	number uint64
-	bytes  []byte
+// decodeMessage reads one level of fields.
+func decodeMessage(data []byte) (message, error) {
+	m := message{}
+	for len(data) > 0 {
+		number, _, end := protowire.ConsumeField(data)
+		if end < 0 {
+			return nil, errNotSentencePiece
+		}
+		_, _, start := protowire.ConsumeTag(data)
+		m[number] = append(m[number], data[start:end])
+		data = data[end:]
+	}
+	return m, nil
 }
 
-// number returns a 32-bit field, or def if it is absent.
-func (m message) number(n uint64, def int32) int32 {
-	if values := m[n]; values != nil {
-		return int32(values[len(values)-1].number)
+// last returns the value that counts for a field that is not a list, or def if it is absent.
+func last[T any](m message, n protowire.Number, decode func([]byte) (T, int), def T) T {
+	for _, value := range m[n] {
+		def, _ = decode(value)
 	}
 	return def
 }
 
-func (m message) bytes(n uint64) []byte {
-	if values := m[n]; values != nil {
-		return values[len(values)-1].bytes
-	}
-	return nil
+func (m message) number(n protowire.Number, def int32) int32 {
+	return int32(last(m, n, protowire.ConsumeVarint, uint64(def)))
 }
 
-// decodeMessage reads one level of fields. The wire types are 0 for a varint, 1 and 5 for 8 and 4 bytes, and 2 for a
-// length and that many bytes, which may be another message.
-func decodeMessage(data []byte) (message, error) {
-	m := message{}
-	for len(data) > 0 {
-		tag, n := binary.Uvarint(data)
-		if n <= 0 {
-			return nil, errNotSentencePiece
-		}
-		data = data[n:]
-		var f field
-		f.number, n = binary.Uvarint(data)
-		switch wire := tag & 7; {
-		case wire == 0 && n > 0:
-		case wire == 1 && len(data) >= 8:
-			f.number, n = binary.LittleEndian.Uint64(data), 8
-		case wire == 2 && n > 0 && f.number <= uint64(len(data)-n):
-			f.bytes = data[n:][:f.number]
-			n += len(f.bytes)
-		case wire == 5 && len(data) >= 4:
-			f.number, n = uint64(binary.LittleEndian.Uint32(data)), 4
-		default:
-			return nil, errNotSentencePiece
-		}
-		data = data[n:]
-		m[tag>>3] = append(m[tag>>3], f)
-	}
-	return m, nil
-}
+func (m message) bytes(n protowire.Number) []byte { return last(m, n, protowire.ConsumeBytes, nil) }

@@ -1,11 +1,14 @@
 package convert
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
@@ -36,26 +39,17 @@ func readSentencePiece(v *vocabulary, path string, alone bool) error {
 		return err
 	}
 	model, err := decodeMessage(data)
-	if err != nil || model[modelTrainer] == nil || model[modelNormalizer] == nil {
+	trainer, trainerErr := decodeMessage(model.bytes(modelTrainer))
+	normalizer, normalizerErr := decodeMessage(model.bytes(modelNormalizer))
+	denormalizer, denormalizerErr := decodeMessage(model.bytes(modelDenormalizer))
+	if cmp.Or(err, trainerErr, normalizerErr, denormalizerErr) != nil || model[modelTrainer] == nil || model[modelNormalizer] == nil {
 		return errNotSentencePiece
-	}
-	trainer, err := decodeMessage(model.bytes(modelTrainer))
-	if err != nil {
-		return err
-	}
-	normalizer, err := decodeMessage(model.bytes(modelNormalizer))
-	if err != nil {
-		return err
 	}
 	if trainer.number(trainerType, unigramModel) != bpeModel || trainer.number(trainerByteFallback, 0) == 0 {
 		return errors.New("this kind of SentencePiece model is not supported; only BPE with byte fallback is")
 	}
 	if len(normalizer.bytes(normalizerMap)) > 0 {
 		return fmt.Errorf("the normalization rule %q is not supported; only identity is", normalizer.bytes(normalizerName))
-	}
-	denormalizer, err := decodeMessage(model.bytes(modelDenormalizer))
-	if err != nil {
-		return err
 	}
 	var option string
 	switch {
@@ -71,8 +65,9 @@ func readSentencePiece(v *vocabulary, path string, alone bool) error {
 	if option != "" {
 		return fmt.Errorf("the SentencePiece option %s is not supported; use the model's %s, if it has one", option, tokenizerFile)
 	}
-	for id, f := range model[modelPieces] {
-		piece, err := decodeMessage(f.bytes)
+	for id, value := range model[modelPieces] {
+		fields, _ := protowire.ConsumeBytes(value)
+		piece, err := decodeMessage(fields)
 		kind := piece.number(pieceType, typeNormal)
 		if err != nil || kind < typeNormal || kind > typeByte {
 			return errNotSentencePiece
@@ -84,7 +79,7 @@ func readSentencePiece(v *vocabulary, path string, alone bool) error {
 		if err := v.set(id, text, kind); err != nil {
 			return err
 		}
-		v.scores[id] = math.Float32frombits(uint32(piece.number(pieceScore, 0)))
+		v.scores[id] = math.Float32frombits(last(piece, pieceScore, protowire.ConsumeFixed32, 0))
 	}
 	v.roles["unknown"] = int(trainer.number(trainerUnknown, 0))
 	v.roles["bos"] = int(trainer.number(trainerBOS, 1))
