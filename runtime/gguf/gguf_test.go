@@ -177,7 +177,7 @@ func badFiles() map[string][]byte {
 		{"impossible dimension 18,", tensor(one, huge, F32, 0)},
 		{"impossible dimensions [4294967296 4294967296]", tensor(two, 1<<32, 1<<32, F32, 0)},
 		{"tensor w has the unknown type 4;", tensor(one, 32, Type(4), 0)},
-		{"unknown type 999; the known types are F32, F16, Q4_0", tensor(one, 32, Type(999), 0)},
+		{"unknown type 999; the known types are [F32 F16 Q4_0", tensor(one, 32, Type(999), 0)},
 		{"rows of 33", tensor(one, 33, Q4_0, 0)},
 		{"offset 8,", tensor(one, 1, F32, 8)},
 		{"offset 18,", tensor(one, 8, F32, huge-24)},

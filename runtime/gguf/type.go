@@ -2,7 +2,9 @@ package gguf
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -112,17 +114,6 @@ func ParseType(name string) (Type, bool) {
 	return 0, false
 }
 
-// typeNames lists the defined types in the order of their ids.
-func typeNames() string {
-	var names []string
-	for t := Type(0); len(names) < len(types); t++ {
-		if info, ok := types[t]; ok {
-			names = append(names, info.name)
-		}
-	}
-	return strings.Join(names, ", ")
-}
-
 // maxSize bounds sizes and offsets, so that adding two of them and padding cannot overflow.
 const maxSize = math.MaxInt / 4
 
@@ -130,8 +121,8 @@ const maxSize = math.MaxInt / 4
 func (t Tensor) size() (int, error) {
 	weights, bytes := t.Type.Block()
 	if weights == 0 {
-		return 0, fmt.Errorf("tensor %s has the unknown type %d; the known types are %s",
-			printable(t.Name), uint32(t.Type), typeNames())
+		return 0, fmt.Errorf("tensor %s has the unknown type %d; the known types are %v",
+			printable(t.Name), uint32(t.Type), slices.Sorted(maps.Keys(types)))
 	}
 	if len(t.Dims) == 0 || len(t.Dims) > maxDims {
 		return 0, fmt.Errorf("tensor %s has %d dimensions, but the format allows 1 to %d", printable(t.Name), len(t.Dims), maxDims)

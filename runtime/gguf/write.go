@@ -30,14 +30,9 @@ func Write(w io.Writer, meta Metadata, tensors []Tensor, fill func(i int, w io.W
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(w, 1<<16)
-	out := &counter{w: buffered}
-	if _, err := out.Write(header); err != nil {
-		return err
-	}
-	if err := out.pad(alignment); err != nil {
-		return err
-	}
+	out := &counter{w: bufio.NewWriterSize(w, 1<<16)}
+	_, _ = out.Write(header)
+	out.pad(alignment)
 	for i, t := range tensors {
 		start := out.n
 		if err := fill(i, out); err != nil {
@@ -46,11 +41,9 @@ func Write(w io.Writer, meta Metadata, tensors []Tensor, fill func(i int, w io.W
 		if got := out.n - start; got != sizes[i] {
 			return fmt.Errorf("tensor %s was given %d bytes, but %v %v takes %d", printable(t.Name), got, t.Type, t.Dims, sizes[i])
 		}
-		if err := out.pad(alignment); err != nil {
-			return err
-		}
+		out.pad(alignment)
 	}
-	return buffered.Flush()
+	return out.w.Flush()
 }
 
 // encodeHeader returns all that precedes the data section, and each tensor's size.
@@ -118,9 +111,9 @@ func appendPayload(b []byte, value any) ([]byte, error) {
 	return binary.Append(b, binary.LittleEndian, value)
 }
 
-// A counter knows how much has been written through it.
+// A counter knows how much has been written through it. Its buffer keeps the first error for the next write, or for Flush.
 type counter struct {
-	w io.Writer
+	w *bufio.Writer
 	n int
 }
 
@@ -130,7 +123,4 @@ func (c *counter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *counter) pad(alignment int) error {
-	_, err := c.Write(make([]byte, padding(c.n, alignment)))
-	return err
-}
+func (c *counter) pad(alignment int) { _, _ = c.Write(make([]byte, padding(c.n, alignment))) }

@@ -91,6 +91,9 @@ func ReadConfig(fields Fields) (*Config, error) {
 	if c.Quantization != nil {
 		return nil, fmt.Errorf("the weights are already quantized (%q): use the unquantized model or a GGUF file", c.Quantization.Method)
 	}
+	if c.Epsilon < 0 {
+		return nil, fmt.Errorf("%s (%g) must be positive", c.spell("rms_norm_eps"), c.Epsilon)
+	}
 	if err := cmp.Or(fixedForAll.Check(c.fields), k.fixed.Check(c.fields)); err != nil {
 		return nil, err
 	}
@@ -158,11 +161,8 @@ func readCommon(known activations, usual string) step {
 func readPlainAttention(usualEpsilon float64) step {
 	return func(c *Config) error {
 		c.Set("attention.layer_norm_epsilon", cmp.Or(c.Epsilon, usualEpsilon))
-		switch {
-		case c.Width%c.Heads != 0:
+		if c.Width%c.Heads != 0 {
 			return fmt.Errorf("%s (%d) is not a multiple of %s (%d)", c.spell("hidden_size"), c.Width, c.spell("num_attention_heads"), c.Heads)
-		case c.Epsilon < 0:
-			return fmt.Errorf("%s (%g) must be positive", c.spell("rms_norm_eps"), c.Epsilon)
 		}
 		return nil
 	}
@@ -180,8 +180,6 @@ func readRotaryAttention(c *Config) error {
 		return fmt.Errorf("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", c.Heads, c.KVHeads)
 	case c.HeadDim%2 != 0:
 		return fmt.Errorf("head_dim is %d, but RoPE needs an even size", c.HeadDim)
-	case c.Epsilon < 0:
-		return fmt.Errorf("rms_norm_eps (%g) must be positive", c.Epsilon)
 	}
 	if err := c.readRope(); err != nil {
 		return err

@@ -3,7 +3,6 @@
 package arch
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -28,11 +27,8 @@ type Model struct {
 // The context is the one that the user asked for, or 0. With 0, the model's Context is no longer than its publisher's code
 // takes a text unchanged: an embedder's limit, or the length up to which LongRoPE uses its short factors.
 func Load(f *gguf.File, context int) (*Model, error) {
-	l, err := newLoader(f, context)
-	err = cmp.Or(err, Check(f.Meta))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.Path, err)
-	}
+	l := newLoader(f, context)
+	l.err = Check(f.Meta)
 	for _, t := range f.Tensors {
 		if strings.HasPrefix(t.Name, "cls.") {
 			l.failf("tensor %q is the head of a reranker or a classifier, and those are not supported", t.Name)
@@ -54,15 +50,15 @@ func Load(f *gguf.File, context int) (*Model, error) {
 	return l.Model, nil
 }
 
-func newLoader(f *gguf.File, context int) (*loader, error) {
+func newLoader(f *gguf.File, context int) *loader {
 	name, _ := f.Meta.Text("general.architecture")
 	family, err := lookup(name)
-	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: name}, family: family, file: f, wanted: context}
+	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: name}, family: family, err: err, file: f, wanted: context}
 	l.used, l.named = map[string]bool{}, map[string]gguf.Tensor{}
 	for _, t := range f.Tensors {
 		l.named[t.Name] = t
 	}
-	return l, err
+	return l
 }
 
 func (l *loader) run() {

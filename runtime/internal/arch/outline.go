@@ -58,10 +58,7 @@ func (o *Outline) include(present bool, names ...string) {
 
 // Tensors lists the names and shapes that the forward pass asks for, as F32. The model need not be one that Crown's kernels can run.
 func (o *Outline) Tensors() ([]gguf.Tensor, error) {
-	l, err := newLoader(&gguf.File{Meta: o.Meta}, 0)
-	if err != nil {
-		return nil, err
-	}
+	l := newLoader(&gguf.File{Meta: o.Meta}, 0)
 	l.outline, l.Vocab = o, o.Vocab
 	l.run()
 	return l.asked, l.err

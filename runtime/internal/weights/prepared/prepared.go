@@ -128,13 +128,10 @@ func (s *Store) Save(ctx context.Context, layout string, data []byte) {
 	if !s.takes(len(data)) {
 		return
 	}
-	path, err := s.path(ctx, layout)
-	if err == nil {
-		err = s.write(path, len(data), func(w io.Writer) error {
-			_, err := w.Write(data)
-			return err
-		})
-	}
+	_, _, err := s.Prepare(ctx, layout, len(data), func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintf(s.Log, "the prepared weights were not saved, so the next load will repack them too: %v\n", err)
 	}
@@ -203,7 +200,6 @@ func (s *Store) write(path string, size int, fill func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil {
 		_ = os.Chmod(path, info.Mode()&^0o222) // some file systems have no permissions
 	}
-	markUsed(path)
 	return nil
 }
 

@@ -40,13 +40,3 @@ func Lookup(name string) (Shape, error) {
 	return Shape{}, fmt.Errorf("unknown model shape %q: use one of %s, or tiny- and one of %s",
 		name, strings.Join(names, ", "), strings.Join(TinyNames, ", "))
 }
-
-func check(s Shape) error {
-	switch {
-	case min(s.Layers, s.Width, s.FFN, s.Heads, s.KVHeads, s.HeadDim, s.Context) < 1:
-		return fmt.Errorf("shape %s: every size must be positive", s.Name)
-	case s.Vocab < firstPiece:
-		return fmt.Errorf("shape %s: a vocabulary of %d has no room for the %d control and byte tokens", s.Name, s.Vocab, firstPiece)
-	}
-	return nil
-}

@@ -67,9 +67,6 @@ func describe(shape Shape, mixName string) (*gguf.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := check(shape); err != nil {
-		return nil, err
-	}
 	outline := shape.Outline()
 	tensors, err := outline.Tensors()
 	if err != nil {

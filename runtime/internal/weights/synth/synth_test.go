@@ -103,7 +103,7 @@ func TestErrors(t *testing.T) {
 		"llama-3.2-1b":         unknown,
 		`architecture "mamba"`: Write(io.Discard, mamba, "F16", 0),
 		"Q4_K_M":               Write(io.Discard, Tiny("llama"), "Q9", 0),
-		"positive":             Write(io.Discard, Shape{Arch: "llama"}, "F16", 0),
+		"block_count":          Write(io.Discard, Shape{Arch: "llama"}, "F16", 0),
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
