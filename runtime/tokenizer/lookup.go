@@ -18,36 +18,26 @@ func newIndex(list []string) index {
 	return index{list: list, slots: make([]int32, 2*len(list)+1), seed: maphash.MakeSeed()}
 }
 
-func (x *index) home(hash uint64) int {
-	slot, _ := bits.Mul64(hash, uint64(len(x.slots)))
-	return int(slot)
+// slot returns the slot that has s, or else the free one where it belongs.
+func (x *index) slot(s []byte) *int32 {
+	i, _ := bits.Mul64(maphash.Bytes(x.seed, s), uint64(len(x.slots)))
+	for x.slots[i] != 0 && x.list[x.slots[i]-1] != string(s) {
+		if i++; i == uint64(len(x.slots)) {
+			i = 0
+		}
+	}
+	return &x.slots[i]
 }
 
 // add makes list[pos] findable, unless an equal string already is.
 func (x *index) add(pos int32) {
-	s := x.list[pos]
-	i := x.home(maphash.String(x.seed, s))
-	for x.slots[i] != 0 {
-		if x.list[x.slots[i]-1] == s {
-			return
-		}
-		if i++; i == len(x.slots) {
-			i = 0
-		}
+	if slot := x.slot([]byte(x.list[pos])); *slot == 0 {
+		*slot = pos + 1
 	}
-	x.slots[i] = pos + 1
 }
 
 // find returns the position of s, or none.
-func (x *index) find(s []byte) int32 {
-	i := x.home(maphash.Bytes(x.seed, s))
-	for x.slots[i] != 0 && x.list[x.slots[i]-1] != string(s) {
-		if i++; i == len(x.slots) {
-			i = 0
-		}
-	}
-	return x.slots[i] - 1
-}
+func (x *index) find(s []byte) int32 { return *x.slot(s) - 1 }
 
 // A matcher finds any of a set of spellings inside a text.
 type matcher struct {
