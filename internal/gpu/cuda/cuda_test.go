@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 func scale() *hal.Kernel {
 	return &hal.Kernel{
 		Variant: abi.Variant{Name: "scale_test", Hash: "1"}, Program: &ir.Kernel{Name: "scale", Lanes: 32},
-		Code: must(os.ReadFile("cu/testdata/scale.ptx")),
+		Code: must(os.ReadFile("testdata/scale.ptx")),
 	}
 }
 

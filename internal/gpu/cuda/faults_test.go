@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/gpu/cuda"
-	"github.com/crown/crown/internal/gpu/cuda/cu"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/sys/dylib"
 	"github.com/crown/crown/internal/testing/cutest"
@@ -24,7 +23,7 @@ func expect(t *testing.T, err, kind error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) || strings.ContainsAny(err.Error(), "\r\n") {
 		t.Errorf("got %q, want one line with %q", err, text)
 	}
-	for _, known := range []error{hal.ErrNoDevice, hal.ErrOutOfMemory, cu.ErrDeviceLost} {
+	for _, known := range []error{hal.ErrNoDevice, hal.ErrOutOfMemory, cuda.ErrDeviceLost} {
 		if errors.Is(err, known) != errors.Is(kind, known) {
 			t.Errorf("%q wraps %q: %v", err, known, errors.Is(err, known))
 		}
@@ -41,10 +40,10 @@ func TestFaultsAreExplained(t *testing.T) {
 		"half updated": {cutest.Fail("cuInit", 1, "SYSTEM_DRIVER_MISMATCH"), nil, "reboot"},
 		"old driver":   {cutest.Version(11020), nil, "the driver is for CUDA 11.2, and the least that will do is CUDA 11.4: update"},
 		"taken":        {cutest.Fail("cuDevicePrimaryCtxRetain", 1, "DEVICE_UNAVAILABLE"), nil, "exclusive mode"},
-		"small":        {cutest.Memory(1500), hal.ErrOutOfMemory, "512 bytes of the device's memory: cuMemAlloc: out of memory"},
+		"small":        {cutest.Memory(1500), hal.ErrOutOfMemory, "allocating 512 bytes: too little memory: cuMemAlloc: out of memory"},
 		"crowded":      {cutest.Room(100), hal.ErrOutOfMemory, "cuMemAlloc"},
 		"lost": {
-			cutest.LostFrom(2), cu.ErrDeviceLost, "cuStreamSynchronize: launch failed (CUDA_ERROR_LAUNCH_FAILED): the device is lost",
+			cutest.LostFrom(2), cuda.ErrDeviceLost, "cuStreamSynchronize: launch failed (CUDA_ERROR_LAUNCH_FAILED): the device is lost",
 		},
 		"rejected": {
 			cutest.RejectPTX("scale"), nil, "variant scale_test: cuModuleLoadDataEx: invalid ptx (CUDA_ERROR_INVALID_PTX); the compiler says: " +
@@ -76,7 +75,7 @@ func TestEveryCallMayRunOutOfMemory(t *testing.T) {
 			}
 		})
 		if function == "cuCtxPushCurrent" { // the later ones are for freeing, which has no error to give
-			calls = min(calls, 13)
+			calls = min(calls, 10)
 		}
 		for n := 1; n <= calls; n++ {
 			t.Run(fmt.Sprint(function, "/", n), func(t *testing.T) {
@@ -99,7 +98,7 @@ func TestBadCodeIsExplained(t *testing.T) {
 	} {
 		k := scale()
 		k.Code = []byte(strings.Replace(string(k.Code), edit[0], edit[1], 1))
-		_, err := driver.Record([]hal.Step{{Kernel: k}}, false)
+		_, err := driver.Record([]hal.Step{{Kernel: k, Grid: [3]int{1, 1, 1}}}, false)
 		expect(t, err, nil, want)
 	}
 }

@@ -1,4 +1,7 @@
-// Package metal is the [hal.Driver] for Metal, on macOS.
+// Package metal is the [hal.Driver] for Metal. It needs macOS 12, as Go itself does.
+//
+// It is plain Go down to each message's selector and arguments, so it runs anywhere against the stand-in of mtltest.
+// Metal ends the process on a wrong call, so every argument is checked here first.
 package metal
 
 import (
@@ -9,94 +12,123 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/internal/gpu/metal/mtl"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 	"github.com/crown/crown/tune/sidecar"
 )
+
+const familyApple7 = 1007 // MTLGPUFamilyApple7
+
+// An adapter is a GPU that has been found. It holds nothing that must be closed.
+type adapter struct {
+	info     hal.Info
+	apple7   bool // or a later family: the M1 and up
+	unified  bool // it shares the host's memory
+	lowPower bool // the lesser of an Intel Mac's GPUs
+
+	runtime  bridge.Runtime
+	registry int // which of them it is
+}
 
 // Candidates lists the devices, best first: Apple's own, those not built to save power, the larger. Its error wraps
 // [hal.ErrNoDevice] if there is none.
 func Candidates() (found []hal.Candidate, err error) {
-	all, err := mtl.GPUs()
+	r, err := bridge.Load()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hal.ErrNoDevice, err)
 	}
-	rank := func(g mtl.GPU) int { return slices.Index([]bool{g.Apple7, !g.LowPower, true}, true) }
-	slices.SortStableFunc(all, func(a, b mtl.GPU) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(b.Memory, a.Memory)) })
-	for _, g := range all {
-		// macOS keeps compiled kernels by itself.
-		found = append(found, hal.Candidate{Info: infoOf(g), Open: func(string) (hal.Driver, error) { return open(g) }})
+	o := newObjC(r)
+	defer o.enter().leave()
+	var all []adapter
+	for device := range o.devices {
+		all = append(all, o.adapter(device))
+	}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("%w: macOS shows this process no GPU", hal.ErrNoDevice)
+	}
+	rank := func(a adapter) int { return slices.Index([]bool{a.apple7, !a.lowPower, true}, true) }
+	slices.SortStableFunc(all, func(a, b adapter) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(b.info.Memory, a.info.Memory)) })
+	for _, a := range all {
+		found = append(found, hal.Candidate{Info: a.info, Open: a.open})
 	}
 	return found, nil
 }
 
-func infoOf(g mtl.GPU) hal.Info {
-	features := []string{fmt.Sprintf("%d KiB of threadgroup memory", g.Shared>>10)}
-	if g.Unified {
+// devices does not ask for the default one, which would switch a Mac with two GPUs to the hungrier.
+func (o *objc) devices(yield func(id) bool) {
+	array := o.CopyAllDevices()
+	if array == 0 {
+		return
+	}
+	defer o.release(&array)
+	for i := range o.integer(array, "count") {
+		if !yield(o.object(array, "objectAtIndex:", integer(i))) {
+			return
+		}
+	}
+}
+
+func (o *objc) adapter(device id) adapter {
+	a := adapter{
+		apple7:  o.is(device, "supportsFamily:", integer(familyApple7)),
+		unified: o.is(device, "hasUnifiedMemory"), lowPower: o.is(device, "isLowPower"),
+		runtime: o.Runtime, registry: o.integer(device, "registryID"),
+	}
+	shared := o.integer(device, "maxThreadgroupMemoryLength")
+	features := []string{fmt.Sprintf("%d KiB of threadgroup memory", shared>>10)}
+	if a.unified {
 		features = append(features, "unified memory")
 	}
-	if g.Apple7 {
+	if a.apple7 {
 		features = append(features, "simdgroups of 32", "8x8x8 matrices")
 	}
-	return hal.Info{
-		Box:    sidecar.Box{Device: "metal", Model: g.Name, Driver: g.System, Features: features},
-		Target: catalogue.Metal(g.Apple7, g.Shared), Memory: g.Memory, BindingBytes: g.BufferBytes,
+	a.info = hal.Info{
+		Box:    sidecar.Box{Device: "metal", Model: oneLine(o.text(device, "name")), Driver: o.Version(), Features: features},
+		Target: catalogue.Metal(a.apple7, shared),
+		Memory: o.integer(device, "recommendedMaxWorkingSetSize"), BindingBytes: o.integer(device, "maxBufferLength"),
 	}
+	return a
 }
 
-func open(g mtl.GPU) (hal.Driver, error) {
-	device, err := g.Open()
-	if err != nil {
-		return nil, err
-	}
-	d := &driver{infoOf(g), device, map[string]*mtl.Pipeline{}}
-	if g.Unified {
-		return mapper{d}, nil
-	}
-	return d, nil
-}
-
+// A driver is an open GPU. Any goroutine may use it, and calls take turns.
 type driver struct {
-	info      hal.Info
-	device    *mtl.Device
-	pipelines map[string]*mtl.Pipeline // by the hash of their code
+	info          hal.Info
+	objc          *objc
+	device, queue id
+	pipelines     map[string]pipeline // by the hash of their code
 }
 
-// A mapper is the driver of a GPU that shares the host's memory. Any other would read mapped weights across its bus.
-type mapper struct{ *driver }
-
-func (m mapper) Map(data []byte) (hal.Buffer, error) { return wrap(m.device.Map(data)) }
+// open needs no cache folder, as macOS keeps compiled kernels by itself.
+func (a adapter) open(string) (hal.Driver, error) {
+	o := newObjC(a.runtime)
+	defer o.enter().leave()
+	for device := range o.devices {
+		if o.integer(device, "registryID") != a.registry {
+			continue
+		}
+		queue := o.object(device, "newCommandQueue")
+		if queue == 0 {
+			return nil, errors.New("the GPU refuses a command queue")
+		}
+		d := &driver{a.info, o, o.object(device, "retain"), queue, map[string]pipeline{}}
+		if a.unified {
+			return mapper{d}, nil
+		}
+		return d, nil
+	}
+	return nil, errors.New("the GPU has been removed")
+}
 
 func (d *driver) Info() hal.Info { return d.info }
 
-type buffer struct{ *mtl.Buffer }
-
-func (b buffer) Bytes() []byte { return b.Buffer.Bytes }
-
-func (d *driver) Alloc(size int, where hal.Memory) (hal.Buffer, error) {
-	if where == hal.OnDevice {
-		return wrap(d.device.NewPrivateBuffer(size))
-	}
-	return wrap(d.device.NewSharedBuffer(size))
-}
-
-func wrap(b *mtl.Buffer, err error) (hal.Buffer, error) {
-	if err != nil {
-		return nil, mark(err)
-	}
-	return buffer{b}, nil
-}
-
-func mark(err error) error {
-	if errors.Is(err, mtl.ErrOutOfMemory) {
-		return fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
-	}
-	return err
-}
-
 func (d *driver) Close() error {
+	defer d.objc.enter().leave()
 	for _, p := range d.pipelines {
-		p.Close()
+		d.objc.release(&p.id)
 	}
-	d.device.Close()
+	clear(d.pipelines)
+	d.objc.release(&d.queue)
+	d.objc.release(&d.device)
 	return nil
 }
+
+var errClosed = errors.New("the device is closed")

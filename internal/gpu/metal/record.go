@@ -1,77 +1,98 @@
 package metal
 
 import (
+	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/internal/gpu/metal/mtl"
 	"github.com/crown/crown/ir"
 )
 
-type recording struct{ *mtl.Recording }
+// Metal's limits on a kernel's arguments.
+const (
+	maxArguments = 31
+	maxSetBytes  = 4 << 10
+)
 
-func (r recording) Run() error { return mark(r.Recording.Run()) }
-func (recording) Close()       {}
+// A binding is aligned to the largest type that a kernel can load, and macOS asks that a blit be whole words.
+var limits = hal.Limits{
+	MaxGroups: [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, BindingBytes: math.MaxInt, BindingUnit: 16, TransferUnit: 4,
+}
+
+// A command is a step with its ranges as the two arrays that one message binds. Range i is bound at [[buffer(i)]], and
+// the parameters as one struct at the next index.
+type command struct {
+	hal.Step
+	pipeline id // nil for a blit
+	buffers  []id
+	offsets  []uintptr
+}
+
+// A recording is commands that have been checked. A command buffer runs only once, so each run encodes them afresh.
+type recording struct {
+	driver   *driver
+	commands []command
+	timed    bool
+	times    []time.Duration
+}
 
 func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
-	commands := make([]mtl.Command, len(steps))
-	for i, s := range steps {
-		c := &commands[i]
-		*c = mtl.Command{Params: s.Params, Grid: s.Grid, Wait: s.Wait}
-		for _, r := range s.Ranges {
-			b, _ := r.Buffer.(buffer) // The binding refuses one that is not ours.
-			c.Ranges = append(c.Ranges, mtl.Range{Buffer: b.Buffer, Offset: r.Offset, Size: r.Size})
-		}
-		if s.Kernel == nil {
-			continue
-		}
-		err := checkArguments(s.Kernel.Program, c)
-		if c.Threads = s.Kernel.Program.Lanes; err == nil {
-			c.Pipeline, err = d.pipeline(s.Kernel)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("variant %s: %w", s.Kernel.Name, err)
-		}
-	}
-	r, err := d.device.Record(commands, timed)
-	if err != nil {
+	defer d.objc.enter().leave()
+	if err := limits.Check(d, steps); err != nil {
 		return nil, err
 	}
-	return recording{r}, nil
+	r := &recording{driver: d, timed: timed}
+	for _, s := range steps {
+		s.Ranges, s.Params = slices.Clone(s.Ranges), slices.Clone(s.Params)
+		c := command{Step: s}
+		for _, part := range s.Ranges {
+			c.buffers, c.offsets = append(c.buffers, part.Buffer.(*buffer).id), append(c.offsets, uintptr(part.Offset))
+		}
+		if s.Kernel != nil {
+			err := checkArguments(s)
+			if err == nil {
+				c.pipeline, err = d.pipeline(s.Kernel)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("variant %s: %w", s.Kernel.Name, err)
+			}
+		}
+		r.commands = append(r.commands, c)
+	}
+	return r, nil
 }
 
 // checkArguments stands in for Metal, which would run a kernel on whatever an earlier one had bound.
-func checkArguments(program *ir.Kernel, c *mtl.Command) error {
-	buffers := 0
-	for _, b := range program.Buffers {
-		if b.Access == ir.Scratch {
-			continue
+func checkArguments(s hal.Step) error {
+	buffers, params := 0, len(s.Kernel.Program.Params)
+	for _, b := range s.Kernel.Program.Buffers {
+		if b.Access != ir.Scratch {
+			buffers++
 		}
-		if buffers++; b.Access == ir.Output && b.Slot < len(c.Ranges) {
-			if to := c.Ranges[b.Slot].Buffer; to != nil && to.ReadOnly {
-				return fmt.Errorf("it writes %s, which is mapped memory", b.Name)
-			}
+		if b.Access == ir.Output && b.Slot < len(s.Ranges) && s.Ranges[b.Slot].Buffer.(*buffer).ReadOnly {
+			return fmt.Errorf("it writes %s, which is mapped memory", b.Name)
 		}
 	}
-	if len(c.Ranges) != buffers || len(c.Params) != len(program.Params) {
-		return fmt.Errorf("it takes %d buffers and %d parameters, not %d and %d", buffers, len(program.Params), len(c.Ranges), len(c.Params))
+	switch {
+	case len(s.Ranges) != buffers || len(s.Params) != params:
+		return fmt.Errorf("it takes %d buffers and %d parameters, not %d and %d", buffers, params, len(s.Ranges), len(s.Params))
+	case buffers+min(params, 1) > maxArguments:
+		return fmt.Errorf("it has more than %d arguments", maxArguments)
+	case 4*params > maxSetBytes:
+		return fmt.Errorf("its %d parameters take more than %d bytes", params, maxSetBytes)
 	}
 	return nil
 }
 
-// pipeline also checks the two things that Metal settles only as it compiles each kernel.
-func (d *driver) pipeline(k *hal.Kernel) (p *mtl.Pipeline, err error) {
-	if p = d.pipelines[k.Hash]; p == nil {
-		if p, err = d.device.NewPipeline(string(k.Code), k.Program.Name); err != nil {
-			return nil, err
-		}
-		d.pipelines[k.Hash] = p
+func (r *recording) Times() ([]time.Duration, error) {
+	if len(r.times) != len(r.commands) {
+		return nil, errors.New("the recording has had no timed run")
 	}
-	switch lanes, width := k.Program.Lanes, k.Program.Subgroup; {
-	case p.MaxThreads < lanes:
-		return nil, fmt.Errorf("it needs threadgroups of %d threads, and this GPU allows it %d", lanes, p.MaxThreads)
-	case width != 0 && p.Width != width:
-		return nil, fmt.Errorf("it needs simdgroups of %d threads, and this GPU gives it %d", width, p.Width)
-	}
-	return p, nil
+	return slices.Clone(r.times), nil
 }
+
+// Close has nothing to free.
+func (*recording) Close() {}

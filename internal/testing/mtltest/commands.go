@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 // MTLCommandBufferStatus.

@@ -4,7 +4,7 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 const threadgroupBytes = 32 << 10

@@ -4,7 +4,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 var objectMethods = map[string]method{

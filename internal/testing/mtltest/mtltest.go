@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 	"github.com/crown/crown/internal/testing/mslsim"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 // A witness takes a test's complaints.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 // An object lives while the caller owns it, or a pool or another object holds it. Its address is never used again.

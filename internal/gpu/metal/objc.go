@@ -1,4 +1,4 @@
-package mtl
+package metal
 
 import (
 	"runtime"
@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 type id = bridge.ID

@@ -1,4 +1,4 @@
-package cu
+package cuda
 
 import (
 	"debug/elf"
@@ -108,8 +108,8 @@ func (h *headers) cType(t reflect.Type) string {
 func (h *headers) prototype(function string) string {
 	newest := 0
 	for _, m := range regexp.MustCompile(`PFN_`+function+`_v(\d+)\)`).FindAllStringSubmatch(h.text, -1) {
-		if version, _ := strconv.Atoi(m[1]); Version(version) <= leastVersion {
-			newest = max(newest, version)
+		if number, _ := strconv.Atoi(m[1]); version(number) <= leastVersion {
+			newest = max(newest, number)
 		}
 	}
 	return fmt.Sprintf("PFN_%s_v%d", function, newest)

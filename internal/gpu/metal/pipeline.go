@@ -1,11 +1,12 @@
-package mtl
+package metal
 
 import (
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 const (
@@ -15,25 +16,40 @@ const (
 	functionTypeKernel   = 3         // MTLFunctionTypeKernel
 )
 
-// Pipeline is a compiled kernel.
-type Pipeline struct {
-	MaxThreads int // in a threadgroup; a kernel that needs many registers gets fewer than the GPU allows
-	Width      int // threads in a simdgroup
-
-	device *Device
-	id     id
+// A pipeline is a compiled kernel.
+type pipeline struct {
+	id         id
+	maxThreads int // in a threadgroup; a kernel that needs many registers gets fewer than the GPU allows
+	width      int // threads in a simdgroup
 }
 
-// NewPipeline compiles the named kernel from source, with fast math off. macOS keeps the result for the next process.
-func (d *Device) NewPipeline(source, name string) (*Pipeline, error) {
+// pipeline also checks the two things that Metal settles only as it compiles each kernel.
+func (d *driver) pipeline(k *hal.Kernel) (_ id, err error) {
+	p, ok := d.pipelines[k.Hash]
+	if !ok {
+		if p, err = d.compile(string(k.Code), k.Program.Name); err != nil {
+			return 0, err
+		}
+		d.pipelines[k.Hash] = p
+	}
+	switch lanes, width := k.Program.Lanes, k.Program.Subgroup; {
+	case lanes < 1 || p.maxThreads < lanes:
+		return 0, fmt.Errorf("it needs threadgroups of %d threads, and this GPU allows it %d", lanes, p.maxThreads)
+	case width != 0 && p.width != width:
+		return 0, fmt.Errorf("it needs simdgroups of %d threads, and this GPU gives it %d", width, p.width)
+	}
+	return p.id, nil
+}
+
+// compile builds the named kernel from source, with fast math off.
+func (d *driver) compile(source, name string) (pipeline, error) {
 	o := d.objc
-	defer o.enter().leave()
 	if d.device == 0 {
-		return nil, errClosed
+		return pipeline{}, errClosed
 	}
 	sourceText, nameText := o.newText(source), o.newText(name)
 	if sourceText == 0 || nameText == 0 {
-		return nil, errors.New("its source is not UTF-8 text")
+		return pipeline{}, errors.New("its source is not UTF-8 text")
 	}
 	options := o.newCompileOptions()
 	defer o.release(&options)
@@ -41,21 +57,21 @@ func (d *Device) NewPipeline(source, name string) (*Pipeline, error) {
 	failure := new(id) // A warning sets it too, so only a nil result means that the call failed.
 	library := o.object(d.device, "newLibraryWithSource:options:error:", object(sourceText), object(options), bridge.PointerTo(failure))
 	if library == 0 {
-		return nil, fmt.Errorf("the Metal compiler refuses it: %s", firstError(o.describe(*failure)))
+		return pipeline{}, fmt.Errorf("the Metal compiler refuses it: %s", firstError(o.describe(*failure)))
 	}
 	defer o.release(&library)
 
 	function := o.object(library, "newFunctionWithName:", object(nameText))
 	defer o.release(&function)
 	if function == 0 || o.integer(function, "functionType") != functionTypeKernel {
-		return nil, fmt.Errorf("its source has no kernel named %q", name)
+		return pipeline{}, fmt.Errorf("its source has no kernel named %q", name)
 	}
 	*failure = 0
 	state := o.object(d.device, "newComputePipelineStateWithFunction:error:", object(function), bridge.PointerTo(failure))
 	if state == 0 {
-		return nil, fmt.Errorf("it cannot be compiled for this GPU: %s", firstError(o.describe(*failure)))
+		return pipeline{}, fmt.Errorf("it cannot be compiled for this GPU: %s", firstError(o.describe(*failure)))
 	}
-	return &Pipeline{o.integer(state, "maxTotalThreadsPerThreadgroup"), o.integer(state, "threadExecutionWidth"), d, state}, nil
+	return pipeline{state, o.integer(state, "maxTotalThreadsPerThreadgroup"), o.integer(state, "threadExecutionWidth")}, nil
 }
 
 // newCompileOptions fixes the language's version, whose default follows the SDK that the program's linker names.
@@ -97,10 +113,4 @@ func firstError(log string) string {
 		return found[0]
 	}
 	return fmt.Sprintf("%s (and %d more)", found[0], len(found)-1)
-}
-
-// Close frees the pipeline.
-func (p *Pipeline) Close() {
-	defer p.device.objc.enter().leave()
-	p.device.objc.release(&p.id)
 }

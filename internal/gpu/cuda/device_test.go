@@ -1,4 +1,4 @@
-package cu
+package cuda
 
 import (
 	"bytes"
@@ -13,8 +13,11 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/ir"
 )
 
 //go:embed testdata/scale.ptx
@@ -27,65 +30,66 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// A bench is a device with the test kernel. All that it makes is closed with the test.
+// A bench is an open device. All that it makes is closed with the test.
 type bench struct {
-	*Device
-	t      testing.TB
-	kernel *Kernel
+	*driver
+	t testing.TB
 }
 
-func newBench(t testing.TB) bench {
-	d := must(must(Adapters())[0].Open())
-	t.Cleanup(d.Close)
-	k := must(d.NewKernel(scalePTX, "scale"))
-	t.Cleanup(k.Close)
-	return bench{d, t, k}
+func benchOn(t testing.TB, c hal.Candidate) bench {
+	d := must(c.Open(""))
+	t.Cleanup(func() { must(0, d.Close()) })
+	return bench{d.(*driver), t}
 }
 
-func (b bench) whole(buffer *Buffer, err error) Range {
-	b.t.Cleanup(must(buffer, err).Close)
-	return Range{buffer, 0, buffer.Size}
+func newBench(t testing.TB) bench { return benchOn(t, must(Candidates())[0]) }
+
+func (b bench) whole(words int, where hal.Memory) hal.Range {
+	buffer := must(b.Alloc(4*words, where))
+	b.t.Cleanup(buffer.Close)
+	return hal.Range{Buffer: buffer, Size: 4 * words}
 }
 
-func (b bench) host(words int) Range  { return b.whole(b.NewHostBuffer(4 * words)) }
-func (b bench) local(words int) Range { return b.whole(b.NewDeviceBuffer(4 * words)) }
+func (b bench) host(words int) hal.Range  { return b.whole(words, hal.Staging) }
+func (b bench) local(words int) hal.Range { return b.whole(words, hal.OnDevice) }
 
-func (b bench) scale(in, out Range, times, plus uint32) Step {
-	return Step{Kernel: b.kernel, Ranges: []Range{in, out}, Params: []uint32{times, plus}, Grid: [3]int{out.Size / 128, 1, 1}, Threads: 32}
+func (b bench) scale(in, out hal.Range, times, plus uint32) hal.Step {
+	k := &hal.Kernel{Variant: abi.Variant{Hash: "1"}, Program: &ir.Kernel{Name: "scale", Lanes: 32}, Code: []byte(scalePTX)}
+	return hal.Step{Kernel: k, Ranges: []hal.Range{in, out}, Params: []uint32{times, plus}, Grid: [3]int{out.Size / 128, 1, 1}, Wait: true}
 }
 
-func (b bench) record(timed bool, steps ...Step) *Graph {
+func (b bench) record(timed bool, steps ...hal.Step) *recording {
 	g := must(b.Record(steps, timed))
 	b.t.Cleanup(g.Close)
-	return g
+	return g.(*recording)
 }
 
-func (b bench) run(steps ...Step) {
+func (b bench) run(steps ...hal.Step) {
 	b.t.Helper()
 	if err := b.record(false, steps...).Run(); err != nil {
 		b.t.Fatal(err)
 	}
 }
 
-func transfer(ranges ...Range) Step { return Step{Ranges: ranges} }
+func transfer(ranges ...hal.Range) hal.Step { return hal.Step{Ranges: ranges, Wait: true} }
 
-func beside(s Step) Step {
-	s.Overlap = true
+func beside(s hal.Step) hal.Step {
+	s.Wait = false
 	return s
 }
 
-func words(r Range) []uint32 {
-	return unsafe.Slice((*uint32)(unsafe.Pointer(&r.Buffer.Bytes[r.Offset])), r.Size/4)
+func words(r hal.Range) []uint32 {
+	return unsafe.Slice((*uint32)(unsafe.Pointer(&r.Buffer.Bytes()[r.Offset])), r.Size/4)
 }
 
-func fill(r Range, first uint32) {
+func fill(r hal.Range, first uint32) {
 	for i := range words(r) {
 		words(r)[i] = first + uint32(i)
 	}
 }
 
 // counts reports whether a range holds first, first + step, and so on.
-func counts(r Range, first, step uint32) bool {
+func counts(r hal.Range, first, step uint32) bool {
 	for i, word := range words(r) {
 		if word != first+step*uint32(i) {
 			return false
@@ -106,7 +110,7 @@ func TestAGraphReplaysOnNewInput(t *testing.T) {
 	b := newBench(t)
 	in, out, x, y := b.host(64), b.host(64), b.local(64), b.local(128)
 	y.Offset, y.Size = 256, 256
-	steps := []Step{transfer(in, x), b.scale(x, y, 3, 1), b.scale(y, x, 2, 0xffff0000), transfer(x, y), transfer(y, out)}
+	steps := []hal.Step{transfer(in, x), b.scale(x, y, 3, 1), b.scale(y, x, 2, 0xffff0000), transfer(x, y), transfer(y, out)}
 	g := b.record(false, steps...)
 	clear(steps[1].Params)
 	runtime.GC()
@@ -127,14 +131,14 @@ func TestZeroingAndCopyingKeepToTheirRanges(t *testing.T) {
 	for _, part := range [][2]int{{0, 32}, {4, 8}, {3, 8}, {4, 7}, {31, 1}} {
 		host, local, back := b.host(8), b.local(8), b.host(8)
 		want := bytes.Repeat([]byte{7}, 32)
-		copy(host.Buffer.Bytes, want)
-		b.run(transfer(host, local), transfer(Range{local.Buffer, part[0], part[1]}), transfer(local, back))
-		if clear(want[part[0]:][:part[1]]); !bytes.Equal(back.Buffer.Bytes, want) {
-			t.Errorf("zeroing %v gives %v", part, back.Buffer.Bytes)
+		copy(host.Buffer.Bytes(), want)
+		b.run(transfer(host, local), transfer(local.From(part[0]).First(part[1])), transfer(local, back))
+		if clear(want[part[0]:][:part[1]]); !bytes.Equal(back.Buffer.Bytes(), want) {
+			t.Errorf("zeroing %v gives %v", part, back.Buffer.Bytes())
 		}
-		b.run(transfer(Range{host.Buffer, part[0], part[1]}, Range{back.Buffer, part[0], part[1]}))
-		if !bytes.Equal(back.Buffer.Bytes, host.Buffer.Bytes) {
-			t.Errorf("copying %v back gives %v", part, back.Buffer.Bytes)
+		b.run(transfer(host.From(part[0]).First(part[1]), back.From(part[0]).First(part[1])))
+		if !bytes.Equal(back.Buffer.Bytes(), host.Buffer.Bytes()) {
+			t.Errorf("copying %v back gives %v", part, back.Buffer.Bytes())
 		}
 	}
 }
@@ -145,15 +149,15 @@ func TestAPhaseWaitsForAllOfTheLast(t *testing.T) {
 	b := newBench(t)
 	widths := []int{3, 2, 1, 3, 3, 1}
 	for turn := range 3 {
-		var steps []Step
-		last := []Range{b.host(32)}
+		var steps []hal.Step
+		last := []hal.Range{b.host(32)}
 		fill(last[0], 0)
 		for _, width := range widths {
-			var outs []Range
+			var outs []hal.Range
 			for i := range width {
 				outs = append(outs, b.host(32))
 				steps = append(steps, b.scale(last[(i+turn)%len(last)], outs[i], 1, 1))
-				steps[len(steps)-1].Overlap = i > 0
+				steps[len(steps)-1].Wait = i == 0
 			}
 			last = outs
 		}
@@ -213,8 +217,8 @@ func onNewThread(f func()) {
 func TestEveryCallMayComeFromAnotherThread(t *testing.T) {
 	cutest.Install(t)
 	var b bench
-	var x Range
-	var g *Graph
+	var x hal.Range
+	var g *recording
 	for _, f := range []func(){
 		func() { b = newBench(t) },
 		func() { x = b.host(32) },
@@ -225,7 +229,7 @@ func TestEveryCallMayComeFromAnotherThread(t *testing.T) {
 				t.Errorf("got %v", words(x))
 			}
 		},
-		func() { g.Close() }, func() { x.Buffer.Close() }, func() { b.kernel.Close() }, func() { b.Close() },
+		func() { g.Close() }, func() { x.Buffer.Close() }, func() { must(0, b.Close()) },
 	} {
 		onNewThread(f)
 	}
@@ -235,11 +239,8 @@ func TestEveryCallMayComeFromAnotherThread(t *testing.T) {
 func TestGoroutinesShareDevices(t *testing.T) {
 	cutest.Install(t, cutest.Another(90, 1<<20))
 	var group sync.WaitGroup
-	for _, a := range must(Adapters()) {
-		d := must(a.Open())
-		t.Cleanup(d.Close)
-		b := bench{d, t, must(d.NewKernel(scalePTX, "scale"))}
-		t.Cleanup(b.kernel.Close)
+	for _, c := range must(Candidates()) {
+		b := benchOn(t, c)
 		for range 4 {
 			group.Go(func() {
 				x := b.host(32)
@@ -281,36 +282,38 @@ func TestBadStepsNeverReachTheDriver(t *testing.T) {
 	b := newBench(t)
 	x, closed, foreign := b.local(64), b.local(64), newBench(t)
 	closed.Buffer.Close()
-	with := func(change func(*Step)) Step {
+	with := func(change func(*hal.Step)) hal.Step {
 		s := b.scale(x, x, 1, 1)
 		change(&s)
 		return s
 	}
-	for want, s := range map[string]Step{
-		"buffer 0: it is not an open buffer":   transfer(closed),
-		"buffer 1: it is not an open buffer":   transfer(x, foreign.local(64)),
-		"8 bytes at 252 are not within its":    transfer(Range{x.Buffer, 252, 8}),
-		"4 bytes at -4":                        transfer(Range{x.Buffer, -4, 4}),
-		"0 bytes at 0":                         transfer(Range{x.Buffer, 0, 0}),
-		"copies 256 bytes into 128":            transfer(x, b.local(32)),
-		"the 8 bytes at 0 overlap":             transfer(Range{x.Buffer, 0, 8}, Range{x.Buffer, 4, 8}),
-		"its kernel is not an open one of":     with(func(s *Step) { s.Kernel = foreign.kernel }),
-		"its kernel is not an open one":        with(func(s *Step) { s.Kernel = nil }),
-		"65536 blocks along y, but the device": with(func(s *Step) { s.Grid[1] = 1 << 16 }),
-		"0 blocks along z":                     with(func(s *Step) { s.Grid[2] = 0 }),
-		"a block has 2048 threads":             with(func(s *Step) { s.Threads = 2048 }),
+	for want, s := range map[string]hal.Step{
+		"buffer 0: it is not an open buffer":       transfer(closed),
+		"buffer 1: it is not an open buffer":       transfer(x, foreign.local(64)),
+		"8 bytes at 252 are not within its":        transfer(x.From(252).First(8)),
+		"4 bytes at -4":                            transfer(x.From(-4).First(4)),
+		"0 bytes at 0":                             transfer(x.From(0).First(0)),
+		"copies 256 bytes into 128":                transfer(x, b.local(32)),
+		"the 8 bytes at 0 overlap":                 transfer(x.From(0).First(8), x.From(4).First(8)),
+		"cannot have 2 buffers and the grid":       with(func(s *hal.Step) { s.Kernel = nil }),
+		"65536 workgroups along y, but the device": with(func(s *hal.Step) { s.Grid[1] = 1 << 16 }),
+		"0 workgroups along z":                     with(func(s *hal.Step) { s.Grid[2] = 0 }),
 	} {
-		if _, err := b.Record([]Step{s}, false); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := b.Record([]hal.Step{s}, false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 	if n := driver.Calls("cuGraphCreate"); n > 0 {
 		t.Errorf("%d graphs were begun", n)
 	}
+	wide := with(func(s *hal.Step) { s.Kernel.Program.Lanes = 2048 })
+	if _, err := b.Record([]hal.Step{wide}, false); err == nil || !strings.Contains(err.Error(), "a block has 2048 threads") {
+		t.Errorf("got %v", err)
+	}
 	g := b.record(false, transfer(x))
 	g.Close()
 	_, noSteps := b.Record(nil, false)
-	_, noBytes := b.NewHostBuffer(0)
+	_, noBytes := b.Alloc(0, hal.Staging)
 	_, noTimes := g.Times()
 	if i := slices.Index([]error{noSteps, noBytes, noTimes, g.Run()}, nil); i >= 0 {
 		t.Errorf("misuse %d passes", i)

@@ -1,4 +1,4 @@
-package cu
+package cuda
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/testing/cutest"
 )
 
@@ -31,9 +32,9 @@ func TestTheStandInFailsATestForMisuse(t *testing.T) {
 			})
 		}
 	}
-	copying := func(change func(*memcpy3DV2)) func(bench) {
+	wrongCopy := func(change func(*memcpy3DV2)) func(bench) {
 		return inContext(func(b bench, draft graph) error {
-			c := transfer(b.host(4), b.local(4)).copying()
+			c := copying(b.host(4), b.local(4))
 			change(c)
 			return b.api.GraphAddMemcpyNode(new(graphNode), draft, nil, 0, c, b.context)
 		})
@@ -44,18 +45,18 @@ func TestTheStandInFailsATestForMisuse(t *testing.T) {
 			return nil
 		}),
 		"1 contexts were left on their threads": func(b bench) { onNewThread(func() { _ = b.api.CtxPushCurrent(b.context) }) },
-		"never freed: map[allocation:1]":        func(b bench) { must(b.NewDeviceBuffer(4)) },
-		"never freed: map[event:2 instance:1]":  func(b bench) { must(b.Record([]Step{transfer(b.local(1))}, true)) },
-		"GPU 0 was never released":              func(b bench) { must(b.Adapter.Open()) },
+		"never freed: map[allocation:1]":        func(b bench) { must(b.Alloc(4, hal.OnDevice)) },
+		"never freed: map[event:2 instance:1]":  func(b bench) { must(b.Record([]hal.Step{transfer(b.local(1))}, true)) },
+		"GPU 0 was never released":              func(b bench) { must(b.open("")) },
 		"is not a live event":                   inContext(func(b bench, draft graph) error { return b.api.EventDestroy(event(draft)) }),
-		"is not from cuMemAlloc":                inContext(func(b bench, _ graph) error { return b.api.MemFree(b.host(1).address()) }),
-		"17 bytes at 0 are not within":          copying(func(c *memcpy3DV2) { c.WidthInBytes++ }),
-		"is not in pinned memory":               copying(func(c *memcpy3DV2) { c.SrcHost = unsafe.Pointer(new([16]byte)) }),
-		"is not of one plain row":               copying(func(c *memcpy3DV2) { c.Depth = 0 }),
+		"is not from cuMemAlloc":                inContext(func(b bench, _ graph) error { return b.api.MemFree(address(b.host(1))) }),
+		"17 bytes at 0 are not within":          wrongCopy(func(c *memcpy3DV2) { c.WidthInBytes++ }),
+		"is not in pinned memory":               wrongCopy(func(c *memcpy3DV2) { c.SrcHost = unsafe.Pointer(new([16]byte)) }),
+		"is not of one plain row":               wrongCopy(func(c *memcpy3DV2) { c.Depth = 0 }),
 		"scale takes 4 parameters, and is given 3": func(b bench) {
 			s := b.scale(b.local(32), b.local(32), 1, 1)
 			s.Params = s.Params[:1]
-			_, _ = b.Record([]Step{s}, false)
+			_, _ = b.Record([]hal.Step{s}, false)
 		},
 		"cuStreamSynchronize: kernel scale": func(b bench) { _ = b.record(false, b.scale(b.local(32), b.local(64), 1, 1)).Run() },
 		"is not in a live allocation": func(b bench) {
@@ -66,7 +67,7 @@ func TestTheStandInFailsATestForMisuse(t *testing.T) {
 		},
 		"is not a live module": func(b bench) {
 			g := b.record(false, b.scale(b.local(32), b.local(32), 1, 1))
-			b.kernel.Close()
+			must(0, b.with(func() error { return b.api.ModuleUnload(b.kernels["1"].module) }))
 			_ = g.Run()
 		},
 		"its work was never waited for": inContext(func(b bench, _ graph) error {
@@ -90,7 +91,7 @@ func TestTheStandInNeedsInit(t *testing.T) {
 	var api *functions
 	t.Run("an earlier test", func(t *testing.T) {
 		cutest.Install(t)
-		api = must(Adapters())[0].api
+		api = newBench(t).api
 	})
 	var said strings.Builder
 	cutest.Install(complaints{t, &said})

@@ -1,4 +1,4 @@
-package cu
+package cuda
 
 import (
 	"cmp"
@@ -10,23 +10,28 @@ import (
 	"github.com/crown/crown/internal/sys/dylib"
 )
 
+// A version is the newest CUDA that a driver supports, as 1000 × major + 10 × minor.
+type version int
+
+func (v version) String() string { return fmt.Sprintf("CUDA %d.%d", v/1000, v%1000/10) }
+
 // leastVersion is the first with cuGraphInstantiateWithFlags. It came with driver 470.
-const leastVersion Version = 11040
+const leastVersion version = 11040
 
 // load starts the driver. It remembers nothing, since the system does: a second load is a lookup.
-func load() (*functions, Version, error) {
+func load() (*functions, version, error) {
 	name, ok := map[string]string{"linux": "libcuda.so.1", "windows": "nvcuda.dll"}[runtime.GOOS]
 	if !ok {
-		return nil, 0, fmt.Errorf("%w: there is none for %s", ErrUnavailable, runtime.GOOS)
+		return nil, 0, fmt.Errorf("%w: there is none for %s", errNoDriver, runtime.GOOS)
 	}
 	library, err := dylib.Open(name)
 	if err != nil {
-		return nil, 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return nil, 0, fmt.Errorf("%w: %w", errNoDriver, err)
 	}
 	api := new(functions)
 	lacks := api.bind(library)
 	if api.Init == nil || api.DriverGetVersion == nil || api.GetErrorName == nil || api.GetErrorString == nil {
-		return nil, 0, fmt.Errorf("%w: %s has no %s", ErrUnavailable, name, lacks)
+		return nil, 0, fmt.Errorf("%w: %s has no %s", errNoDriver, name, lacks)
 	}
 	// A box with no GPU should not be told to update its driver, so the version comes second.
 	if err := api.Init(0); err != nil {
@@ -36,13 +41,13 @@ func load() (*functions, Version, error) {
 	if err := api.DriverGetVersion(&number); err != nil {
 		return nil, 0, err
 	}
-	switch version := Version(number); {
-	case version < leastVersion:
-		return nil, 0, fmt.Errorf("the driver is for %v, and the least that will do is %v: %s", version, leastVersion, update)
+	switch newest := version(number); {
+	case newest < leastVersion:
+		return nil, 0, fmt.Errorf("the driver is for %v, and the least that will do is %v: %s", newest, leastVersion, update)
 	case lacks != "":
-		return nil, 0, fmt.Errorf("%s is for %v, but has no %s: %s", name, version, lacks, reinstall)
+		return nil, 0, fmt.Errorf("%s is for %v, but has no %s: %s", name, newest, lacks, reinstall)
 	default:
-		return api, version, nil
+		return api, newest, nil
 	}
 }
 

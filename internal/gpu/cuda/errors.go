@@ -1,16 +1,17 @@
-package cu
+package cuda
 
 import (
 	"errors"
 	"fmt"
+
+	"github.com/crown/crown/internal/gpu/hal"
 )
 
-// The failures that a caller can do something about.
 var (
-	ErrUnavailable = errors.New("no NVIDIA driver is installed")
-	ErrNoDevice    = errors.New("the NVIDIA driver finds no GPU")
-	ErrOutOfMemory = errors.New("out of memory")
-	ErrDeviceLost  = errors.New("the device is lost until the program starts again")
+	errNoDriver = fmt.Errorf("%w: no NVIDIA driver is installed", hal.ErrNoDevice)
+
+	// ErrDeviceLost marks the sticky errors, which every later call in the process returns too.
+	ErrDeviceLost = errors.New("the device is lost until the program starts again")
 )
 
 const (
@@ -18,9 +19,9 @@ const (
 	reinstall = "reinstall the NVIDIA driver"
 )
 
-// kinds marks as a lost device the sticky errors, which every later call in the process returns too.
+// kinds has the failures that a caller can do something about. Compiling, recording and launching take memory too.
 var kinds = map[result]error{
-	errorStubLibrary: ErrUnavailable, errorNoDevice: ErrNoDevice, errorOutOfMemory: ErrOutOfMemory,
+	errorStubLibrary: hal.ErrNoDevice, errorNoDevice: hal.ErrNoDevice, errorOutOfMemory: hal.ErrOutOfMemory,
 
 	errorECCUncorrectable: ErrDeviceLost, errorContained: ErrDeviceLost, errorIllegalAddress: ErrDeviceLost,
 	errorLaunchTimeout: ErrDeviceLost, errorAssert: ErrDeviceLost, errorHardwareStackError: ErrDeviceLost,
@@ -58,6 +59,9 @@ func (f *failure) Error() string {
 	}
 	if errors.Is(f, ErrDeviceLost) {
 		return text + ": " + ErrDeviceLost.Error()
+	}
+	if kind := kinds[f.code]; kind != nil {
+		text = kind.Error() + ": " + text
 	}
 	if way := advice[f.code]; way != "" {
 		return text + ": " + way

@@ -1,4 +1,4 @@
-package mtl
+package metal
 
 import (
 	"cmp"
@@ -8,7 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crown/crown/internal/gpu/metal/mtl/bridge"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/gpu/metal/bridge"
 )
 
 const (
@@ -24,22 +25,21 @@ var causes = map[int]error{
 	3:  errors.New("a kernel touched memory outside its buffers"),
 	4:  errors.New("macOS has barred this process from the GPU, after too many faults"),
 	7:  errors.New("this process may not use the GPU"),
-	8:  ErrOutOfMemory,
+	8:  fmt.Errorf("%w: the GPU is out of memory", hal.ErrOutOfMemory), // Metal overcommits, so a run may be the first to say
 	9:  errors.New("a buffer was freed while in use"),
 	11: errors.New("the GPU has been removed"),
 	12: errors.New("a kernel overflowed its stack"),
 }
 
-// Run returns when the commands have ended.
-func (r *Recording) Run() error {
+func (r *recording) Run() error {
 	if !r.timed {
-		_, err := r.device.submit(r.commands, false)
+		_, err := r.driver.submit(r.commands, false)
 		return err
 	}
 	// Only a command buffer has times on every GPU. Each ends before the next starts, since they could overlap.
 	r.times = r.times[:0]
 	for i := range r.commands {
-		took, err := r.device.submit(r.commands[i:i+1], true)
+		took, err := r.driver.submit(r.commands[i:i+1], true)
 		if err != nil {
 			return err
 		}
@@ -49,14 +49,14 @@ func (r *Recording) Run() error {
 }
 
 // submit runs commands as one command buffer.
-func (d *Device) submit(commands []prepared, timed bool) (time.Duration, error) {
+func (d *driver) submit(commands []command, timed bool) (time.Duration, error) {
 	o := d.objc
 	defer o.enter().leave()
 	if d.queue == 0 {
 		return 0, errClosed
 	}
-	if slices.ContainsFunc(commands, prepared.stale) {
-		return 0, errors.New("a buffer or a pipeline of the recording has been closed")
+	if slices.ContainsFunc(commands, command.stale) {
+		return 0, errors.New("a buffer of the recording has been closed")
 	}
 	buffer := o.object(d.queue, "commandBuffer")
 	if buffer == 0 || !o.encode(buffer, commands) {
@@ -76,8 +76,8 @@ func (d *Device) submit(commands []prepared, timed bool) (time.Duration, error) 
 	return time.Duration(max(seconds("GPUEndTime")-seconds("GPUStartTime"), 0) * float64(time.Second)), nil
 }
 
-func (c prepared) stale() bool {
-	return c.Pipeline != nil && c.Pipeline.id == 0 || slices.ContainsFunc(c.Ranges, func(r Range) bool { return r.Buffer.id == 0 })
+func (c command) stale() bool {
+	return slices.ContainsFunc(c.Ranges, func(r hal.Range) bool { return r.Buffer.(*buffer).id == 0 })
 }
 
 func (o *objc) failure(e id) error {
@@ -90,10 +90,10 @@ func (o *objc) failure(e id) error {
 
 // encode gives each run of kernels one encoder, and each run of blits another. Metal itself orders two encoders that
 // touch the same buffer. Within one, kernels wait at a barrier; blits have none, so one that waits starts an encoder.
-func (o *objc) encode(buffer id, commands []prepared) bool {
+func (o *objc) encode(buffer id, commands []command) bool {
 	for len(commands) > 0 {
-		n, kernels := 1, commands[0].Pipeline != nil
-		for n < len(commands) && (commands[n].Pipeline != nil) == kernels && (kernels || !commands[n].Wait) {
+		n, kernels := 1, commands[0].Kernel != nil
+		for n < len(commands) && (commands[n].Kernel != nil) == kernels && (kernels || !commands[n].Wait) {
 			n++
 		}
 		var encoder id
@@ -116,19 +116,19 @@ func (o *objc) encode(buffer id, commands []prepared) bool {
 	return true
 }
 
-func (o *objc) dispatch(encoder id, commands []prepared) {
-	var current *Pipeline
+func (o *objc) dispatch(encoder id, commands []command) {
+	var current id
 	for i := range commands {
 		c := &commands[i]
-		if c.Wait && current != nil {
+		if c.Wait && current != 0 {
 			o.do(encoder, "memoryBarrierWithScope:", integer(barrierBuffers))
 		}
 		if slices.Contains(c.Grid[:], 0) { // which Metal does not allow
 			continue
 		}
-		if c.Pipeline != current {
-			current = c.Pipeline
-			o.do(encoder, "setComputePipelineState:", object(current.id))
+		if c.pipeline != current {
+			current = c.pipeline
+			o.do(encoder, "setComputePipelineState:", object(current))
 		}
 		if n := len(c.buffers); n > 0 {
 			o.do(encoder, "setBuffers:offsets:withRange:", bridge.PointerTo(&c.buffers[0]), bridge.PointerTo(&c.offsets[0]), span(0, n))
@@ -136,18 +136,18 @@ func (o *objc) dispatch(encoder id, commands []prepared) {
 		if n := len(c.Params); n > 0 {
 			o.do(encoder, "setBytes:length:atIndex:", bridge.PointerTo(&c.Params[0]), integer(4*n), integer(len(c.buffers)))
 		}
-		o.do(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", size(c.Grid), size([3]int{c.Threads, 1, 1}))
+		o.do(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", size(c.Grid), size([3]int{c.Kernel.Program.Lanes, 1, 1}))
 	}
 }
 
-func (o *objc) blit(encoder id, commands []prepared) {
+func (o *objc) blit(encoder id, commands []command) {
 	for _, c := range commands {
 		from, to := c.Ranges[0], c.Ranges[len(c.Ranges)-1]
 		if len(c.Ranges) == 1 {
-			o.do(encoder, "fillBuffer:range:value:", object(to.Buffer.id), span(to.Offset, to.Size), bridge.Word(bridge.Byte, 0))
+			o.do(encoder, "fillBuffer:range:value:", object(c.buffers[0]), span(to.Offset, to.Size), bridge.Word(bridge.Byte, 0))
 			continue
 		}
 		o.do(encoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:",
-			object(from.Buffer.id), integer(from.Offset), object(to.Buffer.id), integer(to.Offset), integer(to.Size))
+			object(c.buffers[0]), integer(from.Offset), object(c.buffers[1]), integer(to.Offset), integer(to.Size))
 	}
 }
