@@ -12,7 +12,6 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/catalogue/irtest"
-	"github.com/crown/crown/internal/gpu/vulkan/vk"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
@@ -22,19 +21,19 @@ func TestForAdapter(t *testing.T) {
 	q4, _ := quant.Lookup("Q4_0")
 	shapes := [][3]int{{16, 8, 8}, {16, 16, 16}, {16, 8, 16}}
 	for name, c := range map[string]struct {
-		change   func(a *vk.Adapter)
+		change   func(a *gpu.Adapter)
 		subgroup int
 		many     string // the default plan
 	}{
-		"everything":           {func(*vk.Adapter) {}, 32, "matrix64_16x16x16"},
-		"narrow subgroups":     {func(a *vk.Adapter) { a.Subgroup = 4 }, 4, "matrix64_16x8x16"},
-		"an emulated unit":     {func(a *vk.Adapter) { a.Software = true }, 32, "dots"},
-		"an odd shape":         {func(a *vk.Adapter) { a.Matrices = [][3]int{{24, 16, 16}} }, 32, "dots"},
-		"little shared memory": {func(a *vk.Adapter) { a.Shared = 16 << 10 }, 32, "dots"},
-		"few subgroups":        {func(a *vk.Adapter) { a.Subgroups = 2 }, 0, "dots"},
-		"nothing":              {func(a *vk.Adapter) { a.Shuffles, a.Dot = false, false }, 0, "tile"},
+		"everything":           {func(*gpu.Adapter) {}, 32, "matrix64_16x16x16"},
+		"narrow subgroups":     {func(a *gpu.Adapter) { a.Subgroup = 4 }, 4, "matrix64_16x8x16"},
+		"an emulated unit":     {func(a *gpu.Adapter) { a.Software = true }, 32, "dots"},
+		"an odd shape":         {func(a *gpu.Adapter) { a.Matrices = [][3]int{{24, 16, 16}} }, 32, "dots"},
+		"little shared memory": {func(a *gpu.Adapter) { a.Shared = 16 << 10 }, 32, "dots"},
+		"few subgroups":        {func(a *gpu.Adapter) { a.Subgroups = 2 }, 0, "dots"},
+		"nothing":              {func(a *gpu.Adapter) { a.Shuffles, a.Dot = false, false }, 0, "tile"},
 	} {
-		a := vk.Adapter{Threads: 1024, Shared: 32 << 10, Dot: true, Shuffles: true, Subgroup: 32, Subgroups: 32, Matrices: shapes}
+		a := gpu.Adapter{Threads: 1024, Shared: 32 << 10, Dot: true, Shuffles: true, Subgroup: 32, Subgroups: 32, Matrices: shapes}
 		c.change(&a)
 		device := gpu.ForAdapter(a)
 		all := device.Entries(q4)

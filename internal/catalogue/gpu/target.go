@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/gpu/vulkan/vk"
 	"github.com/crown/crown/ir"
 )
 
@@ -34,8 +33,8 @@ func Baseline() Target {
 	return Target{Language: SPIRV, GPU: codegen.GPU{Threads: threads, Scratch: 16 << 10}}
 }
 
-// ForAdapter returns what shaders may count on in the device that [vk.Adapter.Open] makes of a.
-func ForAdapter(a vk.Adapter) Target {
+// ForAdapter returns what shaders may count on on a Vulkan device.
+func ForAdapter(a Adapter) Target {
 	t := Target{SPIRV, codegen.GPU{Threads: a.Threads, Scratch: a.Shared, Dot: a.Dot}, a.Software, a.NarrowStores}
 	if !a.Shuffles || a.Subgroup*a.Subgroups < threads {
 		return t

@@ -4,46 +4,42 @@ package vktest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/gpu/vulkan"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 
 // Lavapipe calls [Setenv] and returns the driver's adapter.
-func Lavapipe(t testing.TB, settings ...Setting) vk.Adapter {
+func Lavapipe(t testing.TB, settings ...Setting) vulkan.Adapter {
 	t.Helper()
 	Setenv(t, settings...)
-	instance, adapter, err := lavapipe()
-	if errors.Is(err, vk.ErrUnavailable) {
+	adapter, err := lavapipe()
+	if errors.Is(err, vulkan.ErrUnavailable) {
 		testenv.Missing(t, "%v", err)
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(instance.Close)
 	return adapter
 }
 
-func lavapipe() (*vk.Instance, vk.Adapter, error) {
-	instance, err := vk.Open(validationLayer) // by name, since the loader ignores a missing one in the environment
-	if err != nil {
-		return nil, vk.Adapter{}, err
+// lavapipe takes the only adapter that the environment leaves.
+func lavapipe() (vulkan.Adapter, error) {
+	adapters, err := vulkan.Adapters(validationLayer) // by name, since the loader ignores a missing one in the environment
+	if len(adapters) == 0 {
+		return vulkan.Adapter{}, fmt.Errorf("lavapipe: %w", cmp.Or(err, vulkan.ErrUnavailable))
 	}
-	adapters, err := instance.Adapters()
-	i := slices.IndexFunc(adapters, func(a vk.Adapter) bool { return strings.HasPrefix(a.Name, "llvmpipe") })
-	if i < 0 {
-		instance.Close()
-		return nil, vk.Adapter{}, fmt.Errorf("lavapipe: %w", errors.Join(vk.ErrUnavailable, err))
-	}
-	return instance, adapters[i], nil
+	return adapters[0], nil
 }
 
 // Job is a shader and some calls of it.
@@ -119,64 +115,63 @@ func work(subgroup string) error {
 	if err := gob.NewDecoder(os.Stdin).Decode(&jobs); err != nil {
 		return err
 	}
-	instance, adapter, err := lavapipe()
+	adapter, err := lavapipe()
 	if err != nil {
 		return err
 	}
-	defer instance.Close()
 	if fmt.Sprint(adapter.Subgroup) != subgroup {
 		return fmt.Errorf("the driver chose subgroups of %d", adapter.Subgroup)
 	}
-	device, err := adapter.Open()
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	for i, job := range jobs {
-		if err := job.run(device); err != nil {
-			return fmt.Errorf("job %d: %w", i, err)
+	const batch = 64 // A driver keeps all that it has compiled until it is closed.
+	for first := 0; first < len(jobs); first += batch {
+		if err := runJobs(adapter, jobs[first:min(first+batch, len(jobs))], first); err != nil {
+			return err
 		}
 	}
 	return gob.NewEncoder(os.Stdout).Encode(jobs)
 }
 
-func (j Job) run(device *vk.Device) error {
-	pipeline, err := device.NewPipeline(j.Code, len(j.Calls[0].Buffers), len(j.Calls[0].Params))
+func runJobs(adapter vulkan.Adapter, jobs []Job, first int) error {
+	driver, err := adapter.Open("")
 	if err != nil {
 		return err
 	}
-	defer pipeline.Close()
-	for _, call := range j.Calls {
-		if err := call.run(device, pipeline); err != nil {
-			return err
+	defer driver.Close() //nolint:errcheck // It cannot fail.
+	for i, job := range jobs {
+		kernel := &hal.Kernel{Variant: abi.Variant{Hash: fmt.Sprint(i)}, Code: job.Code}
+		for _, call := range job.Calls {
+			if err := call.run(driver, kernel); err != nil {
+				return fmt.Errorf("job %d: %w", first+i, err)
+			}
 		}
 	}
 	return nil
 }
 
 // run binds each buffer with a margin after it, since the driver would quietly drop a store beyond the binding.
-func (c Call) run(device *vk.Device, pipeline *vk.Pipeline) error {
+func (c Call) run(driver hal.Driver, kernel *hal.Kernel) error {
 	margin := bytes.Repeat([]byte{0xff}, 1024)
-	dispatch := vk.Dispatch{Pipeline: pipeline, Params: c.Params, Workgroups: c.Workgroups}
+	step := hal.Step{Kernel: kernel, Params: c.Params, Grid: c.Workgroups, Wait: true}
 	for _, data := range c.Buffers {
-		buffer, err := device.NewBuffer(len(data) + len(margin))
+		buffer, err := driver.Alloc(len(data)+len(margin), hal.ToDevice)
 		if err != nil {
 			return err
 		}
 		defer buffer.Close()
-		copy(buffer.Bytes[copy(buffer.Bytes, data):], margin)
-		dispatch.Buffers = append(dispatch.Buffers, buffer.All())
+		size := copy(buffer.Bytes(), slices.Concat(data, margin))
+		step.Ranges = append(step.Ranges, hal.Range{Buffer: buffer, Size: size})
 	}
-	commands, err := device.Record(dispatch)
+	recording, err := driver.Record([]hal.Step{step}, false)
 	if err != nil {
 		return err
 	}
-	defer commands.Close()
-	if err := commands.Run(); err != nil {
+	defer recording.Close()
+	if err := recording.Run(); err != nil {
 		return err
 	}
-	for i, r := range dispatch.Buffers {
-		if !bytes.Equal(r.Buffer.Bytes[copy(c.Buffers[i], r.Buffer.Bytes):], margin) {
+	for i, r := range step.Ranges {
+		copy(c.Buffers[i], r.Bytes())
+		if !bytes.HasSuffix(r.Bytes(), margin) {
 			return fmt.Errorf("the shader wrote past the end of buffer %d", i)
 		}
 	}

@@ -1,4 +1,4 @@
-package vk_test
+package vulkan_test
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package vk
+package vulkan
 
 import (
 	"bytes"
@@ -9,19 +9,19 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/sys/dylib"
 )
 
 // The failures that a caller can do something about.
 var (
 	ErrUnavailable = errors.New("no Vulkan driver is installed")
-	ErrOutOfMemory = errors.New("out of memory")
 	ErrDeviceLost  = errors.New("the device was lost")
 )
 
 var results = map[int32]error{
-	errorOutOfHostMemory:      fmt.Errorf("the host is %w", ErrOutOfMemory),
-	errorOutOfDeviceMemory:    fmt.Errorf("the device is %w", ErrOutOfMemory),
+	errorOutOfHostMemory:      fmt.Errorf("%w: the host is out of memory", hal.ErrOutOfMemory),
+	errorOutOfDeviceMemory:    fmt.Errorf("%w: the device is out of memory", hal.ErrOutOfMemory),
 	errorInitializationFailed: errors.New("the driver could not start"),
 	errorDeviceLost:           ErrDeviceLost,
 	errorMemoryMapFailed:      errors.New("the memory could not be mapped"),
@@ -55,6 +55,7 @@ var loader = sync.OnceValues(func() (_ uintptr, first error) {
 type functions struct {
 	lookUp    uintptr // vkGetInstanceProcAddr
 	instance  handle
+	layers    []string
 	addresses sync.Map
 }
 

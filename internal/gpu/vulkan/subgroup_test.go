@@ -1,4 +1,4 @@
-package vk_test
+package vulkan_test
 
 import (
 	"os"
@@ -8,7 +8,8 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue/irtest"
-	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/gpu/vulkan"
 	"github.com/crown/crown/internal/testing/vktest"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/spirv"
@@ -30,15 +31,12 @@ func TestSubgroupsMustBePromised(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, adapter.Shuffles = range []bool{true, false} {
-		device, err := adapter.Open()
-		if err != nil {
-			t.Fatal(err)
-		}
-		pipeline, err := device.NewPipeline(code, 1, 0)
+		r := rigOn(t, adapter, "")
+		recording, err := r.Record([]hal.Step{{Kernel: kernel(code), Ranges: []hal.Range{r.buffer}, Grid: [3]int{1, 1, 1}}}, false)
 		if err == nil {
-			pipeline.Close()
+			recording.Close()
 		}
-		if device.Close(); (err == nil) != adapter.Shuffles || err != nil && !strings.Contains(err.Error(), "cannot promise their size") {
+		if (err == nil) != adapter.Shuffles || err != nil && !strings.Contains(err.Error(), "cannot promise their size") {
 			t.Errorf("Shuffles is %v, and the error %v", adapter.Shuffles, err)
 		}
 	}
@@ -47,8 +45,7 @@ func TestSubgroupsMustBePromised(t *testing.T) {
 // The driver fixes its subgroups as it is loaded, so each size takes a copy of the test.
 func TestMatricesAreReadFromTheDriver(t *testing.T) {
 	if os.Getenv("VK_TEST_CHILD") != "" {
-		instance, err := vk.Open()
-		a := must(owned(t, instance, err).Adapters())[0]
+		a := must(vulkan.Adapters())[0]
 		t.Log("found", a.Subgroup, a.Shuffles, a.Matrices)
 		return
 	}

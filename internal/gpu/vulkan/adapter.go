@@ -1,43 +1,31 @@
-package vk
+package vulkan
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"unsafe"
+
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/tune/sidecar"
 )
 
-// Adapter is a physical device.
+// Adapter is a physical device. It holds nothing that must be closed.
 type Adapter struct {
+	catalogue.Adapter
 	Name     string
-	Driver   uint32   // its version, in the vendor's own encoding
-	Software bool     // it runs on the CPU
-	Discrete bool     // it has memory of its own
-	Memory   int      // bytes in its largest heap that is local to it
-	CacheID  [16]byte // changes whenever its compiled pipelines no longer hold
-	Subgroup int      // threads in one
+	Discrete bool // it has memory of its own
+	Memory   int  // bytes in its largest heap that is local to it
 
-	Dot          bool // shaderIntegerDotProduct
-	NarrowStores bool // storageBuffer8BitAccess and storageBuffer16BitAccess
-
-	// Shuffles says that threads can shuffle within subgroups, and that a pipeline which uses subgroups is given full
-	// ones of exactly Subgroup threads, at most Subgroups to a workgroup.
-	Shuffles  bool
-	Subgroups int
-
-	// Matrices lists M, N and K of the cooperative matrices that a subgroup multiplies in f16 and adds in f32. There
-	// are none without Shuffles.
-	Matrices [][3]int
-
-	Threads      int    // the most in a workgroup, all along x
-	Shared       int    // bytes of a workgroup's memory
-	Workgroups   [3]int // the most in a dispatch
-	Bindings     int    // the most storage buffers in a shader
-	BindingBytes int    // the most in one of them
-	Alignment    int    // of a binding's offset
-	PushBytes    int    // the most in push constants
-
-	// Unfit says why the adapter cannot be opened, if it cannot. Only Name, Driver and Software are then sure.
+	// Unfit says why the adapter cannot serve, if it cannot. Only Name and Software are then sure.
 	Unfit error
+
+	version   uint32   // of its driver, in the vendor's own encoding
+	cacheID   [16]byte // changes whenever its compiled pipelines no longer hold
+	limits    hal.Limits
+	bindings  int // the most storage buffers in a shader
+	pushBytes int // the most in push constants
 
 	api        *functions
 	handle     handle
@@ -49,17 +37,37 @@ type Adapter struct {
 	memory     physicalDeviceMemoryProperties
 }
 
-// Adapters lists the physical devices.
-func (in *Instance) Adapters() ([]Adapter, error) {
+// Info is what planning needs to know of the adapter.
+func (a Adapter) Info() hal.Info {
+	features := []string{fmt.Sprint("subgroups of ", a.Subgroup)}
+	if a.Dot {
+		features = append(features, "integer dot")
+	}
+	if a.NarrowStores {
+		features = append(features, "narrow stores")
+	}
+	if a.Shuffles {
+		features = append(features, "shuffles")
+	}
+	for _, m := range a.Matrices {
+		features = append(features, fmt.Sprintf("%dx%dx%d matrices", m[0], m[1], m[2]))
+	}
+	return hal.Info{
+		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
+		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes,
+	}
+}
+
+func (f *functions) adapters() ([]Adapter, error) {
 	handles, err := list(func(count *uint32, first *handle) error {
-		return in.api.try("vkEnumeratePhysicalDevices", in.api.instance, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
+		return f.try("vkEnumeratePhysicalDevices", f.instance, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
 	})
 	if err != nil {
 		return nil, err
 	}
 	adapters := make([]Adapter, len(handles))
 	for i, h := range handles {
-		adapters[i] = Adapter{api: in.api, handle: h}
+		adapters[i] = Adapter{api: f, handle: h}
 		adapters[i].Unfit = adapters[i].query()
 	}
 	return adapters, nil
@@ -78,7 +86,7 @@ func (a *Adapter) query() error {
 	all := physicalDeviceProperties2{baseOutStructure: typed(structureTypePhysicalDeviceProperties2)}
 	p, limits := &all.Properties, &all.Properties.Limits
 	a.api.do("vkGetPhysicalDeviceProperties", a.handle, uintptr(unsafe.Pointer(p)))
-	a.Name, a.Driver, a.Software = goString(p.DeviceName[:]), p.DriverVersion, p.DeviceType == physicalDeviceTypeCPU
+	a.Name, a.version, a.Software = goString(p.DeviceName[:]), p.DriverVersion, p.DeviceType == physicalDeviceTypeCPU
 	if p.APIVersion < apiVersion11 {
 		return errors.New("its driver is older than Vulkan 1.1")
 	}
@@ -87,10 +95,13 @@ func (a *Adapter) query() error {
 	a.api.do("vkGetPhysicalDeviceProperties2", a.handle, uintptr(unsafe.Pointer(&all)))
 	a.Subgroup, a.Shared = int(subgroup.SubgroupSize), int(limits.MaxComputeSharedMemorySize)
 	a.Threads = int(min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0]))
-	a.Bindings, a.BindingBytes = int(limits.MaxPerStageDescriptorStorageBuffers), int(limits.MaxStorageBufferRange)
-	a.Alignment, a.PushBytes = int(limits.MinStorageBufferOffsetAlignment), int(limits.MaxPushConstantsSize)
+	a.bindings, a.pushBytes = int(limits.MaxPerStageDescriptorStorageBuffers), int(limits.MaxPushConstantsSize)
+	a.limits = hal.Limits{
+		MinGroups: 1, BindingBytes: int(limits.MaxStorageBufferRange &^ 3), // A binding is rounded up to whole words.
+		BindingUnit: max(int(limits.MinStorageBufferOffsetAlignment), 4), TransferUnit: 4,
+	}
 	for i, most := range limits.MaxComputeWorkGroupCount {
-		a.Workgroups[i] = int(most)
+		a.limits.MaxGroups[i] = int(most)
 	}
 
 	offered, err := list(func(count *uint32, first *extensionProperties) error {
@@ -119,12 +130,17 @@ func (a *Adapter) query() error {
 	}
 	a.family, a.tick, a.tickBits = uint32(family), float64(limits.TimestampPeriod), families[family].TimestampValidBits
 
-	a.Discrete, a.CacheID = p.DeviceType == physicalDeviceTypeDiscreteGPU, p.PipelineCacheUUID
+	a.Discrete, a.cacheID = p.DeviceType == physicalDeviceTypeDiscreteGPU, p.PipelineCacheUUID
 	a.api.do("vkGetPhysicalDeviceMemoryProperties", a.handle, uintptr(unsafe.Pointer(&a.memory)))
 	for _, heap := range a.memory.MemoryHeaps[:a.memory.MemoryHeapCount] {
 		if heap.Flags&memoryHeapDeviceLocalBit != 0 {
 			a.Memory = max(a.Memory, int(heap.Size))
 		}
+	}
+	const bindings = 7 // attention's; the delta rule takes one more, which is found out when it is compiled
+	if least := catalogue.Baseline(); a.Threads < least.Threads || a.Shared < least.Scratch || a.bindings < bindings {
+		return fmt.Errorf("a shader may have %d threads, %d bytes of shared memory and %d buffers, and needs %d, %d and %d",
+			a.Threads, a.Shared, a.bindings, least.Threads, least.Scratch, bindings)
 	}
 	return nil
 }

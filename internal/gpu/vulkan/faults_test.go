@@ -1,4 +1,4 @@
-package vk_test
+package vulkan_test
 
 import (
 	"bytes"
@@ -8,15 +8,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/internal/gpu/vulkan/vk"
+	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/gpu/vulkan"
 	"github.com/crown/crown/internal/testing/vktest"
 )
 
 // A process looks for the loader once, so the test starts a copy of itself.
 func TestNoLoader(t *testing.T) {
 	if os.Getenv("VK_TEST_CHILD") != "" {
-		if _, err := vk.Open(); !errors.Is(err, vk.ErrUnavailable) || !strings.Contains(err.Error(), "libvulkan.so.1") {
-			t.Errorf("got %v, want %v and the library's name", err, vk.ErrUnavailable)
+		if _, err := vulkan.Adapters(); !errors.Is(err, vulkan.ErrUnavailable) || !strings.Contains(err.Error(), "libvulkan.so.1") {
+			t.Errorf("got %v, want %v and the library's name", err, vulkan.ErrUnavailable)
 		}
 		return
 	}
@@ -29,15 +30,14 @@ func TestNoLoader(t *testing.T) {
 
 func TestNoDriver(t *testing.T) {
 	vktest.Setenv(t, vktest.NoDriver)
-	if _, err := vk.Open(); !errors.Is(err, vk.ErrUnavailable) {
-		t.Errorf("got %v, want %v", err, vk.ErrUnavailable)
+	if _, err := vulkan.Adapters(); !errors.Is(err, vulkan.ErrUnavailable) {
+		t.Errorf("got %v, want %v", err, vulkan.ErrUnavailable)
 	}
 }
 
 func TestNoDevice(t *testing.T) {
 	vktest.Setenv(t, vktest.NoDevice)
-	instance, err := vk.Open()
-	if adapters, err := owned(t, instance, err).Adapters(); len(adapters) != 0 || err != nil {
+	if adapters, err := vulkan.Adapters(); len(adapters) != 0 || err != nil {
 		t.Errorf("got %d adapters and %v, want none and no error", len(adapters), err)
 	}
 }
@@ -47,19 +47,19 @@ func TestTooLittleMemory(t *testing.T) {
 	for name, setting := range map[string]vktest.Setting{"heap": vktest.Heap(limit), "room": vktest.Room(limit)} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, setting)
-			if reported := r.Adapter.Memory == limit; reported != (name == "heap") {
-				t.Errorf("the adapter has %d bytes", r.Adapter.Memory)
+			if reported := r.adapter.Memory == limit; reported != (name == "heap") {
+				t.Errorf("the adapter has %d bytes", r.adapter.Memory)
 			}
-			first := buffer(t, r.NewDeviceBuffer, limit*3/4)
-			for _, allocate := range []func(int) (*vk.Buffer, error){r.NewDeviceBuffer, r.NewBuffer, r.NewHostBuffer} {
+			first := r.alloc(limit*3/4, hal.OnDevice)
+			for _, where := range []hal.Memory{hal.OnDevice, hal.ToDevice, hal.Staging} {
 				for _, size := range []int{limit / 2, 2 * limit} {
-					if _, err := allocate(size); !errors.Is(err, vk.ErrOutOfMemory) {
-						t.Errorf("%d bytes more: got %v, want %v", size, err, vk.ErrOutOfMemory)
+					if _, err := r.Alloc(size, where); !errors.Is(err, hal.ErrOutOfMemory) {
+						t.Errorf("%d bytes more: got %v, want %v", size, err, hal.ErrOutOfMemory)
 					}
 				}
 			}
-			first.Close()
-			buffer(t, r.NewDeviceBuffer, limit*3/4)
+			first.Buffer.Close()
+			r.alloc(limit*3/4, hal.OnDevice)
 		})
 	}
 }
@@ -67,26 +67,26 @@ func TestTooLittleMemory(t *testing.T) {
 func TestAFullCardLeavesTheHostsMemory(t *testing.T) {
 	const limit = 1 << 20
 	r := newRig(t, vktest.Discrete, vktest.Heap(limit))
-	if a := r.Adapter; !a.Discrete || a.Software || a.Memory != limit {
+	if a := r.adapter; !a.Discrete || a.Software || a.Memory != limit {
 		t.Errorf("got %+v", a)
 	}
-	buffer(t, r.NewDeviceBuffer, limit)
-	if _, err := r.NewDeviceBuffer(4); !errors.Is(err, vk.ErrOutOfMemory) {
-		t.Errorf("got %v, want %v", err, vk.ErrOutOfMemory)
+	r.alloc(limit, hal.OnDevice)
+	if _, err := r.Alloc(4, hal.OnDevice); !errors.Is(err, hal.ErrOutOfMemory) {
+		t.Errorf("got %v, want %v", err, hal.ErrOutOfMemory)
 	}
-	buffer(t, r.NewBuffer, 2*limit)
-	buffer(t, r.NewHostBuffer, 2*limit)
+	r.alloc(2*limit, hal.ToDevice)
+	r.alloc(2*limit, hal.Staging)
 }
 
 func TestALostDevice(t *testing.T) {
 	r := newRig(t, vktest.LostFrom(3))
-	commands := recorded(t, r.RecordTimed, r.step(0, 1, 1))
-	for i, want := range []error{nil, nil, vk.ErrDeviceLost, vk.ErrDeviceLost} {
+	commands := r.record(true, r.step(0, 1, 1))
+	for i, want := range []error{nil, nil, vulkan.ErrDeviceLost, vulkan.ErrDeviceLost} {
 		if err := commands.Run(); !errors.Is(err, want) {
 			t.Errorf("run %d: got %v, want %v", i+1, err, want)
 		}
 	}
-	if got := r.buffer.Bytes[0]; got != 2 {
+	if got := r.buffer.Bytes()[0]; got != 2 {
 		t.Errorf("%d runs had an effect, want 2", got)
 	}
 	if times, err := commands.Times(); err == nil {
@@ -97,10 +97,9 @@ func TestALostDevice(t *testing.T) {
 func TestADroppedShader(t *testing.T) {
 	r := newRig(t, vktest.Drop("ro"))
 	step, wrong := r.step(0, 1, 10), r.step(0, 1, 10)
-	pipeline, err := r.NewPipeline(bytes.ReplaceAll(r.code, []byte("step"), []byte("drop")), 1, 2)
-	wrong.Pipeline = owned(t, pipeline, err)
-	run(t, recorded(t, r.Record, step, wrong, step)) // Both have a variable named "workgroup", which must not count.
-	if got := r.buffer.Bytes[0]; got != 11 {
+	wrong.Kernel = kernel(bytes.ReplaceAll(r.code, []byte("step"), []byte("drop")))
+	run(t, r.record(false, step, wrong, step)) // Both have a variable named "workgroup", which must not count.
+	if got := r.buffer.Bytes()[0]; got != 11 {
 		t.Errorf("got %d, want 11 from two steps", got)
 	}
 }

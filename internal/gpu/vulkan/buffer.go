@@ -1,0 +1,91 @@
+package vulkan
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/crown/crown/internal/gpu/hal"
+)
+
+type buffer struct {
+	hal.Allocation
+	objects
+	handle handle
+}
+
+const mapped = memoryPropertyHostVisibleBit | memoryPropertyHostCoherentBit
+
+// choices has the properties that each kind of memory may have, best first.
+var choices = [...][]uint32{
+	hal.OnDevice: {memoryPropertyDeviceLocalBit},
+	hal.ToDevice: {mapped | memoryPropertyDeviceLocalBit, mapped},
+	hal.Staging:  {mapped | memoryPropertyHostCachedBit, mapped},
+}
+
+func (d *driver) Alloc(size int, where hal.Memory) (_ hal.Buffer, err error) {
+	if size < 1 {
+		return nil, fmt.Errorf("a buffer cannot have %d bytes", size)
+	}
+	for _, properties := range choices[where] {
+		b := &buffer{Allocation: hal.Allocation{Owner: d, Size: size}, objects: objects{driver: d}}
+		b.allocate(properties)
+		if err = b.finish(fmt.Sprintf("allocating %d bytes", size)); err == nil {
+			return b, nil
+		}
+		if !errors.Is(err, hal.ErrOutOfMemory) {
+			break
+		}
+	}
+	return nil, err
+}
+
+func (b *buffer) allocate(properties uint32) {
+	d, size := b.driver, b.Size
+	if _, ok := d.memoryType(properties, memoryRequirements{Size: uint64(size), MemoryTypeBits: ^uint32(0)}); !ok {
+		b.err = results[errorOutOfDeviceMemory]
+	}
+	b.handle = b.create("vkCreateBuffer", "vkDestroyBuffer", unsafe.Pointer(&bufferCreateInfo{
+		baseOutStructure: typed(structureTypeBufferCreateInfo), Size: wholeWords(size),
+		Usage: bufferUsageStorageBufferBit | bufferUsageTransferSrcBit | bufferUsageTransferDstBit,
+	}))
+	if b.err != nil {
+		return
+	}
+	var needs memoryRequirements
+	d.api.do("vkGetBufferMemoryRequirements", d.device, b.handle, uintptr(unsafe.Pointer(&needs)))
+	index, ok := d.memoryType(properties, needs)
+	if !ok {
+		b.err = results[errorOutOfDeviceMemory]
+	}
+	memory := b.create("vkAllocateMemory", "vkFreeMemory", unsafe.Pointer(&memoryAllocateInfo{
+		baseOutStructure: typed(structureTypeMemoryAllocateInfo), AllocationSize: needs.Size, MemoryTypeIndex: index,
+	}))
+	var first *byte
+	b.try("vkBindBufferMemory", d.device, b.handle, memory, 0)
+	if properties&mapped != 0 {
+		b.try("vkMapMemory", d.device, memory, 0, uintptr(needs.Size), 0, uintptr(unsafe.Pointer(&first)))
+	}
+	if b.err == nil && first != nil {
+		b.Host = unsafe.Slice(first, size)
+	}
+}
+
+func (d *driver) memoryType(properties uint32, needs memoryRequirements) (index uint32, ok bool) {
+	for i, t := range d.memory.MemoryTypes[:d.memory.MemoryTypeCount] {
+		if needs.MemoryTypeBits>>i&1 != 0 && t.PropertyFlags&properties == properties && needs.Size <= d.memory.MemoryHeaps[t.HeapIndex].Size {
+			return uint32(i), true
+		}
+	}
+	return 0, false
+}
+
+// wholeWords rounds a size up, since shaders read nothing less than a word.
+func wholeWords(size int) uint64 { return (uint64(size) + 3) &^ 3 }
+
+func (b *buffer) Close() {
+	b.objects.Close()
+	b.Allocation = hal.Allocation{}
+}
+
+func bufferOf(r hal.Range) handle { return r.Buffer.(*buffer).handle }
