@@ -81,23 +81,11 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 }
 
 // Release drops the resident pages of part of a tensor's Data, which are read again on demand.
-// It does nothing to memory that is not mapped from the file.
-func (f *File) Release(data []byte) {
-	for _, m := range f.mappings {
-		m.Release(data)
-	}
-}
+// It does nothing to memory that is not mapped from a file.
+func (f *File) Release(data []byte) { mmap.Release(data) }
 
-// Locate returns the file that holds part of a tensor's Data, and where. It reports false for memory that is not mapped
-// from one of [File.Paths].
-func (f *File) Locate(data []byte) (path string, offset int64, ok bool) {
-	for i, m := range f.mappings {
-		if at, ok := m.Offset(data); ok {
-			return f.paths[i], int64(at), true
-		}
-	}
-	return "", 0, false
-}
+// Locate returns the file that holds part of a tensor's Data, and where. It reports false for memory that is not mapped.
+func (f *File) Locate(data []byte) (path string, offset int64, ok bool) { return mmap.Locate(data) }
 
 // Close unmaps the file, after which no slice of a tensor's Data may be read. A second call does nothing,
 // and neither does closing a File held in memory.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
@@ -71,7 +72,7 @@ func wantContents(t *testing.T, path string, meta Metadata, tensors []Tensor) {
 		t.Fatal(err)
 	}
 	for _, tensor := range f.Tensors {
-		f.Release(tensor.Data)
+		mmap.Release(tensor.Data)
 	}
 	if diff := cmp.Diff(tensors, f.Tensors); diff != "" {
 		t.Error(diff)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
@@ -144,7 +145,7 @@ func TestReleaseAndCloseReachEveryShard(t *testing.T) {
 		if !slices.Equal(tensor.Data, data) || resident(t, paths[i]) < 1024 {
 			t.Fatalf("%s was not read", tensor.Name)
 		}
-		if f.Release(tensor.Data); resident(t, paths[i]) > 128 {
+		if mmap.Release(tensor.Data); resident(t, paths[i]) > 128 {
 			t.Errorf("%d kB of %s stay", resident(t, paths[i]), tensor.Name)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// views holds a view for each open *File, so that a fault's address can be traced to a path.
+// views holds a view for each open *File, so that an address can be traced to a path.
 var views sync.Map
 
 type view struct {
@@ -17,13 +17,22 @@ type view struct {
 	start uintptr
 }
 
-func findView(match func(view) bool) (found view, ok bool) {
-	views.Range(func(_, v any) bool {
-		found = v.(view)
-		ok = match(found)
-		return !ok
-	})
-	return found, ok
+func viewAt(address uintptr) (view, bool) {
+	for _, value := range views.Range {
+		if v := value.(view); address-v.start < uintptr(v.info.Size()) {
+			return v, true
+		}
+	}
+	return view{}, false
+}
+
+func viewsOf(paths []string) (found []view) {
+	for _, value := range views.Range {
+		if v := value.(view); slices.Contains(paths, v.path) {
+			found = append(found, v)
+		}
+	}
+	return found
 }
 
 // present returns what is at the view's path now, and whether that is the mapped file. The mapping of a file that was deleted
@@ -33,26 +42,12 @@ func (v view) present() (now os.FileInfo, same bool) {
 	return now, err == nil && os.SameFile(now, v.info)
 }
 
-func (v view) shrunk() bool {
-	now, same := v.present()
-	return same && now.Size() < v.info.Size()
-}
-
-func (v view) rewritten() bool {
-	now, same := v.present()
-	return same && !now.ModTime().Equal(v.info.ModTime())
-}
-
 // Current reports whether the paths still name the files that were mapped from them.
 func Current(paths []string) bool {
-	_, replaced := findView(func(v view) bool {
-		if !slices.Contains(paths, v.path) {
-			return false
-		}
+	return !slices.ContainsFunc(viewsOf(paths), func(v view) bool {
 		_, same := v.present()
 		return !same
 	})
-	return !replaced
 }
 
 func (v view) lost() error {
@@ -74,7 +69,7 @@ func Guard(f func() error) (err error) {
 
 func explain(p any) error {
 	if fault, ok := p.(interface{ Addr() uintptr }); ok {
-		if v, ok := findView(func(v view) bool { return fault.Addr()-v.start < uintptr(v.info.Size()) }); ok {
+		if v, ok := viewAt(fault.Addr()); ok {
 			return v.lost()
 		}
 	}
@@ -85,11 +80,13 @@ func explain(p any) error {
 // read past the end faults: the rest of the last page reads as zeros, and a system call reports only a bad address.
 func Reading(paths []string, f func() error) error {
 	err := Guard(f)
-	if v, ok := findView(func(v view) bool { return slices.Contains(paths, v.path) && v.shrunk() }); ok {
-		return v.lost()
-	}
-	if v, ok := findView(func(v view) bool { return slices.Contains(paths, v.path) && v.rewritten() }); ok {
-		return fmt.Errorf("%s was written to while it was being read: let whatever writes it finish, and start again", v.path)
+	for _, v := range viewsOf(paths) {
+		switch now, same := v.present(); {
+		case same && now.Size() < v.info.Size():
+			return v.lost()
+		case same && !now.ModTime().Equal(v.info.ModTime()):
+			return fmt.Errorf("%s was written to while it was being read: let whatever writes it finish, and start again", v.path)
+		}
 	}
 	return err
 }

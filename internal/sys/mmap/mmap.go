@@ -61,19 +61,19 @@ func (f *File) Close() error {
 	return unmapFile(data)
 }
 
-// Offset returns where part starts in Data, or false if it is empty or other memory.
-func (f *File) Offset(part []byte) (int, bool) {
-	base, start := address(f.Data), address(part)
-	if len(part) == 0 || start < base || start-base+uintptr(len(part)) > uintptr(len(f.Data)) {
-		return 0, false
+// Locate returns the open [File] that holds part, and where. It reports false if part is empty or other memory.
+func Locate(part []byte) (path string, offset int64, ok bool) {
+	v, ok := viewAt(address(part))
+	if !ok || len(part) == 0 {
+		return "", 0, false
 	}
-	return int(start - base), true
+	return v.path, int64(address(part) - v.start), true
 }
 
-// Release drops the resident pages that lie wholly inside part; they are read again on demand.
-// It ignores memory that is not part of Data, where dropping pages would lose their contents.
-func (f *File) Release(part []byte) {
-	if _, ok := f.Offset(part); ok {
+// Release drops the resident pages that lie wholly inside part of an open [File]; they are read again on demand.
+// It ignores other memory, where dropping pages would lose their contents.
+func Release(part []byte) {
+	if _, ok := viewAt(address(part)); ok {
 		Discard(part)
 	}
 }

@@ -20,7 +20,10 @@ func TestFile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		f.Release(f.Data[len(want)/3:])
+		Release(f.Data[len(want)/3:])
+		if found, at, ok := Locate(f.Data[len(want)/3:]); ok != (want != nil) || ok && (found != path || at != int64(len(want)/3)) {
+			t.Errorf("a third into %d bytes is at %d of %q", len(want), at, found)
+		}
 		if !bytes.Equal(f.Data, want) {
 			t.Errorf("a file of %d bytes reads differently", len(want))
 		}
@@ -47,9 +50,9 @@ func TestAlloc(t *testing.T) {
 		}
 		ones := bytes.Repeat([]byte{1}, n)
 		copy(data, ones)
-		(&File{Data: make([]byte, 8<<20)}).Release(data)
+		Release(data)
 		if !bytes.Equal(data, ones) {
-			t.Error("Release wiped memory outside its file")
+			t.Error("Release wiped memory that is not a file's")
 		}
 		if err := Free(data[:0]); err != nil {
 			t.Error(err)

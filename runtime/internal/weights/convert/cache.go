@@ -25,7 +25,7 @@ const version = 3
 // A new conversion is announced on log, which may be nil. It replaces the earlier ones of that folder and mix, but not
 // those of another version, which a user may still open by path.
 func Cached(ctx context.Context, dir string, m mix.Mix, cacheDir string, log io.Writer) (ggufPath string, err error) {
-	if _, err := readConfig(dir); err != nil {
+	if _, err := ReadConfig(dir); err != nil {
 		return "", err
 	}
 	paths, err := Sources(dir)

@@ -49,7 +49,7 @@ var sideFiles = []string{
 // tokenizer and every tensor's shape are checked before the first byte is written. Beyond the vocabulary, memory
 // use is a few megabytes for each core.
 func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error) {
-	c, err := readConfig(dir)
+	c, err := ReadConfig(dir)
 	if err != nil {
 		return err
 	}
@@ -89,19 +89,14 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	})
 }
 
-// CheckConfig refuses a model whose config.json, the only file of dir that it reads, shows that it cannot be converted.
-func CheckConfig(dir string) error {
-	_, err := readConfig(dir)
-	return err
-}
-
 // IsEncoder reports whether a folder holds an encoder, such as BERT. What is wrong with a folder is left for its conversion to say.
 func IsEncoder(dir string) bool {
-	c, err := readConfig(dir)
+	c, err := ReadConfig(dir)
 	return err == nil && c.Encoder
 }
 
-func readConfig(dir string) (*arch.Config, error) {
+// ReadConfig refuses a model whose config.json, the only file of dir that it reads, shows that it cannot be converted.
+func ReadConfig(dir string) (*arch.Config, error) {
 	if !exists(dir, configFile) {
 		return nil, fmt.Errorf("%s: has no %s: pass a Hugging Face model folder or a GGUF file", dir, configFile)
 	}

@@ -117,7 +117,7 @@ func FuzzSettings(f *testing.F) {
 		if err := os.WriteFile(filepath.Join(dirs[name], name), []byte(s.EditJSON(text, words)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		p := &plan{Config: must(readConfig(dirs[name])), embeds: name != generationFile}
+		p := &plan{Config: must(ReadConfig(dirs[name])), embeds: name != generationFile}
 		err := addTokenizer(p.Meta, dirs[name], p.Config)
 		if err == nil {
 			err = p.addTask(dirs[name])

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,13 +25,12 @@ type plan struct {
 	err             error
 }
 
-// An output is one GGUF tensor: its parts one after another, each in some order, or else constant values.
+// An output is one GGUF tensor: its parts one after another, each in some order.
 type output struct {
-	name   string
-	dims   []int  // innermost first
-	parts  []part // one, or one for each expert
-	order  arch.Source
-	values []float32
+	name  string
+	dims  []int  // innermost first
+	parts []part // one, or one for each expert
+	order arch.Source
 }
 
 // A part is a vector or a matrix, from some element of a source tensor on.
@@ -92,7 +92,8 @@ func (p *plan) add(t gguf.Tensor) {
 	}
 	switch {
 	case t.Name == arch.RopeFactors:
-		o.values = p.Factors
+		data, _ := binary.Append(nil, binary.LittleEndian, p.Factors) // which takes any slice of floats
+		o.parts = []part{{source: safetensors.Tensor{Name: t.Name, DType: "F32", Data: data}}}
 	case t.Name == arch.Head && p.headIsIdle(from):
 		delete(p.unused, from)
 		return

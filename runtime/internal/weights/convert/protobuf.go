@@ -20,6 +20,12 @@ func decodeMessage(data []byte) (message, error) {
 	return m, nil
 }
 
+// IsWholeProtobuf reports whether data, such as a tokenizer.model, is whole fields.
+func IsWholeProtobuf(data []byte) bool {
+	_, err := decodeMessage(data)
+	return err == nil
+}
+
 // last returns the value that counts for a field that is not a list, or def if it is absent.
 func last[T any](m message, n protowire.Number, decode func([]byte) (T, int), def T) T {
 	for _, value := range m[n] {

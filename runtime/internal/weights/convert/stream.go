@@ -11,13 +11,6 @@ import (
 
 // stream writes one tensor, and lets go of its source's pages as it goes.
 func (o output) stream(ctx context.Context, w io.Writer, ring quantize.Ring, t gguf.Type) error {
-	if o.values != nil {
-		encoded, err := quantize.Append(nil, t, o.values)
-		if err == nil {
-			_, err = w.Write(encoded)
-		}
-		return err
-	}
 	rows, cols := o.dims[0], 1
 	if len(o.dims) > 1 {
 		rows, cols = o.dims[1], o.dims[0]

@@ -8,10 +8,9 @@ import (
 	"path"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/crown/crown/internal/sys/textfile"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/weights/convert"
 	"github.com/crown/crown/runtime/internal/weights/safetensors"
 	"github.com/crown/crown/runtime/internal/weights/sniff"
 )
@@ -35,7 +34,7 @@ func checkFormat(name, file string) error {
 	if err := sniff.Check(data); err != nil {
 		return err
 	}
-	if format == ".json" && !isWholeJSON(file, data) || format == ".model" && !isWholeProtobuf(data) {
+	if format == ".json" && !isWholeJSON(file, data) || format == ".model" && !convert.IsWholeProtobuf(data) {
 		return errCut
 	}
 	return nil
@@ -48,15 +47,4 @@ func isWholeJSON(file string, data []byte) bool {
 		return false
 	}
 	return !errors.Is(json.NewDecoder(strings.NewReader(text)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
-}
-
-func isWholeProtobuf(data []byte) bool {
-	for len(data) > 0 {
-		_, _, n := protowire.ConsumeField(data)
-		if n < 0 {
-			return false
-		}
-		data = data[n:]
-	}
-	return true
 }

@@ -67,9 +67,6 @@ func Fetch(ctx context.Context, name, quant string, opts Options) (path string, 
 	if err != nil {
 		return "", err
 	}
-	if opts.Dir == "" {
-		return "", errors.New("there is no folder to download into: set CROWN_HOME")
-	}
 	opts.Log = cmp.Or(opts.Log, io.Discard)
 	p := &pull{target: t, quant: quant, opts: opts, root: filepath.Join(opts.Dir, filepath.FromSlash(t.repo))}
 	p.connect = sync.OnceValues(func() (*client, error) { return newClient(t.repo, opts) })

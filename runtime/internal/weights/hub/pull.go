@@ -216,7 +216,8 @@ func (p *pull) complete(ctx context.Context, c *commit, m model) (string, error)
 			}
 		}
 		if name == configName {
-			return convert.CheckConfig(c.dir)
+			_, err := convert.ReadConfig(c.dir)
+			return err
 		}
 		return nil
 	})

@@ -31,7 +31,6 @@ type Tensor struct {
 	DType string // as the file spells it: "BF16"
 	Shape []int  // outermost first: a matrix is [rows, columns]
 	Data  []byte // read-only, and valid until the Folder is closed
-	file  *mmap.File
 }
 
 // CheckFloat returns an error unless the tensor is F32, F16 or BF16.
@@ -48,7 +47,7 @@ func (t Tensor) Decode(dst []float32, start int) {
 }
 
 // Release drops the resident pages of n elements from index start on. They are read again on demand.
-func (t Tensor) Release(start, n int) { t.file.Release(t.span(start, n)) }
+func (t Tensor) Release(start, n int) { mmap.Release(t.span(start, n)) }
 
 func (t Tensor) span(start, n int) []byte {
 	size := elementBytes[t.DType]
@@ -110,7 +109,6 @@ func (f *Folder) add(path string) error {
 		if _, ok := f.Tensors[t.Name]; ok {
 			return fmt.Errorf("%s: tensor %q is also in an earlier shard: the shards are from different saves", path, t.Name)
 		}
-		t.file = file
 		f.Tensors[t.Name] = t
 	}
 	return nil

@@ -48,7 +48,7 @@ func (j Job) File(ctx context.Context, path string) error {
 			if from.Type != to {
 				fmt.Fprintf(j.Log, "[%d/%d] %q %v to %v\n", i+1, len(tensors), from.Name, from.Type, to)
 			}
-			return mmap.Reading(f.Paths(), func() error { return stream(ctx, w, ring, from, to, f.Release) })
+			return mmap.Reading(f.Paths(), func() error { return stream(ctx, w, ring, from, to, mmap.Release) })
 		})
 	})
 }
