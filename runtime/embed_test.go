@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"math"
@@ -11,11 +12,16 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/weights/synth"
+	"github.com/crown/crown/runtime/tokenizer"
 )
 
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -108,6 +114,53 @@ func TestAnEmbeddingIgnoresItsBatchAndItsSettings(t *testing.T) {
 		must(t, sameBits(embed(t, openModel(t, path, runtime.Options{Threads: 3, MicroBatch: 70}), texts...), want))
 		must(t, sameBits(embed(t, openModel(t, path, runtime.Options{ISA: isa.Usable()[0]}), texts[:9]...), want[:9]))
 	}
+}
+
+func TestShortTextsAreEmbeddedDuringALongOne(t *testing.T) {
+	for _, arch := range []string{"qwen3", "gemma3"} {
+		m := openModel(t, writeModel(t, synth.Tiny(arch), "Q8_0", pooled(arch, 1)), runtime.Options{Context: 1024, MicroBatch: 32})
+		long := strings.Repeat("\x01\x02", 200)
+		want := embed(t, m, long, "short")
+		e, pass, shared := m.Engine(), m.Engine().Pass, 0
+		var shorts []*engine.Reply
+		e.Pass = func(b *graph.Batch, read func(engine.Results)) error {
+			if len(b.Runs) > 1 {
+				shared++
+			}
+			if len(shorts) < 400/32 {
+				reply, err := e.NewClient().Submit(t.Context(), engine.Request{Prompt: m.Tokenizer().Encode("short", tokenizer.Options{BOS: true})})
+				if err != nil {
+					return err
+				}
+				shorts = append(shorts, reply)
+			}
+			return pass(b, read)
+		}
+		must(t, sameBits(embed(t, m, long), want[:1]))
+		if shared < 400/32 {
+			t.Errorf("%s: only %d short texts were embedded meanwhile", arch, shared)
+		}
+		for _, reply := range shorts {
+			for event, err := range reply.Events() {
+				must(t, err)
+				must(t, sameBits([][]float32{event.Embedding}, want[1:]))
+			}
+		}
+	}
+}
+
+func TestEmbeddingsThatCompeteForPagesAreTheSame(t *testing.T) {
+	m := openModel(t, writeModel(t, synth.Tiny("qwen3"), "Q8_0", pooled("qwen3", 1)), runtime.Options{Context: 512, MicroBatch: 32})
+	texts := []string{strings.Repeat("\x01\x02", 240), passage[:330], "a", strings.Repeat("\x03", 150), passage[:90]}
+	want := embed(t, m, texts...)
+	var callers errgroup.Group
+	for i := range texts {
+		callers.Go(func() error {
+			got, err := m.Embed(t.Context(), texts[i:])
+			return cmp.Or(err, sameBits(got, want[i:]))
+		})
+	}
+	must(t, callers.Wait())
 }
 
 func TestAModelDoesOnlyItsOwnJob(t *testing.T) {

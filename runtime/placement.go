@@ -58,9 +58,8 @@ func (o *Options) texts() int { return max(o.Sequences, min(o.Parallel, maxSelec
 
 func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling arch.Pooling) graph.Layout {
 	l := g.Layout(o.Sequences, o.texts(), p.Context, p.Tokens)
-	if pooling != arch.NoPooling {
-		short, long := embeddingPages(p)
-		l.Pages = short + long
+	if pooling != arch.NoPooling { // one long text, and beside it a pass of short ones that leave their pages mostly empty
+		l.Pages = graph.PagesFor(p.Context) + 3*graph.PagesFor(p.Tokens)
 	}
 	return l
 }

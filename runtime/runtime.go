@@ -42,7 +42,6 @@ type Model struct {
 	disk      *disk.Store    // nil without a cache folder
 	draft     *Model         // if it has one
 	drafts    chan *Sequence // the draft model's, while no reply is using them
-	lanes     []lane         // in which texts are embedded
 
 	mu       sync.Mutex
 	device   graph.Executor // nil once closed
@@ -128,7 +127,6 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	m.lanes = embeddingLanes(m.placement)
 	return m, nil
 }
 

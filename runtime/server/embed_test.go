@@ -19,6 +19,8 @@ const (
 	threeTokens = `{"input": [1, 2, 3]}`
 )
 
+var manyTexts = encode(object{"input": slices.Repeat([][]int32{make([]int32, 60)}, 200)})
+
 func embedder(t *testing.T, o server.Options) *servertest.Server {
 	return servertest.Start(t, servertest.Config{Model: "random:tiny-bert", Runtime: runtime.Options{Context: 64}, Server: o})
 }
@@ -43,8 +45,8 @@ func TestEmbeddingsAreGuarded(t *testing.T) {
 }
 
 func TestEmbeddingsQueueUpToALimitAndLeaveWithTheirClients(t *testing.T) {
-	s := embedder(t, server.Options{Parallel: 1, Queue: 1})
-	release := hold(t, s)
+	s, proceed := embedder(t, server.Options{Parallel: 1, Queue: 1}), make(chan struct{})
+	s.BeforePass(func() error { <-proceed; return nil })
 	first := inBackground(t.Context(), s.URL+embeddings, threeTokens)
 	await(func() bool { return s.Metric(t, "replies_running") == 1 })
 	ctx, leave := context.WithCancel(t.Context())
@@ -56,15 +58,19 @@ func TestEmbeddingsQueueUpToALimitAndLeaveWithTheirClients(t *testing.T) {
 		t.Error("there is no Retry-After")
 	}
 	leave()
-	await(func() bool { return s.Metric(t, "replies_waiting") == 0 })
-	second := inBackground(t.Context(), s.URL+embeddings, threeTokens)
-	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
-	release()
-	want(t, first(), 200)
-	want(t, second(), 200)
-	idle(t, s)
-	want(t, s.Do(t, "GET", "/metrics", ""), 200, "crown_prompt_tokens_read_total 6\n")
 	await(func() bool { return strings.Contains(s.Metrics(), `route="POST /v1/embeddings",status="499"} 1`) })
+	proceed <- struct{}{}
+	want(t, first(), 200)
+	idle(t, s)
+	second := inBackground(t.Context(), s.URL+embeddings, threeTokens)
+	await(func() bool { return s.Metric(t, "replies_running") == 1 })
+	third := inBackground(t.Context(), s.URL+embeddings, threeTokens)
+	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
+	close(proceed)
+	want(t, second(), 200)
+	want(t, third(), 200)
+	idle(t, s)
+	want(t, s.Do(t, "GET", "/metrics", ""), 200, "crown_prompt_tokens_read_total 9\n")
 }
 
 func TestALostDeviceFailsEmbeddingsAndHealth(t *testing.T) {
@@ -85,14 +91,16 @@ func TestEmbeddingsFinishWithinTheGraceAndFailAfterIt(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		served := make(chan error)
 		go func() { served <- s.Serve(ctx, listener, grace) }()
-		running := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, threeTokens)
+		running := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, manyTexts)
 		await(func() bool { return s.Metric(t, "replies_running") == 1 })
-		waiting := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, threeTokens)
+		waiting := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, manyTexts)
 		await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
 		stop()
 		await(func() bool { return s.Do(t, "GET", "/health", "").Status == 503 })
 		want(t, s.Post(t, embeddings, threeTokens), 503, "stopping")
-		await(func() bool { return grace > 0 || s.Metric(t, "replies_waiting") == 0 })
+		if grace == 0 { // or the requests could end before a busy box lets Serve cut them
+			s.BeforePass(func() error { time.Sleep(50 * time.Millisecond); return nil })
+		}
 		release()
 		want(t, running(), status)
 		want(t, waiting(), status)
@@ -111,7 +119,7 @@ func TestAShortEmbeddingIsNotHeldBehindLongOnes(t *testing.T) {
 		<-proceed
 		return nil
 	})
-	long := inBackground(t.Context(), s.URL+embeddings, encode(object{"input": slices.Repeat([][]int32{make([]int32, 60)}, 200)}))
+	long := inBackground(t.Context(), s.URL+embeddings, manyTexts)
 	<-begun
 	short := inBackground(t.Context(), s.URL+embeddings, threeTokens)
 	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })

@@ -43,9 +43,6 @@ func seconds(h prometheus.Histogram) func(time.Duration) {
 
 func (m *metrics) watch(b *api.Backend) {
 	stats := b.Engine.Stats
-	if b.Engine.Embed != nil {
-		stats = b.Embedder.Stats
-	}
 	m.watchForPicker(stats, b.Engine.Pages)
 	gauge := func(name, help string, read func(engine.Stats) int) {
 		m.NewGaugeFunc(prometheus.GaugeOpts{Name: "crown_" + name, Help: help}, func() float64 { return float64(read(stats())) })

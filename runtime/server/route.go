@@ -99,7 +99,7 @@ func (r route) call(c *api.Call) (err error) {
 	if err := c.Read(); err != nil {
 		return err
 	}
-	if r.Text && c.Engine.Embed != nil {
+	if r.Text && c.Engine.Embeds() {
 		return api.Invalid("model", "%s makes embeddings, not text: use /v1/embeddings", c.Alias)
 	}
 	return r.Handle(c)

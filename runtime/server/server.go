@@ -81,7 +81,7 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 	if e.Parallel < o.Parallel {
 		s.log.Warn("fewer replies run at once than were asked for", "asked", o.Parallel, "parallel", e.Parallel)
 	}
-	s.backend.Engine, s.backend.Embedder = e, api.NewEmbedder(e)
+	s.backend.Engine = e
 	s.metrics.watch(s.backend)
 	for _, r := range slices.Concat(s.routes(), openai.Routes(), anthropic.Routes(), llamacpp.Routes(), page.Routes()) {
 		s.mux.Handle(r.Pattern, route{s, r})
@@ -102,7 +102,7 @@ func (s *Server) health(c *api.Call) error {
 	if s.draining.Load() {
 		return api.Stopping
 	}
-	if s.backend.Engine.Err() != nil || s.backend.Embedder.Err() != nil {
+	if s.backend.Engine.Err() != nil {
 		return &api.Error{Status: http.StatusServiceUnavailable, Code: "model_failed", Message: "the model has failed; see the server's log"}
 	}
 	return c.JSON(map[string]string{"status": "ok"})
@@ -141,6 +141,5 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 // Close fails the requests that are left, and leaves the model open.
 func (s *Server) Close() {
 	s.draining.Store(true)
-	s.backend.Embedder.Close()
 	s.backend.Engine.Close()
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -99,6 +100,9 @@ func (e *Engine) tryToStart(j *job, most int) bool {
 
 // hasSlot allows one more than Parallel, so that long prefills cannot take all slots from a short request.
 func (e *Engine) hasSlot(j *job) bool {
+	if e.Embeds() { // a text takes one state and keeps no slot beyond its prefill, so as many run as may fill a pass
+		return len(e.running) < min(e.Rows, cmp.Or(e.States, mostTexts), mostTexts)
+	}
 	parallel := min(e.parallel, e.mostRunning())
 	if e.server != nil {
 		parallel = e.server.Parallel

@@ -6,12 +6,12 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
 
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
 	"github.com/crown/crown/runtime/internal/engine/kv"
@@ -33,14 +33,16 @@ type Model struct {
 	Tokens         func() int // the most in a pass, which tuning may change
 	Rows           int        // the most runs, and rows of logits, in a pass
 
+	Pooling  arch.Pooling
+	Embedder arch.Embedder
+	Encoder  bool // its tokens see those after them, so a pass takes a text whole
+
 	Traffic *dispatch.Traffic // if its experts are streamed
 
 	// Pass runs a batch, and then calls read while the results stand. Any error but a [graph.PassError] ends the engine.
 	Pass func(b *graph.Batch, read func(Results)) error
 	// CopyState is the device's.
 	CopyState func(from, to int32)
-	// Embed is set for a model that makes embeddings, which has no use for an engine.
-	Embed func(ctx context.Context, texts [][]int32) ([][]float32, error)
 	// Drafter makes a choice's, which proposes up to MaxDraft tokens. It is nil without speculative decoding.
 	Drafter  func() speculate.Drafter
 	MaxDraft int
@@ -56,7 +58,7 @@ type Results interface {
 
 // Stats is an engine's load, and counts of what it has done.
 type Stats struct {
-	Running, Waiting int // choices
+	Running, Waiting int // choices, or flows if the model makes embeddings
 	Pages, Held      int // in the cache, and of those the ones that running choices hold
 	Kept             int // pages that nobody holds, with a prefix in them
 
@@ -74,6 +76,7 @@ type Engine struct {
 	mu       sync.Mutex
 	arrivals []*job
 	jobs     int // arrived, waiting or running
+	allFlows int // that those belong to
 	stats    Stats
 	err      error
 
@@ -99,8 +102,11 @@ func New(m Model, parallel int) *Engine {
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s := e.stats
-	s.Waiting = max(e.jobs-s.Running, 0)
+	s, all := e.stats, e.jobs
+	if e.Embeds() {
+		all = e.allFlows
+	}
+	s.Waiting = max(all-s.Running, 0)
 	return s
 }
 
@@ -186,6 +192,13 @@ func (e *Engine) report() {
 	defer e.mu.Unlock()
 	e.stats = e.counts
 	e.stats.Running, e.stats.Pages, e.stats.Held, e.stats.Kept = len(e.running), e.Pages, e.Pages-e.cache.Available(), e.cache.Kept()
+	if e.Embeds() {
+		flows := map[*Flow]bool{}
+		for _, j := range e.running {
+			flows[j.flow] = true
+		}
+		e.stats.Running = len(flows)
+	}
 }
 
 // retire frees a choice's place, and its pages.
@@ -206,5 +219,6 @@ func (e *Engine) retire(j *job) {
 	j.flow.jobs--
 	if j.flow.jobs == 0 {
 		j.flow.client.flows--
+		e.allFlows--
 	}
 }

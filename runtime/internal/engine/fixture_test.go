@@ -83,7 +83,7 @@ func collect(reply *engine.Reply) (map[int]choice, error) {
 		c := choices[e.Choice]
 		if e.End != nil {
 			c.cached = e.End.Cached
-			e.End.Cached, e.End.Queued, e.End.Prefill, e.End.Decode, e.End.Drafted, e.End.Accepted = 0, 0, 0, 0, 0, 0
+			e.End.Cached, e.End.Prefill, e.End.Decode, e.End.Drafted, e.End.Accepted = 0, 0, 0, 0, 0
 		}
 		c.Events = append(c.Events, e)
 		choices[e.Choice] = c

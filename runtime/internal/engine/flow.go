@@ -58,6 +58,7 @@ func (f *Flow) Submit(ctx context.Context, r Request) (*Reply, error) {
 		return nil, ErrBusy
 	default:
 		c.flows++
+		e.allFlows++
 	}
 	reply := &Reply{news: make(chan struct{}, 1), open: r.Choices}
 	reply.ctx, reply.cancel = context.WithCancelCause(ctx)

@@ -29,6 +29,7 @@ type job struct {
 	suppressed        []int32 // the tokens that the model must never generate, in order
 	buffer            *stream.Buffer
 	scores            []sample.Score   // of the prompt's tokens after the first, so far
+	sum               []float64        // of the rows of its embedding, so far
 	last              *Event           // once it has ended
 	failure           error            // if a pass has ended it without an answer
 	pacer             *speculate.Pacer // once it has drafted
@@ -86,6 +87,10 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	best := results.Best(row)
 	if best < 0 {
 		j.failure = graph.NotFiniteError{Position: w.length - 1}
+		return
+	}
+	if e.Embeds() {
+		e.accumulate(w, results.Logits(row))
 		return
 	}
 	if inPrompt {
@@ -228,8 +233,7 @@ func (j *job) end(event Event, reason Reason) {
 	}
 	event.End = &End{
 		Reason: reason, Stop: stop, Prompt: len(j.Prompt), Cached: j.cached, Generated: j.generated,
-		Drafted: j.drafted, Accepted: j.accepted,
-		Queued: j.began.Sub(j.arrived), Prefill: j.first.Sub(j.began), Decode: j.latest.Sub(j.first),
+		Drafted: j.drafted, Accepted: j.accepted, Prefill: j.first.Sub(j.began), Decode: j.latest.Sub(j.first),
 	}
 	j.last = &event
 }

@@ -59,6 +59,7 @@ type Event struct {
 	End    *End          // in a choice's last event
 
 	PromptScores []sample.Score // in the first event of choice 0, if wanted
+	Embedding    []float32      // in the only event, if the model makes those
 }
 
 // NoToken is the token of an event that has none.
@@ -81,7 +82,7 @@ type End struct {
 
 	Prompt, Cached, Generated int           // tokens; the cached are among the prompt's, and an ending token among the generated
 	Drafted, Accepted         int           // tokens that were drafted, and of those the ones that were right
-	Queued, Prefill, Decode   time.Duration // before its first pass, from there to its first token, and from there on
+	Prefill, Decode           time.Duration // from its first pass to its first token, and from there on
 }
 
 // The errors that are no fault of a request's.
@@ -115,8 +116,6 @@ func (m *Model) CheckTokens(tokens ...int32) error {
 func (c *Client) check(r *Request) error {
 	invalid := func(format string, args ...any) error { return InvalidError{fmt.Errorf(format, args...)} }
 	switch {
-	case c.Embed != nil:
-		return invalid("the model makes embeddings, not text")
 	case len(r.Prompt) == 0:
 		return invalid("the prompt has no tokens")
 	case len(r.Prompt) > c.Context:

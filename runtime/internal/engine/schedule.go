@@ -54,7 +54,7 @@ func (e *Engine) apportion() (decoding int) {
 	for _, j := range e.running {
 		j.restore(until)
 		e.credit(j, j.skip())
-		if j.uncomputed() == 1 {
+		if j.uncomputed() == 1 && !e.Embeds() {
 			j.quota = 1
 			decoding++
 		} else {
@@ -76,6 +76,9 @@ func (e *Engine) apportion() (decoding int) {
 	due := min(first.uncomputed(), (tokens+1)/2)
 	for _, j := range e.prefills {
 		j.quota = j.text.Reach(min(j.uncomputed(), tokens))
+		if e.Encoder && j.quota < j.uncomputed() {
+			j.quota = 0
+		}
 		wanted := min(j.quota, 1)
 		if j.scoring() {
 			wanted = j.quota
@@ -97,7 +100,7 @@ func (e *Engine) plan() {
 	clear(e.members) // which would keep ended choices alive
 	clear(e.prefills)
 	clear(e.wanted)
-	e.members, e.prefills, e.wanted, e.drafts, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, true
+	e.members, e.prefills, e.wanted, e.drafts, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, !e.Embeds()
 	decoding := e.apportion()
 	for i := 0; i < len(e.running); i++ { //nolint:intrange // preempting shortens the list
 		j := e.running[i]
@@ -116,7 +119,7 @@ func (e *Engine) plan() {
 			e.chunk = append(e.chunk, e.draft(j, min(e.Tokens(), e.Rows)-decoding-e.drafts)...)
 		}
 		for length := from + 1; length <= from+len(e.chunk); length++ {
-			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) {
+			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) || e.pools(length) {
 				b.Selected, e.wanted = append(b.Selected, int32(len(b.Tokens)+length-from-1)), append(e.wanted, wanted{j, length, length > len(j.tokens)})
 				b.Greedy = b.Greedy && j.greedy()
 			}
@@ -159,8 +162,10 @@ func (e *Engine) step() error {
 		if j.sound < len(j.text.Tokens) {
 			j.text.Truncate(j.sound)
 		}
-		j.text.Publish()
-		j.text.Keep(false)
+		if !e.Embeds() {
+			j.text.Publish()
+			j.text.Keep(false)
+		}
 		if j.last != nil { // a client that has its answer finds its place free
 			e.retire(j)
 			e.report()

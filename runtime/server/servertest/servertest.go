@@ -3,7 +3,6 @@ package servertest
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"maps"
 	"math"
@@ -98,9 +97,6 @@ func Start(t testing.TB, c Config) *Server {
 	s := &Server{Model: m, key: cmp.Or(c.Server.APIKeys...)}
 	e := m.Engine()
 	e.Pass = s.intercept(e.Model)
-	if e.Embed != nil {
-		e.Embed = s.interceptEmbed(e.Model)
-	}
 	s.Server, err = server.New(m, c.Server)
 	must(t, err)
 	listener := httptest.NewServer(s.Server)
@@ -129,7 +125,7 @@ func (s *Server) SayTokens(tokens []int32) {
 	s.script, s.base = append(tokens[:len(tokens):len(tokens)], s.Model.Tokenizer().EOS()), math.MaxInt
 }
 
-// BeforePass has a function called before each forward pass, or each request's embedding, which it may hold up or fail.
+// BeforePass has a function called before each forward pass, which it may hold up or fail.
 func (s *Server) BeforePass(f func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,19 +167,5 @@ func (s *Server) intercept(m engine.Model) func(*graph.Batch, func(engine.Result
 		}
 		read(results)
 		return nil
-	}
-}
-
-func (s *Server) interceptEmbed(m engine.Model) func(context.Context, [][]int32) ([][]float32, error) {
-	return func(ctx context.Context, texts [][]int32) ([][]float32, error) {
-		s.mu.Lock()
-		before := s.before
-		s.mu.Unlock()
-		if before != nil {
-			if err := before(); err != nil {
-				return nil, err
-			}
-		}
-		return m.Embed(ctx, texts)
 	}
 }

@@ -14,14 +14,13 @@ import (
 
 // Backend is the model that is served.
 type Backend struct {
-	Engine   *engine.Client
-	Embedder *Embedder
-	Turns    *turn.Maker
-	Budget   *Budget
-	Alias    string // its name in replies
-	Started  time.Time
-	Kernels  []Kernel
-	Where    string // the device, in words
+	Engine  *engine.Client
+	Turns   *turn.Maker
+	Budget  *Budget
+	Alias   string // its name in replies
+	Started time.Time
+	Kernels []Kernel
+	Where   string // the device, in words
 }
 
 // Kernel is the variant that holds a slot.
@@ -80,7 +79,7 @@ func (c *Call) Submit(r engine.Request) (*engine.Reply, error) {
 // Embed returns a vector for each text, unless the call ends first. Its turn ends as in [Call.Submit].
 func (c *Call) Embed(texts [][]int32) ([][]float32, error) {
 	c.turn.release()
-	return c.Embedder.Embed(c.R.Context(), texts)
+	return c.Engine.NewFlow().Embed(c.R.Context(), texts)
 }
 
 // NewID returns a random name with a prefix such as "chatcmpl-".

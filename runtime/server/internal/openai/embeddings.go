@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"log/slog"
-	"math"
 
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
@@ -29,7 +28,7 @@ type embedding struct {
 }
 
 func serveEmbeddings(c *api.Call) error {
-	if c.Engine.Embed == nil {
+	if !c.Engine.Embeds() {
 		return api.Invalid("model", "%s makes text, not embeddings", c.Alias)
 	}
 	var body embeddingsBody
@@ -57,10 +56,10 @@ func serveEmbeddings(c *api.Call) error {
 		if n := body.Dimensions; n != nil && *n > len(v) {
 			return api.Invalid("dimensions", "got %d, and the model's vectors have %d", *n, len(v))
 		} else if n != nil && *n < len(v) {
-			v = c.Embedder.Shorten(v, *n)
+			v = shorten(c, v[:*n])
 		}
 		if data[i] = (embedding{"embedding", i, v}); packed {
-			data[i].Vector = littleEndian(v) // bytes are base64 in JSON
+			data[i].Vector, _ = binary.Append(nil, binary.LittleEndian, v) // bytes are base64 in JSON, and any floats have them
 		}
 	}
 	usage := map[string]int{"prompt_tokens": tokens, "total_tokens": tokens}
@@ -79,7 +78,7 @@ func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int
 		if string(item) == `""` {
 			return nil, 0, api.Invalid(paramOf(i), "it is empty")
 		}
-		p, err := readPrompt(c, paramOf(i), item, c.Embedder.Prompt, tokenizer.Options{BOS: true})
+		p, err := readPrompt(c, paramOf(i), item, c.Engine.Embedder.Prompt, tokenizer.Options{BOS: true})
 		if err != nil {
 			return nil, 0, err
 		}
@@ -90,10 +89,11 @@ func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int
 	return texts, tokens, nil
 }
 
-func littleEndian(v []float32) []byte {
-	data := make([]byte, 0, 4*len(v))
-	for _, x := range v {
-		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(x))
+// shorten gives the first dimensions of an embedding length 1, if the whole had.
+func shorten(c *api.Call, first []float32) []float32 {
+	wide := make([]float64, len(first))
+	for i, x := range first {
+		wide[i] = float64(x)
 	}
-	return data
+	return c.Engine.Embedder.Finish(wide)
 }
