@@ -192,32 +192,24 @@ type partType struct {
 }
 
 func readPart(param string, raw json.RawMessage) (string, error) {
-	var text *string
-	var err error
-	kind := api.TypeOf(raw)
-	switch kind {
-	case "text":
-		var part struct {
-			partType
-			Text *string `json:"text"`
-		}
-		err = api.Unmarshal(param, raw, &part)
-		text = part.Text
-	case "refusal":
-		var part struct {
-			partType
-			Refusal *string `json:"refusal"`
-		}
-		err = api.Unmarshal(param, raw, &part)
-		text = part.Refusal
-	default:
-		err = api.Invalid(param+".type", "got %.40q, and only text is supported", kind)
+	var text struct {
+		partType
+		Text *string `json:"text"`
 	}
-	if err != nil {
+	var refusal struct {
+		partType
+		Refusal *string `json:"refusal"`
+	}
+	kind := api.TypeOf(raw)
+	part, known := map[string]any{"text": &text, "refusal": &refusal}[kind]
+	if !known {
+		return "", api.Invalid(param+".type", "got %.40q, and only text is supported", kind)
+	}
+	if err := api.Unmarshal(param, raw, part); err != nil {
 		return "", err
 	}
-	if text == nil {
-		return "", api.Invalid(param+"."+kind, "it is missing")
+	if found := cmp.Or(text.Text, refusal.Refusal); found != nil {
+		return *found, nil
 	}
-	return *text, nil
+	return "", api.Invalid(param+"."+kind, "it is missing")
 }
