@@ -56,11 +56,9 @@ func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
 	return sum.Sum(nil), ctx.Err()
 }
 
+// transfer is never called on a closed model, which has first stopped its engine and closed its store.
 func (m *Model) transfer(t graph.Transfer) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.device == nil {
-		return errClosed
-	}
 	return m.device.Transfer(t)
 }

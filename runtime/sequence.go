@@ -20,11 +20,11 @@ func (m *Model) NewSequence() (*Sequence, error) {
 	}
 	m.engine.Lock()
 	defer m.engine.Unlock()
-	if err := m.engine.Reserve(); err != nil {
+	cache, err := m.engine.Reserve()
+	if err != nil {
 		return nil, err
 	}
-	m.disk.Flush() // of the prefixes that the sequence may evict
-	return &Sequence{model: m, cache: m.engine.NewSequence(m.Context())}, nil
+	return &Sequence{model: m, cache: cache}, nil
 }
 
 // Len returns the number of tokens that the sequence holds.

@@ -86,9 +86,7 @@ type Engine struct {
 // New starts an engine.
 func New(m Model, parallel int) *Engine {
 	e := &Engine{Model: m, parallel: parallel, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
-	e.pool = kv.NewPool(m.Layout, m.CopyState)
-	e.cache, e.row = kv.NewCache(e.pool), make([]float32, m.Vocab)
-	e.cache.Persist(m.Disk)
+	e.cache, e.row = kv.New(m.Layout, m.CopyState, m.Disk), make([]float32, m.Vocab)
 	for token := range int32(m.Tokenizer.Len()) {
 		if m.Tokenizer.IsEnd(token) {
 			e.ends = append(e.ends, token)

@@ -17,7 +17,6 @@ type scheduler struct {
 	sync.Mutex
 	server           *Client // if one is attached
 	reserved         int     // sequences
-	pool             *kv.Pool
 	cache            *kv.Cache
 	running, waiting []*job // each in order of [precedence]
 	tickets          int64  // how many choices have joined the queue

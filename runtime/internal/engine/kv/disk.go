@@ -7,9 +7,6 @@ import (
 	"github.com/crown/crown/runtime/internal/engine/disk"
 )
 
-// Persist has the cache's texts keep their pages and checkpoints in a store, unless that is nil.
-func (c *Cache) Persist(store *disk.Store) { c.pool.disk = store }
-
 // lasting is a text's dealings with the disk.
 type lasting struct {
 	looked  bool
@@ -26,7 +23,7 @@ type lasting struct {
 // Restore brings into the cache what the disk has of tokens, for [Text.Skip] to find. It takes steps for as long as it has
 // time, and until it is done the text has no [Text.Reach]. Only its first call looks for entries.
 func (t *Text) Restore(tokens []int32, hasTime func() bool) {
-	if t.pool.disk == nil {
+	if t.cache.disk == nil {
 		return
 	}
 	if !t.disk.looked {
@@ -36,36 +33,17 @@ func (t *Text) Restore(tokens []int32, hasTime func() bool) {
 		if t.load(tokens) {
 			continue
 		}
-		if t.disk.resumed, t.disk.pages = t.usable(t.path(tokens)), nil; t.disk.resumed > t.disk.before {
-			t.pool.disk.Hit(t.disk.resumed - t.disk.before)
+		if t.disk.resumed, t.disk.pages = t.usable(t.path(nil, tokens)), nil; t.disk.resumed > t.disk.before {
+			t.cache.disk.Hit(t.disk.resumed - t.disk.before)
 		}
 	}
 }
 
 func (t *Text) restoring() bool { return t.disk.pages != nil }
 
-// path is the pages of tokens that the cache has.
-func (t *Text) path(tokens []int32) (path []*node) {
-	for n := (*node)(nil); len(tokens) >= kernels.Page; tokens = tokens[kernels.Page:] {
-		if n = t.cache.nodes[t.key(n, tokens)]; n == nil {
-			break
-		}
-		path = append(path, n)
-	}
-	return path
-}
-
-// usable is the greatest length at which a text can join a path.
-func (t *Text) usable(path []*node) int {
-	for t.pool.States > 0 && len(path) > 0 && !path[len(path)-1].saved.held {
-		path = path[:len(path)-1]
-	}
-	return len(path) * kernels.Page
-}
-
 // look finds the longest start that the cache and the disk can make up between them.
 func (t *Text) look(tokens []int32) {
-	store, path, d := t.pool.disk, t.path(tokens), &t.disk
+	store, path, d := t.cache.disk, t.path(nil, tokens), &t.disk
 	d.looked, d.loaded, d.before = true, len(path), t.usable(path)
 	d.resumed = d.before
 	var pages []*disk.Entry
@@ -78,7 +56,7 @@ func (t *Text) look(tokens []int32) {
 	}
 	t.fork = max(t.fork, len(pages)*kernels.Page)
 	for ; len(pages)*kernels.Page > d.before; pages = pages[:len(pages)-1] {
-		if t.pool.States > 0 {
+		if t.cache.States > 0 {
 			d.state = store.Checkpoint(pages[len(pages)-1], len(pages)*kernels.Page)
 		}
 		if d.state == nil || store.Has(d.state) {
@@ -90,55 +68,52 @@ func (t *Text) look(tokens []int32) {
 
 // load takes one step, and reports whether there are more. Between steps its pages are idle, like any others that are kept.
 func (t *Text) load(tokens []int32) (more bool) {
-	d, p, loader := &t.disk, t.pool, &Text{Sequence: Sequence{pool: t.pool}, cache: t.cache, salt: t.salt}
+	d, c, loader := &t.disk, t.cache, &Text{Sequence: Sequence{cache: t.cache}, salt: t.salt}
 	defer loader.Release()
-	for _, n := range t.path(tokens[:len(d.pages)*kernels.Page]) {
-		loader.hold(n)
-		loader.Tokens, loader.pages = append(loader.Tokens, n.tokens[:]...), append(loader.pages, n.page)
-	}
+	loader.join(t.path(nil, tokens[:len(d.pages)*kernels.Page]))
 	rest := d.pages[len(loader.pages):]
 	if len(rest) == 0 {
 		if d.state != nil {
-			p.restore(&loader.last().saved, d.state, len(loader.Tokens))
+			c.restore(&loader.last().saved, d.state, len(loader.Tokens))
 		}
 		return false
 	}
-	batch, from := rest[:p.disk.Batch(rest)], len(loader.Tokens)
+	batch, from := rest[:c.disk.Batch(rest)], len(loader.Tokens)
 	if len(loader.pages) < d.loaded || !loader.MakeRoom(from+len(batch)*kernels.Page) { // others need the room
 		return false
 	}
 	for _, e := range batch {
-		e.At = pop(&p.free)
+		e.At = pop(&c.free)
 		loader.pages = append(loader.pages, e.At)
 	}
 	following := rest[len(batch):len(rest):len(rest)]
 	if d.state != nil {
 		following = append(following, d.state)
 	}
-	n := p.disk.Load(batch, following)
+	n := c.disk.Load(batch, following)
 	loader.Tokens = append(loader.Tokens, tokens[from:][:n*kernels.Page]...)
 	loader.Publish()
 	d.loaded = len(loader.shared)
 	return n == len(batch)
 }
 
-// restore is [Pool.save] from the disk.
-func (p *Pool) restore(to *state, e *disk.Entry, length int) {
-	if to.held || len(p.states)+p.saved.Len() == 0 {
+// restore is [Cache.save] from the disk.
+func (c *Cache) restore(to *state, e *disk.Entry, length int) {
+	if to.held || len(c.states)+c.saved.Len() == 0 {
 		return
 	}
-	p.take(to)
-	if e.At = to.number; p.disk.Load([]*disk.Entry{e}, nil) == 0 {
-		p.drop(to)
+	c.take(to)
+	if e.At = to.number; c.disk.Load([]*disk.Entry{e}, nil) == 0 {
+		c.drop(to)
 		return
 	}
-	to.length, to.reach, to.saved = length, length+p.Slack, p.saved.PushBack(to) // its rings have only the window
+	to.length, to.reach, to.saved = length, length+c.Slack, c.saved.PushBack(to) // its rings have only the window
 }
 
 // Keep has the disk take the pages that the text has published since the last call, with the checkpoints that last. If the
 // text has ended, that takes the one that moves along too.
 func (t *Text) Keep(ended bool) {
-	store, d := t.pool.disk, &t.disk
+	store, d := t.cache.disk, &t.disk
 	if store == nil || t.restoring() {
 		return
 	}
@@ -175,8 +150,8 @@ func (t *Text) keepCheckpoint(n *node) {
 		return
 	}
 	if s.entry == nil {
-		s.entry = t.pool.disk.Checkpoint(n.entry, s.length)
+		s.entry = t.cache.disk.Checkpoint(n.entry, s.length)
 		s.entry.At = s.number
 	}
-	t.pool.disk.Save(s.entry, t.disk.used(s.length+kernels.Page/2))
+	t.cache.disk.Save(s.entry, t.disk.used(s.length+kernels.Page/2))
 }

@@ -58,8 +58,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 	if err != nil {
 		t.Fatal(err)
 	}
-	cache := NewCache(NewPool(l, func(from, to int32) { locked(func() { d.copyState(from, to) }) }))
-	cache.Persist(store)
+	cache := New(l, func(from, to int32) { locked(func() { d.copyState(from, to) }) }, store)
 	type job struct {
 		*Text
 		salt   int32
@@ -102,7 +101,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 	if s := store.Stats(); s.Hits == 0 || s.Failures > 0 || paused == 0 {
 		t.Errorf("%+v, with %d pauses", s, paused)
 	}
-	if states := len(cache.pool.states) + cache.pool.saved.Len(); cache.Available() != l.Pages || states != l.States {
+	if states := len(cache.states) + cache.saved.Len(); cache.Available() != l.Pages || states != l.States {
 		t.Errorf("%d pages and %d states are left, of %+v", cache.Available(), states, l)
 	}
 }

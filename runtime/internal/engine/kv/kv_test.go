@@ -72,7 +72,7 @@ func TestSequencesReadOnlyTheirOwnPast(t *testing.T) {
 	for name, l := range layouts(count*graph.PagesFor(length), count) {
 		t.Run(name, func(t *testing.T) {
 			d, random := newDevice(l), rand.New(rand.NewPCG(1, 0))
-			pool, exact, marked := NewPool(l, d.copyState), 0, 0
+			pool, exact, marked := New(l, d.copyState, nil), 0, 0
 			sequences := []*Sequence{pool.NewSequence(length), pool.NewSequence(length), pool.NewSequence(length)}
 			for range 2000 {
 				var b graph.Batch

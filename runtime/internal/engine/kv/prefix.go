@@ -9,20 +9,6 @@ import (
 	"github.com/crown/crown/runtime/internal/engine/disk"
 )
 
-// Cache is a pool whose full pages are shared by all texts that start alike, and are kept until their room is needed.
-//
-// Those pages form a tree, in which each is found by its parent and its own tokens, so there is no hash to collide.
-// Whoever holds a page holds its ancestors, and lets go of them later. The page that has been idle longest is
-// therefore a leaf.
-//
-// Where the model has states, a text can go on only from a page that has a checkpoint. A text leaves one where it parts
-// from an earlier text, one shortly before its prompt ends, and one at the last whole page that it has reached.
-type Cache struct {
-	pool  *Pool
-	nodes map[key]*node
-	idle  list.List // of nodes that nobody holds, the oldest first
-}
-
 type key struct {
 	parent *node
 	salt   [sha256.Size]byte
@@ -38,11 +24,8 @@ type node struct {
 	entry   *disk.Entry // if it has been given to the disk
 }
 
-// NewCache returns a cache of all that a pool has.
-func NewCache(pool *Pool) *Cache { return &Cache{pool: pool, nodes: map[key]*node{}} }
-
 // Available is how many pages no text holds.
-func (c *Cache) Available() int { return len(c.pool.free) + c.idle.Len() }
+func (c *Cache) Available() int { return len(c.free) + c.idle.Len() }
 
 // Kept is how many of those still have a prefix in them.
 func (c *Cache) Kept() int { return c.idle.Len() }
@@ -50,7 +33,6 @@ func (c *Cache) Kept() int { return c.idle.Len() }
 // Text is a sequence in a [Cache].
 type Text struct {
 	Sequence
-	cache  *Cache
 	salt   [sha256.Size]byte
 	shared []*node // its first pages
 
@@ -64,7 +46,7 @@ const opening = 8
 
 // NewText returns an empty text, for a prompt of the given length. It shares pages only with those of the same salt.
 func (c *Cache) NewText(salt string, prompt int) *Text {
-	return &Text{Sequence: Sequence{pool: c.pool}, cache: c, salt: sha256.Sum256([]byte(salt)), turn: (prompt - opening) / kernels.Page * kernels.Page}
+	return &Text{Sequence: Sequence{cache: c}, salt: sha256.Sum256([]byte(salt)), turn: (prompt - opening) / kernels.Page * kernels.Page}
 }
 
 func (t *Text) key(parent *node, tokens []int32) key {
@@ -87,30 +69,50 @@ func (t *Text) hold(n *node) {
 	t.shared = append(t.shared, n)
 }
 
-// Skip moves the text on through the pages of tokens that the cache has, and returns by how many tokens.
-// The text must be a start of those, and have been published.
-func (t *Text) Skip(tokens []int32) int {
-	var path []*node
-	usable, before := 0, len(t.Tokens)
-	for n, at := t.last(), len(t.shared)*kernels.Page; at+kernels.Page <= len(tokens); at += kernels.Page {
-		if n = t.cache.nodes[t.key(n, tokens[at:])]; n == nil {
+// path is the pages of tokens that the cache has after a page, or from the start if that is nil.
+func (t *Text) path(n *node, tokens []int32) (path []*node) {
+	for ; len(tokens) >= kernels.Page; tokens = tokens[kernels.Page:] {
+		if n = t.cache.nodes[t.key(n, tokens)]; n == nil {
 			break
 		}
-		if path, t.fork = append(path, n), max(t.fork, at+kernels.Page); n.saved.held || t.pool.States == 0 {
-			usable = len(path)
-		}
+		path = append(path, n)
 	}
-	if usable == 0 {
-		return 0
+	return path
+}
+
+// usable is how many tokens of a path a text can take, and then go on.
+func (t *Text) usable(path []*node) int {
+	for t.cache.States > 0 && len(path) > 0 && !path[len(path)-1].saved.held {
+		path = path[:len(path)-1]
 	}
-	t.cut(len(t.shared) * kernels.Page)
-	for _, n := range path[:usable] {
+	return len(path) * kernels.Page
+}
+
+// join adds a path to a text that ends with its shared pages.
+func (t *Text) join(path []*node) {
+	for _, n := range path {
 		t.hold(n)
 		t.Tokens, t.pages = append(t.Tokens, n.tokens[:]...), append(t.pages, n.page)
 	}
+}
+
+// Skip moves the text on through the pages of tokens that the cache has, and returns by how many tokens.
+// The text must be a start of those, and have been published.
+func (t *Text) Skip(tokens []int32) int {
+	before, start := len(t.Tokens), len(t.shared)*kernels.Page
+	path := t.path(t.last(), tokens[min(start, len(tokens)):])
+	if len(path) > 0 {
+		t.fork = max(t.fork, start+len(path)*kernels.Page)
+	}
+	usable := t.usable(path)
+	if usable == 0 {
+		return 0
+	}
+	t.cut(start)
+	t.join(path[:usable/kernels.Page])
 	if from := &t.last().saved; from.held {
-		t.pool.saved.MoveToBack(from.saved) // which also keeps it from being dropped for the copy
-		t.pool.copy(*from, &t.own)
+		t.cache.saved.MoveToBack(from.saved) // which also keeps it from being dropped for the copy
+		t.cache.copy(*from, &t.own)
 	}
 	return len(t.Tokens) - before
 }
@@ -121,7 +123,7 @@ func (t *Text) Reach(n int) int {
 		return 0
 	}
 	for _, stop := range []int{t.fork, t.turn} {
-		if ahead := stop - len(t.Tokens); ahead > 0 && t.pool.States > 0 {
+		if ahead := stop - len(t.Tokens); ahead > 0 && t.cache.States > 0 {
 			n = min(n, ahead)
 		}
 	}
@@ -136,17 +138,17 @@ func (t *Text) SharedWith(other *Text) int {
 // MakeRoom frees the pages that appending up to a length will take, or reports that others hold them.
 func (t *Text) MakeRoom(length int) bool { return t.cache.Free(t.Lacks(length)) }
 
-// Free evicts idle pages until the pool has so many, or reports that it cannot.
+// Free evicts idle pages until so many are free, or reports that it cannot.
 func (c *Cache) Free(pages int) bool {
 	if pages > c.Available() {
 		return false
 	}
-	for len(c.pool.free) < pages {
+	for len(c.free) < pages {
 		oldest := c.idle.Remove(c.idle.Front()).(*node)
 		delete(c.nodes, oldest.key)
-		c.pool.disk.Leave(oldest.entry)
-		c.pool.drop(&oldest.saved)
-		c.pool.free = append(c.pool.free, oldest.page)
+		c.disk.Leave(oldest.entry)
+		c.drop(&oldest.saved)
+		c.free = append(c.free, oldest.page)
 	}
 	return true
 }
@@ -160,15 +162,15 @@ func (t *Text) Publish() {
 			n = &node{key: k, page: *own}
 			t.cache.nodes[k] = n
 		} else {
-			t.pool.free, *own = append(t.pool.free, *own), n.page
+			t.cache.free, *own = append(t.cache.free, *own), n.page
 		}
 		t.hold(n)
 	}
 	if n, length := t.last(), len(t.Tokens); t.own.held && length%kernels.Page == 0 && !n.saved.held {
 		if t.latest != nil {
-			t.pool.drop(&t.latest.saved)
+			t.cache.drop(&t.latest.saved)
 		}
-		t.pool.save(t.own, &n.saved)
+		t.cache.save(t.own, &n.saved)
 		if t.latest = n; length == t.fork || length == t.turn {
 			t.latest = nil
 		}
@@ -178,8 +180,8 @@ func (t *Text) Publish() {
 // Release empties the text.
 func (t *Text) Release() {
 	t.cut(len(t.shared) * kernels.Page)
-	t.pool.drop(&t.own)
-	t.pool.drop(&t.mark)
+	t.cache.drop(&t.own)
+	t.cache.drop(&t.mark)
 	for i := len(t.shared) - 1; i >= 0; i-- {
 		n := t.shared[i]
 		if n.holders--; n.holders == 0 {

@@ -22,7 +22,7 @@ func readOwnPrefixes(t *testing.T, l graph.Layout) {
 		tokens []int32
 	}
 	d, random := newDevice(l), rand.New(rand.NewPCG(1, 0))
-	cache := NewCache(NewPool(l, d.copyState))
+	cache := New(l, d.copyState, nil)
 	jobs, skipped, starved := make([]*job, 4), 0, 0
 	for range 3000 {
 		var b graph.Batch
@@ -60,7 +60,7 @@ func readOwnPrefixes(t *testing.T, l graph.Layout) {
 		t.Errorf("%d pages are left and %d of %d nodes, after %d tokens were skipped and %d texts starved",
 			cache.Available(), cache.Kept(), len(cache.nodes), skipped, starved)
 	}
-	if left := len(cache.pool.states) + cache.pool.saved.Len(); left != l.States {
+	if left := len(cache.states) + cache.saved.Len(); left != l.States {
 		t.Errorf("%d of %d states are left", left, l.States)
 	}
 	for k := range cache.nodes {

@@ -19,41 +19,41 @@ type state struct {
 }
 
 // take never fails, as there are two states for each sequence: its own and its mark.
-func (p *Pool) take(s *state) {
-	if len(p.states) == 0 {
-		p.drop(p.saved.Front().Value.(*state))
+func (c *Cache) take(s *state) {
+	if len(c.states) == 0 {
+		c.drop(c.saved.Front().Value.(*state))
 	}
-	*s = state{held: true, number: pop(&p.states)}
+	*s = state{held: true, number: pop(&c.states)}
 }
 
-func (p *Pool) drop(s *state) {
-	p.disk.Leave(s.entry)
+func (c *Cache) drop(s *state) {
+	c.disk.Leave(s.entry)
 	if s.saved != nil {
-		p.saved.Remove(s.saved)
+		c.saved.Remove(s.saved)
 	}
 	if s.held {
-		p.states = append(p.states, s.number)
+		c.states = append(c.states, s.number)
 	}
 	*s = state{}
 }
 
-func (p *Pool) copy(from state, to *state) {
+func (c *Cache) copy(from state, to *state) {
 	if !to.held {
-		p.take(to)
+		c.take(to)
 	}
-	p.copyState(from.number, to.number)
+	c.copyState(from.number, to.number)
 	to.length, to.reach = from.length, from.reach
 }
 
 // save makes a checkpoint that may be dropped, if there is a state for it.
-func (p *Pool) save(from state, to *state) {
-	if len(p.states)+p.saved.Len() > 0 {
-		p.copy(from, to)
-		to.saved = p.saved.PushBack(to)
+func (c *Cache) save(from state, to *state) {
+	if len(c.states)+c.saved.Len() > 0 {
+		c.copy(from, to)
+		to.saved = c.saved.PushBack(to)
 	}
 }
 
 // rewinds reports whether a state serves as it is for the first n of its tokens.
-func (p *Pool) rewinds(s state, n int) bool {
-	return !s.held || n == s.length || !p.Recurrent && (s.reach <= p.RingPages*kernels.Page || n >= s.reach-p.Slack)
+func (c *Cache) rewinds(s state, n int) bool {
+	return !s.held || n == s.length || !c.Recurrent && (s.reach <= c.RingPages*kernels.Page || n >= s.reach-c.Slack)
 }
