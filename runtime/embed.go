@@ -35,7 +35,7 @@ func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) 
 		}
 		all[i] = tokens
 	}
-	return m.engine.NewClient().NewFlow().Embed(ctx, all)
+	return m.engine.NewClient().Embed(ctx, all)
 }
 
 func (m *Model) tooLong(text int, tokens string) error {

@@ -202,7 +202,7 @@ func FuzzModel(f *testing.F) {
 // results returns each token's logits, or the text's embedding, when so many tokens or copies of it go together.
 func results(t *testing.T, m *Model, tokens []int32, step int) (all []float32) {
 	if m.pooling != arch.NoPooling {
-		vectors, err := m.engine.NewClient().NewFlow().Embed(t.Context(), slices.Repeat([][]int32{tokens}, min(step, 2)))
+		vectors, err := m.engine.NewClient().Embed(t.Context(), slices.Repeat([][]int32{tokens}, min(step, 2)))
 		if err != nil {
 			t.Fatal(err)
 		}

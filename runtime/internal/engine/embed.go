@@ -16,24 +16,20 @@ const mostTexts = 64
 func (m *Model) Embeds() bool { return m.Pooling != arch.NoPooling }
 
 // Embed returns a vector for each text.
-func (f *Flow) Embed(ctx context.Context, texts [][]int32) ([][]float32, error) {
-	var replies []*Reply
-	for _, text := range texts {
-		reply, err := f.Submit(ctx, Request{Prompt: text})
+func (c *Client) Embed(ctx context.Context, texts [][]int32) ([][]float32, error) {
+	requests, vectors := make([]Request, len(texts)), make([][]float32, len(texts))
+	for i, text := range texts {
+		requests[i].Prompt = text
+	}
+	reply, err := c.Submit(ctx, requests...)
+	if err != nil {
+		return nil, err
+	}
+	for e, err := range reply.Events() {
 		if err != nil {
 			return nil, err
 		}
-		defer reply.Cancel()
-		replies = append(replies, reply)
-	}
-	vectors := make([][]float32, len(texts))
-	for i, reply := range replies {
-		for e, err := range reply.Events() {
-			if err != nil {
-				return nil, err
-			}
-			vectors[i] = e.Embedding
-		}
+		vectors[e.Choice] = e.Embedding
 	}
 	return vectors, nil
 }
@@ -61,5 +57,5 @@ func (e *Engine) accumulate(w wanted, row []float32) {
 			w.sum[i] /= float64(w.length)
 		}
 	}
-	w.last, w.sum = &Event{Token: NoToken, Embedding: e.Embedder.Finish(w.sum), End: &End{}}, nil
+	w.last, w.sum = &Event{Choice: w.index, Token: NoToken, Embedding: e.Embedder.Finish(w.sum), End: &End{}}, nil
 }

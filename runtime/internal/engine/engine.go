@@ -74,7 +74,7 @@ type Engine struct {
 	wake, done chan struct{}
 
 	mu       sync.Mutex
-	arrivals []*job
+	arrivals []*flow
 	jobs     int // arrived, waiting or running
 	allFlows int // that those belong to
 	stats    Stats
@@ -177,9 +177,8 @@ func (e *Engine) sweep(jobs *[]*job, failure error) {
 func (e *Engine) exchange() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, j := range e.arrivals {
-		j.flow.backlog = append(j.flow.backlog, j)
-		e.advance(j.flow)
+	for _, f := range e.arrivals {
+		e.advance(f)
 	}
 	e.arrivals = nil
 	return e.err
@@ -191,7 +190,7 @@ func (e *Engine) report() {
 	e.stats = e.counts
 	e.stats.Running, e.stats.Pages, e.stats.Held, e.stats.Kept = len(e.running), e.Pages, e.Pages-e.cache.Available(), e.cache.Kept()
 	if e.Embeds() {
-		flows := map[*Flow]bool{}
+		flows := map[*flow]bool{}
 		for _, j := range e.running {
 			flows[j.flow] = true
 		}

@@ -220,6 +220,25 @@ func TestBadRequests(t *testing.T) {
 	}
 }
 
+func TestAFlowIsQueuedWholeOrNotAtAll(t *testing.T) {
+	_, m := openLlama(t, runtime.Options{Context: 32})
+	e := start(t, m, engine.Options{Parallel: 2})
+	pair := engine.Request{Prompt: []int32{5, 6}, Choices: 2, MaxTokens: 4, IgnoreEnd: true, Sampling: sample.Defaults()}
+	if _, err := e.Submit(t.Context(), pair, engine.Request{}); err == nil || settled(t, e).Passes > 0 {
+		t.Errorf("a flow with a bad request gave %v, and %+v", err, e.Stats())
+	}
+	want := ask(t, e, pair)
+	reply, err := e.Submit(t.Context(), pair, pair, pair)
+	must(t, err)
+	got, err := collect(reply)
+	must(t, err)
+	for i := range 6 {
+		if !slices.Equal(got[i].tokens(), want[i%2].tokens()) {
+			t.Errorf("choice %d has %v, want %v", i, got[i].tokens(), want[i%2].tokens())
+		}
+	}
+}
+
 // gated makes each pass say that it has begun, and wait for its result.
 func gated(t *testing.T, o engine.Options) (e *engine.Client, begun chan int, results chan error) {
 	_, m := openLlama(t, runtime.Options{Context: 512})

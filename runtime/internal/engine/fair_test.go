@@ -169,11 +169,12 @@ func TestManyChoicesTakeOnePlaceAndMakeWayForOthers(t *testing.T) {
 
 func TestWithOneSlotFlowsTakeTurns(t *testing.T) {
 	s := stepped(t, "llama", 1024, 1)
-	flow := s.NewFlow()
+	var flow []engine.Request
 	for range 100 { // more than the queue has places
-		_, err := flow.Submit(t.Context(), engine.Request{Prompt: randomTokens(s.random, 9), MaxTokens: 10})
-		must(t, err)
+		flow = append(flow, engine.Request{Prompt: randomTokens(s.random, 9), MaxTokens: 10})
 	}
+	_, err := s.Submit(t.Context(), flow...)
+	must(t, err)
 	s.pass()
 	s.within(2*10+1, "another request", s.send(9, 1, 1))
 }

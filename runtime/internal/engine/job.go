@@ -18,8 +18,8 @@ import (
 type job struct {
 	*Request
 	ticket
-	reply  *Reply
-	choice int
+	reply         *Reply
+	choice, index int // among those of its request, and of its reply
 
 	tokens            []int32  // the prompt and the reply so far
 	text              *kv.Text // as many of those as the cache has
@@ -97,7 +97,7 @@ func (e *Engine) read(w wanted, results Results, row int) {
 		j.scores = append(j.scores, sample.ScoreOf(results.Logits(row), j.tokens[w.length], j.TopScores))
 		return
 	}
-	event := Event{Choice: j.choice, Token: NoToken, PromptScores: j.scores}
+	event := Event{Choice: j.index, Token: NoToken, PromptScores: j.scores}
 	j.clock()
 	j.scores = nil
 	if j.MaxTokens == 0 {

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Reply is the events of one request. They pile up here, so a slow reader never holds the engine back.
+// Reply is the events of one flow. They pile up here, so a slow reader never holds the engine back.
 type Reply struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc

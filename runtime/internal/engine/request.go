@@ -58,7 +58,7 @@ type Event struct {
 	Score  *sample.Score // of the token, or of the one that ended the reply, if wanted
 	End    *End          // in a choice's last event
 
-	PromptScores []sample.Score // in the first event of choice 0, if wanted
+	PromptScores []sample.Score // in the first event of a request's first choice, if wanted
 	Embedding    []float32      // in the only event, if the model makes those
 }
 

@@ -61,25 +61,20 @@ type Call struct {
 	Status     int         // once the reply has begun
 	Attrs      []slog.Attr // for the request's line in the log; never a user's text
 	streaming  bool
-	flow       *engine.Flow
 	room, turn lease         // of the budget: for the body, and for the work on it
 	sending    time.Duration // spent on writing the reply
 }
 
-// Submit starts a request of the engine's, which ends with the call. All of a call's requests are one flow. The
-// call's turn ends here, so it must have done its costly work.
-func (c *Call) Submit(r engine.Request) (*engine.Reply, error) {
+// Submit starts the call's requests, which end with it. Its turn ends here, so it must have done its costly work.
+func (c *Call) Submit(requests ...engine.Request) (*engine.Reply, error) {
 	c.turn.release()
-	if c.flow == nil {
-		c.flow = c.Engine.NewFlow()
-	}
-	return c.flow.Submit(c.R.Context(), r)
+	return c.Engine.Submit(c.R.Context(), requests...)
 }
 
 // Embed returns a vector for each text, unless the call ends first. Its turn ends as in [Call.Submit].
 func (c *Call) Embed(texts [][]int32) ([][]float32, error) {
 	c.turn.release()
-	return c.Engine.NewFlow().Embed(c.R.Context(), texts)
+	return c.Engine.Embed(c.R.Context(), texts)
 }
 
 // NewID returns a random name with a prefix such as "chatcmpl-".

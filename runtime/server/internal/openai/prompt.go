@@ -84,7 +84,7 @@ func readPrompt(c *api.Call, param string, item json.RawMessage, prefix string, 
 			return nil, err
 		}
 	}
-	// The engine checks these too, but only once the prompts before this one have begun.
+	// The engine checks these too, but cannot name the field.
 	if len(p.tokens) == 0 {
 		return nil, api.Invalid(param, "it has no tokens")
 	}

@@ -44,22 +44,9 @@ func newReply(c *api.Call, g *Generating, idPrefix, object string) *reply {
 	return &reply{Call: c, Generating: g, head: envelope{ID: api.NewID(idPrefix), Object: object, Created: time.Now().Unix(), Model: c.Alias}}
 }
 
-// serve submits all requests before it reads any, so that they share passes, and a refusal still has its own status.
 func (r *reply) serve(requests ...engine.Request) error {
-	var running []*engine.Reply
-	for _, request := range requests {
-		one, err := r.Submit(request)
-		if err != nil {
-			return err
-		}
-		defer one.Cancel()
-		running = append(running, one)
-	}
-	for i, one := range running {
-		n := requests[i].Choices
-		if err := r.follow(one, r.choices[i*n:][:n], requests[i].PromptScores); err != nil {
-			return err
-		}
+	if err := r.follow(requests); err != nil {
+		return err
 	}
 	r.Count(r.total.Prompt, r.total.Cached, r.total.Generated)
 	last := r.head
@@ -101,37 +88,44 @@ func (r *reply) sendWhole(e envelope) error {
 	return r.Send(contentType, append(frame[at:], '\n'))
 }
 
-// follow reads one prompt's events. Only choice 0 brings the prompt's scores, so with wait the others are held until it has.
-func (r *reply) follow(one *engine.Reply, choices []choice, wait bool) error {
-	var held []engine.Event
-	for e, err := range one.Events() {
-		switch {
-		case err != nil:
+// follow submits the requests, and reads their events. Only a prompt's first choice brings its scores, so the others are
+// held until it has.
+func (r *reply) follow(requests []engine.Request) error {
+	running, err := r.Submit(requests...)
+	if err != nil {
+		return err
+	}
+	n, held, begun := requests[0].Choices, make([][]engine.Event, len(requests)), make([]bool, len(requests))
+	for e, err := range running.Events() {
+		if err != nil {
 			return err
-		case wait && e.Choice != 0:
-			held = append(held, e)
+		}
+		p := e.Choice / n
+		if requests[p].PromptScores && !begun[p] && e.Choice%n != 0 {
+			held[p] = append(held[p], e)
 			continue
 		}
-		for _, e := range append([]engine.Event{e}, held...) {
-			if err := r.tell(choices[e.Choice], e); err != nil {
+		for _, e := range append([]engine.Event{e}, held[p]...) {
+			if err := r.tell(e, e.Choice%n == 0); err != nil {
 				return err
 			}
 		}
-		held, wait = nil, false
+		held[p], begun[p] = nil, true
 	}
 	return nil
 }
 
-func (r *reply) tell(c choice, e engine.Event) error {
+// tell takes an event, which may be of its prompt's first choice.
+func (r *reply) tell(e engine.Event, first bool) error {
 	if end, total := e.End, &r.total; end != nil {
 		r.ended++
-		if e.Choice == 0 {
+		if first {
 			total.Prompt, total.Cached = total.Prompt+end.Prompt, total.Cached+end.Cached
 		}
 		total.Generated, total.Drafted, total.Accepted = total.Generated+end.Generated, total.Drafted+end.Drafted, total.Accepted+end.Accepted
 		total.Prefill, total.Decode = max(total.Prefill, end.Prefill), max(total.Decode, end.Decode)
 	}
-	piece := c.take(e)
+	piece := r.choices[e.Choice].take(e)
 	if piece == nil || !r.Stream {
 		return nil
 	}
