@@ -6,10 +6,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"io"
 	"io/fs"
-	"maps"
-	"slices"
+	"path"
+	"testing/fstest"
 	"time"
 )
 
@@ -18,39 +17,26 @@ var stamp = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // pack returns an archive with the files in one folder, and its name.
 func pack(folder string, files map[string][]byte, asZip bool) (name string, archive []byte, err error) {
+	tree := fstest.MapFS{}
+	for name, data := range files {
+		file := &fstest.MapFile{Data: data, Mode: 0o644, ModTime: stamp}
+		if name == "crown" || name == "crown.exe" {
+			file.Mode = 0o755
+		}
+		name = path.Join(folder, name)
+		tree[name] = file
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) { // which would otherwise be read-only
+			tree[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: stamp}
+		}
+	}
 	var out bytes.Buffer
 	if asZip {
 		w := zip.NewWriter(&out)
-		err = writeAll(files, func(name string, mode fs.FileMode) (io.Writer, error) {
-			header := &zip.FileHeader{Name: folder + "/" + name, Method: zip.Deflate, Modified: stamp}
-			header.SetMode(mode)
-			return w.CreateHeader(header)
-		})
-		err = errors.Join(err, w.Close())
+		err = errors.Join(w.AddFS(tree), w.Close())
 		return folder + ".zip", out.Bytes(), err
 	}
 	compressed := gzip.NewWriter(&out)
 	w := tar.NewWriter(compressed)
-	err = writeAll(files, func(name string, mode fs.FileMode) (io.Writer, error) {
-		return w, w.WriteHeader(&tar.Header{Name: folder + "/" + name, Mode: int64(mode), Size: int64(len(files[name])), ModTime: stamp})
-	})
-	err = errors.Join(err, w.Close(), compressed.Close())
+	err = errors.Join(w.AddFS(tree), w.Close(), compressed.Close())
 	return folder + ".tar.gz", out.Bytes(), err
-}
-
-func writeAll(files map[string][]byte, create func(name string, mode fs.FileMode) (io.Writer, error)) error {
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		mode := fs.FileMode(0o644)
-		if name == "crown" || name == "crown.exe" {
-			mode = 0o755
-		}
-		w, err := create(name, mode)
-		if err != nil {
-			return err
-		}
-		if _, err := w.Write(files[name]); err != nil {
-			return err
-		}
-	}
-	return nil
 }
