@@ -36,13 +36,10 @@ func runAB(ctx context.Context, c *cli.Command) (err error) {
 		Match: c.String("match"), Prompt: c.Int("n-prompt"), Decode: c.Int("n-gen"),
 		Budget: c.Duration("budget"), Timeout: c.Duration("timeout"), Out: stdout(c), Log: stderr(c),
 	}
-	if o.Runtime, err = options(c); err != nil {
-		return err
-	}
-	if o.Model, err = modelName(c, ""); err != nil {
-		return err
-	}
+	o.Model, o.Runtime, err = modelAndOptions(c, "")
 	switch with := o.Runtime; {
+	case err != nil:
+		return err
 	case with.Override == "" && with.Pin == "":
 		return usagef("there is nothing to race: give --override DIR, or -m with --pin KERNEL=VARIANT")
 	case o.Model == "" && (with.Override == "" || c.IsSet("pin") || c.IsSet("n-prompt") || c.IsSet("n-gen")):

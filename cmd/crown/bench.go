@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os/exec"
 	"slices"
 
 	"github.com/urfave/cli/v3"
@@ -67,7 +68,11 @@ func runBench(ctx context.Context, c *cli.Command) (err error) {
 	}
 	plan := bench.Plan{Repetitions: c.Int("repetitions"), Profile: c.Bool("profile")}
 	if c.IsSet("vs") {
-		if plan.Peer, err = newPeer(ctx, c); err != nil {
+		plan.Peer = &bench.Peer{FlagSets: c.StringSlice("vs-flags")}
+		if plan.Peer.Program, err = exec.LookPath(c.String("vs")); err != nil { // before the model's file, which may take long to make
+			return fmt.Errorf("the peer: %w", err)
+		}
+		if plan.Peer.Model, err = pull(ctx, c, benchModel); err != nil {
 			return err
 		}
 	}
@@ -90,12 +95,4 @@ func runBench(ctx context.Context, c *cli.Command) (err error) {
 		return printJSON(c, results)
 	}
 	return bench.Print(stdout(c), results)
-}
-
-func newPeer(ctx context.Context, c *cli.Command) (*bench.Peer, error) {
-	name, err := modelName(c, benchModel)
-	if err != nil {
-		return nil, err
-	}
-	return bench.NewPeer(c.String("vs"), c.StringSlice("vs-flags"), func() (string, error) { return runtime.Pull(ctx, name, stderr(c)) })
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -43,7 +42,7 @@ func inHome(action func(c *cli.Command, dir string, items []home.Item) error) cl
 
 func listCache(c *cli.Command, dir string, items []home.Item) error {
 	if c.Bool("json") {
-		return json.NewEncoder(stdout(c)).Encode(items)
+		return printJSON(c, items)
 	}
 	table, total := newTable(stdout(c)), int64(0)
 	for _, item := range items {

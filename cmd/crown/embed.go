@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -37,18 +37,14 @@ func embed(ctx context.Context, c *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	out, separator := bufio.NewWriter(stdout(c)), "" // which keeps its first error for Flush
-	fmt.Fprint(out, "[")
+	lines := make([][]byte, len(vectors))
 	for i, v := range vectors {
-		line, err := json.Marshal(v)
-		if err != nil {
+		if lines[i], err = json.Marshal(v); err != nil {
 			return fmt.Errorf("the vector of text %d is not finite: %w", i+1, err)
 		}
-		fmt.Fprintf(out, "%s%s", separator, line)
-		separator = ",\n "
 	}
-	fmt.Fprintln(out, "]")
-	return out.Flush()
+	_, err = fmt.Fprintf(stdout(c), "[%s]\n", bytes.Join(lines, []byte(",\n ")))
+	return err
 }
 
 func textsOf(ctx context.Context, c *cli.Command) (texts []string, err error) {

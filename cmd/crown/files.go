@@ -19,8 +19,8 @@ import (
 
 // The commands here read a model's file, and run no kernel.
 
-func pull(ctx context.Context, c *cli.Command) (string, error) {
-	name, err := modelName(c, runtime.DefaultModel)
+func pull(ctx context.Context, c *cli.Command, fallback string) (string, error) {
+	name, err := modelName(c, fallback)
 	if err != nil {
 		return "", err
 	}
@@ -30,7 +30,7 @@ func pull(ctx context.Context, c *cli.Command) (string, error) {
 // withFile makes an action of a function that reads the call's model.
 func withFile(action func(context.Context, *cli.Command, *gguf.File) error) cli.ActionFunc {
 	return func(ctx context.Context, c *cli.Command) error {
-		path, err := pull(ctx, c)
+		path, err := pull(ctx, c, runtime.DefaultModel)
 		if err != nil {
 			return err
 		}

@@ -58,7 +58,8 @@ func addExamples(c *cli.Command, path string) {
 	lines := examples[path]
 	for _, sub := range c.Commands {
 		below := strings.TrimSpace(path + " " + sub.Name)
-		if addExamples(sub, below); examples[path] == nil && examples[below] != nil {
+		addExamples(sub, below)
+		if examples[path] == nil && examples[below] != nil {
 			lines = append(lines, examples[below][0])
 		}
 	}
@@ -85,17 +86,6 @@ func unknownCommand(c *cli.Command, word string) string {
 		message += fmt.Sprintf(" (did you mean %q?)", near)
 	}
 	return message
-}
-
-// listCommands goes to stderr, as it comes with a wrong call.
-func listCommands(c *cli.Command) {
-	table := newTable(stderr(c))
-	fmt.Fprintf(table, "Usage: %s COMMAND [options]\n\n", c.FullName())
-	for _, sub := range c.VisibleCommands() {
-		fmt.Fprintf(table, "  %s\t%s\n", sub.Name, sub.Usage)
-	}
-	fmt.Fprintf(table, "\n%s\n\n", c.Description)
-	_ = table.Flush() // there is nowhere to report it
 }
 
 func init() { cli.FlagStringer = flagHelp }

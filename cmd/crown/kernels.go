@@ -50,20 +50,23 @@ type listed struct {
 }
 
 func listKernels(_ context.Context, c *cli.Command) (err error) {
-	usable, err := instructionSets(c)
+	o, err := options(c)
 	if err != nil {
 		return err
 	}
-	device, err := usualDevice(c)
-	if err != nil {
-		return err
+	if o.Device == "auto" { // the device that a model would run on
+		found, err := gpus.Choose(o.Device)
+		if err != nil && !errors.Is(err, hal.ErrNoDevice) {
+			fmt.Fprintln(stderr(c), err)
+		}
+		o.Device = cmp.Or(found.Box.Device, "cpu")
 	}
-	here, err := status.Look(runtime.Options{Device: device, ISA: usable[len(usable)-1]})
+	here, err := status.Look(runtime.Options{Device: o.Device, ISA: o.ISA})
 	if err != nil {
 		return err
 	}
 	defer closing(here, &err)
-	crowns := crownsOf(c, here)
+	crowns := crownsOf(c, here, o.TuneFile)
 	var all []listed
 	for _, t := range here.Tables {
 		var group sync.WaitGroup
@@ -72,7 +75,7 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 		}
 		group.Wait()
 		for _, v := range t.Variants {
-			runs := slices.Contains(usable, v.ISA) || t.Compiles() && v.Hash != ""
+			runs := slices.Contains(here.Tables[0].Box.Features, v.ISA) || t.Compiles() && v.Hash != ""
 			all = append(all, listed{v.Name, v.Kernel, v.Format, v.ISA, v.Hash, runs, len(crowns[v.Name]) > 0, append([]string{}, crowns[v.Name]...)})
 		}
 	}
@@ -94,33 +97,14 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	return table.Flush()
 }
 
-// usualDevice names the device that a model would run on.
-func usualDevice(c *cli.Command) (_ string, err error) {
-	device, layers := value(c, settings.Device, &err), value(c, settings.GPULayers, &err)
-	if err != nil || device != "auto" {
-		return device, err
-	}
-	if layers == 0 {
-		return "cpu", nil
-	}
-	found, err := gpus.Choose(device)
-	if err != nil && !errors.Is(err, hal.ErrNoDevice) {
+// crownsOf gives the tunables for which each variant is crowned. A sidecar that cannot be read gets a warning, as in a run.
+func crownsOf(c *cli.Command, here *status.Here, path string) map[string][]string {
+	f, err := sidecar.Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		fmt.Fprintln(stderr(c), err)
 	}
-	return cmp.Or(found.Box.Device, "cpu"), nil
-}
-
-// crownsOf gives the tunables for which each variant is crowned. A sidecar that cannot be read gets a warning, as in a run.
-func crownsOf(c *cli.Command, here *status.Here) map[string][]string {
-	f, err := sidecar.Read(value(c, settings.TuneFile, new(error)))
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) {
-			fmt.Fprintln(stderr(c), err)
-		}
-		return nil
-	}
 	keys := map[string][]string{}
-	for _, s := range here.Explain(f) {
+	for _, s := range here.Explain(cmp.Or(f, &sidecar.File{})) {
 		for _, crown := range s.Crowns {
 			if crown.State == dispatch.Used {
 				keys[crown.Winner] = append(keys[crown.Winner], crown.Name)

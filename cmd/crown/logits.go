@@ -11,7 +11,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/runtime"
 )
 
@@ -35,10 +34,14 @@ func logits(ctx context.Context, c *cli.Command) (err error) {
 		}
 		tokens = append(tokens, int32(id))
 	}
-	if err := checkOutput(ctx, c); err != nil {
+	name, o, err := modelAndOptions(c, runtime.DefaultModel)
+	if err == nil && c.String("output") != "-" {
+		err = spareInputs(ctx, c, c.String("output"), name, o, o.TuneFile)
+	}
+	if err != nil {
 		return err
 	}
-	m, err := open(ctx, c, runtime.DefaultModel, nil)
+	m, err := open(ctx, c, name, nil)
 	if err != nil {
 		return err
 	}
@@ -47,25 +50,11 @@ func logits(ctx context.Context, c *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	write := func(w io.Writer) error {
+	return writeOutput(c, func(w io.Writer) error {
 		out := bufio.NewWriter(w) // which keeps its first error for Flush
 		err := m.Feed(ctx, []runtime.Input{{Sequence: s, Tokens: tokens, AllLogits: true}}, func(_, _ int, row []float32) {
 			_ = binary.Write(out, binary.LittleEndian, row)
 		})
 		return cmp.Or(err, out.Flush())
-	}
-	if c.String("output") == "-" {
-		return write(stdout(c))
-	}
-	return atomicfile.Write(c.String("output"), write)
-}
-
-// checkOutput refuses an -o that is one of the call's inputs.
-func checkOutput(ctx context.Context, c *cli.Command) error {
-	name, nameErr := modelName(c, runtime.DefaultModel)
-	o, err := options(c)
-	if err = cmp.Or(nameErr, err); err != nil || c.String("output") == "-" {
-		return err
-	}
-	return spareInputs(ctx, c, c.String("output"), name, o, o.TuneFile)
+	})
 }

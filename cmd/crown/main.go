@@ -78,7 +78,8 @@ func strict(c *cli.Command) {
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		switch {
 		case action == nil && c.NArg() == 0:
-			listCommands(c)
+			c.Root().Writer = stderr(c)   // as the help comes with a wrong call
+			_ = cli.ShowSubcommandHelp(c) // which never fails
 			return wrong(c, "a command is missing")
 		case action == nil:
 			return wrong(c, unknownCommand(c, c.Args().First()))

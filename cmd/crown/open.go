@@ -30,7 +30,7 @@ func modelName(c *cli.Command, fallback string) (string, error) {
 func options(c *cli.Command) (runtime.Options, error) {
 	var err error
 	o := runtime.Options{
-		Device: value(c, settings.Device, &err), ISA: value(c, settings.ISA, &err),
+		Device: value(c, settings.Device, &err), GPULayers: value(c, settings.GPULayers, &err), ISA: value(c, settings.ISA, &err),
 		Threads: value(c, settings.Threads, &err), BatchThreads: value(c, settings.BatchThreads, &err),
 		Context: value(c, settings.Context, &err), MicroBatch: value(c, settings.MicroBatch, &err),
 		Tune: value(c, settings.Tune, &err), Log: stderr(c),
@@ -47,7 +47,7 @@ func options(c *cli.Command) (runtime.Options, error) {
 	if batch := value(c, settings.Batch, &err); batch < cmp.Or(o.MicroBatch, settings.UsualMicroBatch) {
 		o.MicroBatch = batch
 	}
-	if o.GPULayers = value(c, settings.GPULayers, &err); o.GPULayers == 0 {
+	if o.GPULayers == 0 {
 		o.Device = "cpu"
 	}
 	o.MoEStream, o.MoEStreamCache = value(c, settings.MoEStream, &err), value(c, settings.MoEStreamCache, &err)
@@ -58,6 +58,12 @@ func options(c *cli.Command) (runtime.Options, error) {
 		_, err = instructionSets(c)
 	}
 	return o, err
+}
+
+func modelAndOptions(c *cli.Command, fallback string) (string, runtime.Options, error) {
+	name, nameErr := modelName(c, fallback)
+	o, err := options(c)
+	return name, o, cmp.Or(nameErr, err)
 }
 
 // instructionSets returns those of this CPU that --isa allows.
@@ -75,11 +81,7 @@ const autoBudget = 15 * time.Second
 
 // open loads the call's model, and under "auto" races the tunables that have no crown. adjust may be nil.
 func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*runtime.Options)) (*runtime.Model, error) {
-	name, err := modelName(c, fallback)
-	if err != nil {
-		return nil, err
-	}
-	o, err := options(c)
+	name, o, err := modelAndOptions(c, fallback)
 	if err != nil {
 		return nil, err
 	}

@@ -2,14 +2,24 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/internal/sys/fileid"
 	"github.com/crown/crown/runtime"
 )
+
+// writeOutput writes the file of -o, or for "-" the standard output.
+func writeOutput(c *cli.Command, write func(io.Writer) error) error {
+	if c.String("output") == "-" {
+		return write(stdout(c))
+	}
+	return atomicfile.Write(c.String("output"), write)
+}
 
 // spareInputs returns an error if writing to output would replace a file that the call reads: one of a model's, an edited
 // kernel, the text of -f, or one of the others. The model may be empty.

@@ -135,7 +135,8 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 	answer := func(question string) error {
 		messages = append(messages, runtime.Message{Role: "user", Content: question})
 		reply, err := show(stdout(c), m.Chat(ctx, messages, seeded(c, p)))
-		if messages = append(messages, runtime.Message{Role: "assistant", Content: reply}); errors.Is(err, runtime.ErrNoTemplate) {
+		messages = append(messages, runtime.Message{Role: "assistant", Content: reply})
+		if errors.Is(err, runtime.ErrNoTemplate) {
 			return fmt.Errorf("%w; use --raw", err)
 		}
 		return err

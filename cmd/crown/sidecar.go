@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +18,6 @@ import (
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/internal/sys/atomicfile"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/fileid"
 	"github.com/crown/crown/tune/sidecar"
@@ -78,11 +75,7 @@ func showSidecar(_ context.Context, c *cli.Command, here *status.Here, path stri
 	}
 	sections := here.Explain(f)
 	if c.Bool("json") {
-		text, err := json.MarshalIndent(sections, "", "  ")
-		if err == nil {
-			_, err = fmt.Fprintln(stdout(c), status.Tame(string(text)))
-		}
-		return err
+		return printJSON(c, sections)
 	}
 	var text strings.Builder
 	fmt.Fprintln(&text, path)
@@ -157,15 +150,13 @@ func importSidecar(ctx context.Context, c *cli.Command, here *status.Here, path 
 	if err != nil {
 		return fmt.Errorf("%s: %s", from, printable(err.Error()))
 	}
-	var lines []string
-	taken := 0
-	if err := tunefile.Update(ctx, path, stderr(c), func(f *sidecar.File) { lines, taken = offer.MergeInto(f) }); err != nil {
+	if err := tunefile.Update(ctx, path, stderr(c), offer.MergeInto); err != nil {
 		return err
 	}
-	for _, line := range lines {
+	for _, line := range offer.Lines {
 		fmt.Fprintln(stdout(c), printable(line))
 	}
-	fmt.Fprintf(stderr(c), "took %d into %s\n", taken, path)
+	fmt.Fprintf(stderr(c), "took %d into %s\n", offer.Taken, path)
 	return nil
 }
 
@@ -187,17 +178,12 @@ func reportSidecar(_ context.Context, c *cli.Command, here *status.Here, path st
 	if len(sections) == 0 {
 		return fmt.Errorf("%s has no results; run `crown tune`", path)
 	}
-	var page bytes.Buffer
-	err = report.Write(&page, build(), sections, func(box sidecar.Box, formats []string) (float64, map[string]float64, error) {
+	gauge := func(box sidecar.Box, formats []string) (float64, map[string]float64, error) {
 		fmt.Fprintln(stderr(c), "measuring the CPU's bandwidth and peaks")
 		return bench.Roofs(box.Features, cores.Logical(), formats)
-	})
-	if err != nil {
-		return err
 	}
-	if output == "-" {
-		_, err = page.WriteTo(stdout(c))
-	} else if err = atomicfile.WriteBytes(output, page.Bytes()); err == nil {
+	err = writeOutput(c, func(w io.Writer) error { return report.Write(w, build(), sections, gauge) })
+	if err == nil && output != "-" {
 		fmt.Fprintln(stderr(c), "wrote", output)
 	}
 	return err

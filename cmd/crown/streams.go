@@ -9,6 +9,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/cmd/crown/internal/status"
 )
 
 func stdout(c *cli.Command) io.Writer { return c.Root().Writer }
@@ -34,9 +36,11 @@ func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
 
 func printJSON(c *cli.Command, v any) error {
-	e := json.NewEncoder(stdout(c))
-	e.SetIndent("", "  ")
-	return e.Encode(v)
+	text, err := json.MarshalIndent(v, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintln(stdout(c), status.Tame(string(text)))
+	}
+	return err
 }
 
 // printable keeps a file's text from steering the terminal.

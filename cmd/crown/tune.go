@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune"
 )
@@ -20,11 +19,7 @@ func tuneCommand() *cli.Command {
 }
 
 func runTune(ctx context.Context, c *cli.Command) error {
-	name, err := modelName(c, "")
-	if err != nil {
-		return err
-	}
-	with, err := options(c)
+	name, with, err := modelAndOptions(c, "")
 	if err != nil {
 		return err
 	}
@@ -42,10 +37,10 @@ func runTune(ctx context.Context, c *cli.Command) error {
 		err = tune.Model(ctx, m, o)
 		closing(m, &err)
 	}
-	if path := value(c, settings.TuneFile, new(error)); err == nil {
-		fmt.Fprintln(stderr(c), "the crowns are in", path)
+	if err == nil {
+		fmt.Fprintln(stderr(c), "the crowns are in", with.TuneFile)
 	} else if ctx.Err() != nil {
-		fmt.Fprintln(stderr(c), "the races that ended are in", path)
+		fmt.Fprintln(stderr(c), "the races that ended are in", with.TuneFile)
 	}
 	return err
 }

@@ -5,107 +5,112 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// An Offer is the part of another box's sidecar that holds here.
+// An Offer is another box's sidecar, as it is judged here.
 type Offer struct {
-	fit  []sidecar.Results
-	left []string // a line for each of the other parts
+	theirs   *sidecar.File
+	sections []Section
+
+	// [Offer.MergeInto] adds a line for each thing that it takes or leaves, and counts those taken.
+	Lines []string
+	Taken int
 }
 
 // Offer goes by the hardware and the code alone, as an option that overrules an entry is for one run. It is an error
 // if no crown or knob holds.
 func (h *Here) Offer(theirs *sidecar.File) (*Offer, error) {
-	o, winners, first := &Offer{}, 0, ""
+	plain := *h
+	plain.options = dispatch.Options{}
+	sections, holds, reason := plain.Explain(theirs), false, ""
 	var boxes, ours []string
-	for i, r := range theirs.Results {
-		leave := func(what string, v dispatch.Verdict) bool {
-			if v.State != dispatch.Used {
-				o.left, first = append(o.left, fmt.Sprintf("left %s: %s", what, v.Reason)), cmp.Or(first, v.Reason)
-			}
-			return v.State != dispatch.Used
+	for _, s := range sections {
+		discount(s.Crowns, theirs.Of(s.Box), "there")
+		for _, e := range slices.Concat(s.Crowns, s.Knobs) {
+			holds = holds || e.State == dispatch.Used
+			reason = cmp.Or(reason, e.Reason)
 		}
-		boxes = append(boxes, r.Box.String())
-		if leave("all of "+r.Box.String(), h.judgeResults(theirs, i)) {
-			continue
+		if s.Here {
+			ours = append(ours, s.Box.String())
 		}
-		t, none := h.table(r.Box.Device), dispatch.Options{}
-		fit := sidecar.Results{Box: r.Box, Crowns: map[string]sidecar.Crown{}, Knobs: map[string]sidecar.Knob{}, Refused: map[string]string{}}
-		for _, key := range names(r.Crowns) {
-			c := r.Crowns[key]
-			v := t.JudgeCrown(none, r, key)
-			if v.State == dispatch.Used && r.Refused[c.Variant] == c.Hash {
-				v = stale("wrong", c.Variant+" gave wrong results there", "")
-			}
-			if !leave(r.Box.Device+" "+key, v) {
-				fit.Crowns[key] = c
-			}
+		if !s.Empty() {
+			boxes = append(boxes, s.Box.String())
 		}
-		for _, name := range names(r.Knobs) {
-			if !leave(r.Box.Device+" "+name, t.JudgeKnob(none, r, name)) {
-				fit.Knobs[name] = r.Knobs[name]
-			}
-		}
-		for _, name := range names(r.Refused) {
-			if !leave("the refusal of "+name, t.JudgeRefusal(none, r, name)) {
-				fit.Refused[name] = r.Refused[name]
-			}
-		}
-		o.fit, winners = append(o.fit, fit), winners+len(fit.Crowns)+len(fit.Knobs)
-	}
-	for _, t := range h.Tables {
-		ours = append(ours, t.Box.String())
 	}
 	switch {
-	case winners > 0:
-		return o, nil
-	case first == "":
+	case holds:
+		return &Offer{theirs: theirs, sections: sections}, nil
+	case reason == "":
 		return nil, errors.New("it has no crown or knob")
 	}
 	return nil, fmt.Errorf("nothing in it holds here (%s): it is from [%s], and this box is [%s]",
-		first, strings.Join(boxes, "] and ["), strings.Join(ours, "] and ["))
+		reason, strings.Join(boxes, "] and ["), strings.Join(ours, "] and ["))
 }
 
-// MergeInto adds the offer to our sidecar, and returns a line for each thing taken or left, and how many were taken.
-func (o *Offer) MergeInto(f *sidecar.File) (lines []string, taken int) {
-	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	took := func(what string, winner, old any, had, same bool) {
-		switch {
-		case same:
-			say("already had %s: %v", what, winner)
-			return
-		case had:
-			say("took %s: %v, which replaces our %v", what, winner, old)
-		default:
-			say("took %s: %v", what, winner)
+// discount makes stale each crown whose winner was refused on some box, even though it may pass its check now.
+func discount(crowns []Entry, r sidecar.Results, where string) {
+	for i, e := range crowns {
+		if e.State == dispatch.Used && r.Refused[e.Winner] == e.Hash {
+			crowns[i].Verdict = stale("wrong", e.Winner+" gave wrong results "+where, "")
 		}
-		taken++
 	}
-	for _, r := range o.fit {
-		ours, more := f.Of(r.Box), r
-		more.Crowns = map[string]sidecar.Crown{}
-		for _, key := range names(r.Crowns) {
-			c, what := r.Crowns[key], r.Box.Device+" "+key
-			if ours.Refused[c.Variant] == c.Hash {
-				say("left %s: %s gave wrong results here", what, c.Variant)
-				continue
+}
+
+// MergeInto adds what holds here to our sidecar.
+func (o *Offer) MergeInto(f *sidecar.File) {
+	for _, s := range o.sections {
+		if s.Empty() || o.leaves("all of "+s.Box.String(), s.Verdict) {
+			continue
+		}
+		f.Merge(sidecar.Results{Box: s.Box}) // which makes its maps
+		theirs, ours := o.theirs.Of(s.Box), f.Of(s.Box)
+		discount(s.Crowns, ours, "here")
+		for _, e := range s.Crowns {
+			if what := s.Box.Device + " " + e.Name; !o.leaves(what, e.Verdict) {
+				take(o, what, e.Name, theirs.Crowns, ours.Crowns, func(c sidecar.Crown) any { return c.Variant })
 			}
-			old, had := ours.Crowns[key]
-			took(what, c.Variant, old.Variant, had, reflect.DeepEqual(old, c))
-			more.Crowns[key] = c
 		}
-		for _, name := range names(r.Knobs) {
-			old, had := ours.Knobs[name]
-			took(r.Box.Device+" "+name, r.Knobs[name].Value, old.Value, had, reflect.DeepEqual(old, r.Knobs[name]))
+		for _, e := range s.Knobs {
+			if what := s.Box.Device + " " + e.Name; !o.leaves(what, e.Verdict) {
+				take(o, what, e.Name, theirs.Knobs, ours.Knobs, func(k sidecar.Knob) any { return k.Value })
+			}
 		}
-		for _, name := range names(r.Refused) {
-			took("a refusal", name, nil, false, ours.Refused[name] == r.Refused[name])
+		for _, r := range s.Refused {
+			if !o.leaves("the refusal of "+r.Variant, r.Verdict) {
+				take(o, "a refusal", r.Variant, theirs.Refused, ours.Refused, func(string) any { return r.Variant })
+			}
 		}
-		f.Merge(more)
 	}
-	return append(lines, o.left...), taken
+}
+
+func (o *Offer) say(format string, args ...any) {
+	o.Lines = append(o.Lines, fmt.Sprintf(format, args...))
+}
+
+// leaves reports whether something does not hold here, and if so says why.
+func (o *Offer) leaves(what string, v dispatch.Verdict) bool {
+	if v.State != dispatch.Used {
+		o.say("left %s: %s", what, v.Reason)
+	}
+	return v.State != dispatch.Used
+}
+
+// take copies one entry to our results.
+func take[T any](o *Offer, what, name string, theirs, ours map[string]T, winner func(T) any) {
+	switch old, had := ours[name]; {
+	case had && reflect.DeepEqual(old, theirs[name]):
+		o.say("already had %s: %v", what, winner(old))
+		return
+	case had:
+		o.say("took %s: %v, which replaces our %v", what, winner(theirs[name]), winner(old))
+	default:
+		o.say("took %s: %v", what, winner(theirs[name]))
+	}
+	ours[name] = theirs[name]
+	o.Taken++
 }
