@@ -102,8 +102,8 @@ type Plan struct {
 // Run times a test, after one run that warms up and counts the work.
 func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error) {
 	tuning := m.Tuning()
-	r := Result{Model: tuning.Name, Device: tuning.Box.Model, Where: tuning.Where, Test: t}
-	if r.Threads = tuning.BatchThreads; t.Prompt <= 1 && t.Parallel == 1 {
+	r := Result{Model: tuning.Name, Device: tuning.Box.Model, Where: tuning.Where, Threads: tuning.BatchThreads, Test: t}
+	if t.Prompt <= 1 && t.Parallel == 1 {
 		r.Threads = tuning.Threads
 	}
 	inputs := make([]runtime.Input, t.Parallel)
@@ -113,7 +113,8 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 			return r, err
 		}
 		defer s.Close()
-		if inputs[i] = (runtime.Input{Sequence: s, Tokens: tuning.Tokens(t.Depth)}); t.Depth > 0 {
+		inputs[i] = runtime.Input{Sequence: s, Tokens: tuning.Tokens(t.Depth)}
+		if t.Depth > 0 {
 			if err := m.Feed(ctx, inputs[i:i+1], nil); err != nil {
 				return r, err
 			}
@@ -141,7 +142,8 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 		if elapsed, err = t.run(ctx, m, inputs, tokens); err != nil {
 			break
 		}
-		if r.add(float64(len(tokens)) / elapsed.Seconds()); limits != nil {
+		r.add(float64(len(tokens)) / elapsed.Seconds())
+		if limits != nil {
 			limits.read(&r)
 		}
 		if p.Peer != nil {
@@ -195,7 +197,8 @@ func (r *Result) account(costs dispatch.Costs, mean time.Duration, profile bool)
 		}
 	}
 	total.Time = mean
-	if r.Work = workOf(total); r.Bandwidth > 0 && r.Peak > 0 {
+	r.Work = workOf(total)
+	if r.Bandwidth > 0 && r.Peak > 0 {
 		r.BandwidthShare, r.PeakShare = r.GBs/r.Bandwidth, r.GMACs/r.Peak
 	}
 }

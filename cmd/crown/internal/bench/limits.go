@@ -42,7 +42,8 @@ func newGauge(isas []string, threads int, weights []byte) (g *gauge, err error) 
 	g = &gauge{threads: threads, memory: weights[:min(len(weights), 2*farBytes)]}
 	g.variants = slices.DeleteFunc(kernelsgen.Variants(), func(v abi.Variant) bool { return !slices.Contains(isas, v.ISA) })
 	reads := slices.ContainsFunc(g.variants, func(v abi.Variant) bool { return v.Kernel == "Read" }) // portable Go has none
-	if g.own = reads && len(weights) < farBytes; g.own {
+	g.own = reads && len(weights) < farBytes
+	if g.own {
 		g.memory, err = mmap.Alloc(farBytes)
 		for i := 0; i < len(g.memory); i += 4 << 10 { // pages that were never written are all one page
 			g.memory[i] = 1

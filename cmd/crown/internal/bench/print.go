@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -11,30 +12,34 @@ import (
 func Print(w io.Writer, results []Result) error {
 	first := results[0]
 	fmt.Fprintf(w, "%s on %s\n\n", first.Model, first.Device+", "+strings.TrimPrefix(first.Where, first.Device+", "))
-	rows := [][]string{{"test", "threads", "tokens/s", "GB/s of the bandwidth", "GMAC/s of the peak"}}
+	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
+	row := func(cells ...string) { fmt.Fprintf(table, "| %s\t|\n", strings.Join(cells, "\t| ")) }
+	header := func(cells ...string) {
+		row(cells...)
+		row(slices.Repeat([]string{"-"}, len(cells))...)
+	}
+	names := []string{"test", "threads", "tokens/s", "GB/s of the bandwidth", "GMAC/s of the peak"}
 	if first.Peer != nil {
-		rows[0] = append(rows[0], "peer's tokens/s", "peer's flags", "ratio")
+		names = append(names, "peer's tokens/s", "peer's flags", "ratio")
 	}
+	header(names...)
 	for _, r := range results {
-		row := []string{r.Test.String(), fmt.Sprint(r.Threads), r.Speed.String(), share(r.GBs, r.Bandwidth), share(r.GMACs, r.Peak)}
+		cells := []string{r.Test.String(), fmt.Sprint(r.Threads), r.Speed.String(), share(r.GBs, r.Bandwidth), share(r.GMACs, r.Peak)}
 		if r.Peer != nil {
-			row = append(row, r.Peer.String(), r.Peer.Flags, fmt.Sprintf("%.2f×", r.Peer.Ratio))
+			cells = append(cells, r.Peer.String(), r.Peer.Flags, fmt.Sprintf("%.2f×", r.Peer.Ratio))
 		}
-		rows = append(rows, row)
+		row(cells...)
 	}
-	err := printTable(w, rows)
 	for _, r := range results {
-		if r.Profile == nil || err != nil {
-			continue
+		if r.Profile != nil {
+			fmt.Fprintln(table) // which ends the columns above
+			header(r.Test.String(), "calls", "ms", "share", "GB/s", "GMAC/s")
 		}
-		rows = [][]string{{r.Test.String(), "calls", "ms", "share", "GB/s", "GMAC/s"}}
 		for _, s := range r.Profile {
-			rows = append(rows, strings.Split(fmt.Sprintf("%s\t%d\t%.1f\t%.1f%%\t%.1f\t%.1f", s.Kernel, s.Calls, s.Millis, 100*s.Fraction, s.GBs, s.GMACs), "\t"))
+			fmt.Fprintf(table, "| %s\t| %d\t| %.1f\t| %.1f%%\t| %.1f\t| %.1f\t|\n", s.Kernel, s.Calls, s.Millis, 100*s.Fraction, s.GBs, s.GMACs)
 		}
-		fmt.Fprintln(w)
-		err = printTable(w, rows)
 	}
-	return err
+	return table.Flush()
 }
 
 func share(rate, limit float64) string {
@@ -42,15 +47,4 @@ func share(rate, limit float64) string {
 		return fmt.Sprintf("%.1f", rate)
 	}
 	return fmt.Sprintf("%.1f of %.1f (%.0f%%)", rate, limit, 100*rate/limit)
-}
-
-func printTable(w io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
-	for i, row := range rows {
-		fmt.Fprintf(table, "| %s\t|\n", strings.Join(row, "\t| "))
-		if i == 0 {
-			fmt.Fprintf(table, "%s|\n", strings.Repeat("| -\t", len(row)))
-		}
-	}
-	return table.Flush()
 }

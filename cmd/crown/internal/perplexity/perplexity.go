@@ -55,7 +55,8 @@ func (t Test) Run(ctx context.Context) (r Result, err error) {
 		models = append(models, t.Against)
 	}
 	tokens := vocabulary.Encode(strings.TrimSuffix(t.Text, "\n"), tokenizer.Options{BOS: true})
-	if r.Chunks = len(tokens) / length; r.Chunks == 0 {
+	r.Chunks = len(tokens) / length
+	if r.Chunks == 0 {
 		return r, fmt.Errorf("the text has %d tokens, and one chunk takes %d: use a longer text or a smaller -c", len(tokens), length)
 	}
 	if t.Chunks >= 0 {

@@ -1,6 +1,9 @@
 package perplexity
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A score is one token's sample for each of a [Result]'s means.
 type score struct{ loss, otherLoss, divergence, sameTop float64 }
@@ -13,7 +16,8 @@ func scoreOf(row, other []float32, next int32) (s score) {
 		total += math.Exp(float64(x) - float64(row[top]))
 	}
 	norm := float64(row[top]) + math.Log(total)
-	if s.loss = norm - float64(row[next]); other == nil {
+	s.loss = norm - float64(row[next])
+	if other == nil {
 		return s
 	}
 
@@ -32,14 +36,8 @@ func scoreOf(row, other []float32, next int32) (s score) {
 	return s
 }
 
-func likeliest(row []float32) (top int) {
-	for i, x := range row {
-		if x > row[top] {
-			top = i
-		}
-	}
-	return top
-}
+// likeliest takes a row as a model gives it, with no NaN.
+func likeliest(row []float32) int { return slices.Index(row, slices.Max(row)) }
 
 // A Mean is that of the samples so far.
 type Mean struct {

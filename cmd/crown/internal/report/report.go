@@ -56,18 +56,15 @@ func Write(w io.Writer, build string, sections []status.Section, gauge Gauge) er
 		}
 		all = append(all, drawn)
 	}
-	page, err := template.New("").Funcs(template.FuncMap{
+	page := template.Must(template.New("").Funcs(template.FuncMap{
 		"bars": bars, "times": status.Times, "percent": status.Percent, "figure": figure, "join": strings.Join, "split": strings.Split,
-	}).Parse(strings.ReplaceAll(pageText, "\r", ""))
-	if err != nil {
-		return err
-	}
+	}).Parse(strings.ReplaceAll(pageText, "\r", "")))
 	var text strings.Builder
 	css := template.CSS(strings.ReplaceAll(style, "\r", ""))
 	if err := page.Execute(&text, map[string]any{"Style": css, "Build": build, "Sections": all}); err != nil {
 		return err
 	}
-	_, err = io.WriteString(w, status.Tame(text.String()))
+	_, err := io.WriteString(w, status.Tame(text.String()))
 	return err
 }
 

@@ -56,7 +56,8 @@ func roofline(s status.Section, gauge Gauge) (p *plot, err error) {
 		}
 		parts := strings.Split(e.Name, "/")
 		format := parts[max(len(parts)-2, 0)] // or the kernel, if it has none
-		if formatOf = append(formatOf, format); !slices.Contains(formats, format) {
+		formatOf = append(formatOf, format)
+		if !slices.Contains(formats, format) {
 			formats = append(formats, format)
 		}
 		pt := point{
