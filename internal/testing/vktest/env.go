@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/internal/sys/dylib"
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
@@ -41,7 +42,7 @@ func Setenv(t testing.TB, settings ...Setting) {
 		t.Setenv(name, value)
 	}
 	// The loader starts with the driver, which brings in the system's C++ library. That is too old for the layer.
-	if err := preload(beside(t, "lib/"+validationLibrary)); err != nil {
+	if _, err := dylib.Open(beside(t, "lib/"+validationLibrary)); err != nil {
 		t.Fatalf("the validation layer must be loaded before any other use of Vulkan: %v", err)
 	}
 }
