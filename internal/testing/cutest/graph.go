@@ -54,13 +54,13 @@ func (c call) kernelNode(args []uint64) work {
 	require(args[0] == 0, "INVALID_VALUE", "the stand-in has neither dynamic shared memory nor extra options")
 	f := find[*function](c, args[1])
 	find[*module](c, f.module)
-	var grid, block [3]int
-	for i := range 3 {
-		grid[i], block[i] = int(args[3+i]), int(args[6+i])
+	var grid [3]int
+	for i := range grid {
+		grid[i] = int(args[3+i])
 		require(grid[i] >= 1 && grid[i] <= mostBlocks[i], "INVALID_VALUE", "no device has a grid of %v", args[3:6])
 	}
-	threads := block[0] * block[1] * block[2]
-	require(threads >= 1 && threads <= 1024 && block[2] <= 64, "INVALID_VALUE", "no device has blocks of %v", block)
+	threads := int(args[6])
+	require(threads >= 1 && threads <= 1024 && args[7] == 1 && args[8] == 1, "INVALID_VALUE", "the stand-in has no blocks of %v", args[6:9])
 	var params []uint64 // copied now, as the caller may reuse their memory
 	for i, size := range f.ParamSizes {
 		from := words(args[2], uint64(i+1))[i]
@@ -73,7 +73,7 @@ func (c call) kernelNode(args []uint64) work {
 		find[*module](c, f.module)
 		c.spend(threads * grid[0] * grid[1] * grid[2])
 		if !containsAny(f.Name, c.dropped) {
-			err := f.Launch(grid, block, params, c.gpu)
+			err := f.Launch(grid, threads, params, c.gpu)
 			require(err == nil, "ILLEGAL_ADDRESS", "kernel %s: %v", f.Name, err)
 		}
 	}}

@@ -30,7 +30,7 @@ func TestEachLintRule(t *testing.T) {
 		{"uint lane", "int lane", "line 7: thread_index_in_threadgroup cannot have the type int"},
 		{"uint lane", "uint3 lane", "line 7: thread_index_in_threadgroup cannot have the type uint3"},
 		{"uint3 group", "uint4 group", "line 7: threadgroup_position_in_grid cannot have the type uint4"},
-		{"thread_index_in_threadgroup", "thread_position_in_threadgroup", "line 7: thread_position_in_threadgroup: positions and sizes"},
+		{"thread_index_in_threadgroup", "thread_position_in_threadgroup", "line 7: unknown or malformed attribute thread_position_in_threadgroup"},
 		{"thread_index_in_simdgroup", "thread_index_in_threadgroup", "line 8: thread_index_in_threadgroup is repeated"},
 		{"uint n;", "uint half;", "line 4: half is reserved"},
 		{"void test", "void main", "line 5: main is reserved"},

@@ -15,14 +15,10 @@ const (
 )
 
 // builtins are the attributes of a kernel's inputs, in the order that the runtime knows them by.
+// Only the first is a vector.
 var builtins = []string{
-	"threadgroup_position_in_grid", "thread_position_in_grid", "threads_per_threadgroup", "threadgroups_per_grid",
-	"thread_position_in_threadgroup",
-	"thread_index_in_threadgroup", "simdgroup_index_in_threadgroup", "thread_index_in_simdgroup", "threads_per_simdgroup",
+	"threadgroup_position_in_grid", "thread_index_in_threadgroup", "simdgroup_index_in_threadgroup", "thread_index_in_simdgroup",
 }
-
-// positions is how many of the builtins come first and may be vectors. They must then have one width.
-const positions = 5
 
 // An array is in threadgroup memory.
 type array struct {
@@ -40,7 +36,6 @@ type program struct {
 	buffers    []Buffer
 	arrays     []array
 	inputs     []int    // indexes of builtins
-	width      int      // of the positions among them
 	arguments  []string // the C++ that is passed for each parameter
 	edits      []edit
 }
@@ -167,14 +162,10 @@ func (p *program) addInput(declared []string, attribute token, which int) error 
 	name := strings.TrimPrefix(strings.Join(declared, " "), "const ")
 	t := valueTypes[name]
 	switch {
-	case t.scalar != "uint" && t.scalar != "ushort" || t.width > 3 || t.width > 1 && which >= positions:
+	case t.scalar != "uint" && t.scalar != "ushort" || t.width > 3 || t.width > 1 && which > 0:
 		return attribute.errorf("%s cannot have the type %s", attribute.text, name)
 	case slices.Contains(p.inputs, which):
 		return attribute.errorf("%s is repeated", attribute.text)
-	case which < positions && p.width != 0 && p.width != t.width:
-		return attribute.errorf("%s: positions and sizes must be all scalars, or all vectors of one width", attribute.text)
-	case which < positions:
-		p.width = t.width
 	}
 	var components []string
 	for c := range t.width {

@@ -85,18 +85,16 @@ func TestRowsAreSummedFromSeveralGoroutines(t *testing.T) {
 
 func TestEachBuiltInAttribute(t *testing.T) {
 	k, err := Compile(t, `#include <metal_stdlib>
-kernel void test(device uint* out [[buffer(30)]], uint2 group [[threadgroup_position_in_grid]], uint2 at [[thread_position_in_grid]],
-    ushort2 size [[threads_per_threadgroup]], ushort2 grid [[threadgroups_per_grid]], ushort2 in [[thread_position_in_threadgroup]],
+kernel void test(device uint* out [[buffer(30)]], uint2 group [[threadgroup_position_in_grid]],
     ushort lane [[thread_index_in_threadgroup]], const uint simdgroup [[simdgroup_index_in_threadgroup]],
-    uint member [[thread_index_in_simdgroup]], uint width [[threads_per_simdgroup]]) {
+    uint member [[thread_index_in_simdgroup]]) {
     if (group.x != 2u || group.y != 1u || lane != 999) return;
-    out[0] = at.x; out[1] = at.y; out[2] = size.x; out[3] = size.y; out[4] = grid.x; out[5] = grid.y;
-    out[6] = in.x; out[7] = in.y; out[8] = simdgroup; out[9] = member; out[10] = width;
+    out[0] = simdgroup; out[1] = member;
 }`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, want := make([]uint32, 11), []uint32{2999, 1, 1000, 1, 3, 2, 999, 0, 31, 7, 32}
+	got, want := make([]uint32, 2), []uint32{31, 7}
 	if err := k.Run([3]int{3, 2, 1}, 1000, append(make([][]byte, 30), raw(got))); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}

@@ -43,11 +43,11 @@ var queueMethods = map[string]method{
 }
 
 var commandBufferMethods = map[string]method{
-	"blitCommandEncoder": {"@", func(c call) any { return c.newEncoder("MTLBlitCommandEncoder", true) }},
+	"blitCommandEncoder": {"@", func(c call) any { return c.newEncoder("MTLBlitCommandEncoder") }},
 	"computeCommandEncoderWithDispatchType:": {"@q", func(c call) any {
-		const serial, concurrent = 0, 1
-		require(c.int(0) == serial || c.int(0) == concurrent, "the dispatch type %d", c.int(0))
-		return c.newEncoder("MTLComputeCommandEncoder", c.int(0) == concurrent)
+		const concurrent = 1
+		require(c.int(0) == concurrent, "the dispatch type %d", c.int(0))
+		return c.newEncoder("MTLComputeCommandEncoder")
 	}},
 	"commit": {"v", func(c call) any {
 		b := c.commandBuffer()

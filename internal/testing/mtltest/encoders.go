@@ -13,10 +13,9 @@ const maxArguments = 31
 
 type encoder struct {
 	*commandBuffer
-	parent     *object // which holds all that is encoded
-	concurrent bool
-	pipeline   *pipeline
-	arguments  [maxArguments]argument
+	parent    *object // which holds all that is encoded
+	pipeline  *pipeline
+	arguments [maxArguments]argument
 }
 
 type argument struct {
@@ -25,11 +24,11 @@ type argument struct {
 	readOnly string // what it is, if a kernel may not write it
 }
 
-func (c call) newEncoder(class string, concurrent bool) *object {
+func (c call) newEncoder(class string) *object {
 	b := c.commandBuffer()
 	require(b.open == nil, "two open encoders")
 	require(b.status == notEnqueued, "an encoder for a committed command buffer")
-	e := &encoder{commandBuffer: b, parent: c.self, concurrent: concurrent}
+	e := &encoder{commandBuffer: b, parent: c.self}
 	o := c.autoreleased(class, e)
 	b.open = e
 	b.barrier()
@@ -40,9 +39,7 @@ func (e *encoder) free() {} // Its command buffer's is not its own.
 
 func (e *encoder) add(command func() error) {
 	last := &e.groups[len(e.groups)-1]
-	if *last = append(*last, command); !e.concurrent {
-		e.barrier()
-	}
+	*last = append(*last, command)
 }
 
 func (e *encoder) buffer(c call, id bridge.ID) *buffer {

@@ -1,6 +1,9 @@
 package mtltest
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Setting changes the hardware, or injects a fault.
 type Setting func(*settings)
@@ -47,12 +50,7 @@ func (c *countdown) fails() bool {
 type pattern []string
 
 func (p pattern) matches(name string) bool {
-	for _, part := range p {
-		if strings.Contains(name, part) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p, func(part string) bool { return strings.Contains(name, part) })
 }
 
 func eachGPU(change func(*gpu)) Setting {

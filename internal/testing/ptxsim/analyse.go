@@ -6,12 +6,9 @@ import (
 )
 
 // specials are the first values of every kernel, and the first slots.
-var specials = [...]string{
-	"%tid.x", "%tid.y", "%tid.z", "%ctaid.x", "%ctaid.y", "%ctaid.z", "%ntid.x", "%ntid.y", "%ntid.z",
-	"%nctaid.x", "%nctaid.y", "%nctaid.z", "%laneid",
-}
+var specials = [...]string{"%tid.x", "%ctaid.x", "%ctaid.y", "%ctaid.z"}
 
-const slotTID, slotCTAID, slotNTID, slotNCTAID, slotLane = 0, 3, 6, 9, 12
+const slotTID, slotCTAID = 0, 1
 
 // tracePointers finds the parameters that each global address may come from. An access has to stay in their
 // allocations, and only those that a store can reach need watching for races.

@@ -51,11 +51,10 @@ func (c call) widen(f func(a, b uint32) int64) {
 	}
 }
 
-// wide is a + sign*b in 64 bits.
-func (c call) wide(sign int64) {
+func (c call) addWide() {
 	low, high, a0, a1, b0, b1 := c.at(0), c.at(1), c.at(2), c.at(3), c.at(4), c.at(5)
 	for l := range low {
-		n := (int64(a1[l])<<32 | int64(a0[l])) + sign*(int64(b1[l])<<32|int64(b0[l]))
+		n := (int64(a1[l])<<32 | int64(a0[l])) + (int64(b1[l])<<32 | int64(b0[l]))
 		low[l], high[l] = uint32(n), uint32(n>>32)
 	}
 }
@@ -74,11 +73,11 @@ func (c call) divide(f func(a, b uint32) uint32) {
 // first returns the lowest lane of a mask that is not empty.
 func first(mask uint32) int { return bits.TrailingZeros32(mask) & 31 }
 
-// dot is dp4a (9.7.1.23), with a 1 for each source whose bytes are signed.
-func (c call) dot(signedA, signedB uint32) {
+// dot is dp4a (9.7.1.23), whose second source has signed bytes. So has the first, if signedA is 1.
+func (c call) dot(signedA uint32) {
 	d, as, bs, sums := c.at(0), c.at(1), c.at(2), c.at(3)
 	// Flipping a byte's top bit and taking away 128 extends its sign.
-	biasA, biasB := signedA<<7, signedB<<7
+	biasA, biasB := signedA<<7, uint32(1<<7)
 	for l := range d {
 		a, b := as[l]^biasA*0x01010101, bs[l]^biasB*0x01010101
 		d[l] = sums[l] + (a&255-biasA)*(b&255-biasB) + (a>>8&255-biasA)*(b>>8&255-biasB) +
@@ -114,17 +113,13 @@ func (c call) mulAdd() {
 // squareRoot rounds twice, which is harmless for a root when the first precision is over twice the second.
 func squareRoot(a uint32) uint32 { return raw(float32(math.Sqrt(float64(float(a))))) }
 
-// number is a, or b in place of a NaN: min and max prefer a number (9.7.3.11). Like Go's, they put -0 below +0.
-func number(a, b uint32) float32 {
-	if a<<1 > 0xff000000 {
-		return float(b)
-	}
-	return float(a)
-}
-
 // nearestInteger is cvt.rni.s32.f32 (9.7.9.21), which clamps, and makes 0 of a NaN.
 func nearestInteger(a uint32) uint32 {
-	return uint32(int32(max(math.MinInt32, min(math.MaxInt32, math.RoundToEven(float64(number(a, 0)))))))
+	x := float64(float(a))
+	if math.IsNaN(x) {
+		return 0
+	}
+	return uint32(int32(max(math.MinInt32, min(math.MaxInt32, math.RoundToEven(x)))))
 }
 
 // A relation has all bits set for each order of two numbers in which it holds.

@@ -17,7 +17,7 @@ func launch(head, body string, blocks, threads int) error {
 	}
 	k, _ := m.Kernel("k")
 	k.budget = 1 << 12
-	return k.Launch([3]int{blocks, 1, 1}, [3]int{threads, 1, 1}, []uint64{bufferAddress(0), bufferAddress(1), 0},
+	return k.Launch([3]int{blocks, 1, 1}, threads, []uint64{bufferAddress(0), bufferAddress(1), 0},
 		separate{make([]byte, 1024), make([]byte, 1024)})
 }
 

@@ -22,11 +22,11 @@ type machine struct {
 
 var machines = sync.Pool{New: func() any { return new(machine) }}
 
-// Launch runs the kernel. Each parameter is given as its bits, a 4-byte one in the low half.
+// Launch runs the kernel in blocks of so many threads along x. Each parameter is given as its bits, a 4-byte one in the low half.
 //
 // Memory is asked only about the 8-byte parameters. An address must stay in the allocation of the one that it comes from.
-func (k *Kernel) Launch(grid, block [3]int, params []uint64, memory Memory) (err error) {
-	if err := k.admit(grid, block, len(params)); err != nil {
+func (k *Kernel) Launch(grid [3]int, threads int, params []uint64, memory Memory) (err error) {
+	if err := k.admit(grid, threads, len(params)); err != nil {
 		return fmt.Errorf("%s: %w", k.Name, err)
 	}
 	m := machines.Get().(*machine)
@@ -35,7 +35,7 @@ func (k *Kernel) Launch(grid, block [3]int, params []uint64, memory Memory) (err
 	m.kernel, m.params, m.grid = k, params, grid
 	m.beginLaunch()
 	m.mapRegions(memory)
-	warps := m.makeWarps(block)
+	warps := m.makeWarps(threads)
 	for i := range grid[0] * grid[1] * grid[2] {
 		m.runBlock(warps, m.blockIndex(i))
 	}
@@ -43,20 +43,17 @@ func (k *Kernel) Launch(grid, block [3]int, params []uint64, memory Memory) (err
 }
 
 // admit refuses what a driver would.
-func (k *Kernel) admit(grid, block [3]int, params int) error {
-	for axis := range 3 {
-		if grid[axis] < 1 || grid[axis] > [3]int{math.MaxInt32, 65535, 65535}[axis] {
+func (k *Kernel) admit(grid [3]int, threads, params int) error {
+	for axis, most := range [3]int{math.MaxInt32, 65535, 65535} {
+		if grid[axis] < 1 || grid[axis] > most {
 			return fmt.Errorf("a grid of %v is out of range", grid)
-		}
-		if block[axis] < 1 || block[axis] > [3]int{maxThreads, maxThreads, 64}[axis] {
-			return fmt.Errorf("a block of %v is out of range", block)
 		}
 	}
 	switch {
-	case k.required != [3]int{} && block != k.required:
-		return fmt.Errorf("a block of %v differs from .reqntid %v", block, k.required)
-	case block[0]*block[1]*block[2] > k.maxThreads:
-		return fmt.Errorf("a block of %v exceeds the %d threads that .maxntid or the device allows", block, k.maxThreads)
+	case threads < 1 || threads > maxThreads:
+		return fmt.Errorf("a block of %d threads is out of range", threads)
+	case k.required != 0 && threads != k.required:
+		return fmt.Errorf("a block of %d threads differs from .reqntid %d", threads, k.required)
 	case params != len(k.ParamSizes):
 		return fmt.Errorf("got %d parameters for %d", params, len(k.ParamSizes))
 	}
@@ -70,15 +67,12 @@ func (m *machine) release() {
 	}
 }
 
-func (m *machine) blockIndex(i int) [3]int { return coordinates(i, m.grid) }
-
-func coordinates(i int, size [3]int) [3]int {
-	return [3]int{i % size[0], i / size[0] % size[1], i / size[0] / size[1]}
+func (m *machine) blockIndex(i int) [3]int {
+	return [3]int{i % m.grid[0], i / m.grid[0] % m.grid[1], i / m.grid[0] / m.grid[1]}
 }
 
-func (m *machine) makeWarps(block [3]int) []*warp {
-	k, threads := m.kernel, block[0]*block[1]*block[2]
-	count := (threads + 31) / 32
+func (m *machine) makeWarps(threads int) []*warp {
+	k, count := m.kernel, (threads+31)/32
 	for len(m.warps) < count {
 		m.warps = append(m.warps, &warp{machine: m, thread: 32 * len(m.warps)})
 	}
@@ -89,11 +83,7 @@ func (m *machine) makeWarps(block [3]int) []*warp {
 			w.file[slot].fill(bits)
 		}
 		for l := range 32 {
-			w.file[slotLane][l] = uint32(l)
-			for axis, i := range coordinates(w.thread+l, block) {
-				w.file[slotTID+axis][l] = uint32(i)
-				w.file[slotNTID+axis][l], w.file[slotNCTAID+axis][l] = uint32(block[axis]), uint32(m.grid[axis])
-			}
+			w.file[slotTID][l] = uint32(w.thread + l)
 		}
 	}
 	return m.warps[:count]

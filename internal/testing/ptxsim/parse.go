@@ -67,7 +67,7 @@ func Parse(text string) (_ *Module, err error) {
 	m.header(l)
 	for l.token != "" {
 		p := parser{
-			lexer: l, module: m, kernel: &Kernel{target: m.Target, maxThreads: maxThreads, budget: 1 << 26},
+			lexer: l, module: m, kernel: &Kernel{target: m.Target, budget: 1 << 26},
 			families: map[string]family{}, registers: map[string]int32{}, constants: map[uint32]int32{}, labels: map[string]int{},
 		}
 		p.signature()
@@ -122,28 +122,16 @@ func (p *parser) signature() {
 			p.fail("more than %d parameters", maxParams)
 		}
 	}
-	for bounded := false; !p.accept("{"); {
-		switch directive := p.next(); directive {
-		case ".reqntid", ".maxntid":
-			if bounded {
-				p.fail("a kernel may have one .reqntid or one .maxntid, and no more") // 11.4.3
-			}
-			bounded = true
-			size := [3]int{1, 1, 1}
-			for i := 0; i == 0 || i < 3 && p.accept(","); i++ {
-				size[i] = p.count(directive, maxThreads)
-			}
-			if directive == ".reqntid" {
-				k.required = size
-			} else {
-				k.maxThreads = min(size[0]*size[1]*size[2], maxThreads)
-			}
-		case ".minnctapersm": // advice to the register allocator
-			p.count(directive, maxThreads)
-		default:
-			p.fail("unknown directive %q", directive)
+	if p.accept(".reqntid") {
+		k.required = p.count(".reqntid", maxThreads)
+		for i := 0; i < 2 && p.accept(","); i++ {
+			p.count("a block's size along y or z", 1)
 		}
 	}
+	if p.accept(".minnctapersm") { // advice to the register allocator
+		p.count(".minnctapersm", maxThreads)
+	}
+	p.expect("{")
 }
 
 func (p *parser) body() {

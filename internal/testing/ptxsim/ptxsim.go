@@ -33,17 +33,16 @@ type Kernel struct {
 	ParamSizes []int // in bytes, 4 or 8 each
 	Shared     int   // bytes of shared memory that it declares
 
-	target     int
-	required   [3]int // .reqntid, or zeros
-	maxThreads int
-	budget     int // a block that runs more warp instructions than this is taken to loop for ever
-	variables  []variable
-	code       []instruction
-	slots      int              // the size of a warp's register file
-	constants  map[int32]uint32 // by slot
-	names      map[int32]string // by slot, of the registers that may be read too early
-	stored     uint64           // a bit for each parameter that some store's address comes from
-	granule    [spaces]uint     // the logarithm of the narrowest store's size
+	target    int
+	required  int // .reqntid, or 0
+	budget    int // a block that runs more warp instructions than this is taken to loop for ever
+	variables []variable
+	code      []instruction
+	slots     int              // the size of a warp's register file
+	constants map[int32]uint32 // by slot
+	names     map[int32]string // by slot, of the registers that may be read too early
+	stored    uint64           // a bit for each parameter that some store's address comes from
+	granule   [spaces]uint     // the logarithm of the narrowest store's size
 }
 
 // A variable is an array in shared memory.
@@ -90,7 +89,7 @@ func Run(text string, grid [3]int, threads int, buffers [][]byte, params []uint3
 		return fmt.Errorf("%s takes parameters of %v bytes, but got %d buffers and %d numbers",
 			k.Name, k.ParamSizes, len(buffers), len(params))
 	}
-	return k.Launch(grid, [3]int{threads, 1, 1}, values, separate(buffers))
+	return k.Launch(grid, threads, values, separate(buffers))
 }
 
 // separate is the memory of Run.

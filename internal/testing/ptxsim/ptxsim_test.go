@@ -54,7 +54,7 @@ func TestWhatParseRefuses(t *testing.T) {
 	}{
 		{"", "line 1: the text ends too soon", false},
 		{strings.Replace(square, "7.0", "6.5", 1), "line 2: sm_80 needs .version 7.0", false},
-		{strings.Replace(square, ".minnctapersm 1", ".maxntid 3", 1), "line 5: a kernel may have one .reqntid or", false},
+		{strings.Replace(square, ".minnctapersm 1", ".maxntid 3", 1), `line 5: expected "{", found ".maxntid"`, false},
 		{square + square[len(header):], "kernel square is defined twice", false},
 		{strings.Replace(in(mma16+" {%f0,%f1,%f2,%f3}, {%t,%t,%t,%t}, {%t,%t}, {%f0,%f1,%f2,%f3};"), "sm_80", "sm_75", 1),
 			"line 11: " + mma16 + " needs sm_80, but the target is sm_75", false},
@@ -102,16 +102,14 @@ func TestDamagedTextNeverPanics(t *testing.T) {
 }
 
 func TestWhatRunRefuses(t *testing.T) {
-	bounded := strings.Replace(square, ".reqntid 3, 1, 1", ".maxntid 2", 1)
 	unit, buffers, params := [3]int{1, 1, 1}, [][]byte{make([]byte, 64)}, []uint32{0}
 	for want, err := range map[string]error{
-		"differs from .reqntid [3 1 1]": Run(square, unit, 4, buffers, params),
-		"exceeds the 2 threads":         Run(bounded, unit, 3, buffers, params),
-		"a block of [1025 1 1] is out":  Run(square, unit, 1025, buffers, params),
-		"a grid of [1 65536 1] is out":  Run(square, [3]int{1, 65536, 1}, 3, buffers, params),
-		"a grid of [0 1 1] is out":      Run(square, [3]int{0, 1, 1}, 3, buffers, params),
-		"takes parameters of [8 4]":     Run(square, unit, 3, nil, []uint32{0, 0}),
-		"2 kernels":                     Run(square+entry("k", ""), unit, 3, buffers, params),
+		"differs from .reqntid 3":        Run(square, unit, 4, buffers, params),
+		"a block of 1025 threads is out": Run(square, unit, 1025, buffers, params),
+		"a grid of [1 65536 1] is out":   Run(square, [3]int{1, 65536, 1}, 3, buffers, params),
+		"a grid of [0 1 1] is out":       Run(square, [3]int{0, 1, 1}, 3, buffers, params),
+		"takes parameters of [8 4]":      Run(square, unit, 3, nil, []uint32{0, 0}),
+		"2 kernels":                      Run(square+entry("k", ""), unit, 3, buffers, params),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -128,17 +126,17 @@ func (a arena) Find(address uint64) ([]byte, uint64, bool) {
 
 func TestLaunchesInThreeDimensions(t *testing.T) {
 	body := "mov.b32 %r0, 0;"
-	for _, pair := range []string{"ctaid.z", "ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"} {
-		body += "mov.u32 %r1, %n" + pair + "; mov.u32 %r2, %" + pair + "; mad.lo.s32 %r0, %r0, %r1, %r2;\n"
+	for _, axis := range [][2]string{{"ctaid.z", "4"}, {"ctaid.y", "3"}, {"ctaid.x", "2"}, {"tid.x", "45"}} {
+		body += "mov.u32 %r2, %" + axis[0] + "; mad.lo.s32 %r0, %r0, " + axis[1] + ", %r2;\n"
 	}
 	body += `mul.wide.s32 %rd0, %r0, 4; add.s64 %rd1, %rd0, %in; add.s64 %rd0, %rd0, %out; ld.global.nc.u32 %r1, [%rd1];
-		mov.u32 %r2, %laneid; mad.lo.s32 %r0, %r0, 32, %r2; add.s32 %r0, %r0, %r1; st.global.u32 [%rd0], %r0;`
+		and.b32 %r2, %t, 31; mad.lo.s32 %r0, %r0, 32, %r2; add.s32 %r0, %r0, %r1; st.global.u32 [%rd0], %r0;`
 	checkReal(t, body)
 	m, err := Parse(header + entry("k", body))
 	if err != nil {
 		t.Fatal(err)
 	}
-	const threads, all = 5 * 3 * 3, 2 * 3 * 4 * 5 * 3 * 3
+	const threads, all = 45, 2 * 3 * 4 * 45
 	k, _ := m.Kernel("k")
 	var group sync.WaitGroup
 	for range 3 {
@@ -146,7 +144,7 @@ func TestLaunchesInThreeDimensions(t *testing.T) {
 			// Both parameters point into one allocation. The second launch reads what the first wrote, and writes what it read.
 			memory := make(arena, 8*all)
 			launch := func(in, out uint64) error {
-				return k.Launch([3]int{2, 3, 4}, [3]int{5, 3, 3}, []uint64{4096 + 4*in, 4096 + 4*out, 0}, memory)
+				return k.Launch([3]int{2, 3, 4}, threads, []uint64{4096 + 4*in, 4096 + 4*out, 0}, memory)
 			}
 			if first, second := launch(0, all), launch(all, 0); first != nil || second != nil {
 				t.Error(first, second)

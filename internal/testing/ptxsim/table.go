@@ -24,8 +24,7 @@ var table = []row{
 	// 9.7.1, integer arithmetic.
 	{"add.s32 add.u32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return a + b }) }},
 	{"sub.s32 sub.u32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return a - b }) }},
-	{"add.s64 add.u64", "w=w,w", func(c call) { c.wide(1) }},
-	{"sub.s64 sub.u64", "w=w,w", func(c call) { c.wide(-1) }},
+	{"add.s64 add.u64", "w=w,w", call.addWide},
 	{"mul.lo.s32 mul.lo.u32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return a * b }) }},
 	{"mad.lo.s32 mad.lo.u32", "i=i,i,i", func(c call) { c.three(func(a, b, c uint32) uint32 { return a*b + c }) }},
 	{"mul.wide.s32", "w=i,i", func(c call) { c.widen(func(a, b uint32) int64 { return int64(int32(a)) * int64(int32(b)) }) }},
@@ -35,10 +34,8 @@ var table = []row{
 	{"max.s32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return uint32(max(int32(a), int32(b))) }) }},
 	{"bfe.u32", "i=i,i,i", func(c call) { c.three(func(a, at, n uint32) uint32 { return a >> uint8(at) & (1<<uint8(n) - 1) }) }},
 	{"bfe.s32", "i=i,i,i", func(c call) { c.three(signedField) }},
-	{"dp4a.u32.u32", "i=i,i,i", func(c call) { c.dot(0, 0) }},
-	{"dp4a.u32.s32", "i=i,i,i", func(c call) { c.dot(0, 1) }},
-	{"dp4a.s32.u32", "i=i,i,i", func(c call) { c.dot(1, 0) }},
-	{"dp4a.s32.s32", "i=i,i,i", func(c call) { c.dot(1, 1) }},
+	{"dp4a.u32.s32", "i=i,i,i", func(c call) { c.dot(0) }},
+	{"dp4a.s32.s32", "i=i,i,i", func(c call) { c.dot(1) }},
 
 	// 9.7.3, floats. Without .rn, ptxas may fuse a product with a sum, so those spellings are left out.
 	{"add.rn.f32", "f=f,f", func(c call) { c.two(func(a, b uint32) uint32 { return raw(float(a) + float(b)) }) }},
@@ -47,8 +44,6 @@ var table = []row{
 	{"div.rn.f32", "f=f,f", func(c call) { c.two(func(a, b uint32) uint32 { return raw(float(a) / float(b)) }) }},
 	{"fma.rn.f32", "f=f,f,f", call.mulAdd},
 	{"sqrt.rn.f32", "f=f", func(c call) { c.one(squareRoot) }},
-	{"min.f32", "f=f,f", func(c call) { c.two(func(a, b uint32) uint32 { return raw(min(number(a, b), number(b, a))) }) }},
-	{"max.f32", "f=f,f", func(c call) { c.two(func(a, b uint32) uint32 { return raw(max(number(a, b), number(b, a))) }) }},
 
 	// 9.7.6, selection. The comparisons are made by comparisons().
 	{"selp.b32", "b=b,b,p", call.choose},
@@ -59,10 +54,8 @@ var table = []row{
 	{"and.b32", "b=b,b", func(c call) { c.two(func(a, b uint32) uint32 { return a & b }) }},
 	{"or.b32", "b=b,b", func(c call) { c.two(func(a, b uint32) uint32 { return a | b }) }},
 	{"xor.b32", "b=b,b", func(c call) { c.two(func(a, b uint32) uint32 { return a ^ b }) }},
-	{"not.b32", "b=b", func(c call) { c.one(func(a uint32) uint32 { return ^a }) }},
 	{"shl.b32", "b=b,i", func(c call) { c.two(func(a, n uint32) uint32 { return a << n }) }},
 	{"shr.u32", "i=i,i", func(c call) { c.two(func(a, n uint32) uint32 { return a >> n }) }},
-	{"shr.s32", "i=i,i", func(c call) { c.two(func(a, n uint32) uint32 { return uint32(int32(a) >> n) }) }},
 
 	// 9.7.9, moves and conversions. Above its 16 bits a narrow register holds anything, so its readers cut it.
 	// Loads and stores are made by accesses().
@@ -71,7 +64,6 @@ var table = []row{
 	{"mov.u32 mov.s32", "i=i", call.move},
 	{"mov.f32", "f=f", call.move},
 	{"mov.b64 mov.u64 cvta.to.global.u64", "w=w", call.move},
-	{"mov.b32", "b={h,h}", func(c call) { c.two(func(low, high uint32) uint32 { return low&0xffff | high<<16 }) }},
 	{"mov.b32", "{h,h}=b", call.unpack},
 	{"ld.param.u64", "w=[P]", call.param},
 	{"ld.param.u32 ld.param.s32", "i=[P]", call.param},

@@ -96,19 +96,9 @@ EXPORT float __sim_half_fma(float a, float b, float c) {
 
 // The cases follow the table of built-in attributes in parse.go.
 EXPORT const u32* __sim_builtin(u32 which) {
-    static __thread u32 v[3] __attribute__((tls_model("initial-exec")));
-    const Dispatch* d = machine->dispatch;
-    u32 index = machine->fiber->index, threads = d->threads;
-    auto set = [](u32 x, u32 y = 0, u32 z = 0) { return v[0] = x, v[1] = y, v[2] = z, v; };
-    switch (which) {
-    case 0: return machine->group;
-    case 1: return set(machine->group[0] * threads + index, machine->group[1], machine->group[2]);
-    case 2: return set(threads, 1, 1);
-    case 3: return set(d->grid[0], d->grid[1], d->grid[2]);
-    case 4:
-    case 5: return set(index);
-    case 6: return set(index / WIDTH);
-    case 7: return set(index % WIDTH);
-    default: return set(WIDTH);
-    }
+    static __thread u32 v[1] __attribute__((tls_model("initial-exec")));
+    if (which == 0) return machine->group;
+    u32 index = machine->fiber->index;
+    v[0] = which == 1 ? index : which == 2 ? index / WIDTH : index % WIDTH;
+    return v;
 }
