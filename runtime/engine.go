@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/chat/turn"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -18,9 +17,8 @@ func (m *Model) Engine() *engine.Engine { return m.engine }
 
 // startEngine gives the engine the whole KV cache.
 func (m *Model) startEngine() {
-	template := func() (*chat.Template, error) { return chat.New(m.meta, m.tokenizer) }
 	model := engine.Model{
-		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: template, Vocab: m.vocab, Context: m.Context(),
+		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Vocab: m.vocab, Context: m.Context(),
 		Layout: m.placement.Layout, Sequences: m.options.Sequences, Tokens: func() int { return m.microBatch }, Rows: m.placement.Selected,
 		Pass: m.forward, CopyState: m.copyState, Drafter: m.drafter(), MaxDraft: m.options.DraftMax, Traffic: m.traffic(), Disk: m.disk,
 		Pooling: m.pooling, Embedder: arch.EmbedderOf(m.meta), Encoder: m.encoder,

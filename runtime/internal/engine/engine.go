@@ -12,7 +12,6 @@ import (
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/arch"
-	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine/disk"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/engine/speculate"
@@ -25,7 +24,6 @@ type Model struct {
 	Name, Alias string // its file, and what the user calls it
 	Meta        gguf.Metadata
 	Tokenizer   *tokenizer.Tokenizer
-	Template    func() (*chat.Template, error)
 
 	graph.Layout
 	Vocab, Context int

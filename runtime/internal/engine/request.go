@@ -92,9 +92,15 @@ var (
 )
 
 // TooLongError is the error for a prompt that the context cannot hold.
-type TooLongError struct{ Prompt, Context int }
+type TooLongError struct {
+	Prompt, Context int
+	AtLeast         bool // it was seen without tokenizing, so Prompt is a lower bound
+}
 
 func (e TooLongError) Error() string {
+	if e.AtLeast {
+		return fmt.Sprintf("the prompt has at least %d tokens, and the context holds %d", e.Prompt, e.Context)
+	}
 	return fmt.Sprintf("the prompt has %d tokens, and the context holds %d", e.Prompt, e.Context)
 }
 
@@ -119,7 +125,7 @@ func (c *Client) check(r *Request) error {
 	case len(r.Prompt) == 0:
 		return invalid("the prompt has no tokens")
 	case len(r.Prompt) > c.Context:
-		return TooLongError{len(r.Prompt), c.Context}
+		return TooLongError{Prompt: len(r.Prompt), Context: c.Context}
 	case r.Choices < 1 || r.Choices > c.Parallel+c.Queue:
 		return invalid("%d choices were asked for, want 1 to %d", r.Choices, c.Parallel+c.Queue)
 	case r.MaxTokens < Unlimited || r.TopScores < 0:

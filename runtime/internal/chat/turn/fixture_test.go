@@ -88,9 +88,7 @@ func makerWith(t testing.TB, template string, kind int32, markers ...[]string) *
 	}
 	tok, err := tokenizer.New(meta)
 	must(t, err)
-	return NewMaker(engine.Model{
-		Tokenizer: tok, Vocab: len(tokens), Context: 8192, Template: func() (*chat.Template, error) { return chat.New(meta, tok) },
-	})
+	return NewMaker(engine.Model{Meta: meta, Tokenizer: tok, Vocab: len(tokens), Context: 8192})
 }
 
 func published(t testing.TB, name string, kind int32) *Maker {

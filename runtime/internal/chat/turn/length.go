@@ -1,23 +1,13 @@
 package turn
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/engine"
 )
 
-// A hopelessError is an [engine.TooLongError] that was seen without tokenizing, so that its Prompt is a lower bound.
-type hopelessError struct{ engine.TooLongError }
-
-func (e hopelessError) Unwrap() error { return e.TooLongError }
-
-func (e hopelessError) Error() string {
-	return fmt.Sprintf("the prompt has at least %d tokens, and the context holds %d", e.Prompt, e.Context)
-}
-
-// CheckLength refuses a text that is far too long, at a small part of what tokenizing it would cost. The error wraps an
+// CheckLength refuses a text that is far too long, at a small part of what tokenizing it would cost. The error is an
 // [engine.TooLongError]. A text that fits the context always passes, and so may one that does not.
 func (m *Maker) CheckLength(text string) error {
 	if len(text) <= m.model.Context {
@@ -40,7 +30,7 @@ func (m *Maker) checkMessages(messages []chat.Message) error {
 
 func (m *Maker) checkCount(leastTokens int) error {
 	if leastTokens > m.model.Context {
-		return hopelessError{engine.TooLongError{Prompt: leastTokens, Context: m.model.Context}}
+		return engine.TooLongError{Prompt: leastTokens, Context: m.model.Context, AtLeast: true}
 	}
 	return nil
 }

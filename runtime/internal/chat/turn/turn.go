@@ -23,7 +23,7 @@ type Maker struct {
 func NewMaker(model engine.Model) *Maker {
 	m := &Maker{model: model}
 	m.traits = sync.OnceValues(func() (*traits, error) {
-		template, err := model.Template()
+		template, err := chat.New(model.Meta, model.Tokenizer)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +71,7 @@ const (
 // parser takes over the job's stop strings, since only it knows the reasoning from the answer.
 //
 // Every error but ctx's is the request's fault, or says that the model cannot chat. A prompt that is far too long gives
-// an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
+// an [engine.TooLongError]; one that may fit is left to the engine.
 func (m *Maker) Prepare(ctx context.Context, job *engine.Request, r Request) error {
 	d, err := m.draft(r, true)
 	if err != nil {

@@ -72,24 +72,23 @@ func messages(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	err = c.Turns.Prepare(c.R.Context(), &job, conversation)
-	if errors.As(err, new(engine.TooLongError)) {
-		return tooLong(err, err.Error()) // it knows only a lower bound
-	} else if err != nil {
-		return api.Refusal(err)
+	if err := c.Turns.Prepare(c.R.Context(), &job, conversation); err != nil {
+		return reword(api.Refusal(err))
 	}
 	generation, err := c.Submit(job)
-	if e, ok := errors.AsType[engine.TooLongError](err); ok {
-		return tooLong(err, fmt.Sprintf("%d tokens > %d maximum", e.Prompt, e.Context))
-	} else if err != nil {
-		return err
+	if err != nil {
+		return reword(err)
 	}
 	return newReply(c, r, len(job.Prompt)).write(generation)
 }
 
-// tooLong uses Anthropic's words, as agents look for them and then shorten their history.
-func tooLong(err error, numbers string) error {
+// reword uses Anthropic's words for a prompt that is too long, as agents look for them and then shorten their history.
+func reword(err error) error {
 	e := api.Explain(err)
-	e.Message = "prompt is too long: " + numbers
+	if long, ok := errors.AsType[engine.TooLongError](err); ok && long.AtLeast {
+		e.Message = "prompt is too long: " + e.Message
+	} else if ok {
+		e.Message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", long.Prompt, long.Context)
+	}
 	return e
 }
