@@ -116,7 +116,7 @@ func (m *Model) prepareTurn(ctx context.Context, job *engine.Request, r Request)
 			t.Messages[i].Name = toolOf[message.CallID]
 		}
 	}
-	if t.Tools, err = declare(r.Tools); err != nil {
+	if t.Tools, err = turn.Declare(r.Tools); err != nil {
 		return fmt.Errorf("a tool's parameters are not JSON: %w", err)
 	}
 	err = m.turns.Prepare(ctx, job, t)
@@ -124,20 +124,4 @@ func (m *Model) prepareTurn(ctx context.Context, job *engine.Request, r Request)
 		return fmt.Errorf("%s: %w", m.name, err)
 	}
 	return err
-}
-
-// declare writes tools in OpenAI's form, which is the one that templates read.
-func declare(tools []Tool) (json.RawMessage, error) {
-	if len(tools) == 0 {
-		return nil, nil
-	}
-	type declaration struct {
-		Type     string `json:"type"`
-		Function Tool   `json:"function"`
-	}
-	var all []declaration
-	for _, tool := range tools {
-		all = append(all, declaration{"function", tool})
-	}
-	return json.Marshal(all)
 }

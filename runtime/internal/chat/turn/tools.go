@@ -36,6 +36,22 @@ func absent(raw json.RawMessage) bool {
 // saneName takes the names of OpenAI, Anthropic and MCP. Templates print a name with no escaping.
 var saneName = regexp.MustCompile(`^[A-Za-z0-9_.:/-]{1,128}$`)
 
+// Declare writes functions in OpenAI's form for tools, which is the one that templates read. None give nil.
+func Declare[F any](functions []F) (json.RawMessage, error) {
+	if len(functions) == 0 {
+		return nil, nil
+	}
+	type declaration struct {
+		Type     string `json:"type"`
+		Function F      `json:"function"`
+	}
+	var all []declaration
+	for _, f := range functions {
+		all = append(all, declaration{"function", f})
+	}
+	return json.Marshal(all)
+}
+
 // readTools returns the request's tools in order, and by name.
 func (r Request) readTools() (list []*tool, named map[string]*tool, err error) {
 	var raws []json.RawMessage

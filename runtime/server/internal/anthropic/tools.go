@@ -26,15 +26,12 @@ type toolChoice struct {
 	NoParallel bool   `json:"disable_parallel_tool_use"`
 }
 
-// function is a tool in OpenAI's form, in the order that models were trained on. The schema keeps the client's order.
+// function is a tool in OpenAI's terms, in the order that models were trained on. The schema keeps the client's order.
 type function struct {
-	Type     string `json:"type"`
-	Function struct {
-		Name        string            `json:"name"`
-		Description string            `json:"description,omitempty"`
-		Parameters  json.RawMessage   `json:"parameters"`
-		Examples    []json.RawMessage `json:"input_examples,omitempty"`
-	} `json:"function"`
+	Name        string            `json:"name"`
+	Description string            `json:"description,omitempty"`
+	Parameters  json.RawMessage   `json:"parameters"`
+	Examples    []json.RawMessage `json:"input_examples,omitempty"`
 }
 
 func (r *request) readTools(t *turn.Request) (err error) {
@@ -56,15 +53,13 @@ func (r *request) readTools(t *turn.Request) (err error) {
 		case tool.AllowedCallers != nil && !slices.Contains(tool.AllowedCallers, "direct"):
 			return api.Invalid(param+".allowed_callers", "this server runs no code, so the only caller is direct")
 		}
-		functions[i].Type, t.Strict = "function", t.Strict || tool.Strict
-		f := &functions[i].Function
-		f.Name, f.Description, f.Parameters, f.Examples = tool.Name, tool.Description, tool.InputSchema, tool.InputExamples
+		functions[i] = function{tool.Name, tool.Description, tool.InputSchema, tool.InputExamples}
+		t.Strict = t.Strict || tool.Strict
 	}
-	if err := r.readChoice(t, functions); err != nil || len(functions) == 0 {
+	if t.Tools, err = turn.Declare(functions); err != nil {
 		return err
 	}
-	t.Tools, err = json.Marshal(functions)
-	return err
+	return r.readChoice(t, functions)
 }
 
 func (r *request) readChoice(t *turn.Request, functions []function) error {
@@ -81,7 +76,7 @@ func (r *request) readChoice(t *turn.Request, functions []function) error {
 			return api.Invalid("tool_choice", "there are no tools")
 		}
 	case "tool":
-		if !slices.ContainsFunc(functions, func(f function) bool { return f.Function.Name == c.Name }) {
+		if !slices.ContainsFunc(functions, func(f function) bool { return f.Name == c.Name }) {
 			return api.Invalid("tool_choice.name", "there is no tool %.100q", c.Name)
 		}
 		t.Choice, t.Tool = turn.Required, c.Name
