@@ -2,6 +2,7 @@
 package anthropic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,25 +21,20 @@ func Routes() []api.Route {
 	}
 }
 
+// kinds are the types of errors, by their status. Any other is the client's.
+var kinds = map[int]string{
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	http.StatusInternalServerError:   "api_error",
+	http.StatusServiceUnavailable:    "overloaded_error", // which tells a client in a stream, where there is no status, to try again
+}
+
 // Dialect is the [api.Dialect] of these routes.
 func Dialect(e *api.Error) (event string, body any) {
-	kind := "invalid_request_error"
-	switch {
-	case e.Status == http.StatusUnauthorized:
-		kind = "authentication_error"
-	case e.Status == http.StatusForbidden:
-		kind = "permission_error"
-	case e.Status == http.StatusNotFound:
-		kind = "not_found_error"
-	case e.Status == http.StatusRequestEntityTooLarge:
-		kind = "request_too_large"
-	case e.Status == http.StatusTooManyRequests:
-		kind = "rate_limit_error"
-	case e.Status == http.StatusServiceUnavailable:
-		kind = "overloaded_error" // which tells a client in a stream, where there is no status, to try again
-	case e.Status >= http.StatusInternalServerError:
-		kind = "api_error"
-	}
+	kind := cmp.Or(kinds[e.Status], "invalid_request_error")
 	return "error", object{"type": "error", "error": object{"type": kind, "message": e.Message}, "request_id": nil}
 }
 

@@ -58,11 +58,11 @@ type Call struct {
 	R    *http.Request
 	Body []byte
 
-	Status     int         // once the reply has begun
-	Attrs      []slog.Attr // for the request's line in the log; never a user's text
+	Status     int           // once the reply has begun
+	Attrs      []slog.Attr   // for the request's line in the log; never a user's text
+	Sending    time.Duration // spent on writing the reply
 	streaming  bool
-	room, turn lease         // of the budget: for the body, and for the work on it
-	sending    time.Duration // spent on writing the reply
+	room, turn lease // of the budget: for the body, and for the work on it
 }
 
 // Submit starts the call's requests, which end with it. Its turn ends here, so it must have done its costly work.

@@ -31,9 +31,6 @@ func (c *Call) Decode(v any) error {
 // within it that v neither reads nor lists as [Unread].
 func Unmarshal(param string, data []byte, v any) error {
 	err := json.Unmarshal(data, v)
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e
-	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return Invalid(fieldOf(param, e.Field), "got %.40s, want %s", e.Value, jsonKind(e.Type))
 	}

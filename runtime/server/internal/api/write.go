@@ -37,7 +37,7 @@ func (c *Call) transmit(data []byte, controller *http.ResponseController) error 
 		c.turn.release()
 	}
 	for piece := range slices.Chunk(data, smallBody) {
-		if c.turn.wanted() && c.sending > Patience {
+		if c.turn.wanted() && c.Sending > Patience {
 			_ = controller.SetWriteDeadline(time.Now()) // so that the reply does not seem whole
 			return os.ErrDeadlineExceeded
 		}
@@ -46,7 +46,7 @@ func (c *Call) transmit(data []byte, controller *http.ResponseController) error 
 			_, err := c.W.Write(piece)
 			return err
 		}, controller.SetWriteDeadline)
-		c.sending += time.Since(start)
+		c.Sending += time.Since(start)
 		if err != nil {
 			return err
 		}
@@ -70,18 +70,12 @@ func (c *Call) json(status int, v any) error {
 	return c.write(status, "application/json", append(data, '\n'))
 }
 
-// Done is the value of the event that ends an OpenAI stream.
-type Done struct{}
-
 // Event sends a server-sent event, whose name may be empty. The first one begins the reply, so an error before it still
 // has a status of its own.
 func (c *Call) Event(name string, v any) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
-	}
-	if _, done := v.(Done); done {
-		data = []byte("[DONE]")
 	}
 	if !c.streaming {
 		c.streaming = true

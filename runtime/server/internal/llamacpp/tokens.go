@@ -7,7 +7,6 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/internal/engine/stream"
@@ -120,7 +119,6 @@ type tokenList struct {
 	text    []byte           // not yet sent
 	objects map[int32][]byte // for with_pieces: the JSON of each token so far
 	begun   bool
-	waited  time.Duration // for the client
 }
 
 func (l *tokenList) addPart(part []byte, opts tokenizer.Options) error {
@@ -173,12 +171,10 @@ func (l *tokenList) object(id int32) []byte {
 // send gives a client as long for the whole reply as for one that is sent at once, so that a slow one cannot keep the
 // request's memory for a chunk's time over and over.
 func (l *tokenList) send() error {
-	if l.waited > api.Patience {
+	if l.call.Sending > api.Patience {
 		return &api.Error{Status: api.StatusGone, Message: "the client takes the reply too slowly"}
 	}
-	start := time.Now()
 	err := l.call.Send("application/json", l.text)
-	l.waited += time.Since(start)
 	l.text = l.text[:0]
 	return err
 }

@@ -168,12 +168,9 @@ func readContent(param string, raw json.RawMessage) (text string, _ error) {
 	if absent(raw) || json.Unmarshal(raw, &text) == nil {
 		return text, nil
 	}
-	if raw[0] != '[' {
-		return "", api.Invalid(param, "want a string, an array of parts or null")
-	}
 	var parts []json.RawMessage
-	if err := api.Unmarshal(param, raw, &parts); err != nil {
-		return "", err
+	if json.Unmarshal(raw, &parts) != nil {
+		return "", api.Invalid(param, "want a string, an array of parts or null")
 	}
 	texts := make([]string, len(parts))
 	for i, part := range parts {

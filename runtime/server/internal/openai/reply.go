@@ -62,7 +62,7 @@ func (r *reply) serve(requests ...engine.Request) error {
 			return err
 		}
 	}
-	return r.Event("", api.Done{})
+	return r.Send("text/event-stream", []byte("data: [DONE]\n\n"))
 }
 
 // sendWhole writes the choices into an envelope that has none, one at a time. With log-probabilities their JSON together
