@@ -80,9 +80,9 @@ func encode(b *budget, m machine, how style) *automaton {
 	if how != bare { // the opening quote counts as a character
 		e.out = machine{{edges: []edge{{'"', '"', 2}}}, {final: true}}
 	}
-	first, narrow := int32(len(e.out)), m.leadingTo(refusesPlain, plainEdges)
-	for i, s := range m {
-		e.out.add(b, state{final: s.final && how == bare, whole: true, open: !narrow[i]})
+	first := int32(len(e.out))
+	for i, distance := range m.plainRefusals().distances() {
+		e.out.add(b, state{final: m[i].final && how == bare, whole: true, open: distance == endless})
 	}
 	for i, s := range m {
 		for j := range s.edges {
@@ -109,12 +109,16 @@ func plainEdges(s state) []edge {
 	return without(without(without(s.edges, 0, 0x1f), '"', '"'), '\\', '\\')
 }
 
-func refusesPlain(s state) bool {
-	missing := unicode.MaxRune + 1 - 0x800 - 0x20 - 2 // all but surrogates, controls, the quote and the backslash
-	for _, e := range plainEdges(s) {
-		missing -= e.hi - e.lo + 1
+// plainRefusals returns a machine that reads plain text as m does, and is final where m refuses a plain character.
+func (m machine) plainRefusals() (plain machine) {
+	for _, s := range m {
+		edges, missing := plainEdges(s), unicode.MaxRune+1-0x800-0x20-2 // all but surrogates, controls, the quote and the backslash
+		for _, e := range edges {
+			missing -= e.hi - e.lo + 1
+		}
+		plain = append(plain, state{edges: edges, final: missing > 0})
 	}
-	return missing > 0
+	return plain
 }
 
 // escapes returns what may follow a backslash.

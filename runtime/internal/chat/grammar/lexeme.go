@@ -92,7 +92,7 @@ const endless = math.MaxInt32
 func (m machine) shortest(least int) []int32 {
 	width := len(m) + 1
 	table := slices.Repeat([]int32{endless}, (least+1)*width)
-	m.distances(table[1:width])
+	copy(table[1:], m.distances())
 	for n := 1; n <= least; n++ {
 		before, row := table[(n-1)*width+1:], table[n*width+1:]
 		for _, whole := range []bool{false, true} {
@@ -113,10 +113,10 @@ func (m machine) shortest(least int) []int32 {
 	return table
 }
 
-// distances searches back from the final states, a character at a time.
-func (m machine) distances(row []int32) {
+// distances returns how many characters each state is from a final one, or endless. It searches back from those.
+func (m machine) distances() []int32 {
 	var near, far []int32
-	sources := make([][]int32, len(m))
+	row, sources := slices.Repeat([]int32{endless}, len(m)), make([][]int32, len(m))
 	for i, s := range m {
 		if s.final {
 			near = append(near, int32(i))
@@ -138,6 +138,7 @@ func (m machine) distances(row []int32) {
 			}
 		}
 	}
+	return row
 }
 
 // needs returns a byte that has no token of its own, and without which some state cannot end as it should.

@@ -160,41 +160,19 @@ func (m machine) and(b *budget, other machine) machine {
 	}).trimmed()
 }
 
-// leadingTo reports, for each state, whether it can reach one that is a goal, over the given edges.
-func (m machine) leadingTo(goal func(state) bool, edges func(state) []edge) []bool {
-	leads, sources := make([]bool, len(m)), make([][]int32, len(m))
-	var queue []int32
-	for i, s := range m {
-		if leads[i] = goal(s); leads[i] {
-			queue = append(queue, int32(i))
-		}
-		for _, e := range edges(s) {
-			sources[e.to] = append(sources[e.to], int32(i))
-		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, from := range sources[queue[0]] {
-			if !leads[from] {
-				leads[from], queue = true, append(queue, from)
-			}
-		}
-	}
-	return leads
-}
-
 // trimmed returns a copy without the states from which nothing is accepted. State 0 stays in any case.
 func (m machine) trimmed() (kept machine) {
-	live := m.leadingTo(func(s state) bool { return s.final }, func(s state) []edge { return s.edges })
+	distances := m.distances()
 	ids := make([]int32, len(m))
 	for i, s := range m {
-		if live[i] || i == 0 {
+		if distances[i] != endless || i == 0 {
 			ids[i], kept = int32(len(kept)), append(kept, s)
 		}
 	}
 	for i, s := range kept {
 		kept[i].edges = make([]edge, 0, len(s.edges))
 		for _, e := range s.edges {
-			if live[e.to] {
+			if distances[e.to] != endless {
 				kept[i].edges = append(kept[i].edges, edge{e.lo, e.hi, ids[e.to]})
 			}
 		}
