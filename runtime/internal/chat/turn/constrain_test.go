@@ -87,7 +87,7 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 			c.request.Messages, c.request.Tools = hi, offered
 			turn, err := m.Make(t.Context(), c.request)
 			must(t, err)
-			turn.form.one = false // it is the constraint that is to stop at one
+			turn.one = false // it is the constraint that is to stop at one
 			seen, thought := map[string]bool{}, false
 			for range 40 {
 				text := babble(t, m, turn.Constraint(), random)
@@ -108,7 +108,7 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 					t.Errorf("%s: saw %v, want %s", tr.family.name, seen, c.want)
 				}
 			}
-			if want := tr.thinks && turn.form.start != answering; thought != want || thought && isOff(c.request.Kwargs["enable_thinking"]) {
+			if want := tr.thinks && turn.start != answering; thought != want || thought && isOff(c.request.Kwargs["enable_thinking"]) {
 				t.Errorf("%s, %s: thought %v, want %v", tr.family.name, c.want, thought, want)
 			}
 		}

@@ -155,7 +155,7 @@ func TestAnyCuttingIntoTokensParsesAlike(t *testing.T) {
 			}
 			events, whole := eventsOf(m, turn, ids, random), ""
 			for _, e := range eventsOf(m, turn, ids, random) {
-				whole += e.Text + turn.form.marks.tokens[e.Token]
+				whole += e.Text + turn.marks.tokens[e.Token]
 			}
 			parts := partsOf(t, turn, events)
 			if want := show(parse(t, turn, whole)); show(parts) != want || strings.ToValidUTF8(want, "") != want {

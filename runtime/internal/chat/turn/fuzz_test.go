@@ -57,7 +57,7 @@ func FuzzMarkedReply(f *testing.F) {
 		script = strings.ReplaceAll(script, "!", "") // or else it may have one of the stop strings in eventsOf
 		ids, random, whole := tokensOf(m, script), rand.New(rand.NewPCG(seed, 0)), ""
 		for _, e := range eventsOf(m, turn, ids, random) {
-			whole += e.Text + turn.form.marks.tokens[e.Token]
+			whole += e.Text + turn.marks.tokens[e.Token]
 		}
 		parts := partsOf(t, turn, eventsOf(m, turn, ids, random))
 		if want := show(parse(t, turn, whole)); show(parts) != want || !utf8.ValidString(want) {

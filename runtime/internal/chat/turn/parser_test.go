@@ -121,14 +121,14 @@ func checkReply(t *testing.T, turn *Turn, text string, random *rand.Rand) {
 		t.Fatalf("%q gives %q, but whole %q", pieces, got, show(parts))
 	}
 	m := message(parts)
-	if len(m.ToolCalls) == 0 && turn.form.start == fresh && !strings.Contains(text, thinkOpen) && m.Content != text {
+	if len(m.ToolCalls) == 0 && turn.start == fresh && !strings.Contains(text, thinkOpen) && m.Content != text {
 		t.Fatalf("%q has no call, but its content is %q", text, m.Content)
 	}
 	for i, d := range parts {
 		if d.Kind != Arguments || as[object](json.RawMessage(d.Text)) != nil || i == len(parts)-1 {
 			continue
 		}
-		if parts[i+1].Kind != Content || !strings.Contains(parts[i+1].Text, turn.form.family.open) {
+		if parts[i+1].Kind != Content || !strings.Contains(parts[i+1].Text, turn.family.open) {
 			t.Fatalf("%q gives %q: broken arguments, and their text is lost", text, show(parts))
 		}
 	}
@@ -172,13 +172,13 @@ func TestEveryStyleTakesEveryFamily(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, turn := range allTurns(t) {
 		for range 400 {
-			turn.form.style = style(random.IntN(len(styles)))
+			turn.style = style(random.IntN(len(styles)))
 			var pieces []string
 			for range 12 {
 				pieces = append(pieces, words[random.IntN(len(words))])
 			}
 			if got, want := show(parse(t, turn, pieces...)), show(parse(t, turn, strings.Join(pieces, ""))); got != want {
-				t.Fatalf("style %d: %q gives %q, but whole %q", turn.form.style, pieces, got, want)
+				t.Fatalf("style %d: %q gives %q, but whole %q", turn.style, pieces, got, want)
 			}
 		}
 	}

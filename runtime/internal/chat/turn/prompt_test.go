@@ -56,8 +56,8 @@ func TestFamiliesPrompts(t *testing.T) {
 			text, err := m.Render(c.request)
 			must(t, err)
 			turn, err := m.Make(t.Context(), c.request)
-			if must(t, err); !strings.Contains(text, c.has) || !strings.HasSuffix(text, c.tail) || turn.form.start != c.start {
-				t.Errorf("%s starts at %d after %q\nwant %d, %q within and %q last", name, turn.form.start, text, c.start, c.has, c.tail)
+			if must(t, err); !strings.Contains(text, c.has) || !strings.HasSuffix(text, c.tail) || turn.start != c.start {
+				t.Errorf("%s starts at %d after %q\nwant %d, %q within and %q last", name, turn.start, text, c.start, c.has, c.tail)
 			}
 			if tail := tokensOf(m, c.tail); !slices.Equal(turn.Prompt[len(turn.Prompt)-len(tail):], tail) {
 				t.Errorf("%s: the markers in %q are not their tokens", name, c.tail)

@@ -66,7 +66,7 @@ func TestPublishedTemplates(t *testing.T) {
 				t.Fatalf("the family is %s, and thinks is %v", tr.family.name, tr.thinks)
 			}
 			// The prefix cache holds the prompt and the reply, so the next prompt should start with both.
-			want, reply := render(r)+c.reply, message(parse(t, turn, turn.form.marks.wire(c.reply)))
+			want, reply := render(r)+c.reply, message(parse(t, turn, turn.marks.wire(c.reply)))
 			r.Messages = []chat.Message{hi[0], reply, says("tool", "Q8")}
 			if got := render(r); len(reply.ToolCalls) == 0 || !strings.HasPrefix(got, want) || !strings.Contains(got, "Q8") {
 				t.Errorf("fed back: %q\nwant it to start with %q", got, want)

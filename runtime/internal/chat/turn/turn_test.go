@@ -69,7 +69,7 @@ func TestPrompts(t *testing.T) {
 		if c.parts == "" {
 			c.parts = "C[ a</think>b]"
 		}
-		if got := show(parse(t, turn, turn.form.marks.wire(" a</think>b"))); got != c.parts {
+		if got := show(parse(t, turn, turn.marks.wire(" a</think>b"))); got != c.parts {
 			t.Errorf("after %q: got %q, want %q", c.want, got, c.parts)
 		}
 	}
