@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/internal/testing/ptxsim"
 )
 
-type module struct{ *ptxsim.Module }
+type module struct{ *ptxsim.Kernel }
 
 // A function lives as long as its module.
 type function struct {
@@ -45,8 +45,8 @@ func (c call) newModule(args []uint64) uint64 {
 }
 
 func (c call) function(args []uint64) uint64 {
-	k, ok := find[*module](c, args[0]).Kernel(goString(args[1]))
-	if !ok {
+	k := find[*module](c, args[0]).Kernel
+	if k.Name != goString(args[1]) {
 		fail("NOT_FOUND")
 	}
 	return c.add(&function{k, args[0]})

@@ -12,15 +12,14 @@ const unguarded = -1
 // An instruction is a form with its operands.
 type instruction struct {
 	*form
-	// The results, then the sources in the order written: the parser's values, until assignSlots makes them slots.
+	// The results, then the sources in the order written, as indexes in the kernel's values.
 	operands       [14]int32
 	results, count uint8
 	negated        bool // the guard is @!p
 	guard          int32
 	offset         int32 // of an address; a parameter's index; a branch's target
 	line           int32
-	from           uint64  // a bit for each parameter that a global address may come from
-	checks, marks  []int32 // the slots that it reads, and writes, of those that may be unwritten
+	from           uint64 // a bit for each parameter that a global address may come from
 }
 
 func (in *instruction) add(id int32) {
@@ -51,9 +50,9 @@ func (p *parser) instruction(word string) instruction {
 		p.fail("%s takes operands like %q, not %q", word, forms[word][0].shape, string(shape))
 	}
 	in.form = forms[word][i]
-	if m := p.module; m.Target < in.target {
-		p.fail("%s needs sm_%d, but the target is sm_%d", word, in.target, m.Target)
-	} else if m.Version < in.version {
+	if p.Target < in.target {
+		p.fail("%s needs sm_%d, but the target is sm_%d", word, in.target, p.Target)
+	} else if p.Version < in.version {
 		p.fail("%s needs .version %d.%d", word, in.version/10, in.version%10)
 	}
 	for i, o := range operands {
@@ -95,14 +94,14 @@ func (p *parser) operand(in *instruction, letter byte, o operand, result bool) {
 	moves := strings.HasPrefix(in.name, "mov.") && (letter == 'i' || letter == 'b')
 	switch {
 	case letter == 'L':
-		p.jumps = append(p.jumps, jump{len(p.kernel.code), o.word})
+		p.jumps = append(p.jumps, jump{len(p.code), o.word})
 	case letter == 'Z':
 		if p.integer(o.word) != 0 {
 			p.fail("only barrier 0 is known")
 		}
 	case letter == 'P':
 		index := slices.Index(p.params, o.word)
-		if index < 0 || in.offset != 0 || p.kernel.ParamSizes[index] != 4*int(in.results) {
+		if index < 0 || in.offset != 0 || p.ParamSizes[index] != 4*int(in.results) {
 			p.fail("%s is not a whole parameter of %d bytes", o.word, 4*in.results)
 		}
 		in.offset = int32(index)

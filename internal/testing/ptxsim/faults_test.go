@@ -11,11 +11,10 @@ import (
 
 // launch runs a body on two buffers of 1024 bytes. The body starts on line 11.
 func launch(head, body string, blocks, threads int) error {
-	m, err := Parse(head + entry("k", body))
+	k, err := Parse(head + entry("k", body))
 	if err != nil {
 		return err
 	}
-	k, _ := m.Kernel("k")
 	k.budget = 1 << 12
 	return k.Launch([3]int{blocks, 1, 1}, threads, []uint64{bufferAddress(0), bufferAddress(1), 0},
 		separate{make([]byte, 1024), make([]byte, 1024)})

@@ -150,11 +150,8 @@ var results = []struct {
 	{"mul.wide.s32 %rd0, %r1, -65536; add.s64 %rd0, %rd0, 0x200000000; add.s64 %rd0, %rd0, %in; mov.b64 %rd1, %rd0;" +
 		"ld.global.u32 %r0, [%rd1+8]", 1 << 17, 0, 9, 9},
 
-	{"ld.global.s8 %r0, [%in+1]", 0x8000, 0, 0, 0xffffff80},
 	{"ld.global.nc.u8 %r0, [%in+1]", 0x8000, 0, 0, 0x80},
-	{"ld.global.s8 %h0, [%in+1]; cvt.u32.u16 %r0, %h0", 0x8000, 0, 0, 0xff80},
 	{"ld.global.b16 %r0, [%in+2]", 0x80010000, 0, 0, 0x8001},
-	{"ld.global.s16 %r0, [%in+2]", 0x80010000, 0, 0, 0xffff8001},
 	{"ld.global.v4.u8 {%r4, %r5, %r0, %r6}, [%in+4]", 0, 0x04030201, 0, 3},
 	{"st.shared.u32 [s+4], %r1; st.shared.u8 [s+5], %r2; ld.shared.u32 %r0, [s+4]", 0x11223344, 0xabcd, 0, 0x1122cd44},
 	{"st.shared.v2.u16 [s], {%r1, %r2}; ld.shared.u32 %r0, [s]", 0x11112222, 0x33334444, 0, 0x44442222},

@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// A machine runs one launch. Its arrays are used again by the next, uncleared.
+// A machine runs one launch. Its warps are used again by the next, uncleared.
 type machine struct {
 	kernel  *Kernel
 	params  []uint64
@@ -30,10 +30,9 @@ func (k *Kernel) Launch(grid [3]int, threads int, params []uint64, memory Memory
 		return fmt.Errorf("%s: %w", k.Name, err)
 	}
 	m := machines.Get().(*machine)
-	defer m.release()
+	defer machines.Put(m)
 	defer catch(&err)
-	m.kernel, m.params, m.grid = k, params, grid
-	m.beginLaunch()
+	m.kernel, m.params, m.grid, m.history = k, params, grid, history{}
 	m.mapRegions(memory)
 	warps := m.makeWarps(threads)
 	for i := range grid[0] * grid[1] * grid[2] {
@@ -60,30 +59,25 @@ func (k *Kernel) admit(grid [3]int, threads, params int) error {
 	return nil
 }
 
-func (m *machine) release() {
-	m.kernel, m.params, m.regions = nil, nil, [spaces][]region{}
-	if m.now < math.MaxInt64 { // Otherwise the clock might wrap.
-		machines.Put(m)
-	}
-}
-
 func (m *machine) blockIndex(i int) [3]int {
 	return [3]int{i % m.grid[0], i / m.grid[0] % m.grid[1], i / m.grid[0] / m.grid[1]}
 }
 
 func (m *machine) makeWarps(threads int) []*warp {
-	k, count := m.kernel, (threads+31)/32
+	size, count := len(m.kernel.values), (threads+31)/32
 	for len(m.warps) < count {
 		m.warps = append(m.warps, &warp{machine: m, thread: 32 * len(m.warps)})
 	}
 	for _, w := range m.warps[:count] {
-		w.file, w.written = slices.Grow(w.file[:0], k.slots)[:k.slots], slices.Grow(w.written[:0], k.slots)[:k.slots]
+		w.file, w.written = slices.Grow(w.file[:0], size)[:size], slices.Grow(w.written[:0], size)[:size]
 		w.present = 1<<min(threads-w.thread, 32) - 1
-		for slot, bits := range k.constants {
-			w.file[slot].fill(bits)
+		for id, v := range m.kernel.values {
+			if v.constant {
+				w.file[id].fill(v.bits)
+			}
 		}
 		for l := range 32 {
-			w.file[slotTID][l] = uint32(w.thread + l)
+			w.file[specialTID][l] = uint32(w.thread + l)
 		}
 	}
 	return m.warps[:count]
@@ -96,7 +90,7 @@ func (m *machine) runBlock(warps []*warp, index [3]int) {
 		w.live, w.next = w.present, 0
 		clear(w.written)
 		for axis, i := range index {
-			w.file[slotCTAID+axis].fill(uint32(i))
+			w.file[specialCTAID+axis].fill(uint32(i))
 		}
 	}
 	for {

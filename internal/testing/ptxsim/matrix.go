@@ -59,7 +59,7 @@ func (c call) loadMatrices(transposed bool) {
 	c.converge(everyLane)
 	used := uint32(1)<<(8*c.in.results) - 1
 	pending := used
-	if c.w.kernel.target <= 75 { // There, even the lanes that give no row must hold valid addresses.
+	if c.w.kernel.Target <= 75 { // There, even the lanes that give no row must hold valid addresses.
 		pending = everyLane
 	}
 	var rows [32]*[16]byte

@@ -20,8 +20,7 @@ var spaceNames = [spaces]string{"global", "shared"}
 // An access is how a form touches memory, if it does.
 type access struct {
 	space          space
-	size, element  int // in bytes: a lane's whole vector, and one element of it
-	signed         bool
+	size, element  int  // in bytes: a lane's whole vector, and one element of it
 	stores, cached bool // st; ld.global.nc
 }
 
@@ -133,24 +132,15 @@ func (c call) load() {
 		}
 		for i := range int(in.results) {
 			d, data := c.at(i), r.data[i*in.element:]
-			if in.element == 4 {
-				for rest := group; rest != 0; rest &= rest - 1 {
-					l := first(rest)
-					d[l] = binary.LittleEndian.Uint32(data[offsets[l]:])
-				}
-				continue
-			}
-			var sign uint32 // A wider register gets the sign only of a signed type (9.4.1).
-			if in.signed {
-				sign = 1 << (8*in.element - 1)
-			}
 			for rest := group; rest != 0; rest &= rest - 1 {
-				l := first(rest)
-				n := uint32(data[offsets[l]])
-				if in.element == 2 {
-					n |= uint32(data[offsets[l]+1]) << 8
+				switch l := first(rest); in.element {
+				case 4:
+					d[l] = binary.LittleEndian.Uint32(data[offsets[l]:])
+				case 2:
+					d[l] = uint32(binary.LittleEndian.Uint16(data[offsets[l]:]))
+				default:
+					d[l] = uint32(data[offsets[l]])
 				}
-				d[l] = n ^ sign - sign
 			}
 		}
 	}

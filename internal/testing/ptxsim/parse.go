@@ -26,17 +26,14 @@ var kinds = map[string]byte{
 
 var paramSizes = map[string]int{".u64": 8, ".u32": 4, ".s32": 4, ".f32": 4}
 
-// A parser reads one kernel.
 type parser struct {
-	*lexer
-	module *Module
-	kernel *Kernel
+	lexer
+	*Kernel
 
 	params    []string
 	families  map[string]family // the declarations like %r<9>, by prefix
 	registers map[string]int32  // indexes in values
 	constants map[uint32]int32  // likewise
-	values    []value
 	labels    map[string]int
 	jumps     []jump
 }
@@ -46,7 +43,7 @@ type family struct {
 	count int
 }
 
-// A value is a register or a constant, before it has a slot. A 64-bit one is two values, the low half first.
+// A value is a register or a constant. A 64-bit one is two values, the low half first.
 type value struct {
 	name     string
 	kind     byte
@@ -60,54 +57,49 @@ type jump struct {
 }
 
 // Parse reads a module. Whatever it does not know is an error that names the line.
-func Parse(text string) (_ *Module, err error) {
+func Parse(text string) (_ *Kernel, err error) {
 	defer catch(&err)
-	l, m := &lexer{rest: text, ahead: 1, line: 1}, &Module{}
-	l.advance()
-	m.header(l)
-	for l.token != "" {
-		p := parser{
-			lexer: l, module: m, kernel: &Kernel{target: m.Target, budget: 1 << 26},
-			families: map[string]family{}, registers: map[string]int32{}, constants: map[uint32]int32{}, labels: map[string]int{},
-		}
-		p.signature()
-		p.body()
-		p.tracePointers()
-		p.assignSlots()
-		m.kernels = append(m.kernels, p.kernel)
+	p := parser{
+		lexer: lexer{rest: text, ahead: 1, line: 1}, Kernel: &Kernel{budget: 1 << 26},
+		families: map[string]family{}, registers: map[string]int32{}, constants: map[uint32]int32{}, labels: map[string]int{},
 	}
-	return m, nil
+	p.advance()
+	p.header()
+	p.signature()
+	p.body()
+	if p.token != "" {
+		p.fail("%q follows the kernel", p.next())
+	}
+	p.tracePointers()
+	return p.Kernel, nil
 }
 
-func (m *Module) header(l *lexer) {
-	l.expect(".version")
-	v := l.next()
+func (p *parser) header() {
+	p.expect(".version")
+	v := p.next()
 	if len(v) != 3 || !isDigit(v[0]) || v[1] != '.' || !isDigit(v[2]) {
-		l.fail("unknown version %q", v)
+		p.fail("unknown version %q", v)
 	}
-	m.Version = int(v[0]-'0')*10 + int(v[2]-'0')
-	l.expect(".target")
-	name := l.next()
+	p.Version = int(v[0]-'0')*10 + int(v[2]-'0')
+	p.expect(".target")
+	name := p.next()
 	target, ok := targets[name]
 	if !ok {
-		l.fail("unknown target %q", name)
+		p.fail("unknown target %q", name)
 	}
-	if m.Target = target.number; m.Version < target.version {
-		l.fail("%s needs .version %d.%d", name, target.version/10, target.version%10)
+	p.Target = target.number
+	if p.Version < target.version {
+		p.fail("%s needs .version %d.%d", name, target.version/10, target.version%10)
 	}
-	l.expect(".address_size")
-	l.expect("64")
+	p.expect(".address_size")
+	p.expect("64")
 }
 
 // signature reads an entry up to its opening brace.
 func (p *parser) signature() {
-	k := p.kernel
 	p.expect(".visible")
 	p.expect(".entry")
-	k.Name = p.name()
-	if _, ok := p.module.Kernel(k.Name); ok {
-		p.fail("kernel %s is defined twice", k.Name)
-	}
+	p.Name = p.name()
 	for p.expect("("); !p.accept(")"); {
 		if len(p.params) > 0 {
 			p.expect(",")
@@ -117,13 +109,13 @@ func (p *parser) signature() {
 		if paramSizes[kind] == 0 {
 			p.fail("unknown parameter type %q", kind)
 		}
-		p.params, k.ParamSizes = append(p.params, p.fresh()), append(k.ParamSizes, paramSizes[kind])
+		p.params, p.ParamSizes = append(p.params, p.fresh()), append(p.ParamSizes, paramSizes[kind])
 		if len(p.params) > maxParams {
 			p.fail("more than %d parameters", maxParams)
 		}
 	}
 	if p.accept(".reqntid") {
-		k.required = p.count(".reqntid", maxThreads)
+		p.required = p.count(".reqntid", maxThreads)
 		for i := 0; i < 2 && p.accept(","); i++ {
 			p.count("a block's size along y or z", 1)
 		}
@@ -135,7 +127,6 @@ func (p *parser) signature() {
 }
 
 func (p *parser) body() {
-	k := p.kernel
 	for _, name := range specials {
 		p.declare(name, 'i')
 	}
@@ -151,19 +142,19 @@ func (p *parser) body() {
 			if _, ok := p.labels[word]; ok {
 				p.fail("label %s is defined twice", word)
 			}
-			p.labels[word] = len(k.code)
+			p.labels[word] = len(p.code)
 		default:
-			k.code = append(k.code, p.instruction(word))
+			p.code = append(p.code, p.instruction(word))
 		}
 	}
-	k.code = append(k.code, instruction{form: forms["ret"][0], line: int32(p.line), guard: unguarded})
+	p.code = append(p.code, instruction{form: forms["ret"][0], line: int32(p.line), guard: unguarded})
 	for _, j := range p.jumps {
 		target, ok := p.labels[j.label]
 		if !ok {
-			p.line = int(k.code[j.at].line)
+			p.line = int(p.code[j.at].line)
 			p.fail("unknown label %s", j.label)
 		}
-		k.code[j.at].offset = int32(target)
+		p.code[j.at].offset = int32(target)
 	}
 }
 
@@ -184,7 +175,7 @@ func (p *parser) registerList() {
 }
 
 func (p *parser) sharedVariable() {
-	k, align := p.kernel, 1
+	align := 1
 	if p.accept(".align") {
 		if align = p.count("the alignment", maxShared); align&(align-1) != 0 {
 			p.fail("the alignment %d is no power of two", align)
@@ -192,16 +183,16 @@ func (p *parser) sharedVariable() {
 	}
 	p.expect(".b8")
 	// The address is aligned as promised and no better.
-	v := variable{name: p.fresh(), address: uint32(len(k.variables)+1)*variableSpacing + uint32(align)}
+	v := variable{name: p.fresh(), address: uint32(len(p.variables)+1)*variableSpacing + uint32(align)}
 	p.expect("[")
 	v.size = p.count("the size of "+v.name, maxShared)
 	p.expect("]")
 	p.expect(";")
-	k.variables, k.Shared = append(k.variables, v), (k.Shared+align-1)/align*align+v.size
-	if k.Shared > maxShared {
-		p.fail("%d bytes of shared memory are more than %d", k.Shared, maxShared)
+	p.variables, p.Shared = append(p.variables, v), (p.Shared+align-1)/align*align+v.size
+	if p.Shared > maxShared {
+		p.fail("%d bytes of shared memory are more than %d", p.Shared, maxShared)
 	}
-	if len(k.variables) == 1<<32/variableSpacing {
+	if len(p.variables) == 1<<32/variableSpacing {
 		p.fail("too many shared variables")
 	}
 }
@@ -240,7 +231,7 @@ func (p *parser) register(name string) (int32, bool) {
 }
 
 func (p *parser) variable(name string) (address uint32, ok bool) {
-	for _, v := range p.kernel.variables {
+	for _, v := range p.variables {
 		if v.name == name {
 			return v.address, true
 		}

@@ -19,30 +19,21 @@ import (
 	"slices"
 )
 
-// A Module is a parsed PTX file.
-type Module struct {
-	Version int // from .version: 65 for 6.5
-	Target  int // from .target: 75 for sm_75
-
-	kernels []*Kernel
-}
-
-// A Kernel is one .entry of a module. It may be launched from several goroutines at once.
+// A Kernel is a parsed PTX module, which has one .entry. It may be launched from several goroutines at once.
 type Kernel struct {
+	Version    int // from .version: 65 for 6.5
+	Target     int // from .target: 75 for sm_75
 	Name       string
 	ParamSizes []int // in bytes, 4 or 8 each
 	Shared     int   // bytes of shared memory that it declares
 
-	target    int
 	required  int // .reqntid, or 0
 	budget    int // a block that runs more warp instructions than this is taken to loop for ever
 	variables []variable
 	code      []instruction
-	slots     int              // the size of a warp's register file
-	constants map[int32]uint32 // by slot
-	names     map[int32]string // by slot, of the registers that may be read too early
-	stored    uint64           // a bit for each parameter that some store's address comes from
-	granule   [spaces]uint     // the logarithm of the narrowest store's size
+	values    []value      // a warp's register file has a place for each
+	stored    uint64       // a bit for each parameter that some store's address comes from
+	granule   [spaces]uint // the logarithm of the narrowest store's size
 }
 
 // A variable is an array in shared memory.
@@ -58,23 +49,12 @@ type Memory interface {
 	Find(address uint64) (data []byte, start uint64, ok bool)
 }
 
-// Kernel returns the entry of that name.
-func (m *Module) Kernel(name string) (*Kernel, bool) {
-	if i := slices.IndexFunc(m.kernels, func(k *Kernel) bool { return k.Name == name }); i >= 0 {
-		return m.kernels[i], true
-	}
-	return nil, false
-}
-
-// Run launches the module's one kernel on buffers, which it changes in place. Each buffer is an allocation of its own.
+// Run launches the module's kernel on buffers, which it changes in place. Each buffer is an allocation of its own.
 // Their addresses are the leading parameters, and the 32-bit params follow.
 func Run(text string, grid [3]int, threads int, buffers [][]byte, params []uint32) error {
-	m, err := Parse(text)
+	k, err := Parse(text)
 	if err != nil {
 		return err
-	}
-	if len(m.kernels) != 1 {
-		return fmt.Errorf("the module has %d kernels, not one", len(m.kernels))
 	}
 	var values []uint64
 	var sizes []int
@@ -84,7 +64,6 @@ func Run(text string, grid [3]int, threads int, buffers [][]byte, params []uint3
 	for _, p := range params {
 		values, sizes = append(values, uint64(p)), append(sizes, 4)
 	}
-	k := m.kernels[0]
 	if !slices.Equal(sizes, k.ParamSizes) {
 		return fmt.Errorf("%s takes parameters of %v bytes, but got %d buffers and %d numbers",
 			k.Name, k.ParamSizes, len(buffers), len(params))

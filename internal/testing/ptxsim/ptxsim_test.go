@@ -33,13 +33,12 @@ func ExampleRun() {
 }
 
 func TestDeclarations(t *testing.T) {
-	m, err := Parse(square + entry("second", ".shared .b8 odd[3]; .shared .align 8 .b8 last[8];"))
+	k, err := Parse(header + entry("second", ".shared .b8 odd[3]; .shared .align 8 .b8 last[8];"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	k, ok := m.Kernel("second")
-	if _, third := m.Kernel("third"); !ok || third || m.Target != 80 || m.Version != 70 {
-		t.Fatalf("got %+v", m)
+	if k.Target != 80 || k.Version != 70 {
+		t.Fatalf("got %+v", k)
 	}
 	if k.Name != "second" || !slices.Equal(k.ParamSizes, []int{8, 8, 4}) || k.Shared != 1024+64+8+8 {
 		t.Errorf("got %s, with parameters %v and %d shared bytes", k.Name, k.ParamSizes, k.Shared)
@@ -55,7 +54,7 @@ func TestWhatParseRefuses(t *testing.T) {
 		{"", "line 1: the text ends too soon", false},
 		{strings.Replace(square, "7.0", "6.5", 1), "line 2: sm_80 needs .version 7.0", false},
 		{strings.Replace(square, ".minnctapersm 1", ".maxntid 3", 1), `line 5: expected "{", found ".maxntid"`, false},
-		{square + square[len(header):], "kernel square is defined twice", false},
+		{square + square[len(header):], `".visible" follows the kernel`, false},
 		{strings.Replace(in(mma16+" {%f0,%f1,%f2,%f3}, {%t,%t,%t,%t}, {%t,%t}, {%f0,%f1,%f2,%f3};"), "sm_80", "sm_75", 1),
 			"line 11: " + mma16 + " needs sm_80, but the target is sm_75", false},
 		{".version 6.4 .target sm_75 .address_size 64" + "\n" + entry("k", loadMatrix+"[s];"), "needs .version 6.5", false},
@@ -109,7 +108,7 @@ func TestWhatRunRefuses(t *testing.T) {
 		"a grid of [1 65536 1] is out":   Run(square, [3]int{1, 65536, 1}, 3, buffers, params),
 		"a grid of [0 1 1] is out":       Run(square, [3]int{0, 1, 1}, 3, buffers, params),
 		"takes parameters of [8 4]":      Run(square, unit, 3, nil, []uint32{0, 0}),
-		"2 kernels":                      Run(square+entry("k", ""), unit, 3, buffers, params),
+		"follows the kernel":             Run(square+entry("k", ""), unit, 3, buffers, params),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -132,12 +131,11 @@ func TestLaunchesInThreeDimensions(t *testing.T) {
 	body += `mul.wide.s32 %rd0, %r0, 4; add.s64 %rd1, %rd0, %in; add.s64 %rd0, %rd0, %out; ld.global.nc.u32 %r1, [%rd1];
 		and.b32 %r2, %t, 31; mad.lo.s32 %r0, %r0, 32, %r2; add.s32 %r0, %r0, %r1; st.global.u32 [%rd0], %r0;`
 	checkReal(t, body)
-	m, err := Parse(header + entry("k", body))
+	k, err := Parse(header + entry("k", body))
 	if err != nil {
 		t.Fatal(err)
 	}
 	const threads, all = 45, 2 * 3 * 4 * 45
-	k, _ := m.Kernel("k")
 	var group sync.WaitGroup
 	for range 3 {
 		group.Go(func() {

@@ -7,8 +7,8 @@ import (
 
 // A stamp says when an access was made, on which line and by whom.
 //
-// The clock ticks at each barrier, block and launch, and never goes back. So a stamp's size alone tells whether it is from
-// before this launch, from an earlier block, or from before the last barrier, and old ones need no clearing.
+// The clock ticks at each barrier and block. So a stamp's size alone tells whether it is from an earlier block, or from before
+// the last barrier, and old ones need no clearing.
 type stamp uint64
 
 const (
@@ -30,15 +30,8 @@ const pageCells = 512
 type page [pageCells]cell
 
 type history struct {
-	launch, block, now stamp   // the ticks at which each began
-	starts             []stamp // of each block so far
-	pages              []*page
-	used               int
-}
-
-func (h *history) beginLaunch() {
-	h.now += tick
-	h.launch, h.starts, h.used = h.now, h.starts[:0], 0
+	block, now stamp   // the ticks at which each began
+	starts     []stamp // of each block so far
 }
 
 func (h *history) beginBlock() {
@@ -48,29 +41,19 @@ func (h *history) beginBlock() {
 
 func (r *region) watch(granule uint) { r.pages = make([]*page, (len(r.data)+15)>>granule/pageCells+1) }
 
-func (h *history) newPage() *page {
-	if h.used == len(h.pages) {
-		h.pages = append(h.pages, new(page))
-	}
-	h.used++
-	return h.pages[h.used-1]
-}
-
 // cells returns n cells from the given one on. An aligned access never crosses a page.
-func (h *history) cells(r *region, index, n uint64) []cell {
+func (r *region) cells(index, n uint64) []cell {
 	p := &r.pages[index/pageCells]
 	if *p == nil {
-		*p = h.newPage()
+		*p = new(page)
 	}
 	return (*p)[index%pageCells:][:n]
 }
 
 // watched returns what turns an offset into cells, and the oldest stamp that counts: each block has new shared memory.
 func (c call) watched(r *region) (skew uint64, granule uint, n uint64, since stamp) {
-	if granule, since = c.w.kernel.granule[c.in.space]&7, c.w.launch; c.in.space == shared {
-		since = c.w.block
-	}
-	return r.start % 16, granule, max(uint64(c.in.size)>>granule, 1), since
+	granule = c.w.kernel.granule[c.in.space] & 7
+	return r.start % 16, granule, max(uint64(c.in.size)>>granule, 1), [spaces]stamp{global: tick, shared: c.w.block}[c.in.space]
 }
 
 // noteReads checks and records the reads at w.offsets, each by its lane or else by the whole warp.
@@ -93,7 +76,7 @@ func (c call) noteReads(r *region, group uint32, byWarp bool) {
 			continue
 		}
 		previous = [2]uint64{offset, previous[0]}
-		cells := w.cells(r, (offset+skew)>>granule, n)
+		cells := r.cells((offset+skew)>>granule, n)
 		for i := range cells {
 			cell := &cells[i]
 			switch write := cell.write; {
@@ -131,7 +114,7 @@ func (c call) noteWrites(r *region, group uint32) {
 		conflicts := func(s stamp) bool {
 			return s >= since && (s < block || s&viaCache != 0 || s >= now && (s^me)&(who|several) != 0)
 		}
-		cells := w.cells(r, (w.offsets[l]+skew)>>granule, n)
+		cells := r.cells((w.offsets[l]+skew)>>granule, n)
 		for i := range cells {
 			switch cell, offset := &cells[i], w.offsets[l]+uint64(i)<<granule; {
 			case conflicts(cell.write):

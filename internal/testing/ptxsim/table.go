@@ -163,7 +163,7 @@ func accesses() {
 			letter string
 			bytes  int
 		}{
-			".u8": {"n", 1}, ".s8": {"n", 1}, ".b8": {"n", 1}, ".u16": {"n", 2}, ".s16": {"n", 2}, ".b16": {"n", 2},
+			".u8": {"n", 1}, ".b8": {"n", 1}, ".u16": {"n", 2}, ".b16": {"n", 2},
 			".u32": {"i", 4}, ".s32": {"i", 4}, ".b32": {"b", 4}, ".f32": {"f", 4},
 		} {
 			data := element.letter
@@ -171,7 +171,7 @@ func accesses() {
 				data = vector(data, n)
 			}
 			for s, address := range [spaces]string{global: "[G]", shared: "[S]"} {
-				a := access{space: space(s), size: n * element.bytes, element: element.bytes, signed: kind[1] == 's'}
+				a := access{space: space(s), size: n * element.bytes, element: element.bytes}
 				load, store := a, a
 				store.stores = true
 				define(row{"ld." + spaceNames[s] + suffix + kind, data + "=" + address, call.load}, load)

@@ -17,7 +17,7 @@ func (r *lanes) fill(bits uint32) {
 type warp struct {
 	*machine
 	file    []lanes
-	written []uint32 // for each slot, the lanes that have written it
+	written []uint32 // for each value, the lanes that have written it
 	thread  int      // the first lane's index in the block
 	present uint32   // the lanes that are threads
 	live    uint32   // those that have not returned
@@ -53,11 +53,11 @@ func (w *warp) run() {
 				continue
 			}
 		}
-		for _, slot := range in.checks {
-			c.checkWritten(slot, mask)
+		for _, id := range in.operands[in.results:in.count] {
+			c.checkWritten(id, mask)
 		}
-		for _, slot := range in.marks {
-			w.written[slot] |= mask
+		for _, id := range in.operands[:in.results] {
+			w.written[id] |= mask
 		}
 		w.d, w.a, w.b, w.c = c.at(0), c.at(1), c.at(2), c.at(3)
 		if w.mask = mask; mask == w.live || in.masked {
@@ -68,14 +68,10 @@ func (w *warp) run() {
 	}
 }
 
-func (c call) checkWritten(slot int32, mask uint32) {
-	if mask&^c.w.written[slot] != 0 {
-		c.unwritten(slot, mask)
+func (c call) checkWritten(id int32, mask uint32) {
+	if unwritten := mask &^ c.w.written[id]; unwritten != 0 && int(id) >= len(specials) && !c.w.kernel.values[id].constant {
+		c.fail(first(unwritten), "reads %s, which this thread never wrote", c.w.kernel.values[id].name)
 	}
-}
-
-func (c call) unwritten(slot int32, mask uint32) {
-	c.fail(first(mask&^c.w.written[slot]), "reads %s, which this thread never wrote", c.w.kernel.names[slot])
 }
 
 // runSome runs an instruction whose guard holds in only some lanes.
