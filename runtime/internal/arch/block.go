@@ -12,18 +12,25 @@ import (
 type block struct {
 	tensors
 	index int
-	last  bool
 }
 
 func (l *loader) blocks() iter.Seq[block] {
 	return func(yield func(block) bool) {
 		for i := 0; i < l.layers && l.err == nil; i++ {
 			l.BeginLayer()
-			if !yield(block{tensors{l, fmt.Sprintf("blk.%d.", i)}, i, i == l.layers-1}) {
+			if !yield(block{tensors{l, fmt.Sprintf("blk.%d.", i)}, i}) {
 				return
 			}
 		}
 	}
+}
+
+// selected keeps, in the last layer, only the rows of the tokens whose results are wanted.
+func (b block) selected(x graph.Tensor) graph.Tensor {
+	if b.index < b.l.layers-1 {
+		return x
+	}
+	return b.l.Select(x)
 }
 
 // heads is a layer's attention, with the widths of its queries and keys.

@@ -56,9 +56,7 @@ func gemma3(l *loader) {
 		q = g.Rope(g.Norm(q, b.headNorm("attn_q_norm", h)), rotation)
 		k = g.Rope(g.Norm(k, b.headNorm("attn_k_norm", h)), rotation)
 		heads := g.Attend(h.Attention, q, k, v)
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Norm(g.Project(heads, b.linear("attn_output", h.queries, l.width)), b.rmsNorm("post_attention_norm")))
 		x = g.Add(x, g.Norm(b.feedForward(g.Norm(x, b.rmsNorm("ffn_norm")), activation), b.rmsNorm("post_ffw_norm")))
 	}

@@ -59,13 +59,9 @@ func gemma4(l *loader) {
 		heads, h := b.gemmaAttention(g.Norm(x, b.rmsNorm("attn_norm")), windowed, rotations[windowed], caches)
 		var input graph.Tensor
 		if own > 0 {
-			input = g.Slice(inputs, b.index*own, own, l.layers*own)
+			input = b.selected(g.Slice(inputs, b.index*own, own, l.layers*own))
 		}
-		if b.last {
-			if x, heads = g.Select(x), g.Select(heads); own > 0 {
-				input = g.Select(input)
-			}
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Norm(g.Project(heads, b.linear("attn_output", h.queries, l.width)), b.rmsNorm("post_attention_norm")))
 		x = g.Add(x, g.Norm(b.gemmaFeedForward(x, activation), b.rmsNorm("post_ffw_norm")))
 		if own > 0 {

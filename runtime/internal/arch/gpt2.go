@@ -46,9 +46,7 @@ func gpt2(l *loader) {
 		h := b.heads(false)
 		q, k, v := b.qkv(g.Norm(x, b.layerNorm("attn_norm")), h, h.queries)
 		heads := g.Attend(h.Attention, q, k, v)
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
 		x = g.Add(x, b.plainFeedForward(g.Norm(x, b.layerNorm("ffn_norm")), l.activation(plainActivations, "gelu_new")))
 	}

@@ -26,9 +26,7 @@ func gptOSS(l *loader) {
 		h.Sinks = b.vector("attn_sinks.weight", len(h.Sinks))
 		q, k, v := b.qkv(g.Norm(x, b.rmsNorm("attn_norm")), h, h.queries)
 		heads := g.Attend(h.Attention, g.Rope(q, rotation), g.Rope(k, rotation), v)
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
 		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("post_attention_norm")), kernels.ClampedGLU))
 	}

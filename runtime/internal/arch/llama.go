@@ -51,9 +51,7 @@ func llama(l *loader, pairing *kernels.Kernel) {
 		q = g.Rope(g.Norm(q, b.headNorm("attn_q_norm", h)), forQueries)
 		k = g.Rope(g.Norm(k, b.headNorm("attn_k_norm", h)), forKeys)
 		heads := g.Attend(h.Attention, q, k, v)
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
 		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("ffn_norm")), l.activation(gatedActivations, "silu")))
 	}

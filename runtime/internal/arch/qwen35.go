@@ -58,9 +58,7 @@ func qwen35(l *loader) {
 			mixer = func(x graph.Tensor) (graph.Tensor, graph.Linear) { return b.gatedAttention(x, rotation) }
 		}
 		heads, out := mixer(g.Norm(x, b.rmsNorm("attn_norm")))
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Project(heads, out))
 
 		normed := g.Norm(x, b.rmsNorm("post_attention_norm"))

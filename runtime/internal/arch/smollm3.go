@@ -36,9 +36,7 @@ func smolLM3(l *loader) {
 			q, k = g.Rope(q, rotation), g.Rope(k, rotation)
 		}
 		heads := g.Attend(h.Attention, q, k, v)
-		if b.last {
-			x, heads = g.Select(x), g.Select(heads)
-		}
+		x, heads = b.selected(x), b.selected(heads)
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
 		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("ffn_norm")), l.activation(gatedActivations, "silu")))
 	}
