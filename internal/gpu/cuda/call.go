@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"unsafe"
 
 	"github.com/crown/crown/internal/sys/dylib"
 )
@@ -90,14 +89,4 @@ func call(address uintptr, args []reflect.Value) result {
 	code := dylib.Call(address, words...)
 	runtime.KeepAlive(args)
 	return result(code) // the register's upper half is undefined
-}
-
-func cString(s string) *byte { return &append([]byte(s), 0)[0] }
-
-func goString(first *byte) string {
-	n := 0
-	for first != nil && *(*byte)(unsafe.Add(unsafe.Pointer(first), n)) != 0 {
-		n++
-	}
-	return string(unsafe.Slice(first, n))
 }

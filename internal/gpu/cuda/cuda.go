@@ -15,6 +15,7 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -69,7 +70,7 @@ func (a *adapter) describe(ordinal int32, newest version) error {
 	}
 	sm := 10*get(deviceAttributeComputeCapabilityMajor) + get(deviceAttributeComputeCapabilityMinor)
 	a.info = hal.Info{
-		Box:    sidecar.Box{Device: "cuda", Model: goString(&name[0]), Driver: newest.String(), Features: []string{fmt.Sprint("sm_", sm)}},
+		Box:    sidecar.Box{Device: "cuda", Model: dylib.GoString(&name[0]), Driver: newest.String(), Features: []string{fmt.Sprint("sm_", sm)}},
 		Target: catalogue.CUDA(sm), Memory: int(memory),
 		BindingBytes: math.MaxInt32, // a kernel's offsets have 32 bits
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 var (
@@ -55,7 +56,7 @@ func (f *failure) Error() string {
 	text := fmt.Sprintf("%s: CUDA error %d", f.call, f.code)
 	var name, meaning *byte
 	if f.api.GetErrorName(f.code, &name) == nil && f.api.GetErrorString(f.code, &meaning) == nil {
-		text = fmt.Sprintf("%s: %s (%s)", f.call, goString(meaning), goString(name))
+		text = fmt.Sprintf("%s: %s (%s)", f.call, dylib.GoString(meaning), dylib.GoString(name))
 	}
 	if errors.Is(f, ErrDeviceLost) {
 		return text + ": " + ErrDeviceLost.Error()

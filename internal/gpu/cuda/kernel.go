@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 // A kernel is an entry of a PTX module, compiled for one device.
@@ -27,7 +28,7 @@ func (d *driver) compile(source *hal.Kernel) (k kernel, err error) {
 	if err := d.loadModule(&k.module, string(source.Code)); err != nil {
 		return k, err
 	}
-	if err := d.api.ModuleGetFunction(&k.function, k.module, cString(source.Program.Name)); err != nil {
+	if err := d.api.ModuleGetFunction(&k.function, k.module, dylib.CString(source.Program.Name)); err != nil {
 		_ = d.api.ModuleUnload(k.module)
 		return k, fmt.Errorf("entry %s: %w", source.Program.Name, err)
 	}
@@ -43,8 +44,8 @@ func (d *driver) loadModule(m *module, ptx string) error {
 		log  unsafe.Pointer
 		size uintptr
 	}{unsafe.Pointer(&log), uintptr(len(log) - 1)}
-	err := d.api.ModuleLoadDataEx(m, unsafe.Pointer(cString(ptx)), uint32(len(options)), &options[0], &values.log)
-	if said := oneLine(goString(&log[0])); err != nil && said != "" {
+	err := d.api.ModuleLoadDataEx(m, unsafe.Pointer(dylib.CString(ptx)), uint32(len(options)), &options[0], &values.log)
+	if said := oneLine(dylib.GoString(&log[0])); err != nil && said != "" {
 		return fmt.Errorf("%w; the compiler says: %s", err, said)
 	}
 	return err

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/metal/bridge"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 type id = bridge.ID
@@ -79,11 +79,7 @@ func (o *objc) text(of id, name string) string {
 	if s == 0 {
 		return ""
 	}
-	first, n := o.send(bridge.Pointer, s, "UTF8String").Pointer, 0
-	for first != nil && *(*byte)(unsafe.Add(first, n)) != 0 {
-		n++
-	}
-	return string(unsafe.Slice((*byte)(first), n))
+	return dylib.GoString((*byte)(o.send(bridge.Pointer, s, "UTF8String").Pointer))
 }
 
 // newText returns an NSString of the pool's, or nil for what is not text.
@@ -91,7 +87,7 @@ func (o *objc) newText(s string) id {
 	if !utf8.ValidString(s) || strings.Contains(s, "\x00") {
 		return 0
 	}
-	return o.object(o.Class("NSString"), "stringWithUTF8String:", bridge.PointerTo(unsafe.StringData(s+"\x00")))
+	return o.object(o.Class("NSString"), "stringWithUTF8String:", bridge.PointerTo(dylib.CString(s)))
 }
 
 func object(o id) bridge.Value   { return bridge.Word(bridge.Object, o) }

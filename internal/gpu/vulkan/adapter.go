@@ -8,6 +8,7 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -86,7 +87,7 @@ func (a *Adapter) query() error {
 	all := physicalDeviceProperties2{baseOutStructure: typed(structureTypePhysicalDeviceProperties2)}
 	p, limits := &all.Properties, &all.Properties.Limits
 	a.api.do("vkGetPhysicalDeviceProperties", a.handle, uintptr(unsafe.Pointer(p)))
-	a.Name, a.version, a.Software = goString(p.DeviceName[:]), p.DriverVersion, p.DeviceType == physicalDeviceTypeCPU
+	a.Name, a.version, a.Software = dylib.GoString(&p.DeviceName[0]), p.DriverVersion, p.DeviceType == physicalDeviceTypeCPU
 	if p.APIVersion < apiVersion11 {
 		return errors.New("its driver is older than Vulkan 1.1")
 	}

@@ -1,7 +1,6 @@
 package vulkan
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -63,7 +62,7 @@ func (f *functions) address(name string) uintptr {
 	if address, ok := f.addresses.Load(name); ok {
 		return address.(uintptr)
 	}
-	address := dylib.Call(f.lookUp, f.instance, uintptr(unsafe.Pointer(cString(name))))
+	address := dylib.Call(f.lookUp, f.instance, uintptr(unsafe.Pointer(dylib.CString(name))))
 	f.addresses.Store(name, address)
 	return address
 }
@@ -106,17 +105,10 @@ func (s *baseOutStructure) chain(next *baseOutStructure) {
 	next.PNext, s.PNext = s.PNext, unsafe.Pointer(next)
 }
 
-func cString(s string) *byte { return &append([]byte(s), 0)[0] }
-
 func cStrings(names []string) (count uint32, first **byte) {
 	var pointers []*byte
 	for _, name := range names {
-		pointers = append(pointers, cString(name))
+		pointers = append(pointers, dylib.CString(name))
 	}
 	return uint32(len(names)), unsafe.SliceData(pointers)
-}
-
-func goString(array []byte) string {
-	text, _, _ := bytes.Cut(array, []byte{0})
-	return string(text)
 }

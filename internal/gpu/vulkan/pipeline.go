@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 // A pipeline is a compiled shader.
@@ -70,7 +71,7 @@ func (p *pipeline) compile(words []uint32) {
 	info := computePipelineCreateInfo{
 		baseOutStructure: typed(structureTypeComputePipelineCreateInfo), Layout: p.layout,
 		Stage: pipelineShaderStageCreateInfo{
-			baseOutStructure: typed(structureTypePipelineShaderStageCreateInfo), Stage: shaderStageComputeBit, Module: module, PName: cString("main"),
+			baseOutStructure: typed(structureTypePipelineShaderStageCreateInfo), Stage: shaderStageComputeBit, Module: module, PName: dylib.CString("main"),
 		},
 	}
 	if usesSubgroups(words) {

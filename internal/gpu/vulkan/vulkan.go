@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 // Candidates lists the devices, best first: the fit, the real, those with memory of their own, the larger. Its error
@@ -53,7 +54,7 @@ func connect(layers []string) (*functions, error) {
 	if err != nil {
 		return nil, err
 	}
-	app := applicationInfo{baseOutStructure: typed(structureTypeApplicationInfo), PEngineName: cString("crown"), APIVersion: apiVersion11}
+	app := applicationInfo{baseOutStructure: typed(structureTypeApplicationInfo), PEngineName: dylib.CString("crown"), APIVersion: apiVersion11}
 	info := instanceCreateInfo{baseOutStructure: typed(structureTypeInstanceCreateInfo), PApplicationInfo: &app}
 	info.EnabledLayerCount, info.PpEnabledLayerNames = cStrings(layers)
 	if wanted := among(offered, "VK_KHR_portability_enumeration"); len(wanted) > 0 { // or the loader hides MoltenVK
@@ -72,6 +73,6 @@ func (f *functions) disconnect() { f.do("vkDestroyInstance", f.instance, 0) }
 // among returns those of the named extensions that are offered.
 func among(offered []extensionProperties, names ...string) []string {
 	return slices.DeleteFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(offered, func(e extensionProperties) bool { return goString(e.ExtensionName[:]) == name })
+		return !slices.ContainsFunc(offered, func(e extensionProperties) bool { return dylib.GoString(&e.ExtensionName[0]) == name })
 	})
 }

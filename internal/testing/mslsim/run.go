@@ -85,8 +85,6 @@ func (h host) dispatch(d *dispatch) {
 	idle.Unlock()
 }
 
-func cString(s string) *byte { return &append([]byte(s), 0)[0] }
-
 func (r *region) start() uint64 { return uint64(uintptr(unsafe.Pointer(r.data))) }
 
 // bind lists the regions in the order of their addresses in the kernel.
@@ -97,7 +95,7 @@ func (k *Kernel) bind(d *dispatch, arguments [][]byte) error {
 			return fmt.Errorf("%s: missing argument for %s at [[buffer(%d)]]", k.Name, b.Name, b.Index)
 		}
 		data := arguments[b.Index]
-		r := region{name: cString(b.Name), data: &data[0], size: uint64(len(data)), space: deviceSpace, shadow: unwatched}
+		r := region{name: dylib.CString(b.Name), data: &data[0], size: uint64(len(data)), space: deviceSpace, shadow: unwatched}
 		if b.Space == Device {
 			r.writable = 1
 		}
@@ -112,7 +110,7 @@ func (k *Kernel) bind(d *dispatch, arguments [][]byte) error {
 	for _, a := range k.arrays {
 		at := d.watched[threadgroupSpace]
 		regions = append(regions,
-			region{name: cString(a.name), data: &shared[at], size: uint64(a.size), space: threadgroupSpace, writable: 1, shadow: at})
+			region{name: dylib.CString(a.name), data: &shared[at], size: uint64(a.size), space: threadgroupSpace, writable: 1, shadow: at})
 		d.watched[threadgroupSpace] += uint64(a.padded())
 	}
 	d.regions, d.regionCount = unsafe.SliceData(regions), uint64(len(regions))

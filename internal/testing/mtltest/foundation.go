@@ -2,9 +2,9 @@ package mtltest
 
 import (
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/metal/bridge"
+	"github.com/crown/crown/internal/sys/dylib"
 )
 
 var objectMethods = map[string]method{
@@ -44,14 +44,11 @@ func (c call) text(i int) string          { return c.object(i, "NSString").state
 
 var stringClassMethods = map[string]method{
 	"stringWithUTF8String:": {"@^", func(c call) any {
-		var s []byte
-		for p := c.pointer(0); *(*byte)(p) != 0; p = unsafe.Add(p, 1) {
-			s = append(s, *(*byte)(p))
-		}
-		if !utf8.Valid(s) {
+		s := dylib.GoString((*byte)(c.pointer(0)))
+		if !utf8.ValidString(s) {
 			return nil
 		}
-		return c.newText(string(s))
+		return c.newText(s)
 	}},
 }
 
