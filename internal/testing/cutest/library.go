@@ -1,14 +1,9 @@
 package cutest
 
 import (
-	"crypto/sha256"
 	_ "embed"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -53,12 +48,10 @@ func load(t testing.TB) {
 		t.Skip("the stand-in libcuda needs Linux, and a build with GPU support")
 	}
 	if constants == nil {
-		path := Toolkit(t, "include/cuda.h")
-		header, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		library, err := dylib.Open(build(t, filepath.Dir(path), header))
+		header, path := Toolkit(t, "include/cuda.h"), filepath.Join(t.TempDir(), "libcuda.so")
+		testenv.Command{Input: source}.Output(t, "gcc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Wmissing-prototypes", "-Werror",
+			"-Wl,-soname,libcuda.so.1", "-isystem", filepath.Dir(header), "-o", path, "-x", "c", "-")
+		library, err := dylib.Open(path)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -66,7 +59,7 @@ func load(t testing.TB) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		constants = readConstants(string(header))
+		constants = readConstants(string(testenv.Read(t, header)))
 		dylib.Call(connect, callback())
 	}
 	library, err := dylib.Open("libcuda.so.1")
@@ -89,30 +82,6 @@ func readConstants(header string) map[string]uint64 {
 	return all
 }
 
-// build returns the library, which is kept under the hash of what it is made from.
-func build(t testing.TB, include string, header []byte) string {
-	t.Helper()
-	flags := []string{"-shared", "-fPIC", "-Wall", "-Wextra", "-Wmissing-prototypes", "-Werror", "-Wl,-soname,libcuda.so.1"}
-	dir, err := os.UserCacheDir()
-	if dir = filepath.Join(dir, "crown-tests"); err != nil || os.MkdirAll(dir, 0o700) != nil {
-		dir = t.TempDir()
-	}
-	path := filepath.Join(dir, fmt.Sprintf("libcuda-%.8x.so", sha256.Sum256(fmt.Append(header, source, flags, runtime.GOARCH))))
-	if _, err := os.Stat(path); err == nil {
-		return path
-	}
-	own := fmt.Sprint(path, ".", os.Getpid()) // other packages' tests may be building it too
-	gcc := exec.CommandContext(t.Context(), testenv.Tool(t, "gcc"), append(flags, "-isystem", include, "-o", own, "-x", "c", "-")...)
-	gcc.Stdin = strings.NewReader(source)
-	if out, err := gcc.CombinedOutput(); err != nil {
-		t.Fatalf("gcc: %v\n%s", err, out)
-	}
-	if err := os.Rename(own, path); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 // A request is one call, as testdata/libcuda.c hands it over.
 type request struct {
 	name    uint64
@@ -126,13 +95,7 @@ func pointer(address uint64) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.P
 
 func words(address, n uint64) []uint64 { return unsafe.Slice((*uint64)(pointer(address)), n) }
 
-func goString(address uint64) string {
-	var text []byte
-	for ; *(*byte)(pointer(address)) != 0; address++ {
-		text = append(text, *(*byte)(pointer(address)))
-	}
-	return string(text)
-}
+func goString(address uint64) string { return dylib.GoString((*byte)(pointer(address))) }
 
 // texts keeps alive every string that has been handed to C.
 var texts = map[string][]byte{}

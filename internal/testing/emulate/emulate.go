@@ -72,13 +72,13 @@ func overlay(t testing.TB, files map[string][]byte) string {
 		}
 	}
 	for name, text := range files {
-		replace[filepath.Join(shipped, name)] = write(t, dir, name, text)
+		replace[filepath.Join(shipped, name)] = testenv.Write(t, dir, name, text)
 	}
 	text, err := json.Marshal(map[string]any{"Replace": replace})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return write(t, dir, "overlay.json", text)
+	return testenv.Write(t, dir, "overlay.json", text)
 }
 
 // Least returns the oldest CPU with an instruction set, on which an instruction from a later one traps.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 
@@ -53,8 +54,8 @@ func (k *Kernels) runGuest(t testing.TB, cpu CPU, calls []Call) (errs []error) {
 		if err := gob.NewEncoder(&file).Encode(all[len(errs):]); err != nil {
 			t.Fatal(err)
 		}
-		line := commandLine(k.arch, cpu, k.guest, write(t, dir, "calls", file.Bytes()))
-		verdicts, death := try(t, dir, nil, line[0], line[1:]...)
+		line := commandLine(k.arch, cpu, k.guest, testenv.Write(t, dir, "calls", file.Bytes()))
+		verdicts, death := testenv.Command{Dir: dir}.Try(t, line[0], line[1:]...)
 		for verdict := range strings.Lines(string(verdicts)) {
 			var err error
 			if verdict != "\n" {

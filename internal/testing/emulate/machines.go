@@ -33,12 +33,12 @@ func bochs(t testing.TB, cpu CPU, image []byte) []byte {
 		t.Fatalf("the calls take %d MB, and the firmware maps 1024: make fewer at a time", megabytes)
 	}
 	compile(t, dir, "rom.S", "-c", fmt.Sprint("-DIMAGE_BYTES=", len(image)))
-	tool(t, dir, nil, "objcopy", "-O", "binary", "-j", ".text", "rom.o", "rom")
-	write(t, dir, "image", image)
-	write(t, dir, "config", fmt.Appendf(nil, bochsConfig, cpu, megabytes, imageAddress))
-	write(t, dir, "script", fmt.Appendf(nil, "continue\nwritemem \"after\" %#x %d\nquit\n", imageAddress, len(image)))
-	tool(t, dir, []string{"TERM=vt100"}, "bochs", "-q", "-f", "config", "-rc", "script")
-	return read(t, dir, "after")
+	testenv.Command{Dir: dir}.Output(t, "objcopy", "-O", "binary", "-j", ".text", "rom.o", "rom")
+	testenv.Write(t, dir, "image", image)
+	testenv.Write(t, dir, "config", fmt.Appendf(nil, bochsConfig, cpu, megabytes, imageAddress))
+	testenv.Write(t, dir, "script", fmt.Appendf(nil, "continue\nwritemem \"after\" %#x %d\nquit\n", imageAddress, len(image)))
+	testenv.Command{Dir: dir, Env: []string{"TERM=vt100"}}.Output(t, "bochs", "-q", "-f", "config", "-rc", "script")
+	return testenv.Read(t, dir, "after")
 }
 
 // trapVNNI does the same through testdata/vnni.c.
@@ -49,8 +49,8 @@ func trapVNNI(t testing.TB, image []byte) []byte {
 	}
 	dir := t.TempDir()
 	compile(t, dir, "vnni.c", "-O1", "-fpie", "-pie", "-o", "vnni")
-	tool(t, dir, nil, filepath.Join(dir, "vnni"), write(t, dir, "image", image))
-	return read(t, dir, "image")
+	testenv.Command{Dir: dir}.Output(t, filepath.Join(dir, "vnni"), testenv.Write(t, dir, "image", image))
+	return testenv.Read(t, dir, "image")
 }
 
 // compile runs gcc in dir on a file of testdata, which it tells the image's constants.
@@ -59,6 +59,6 @@ func compile(t testing.TB, dir, source string, flags ...string) {
 	for name, value := range map[string]int{"IMAGE": imageAddress, "RETURNED": returned, "TRAPPED": trapped} {
 		flags = append(flags, fmt.Sprintf("-D%s=%d", name, value))
 	}
-	write(t, dir, source, read(t, testenv.Root(), "internal", "testing", "emulate", "testdata", source))
-	tool(t, dir, nil, "gcc", append(flags, "-Wall", "-Wextra", "-Werror", source)...)
+	testenv.Write(t, dir, source, testenv.Read(t, testenv.Root(), "internal", "testing", "emulate", "testdata", source))
+	testenv.Command{Dir: dir}.Output(t, "gcc", append(flags, "-Wall", "-Wextra", "-Werror", source)...)
 }

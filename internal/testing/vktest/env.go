@@ -110,10 +110,7 @@ func find(t testing.TB, what, pattern string) string {
 // search path, which a running process cannot change, so this is a copy that says where it is.
 func validationPath(t testing.TB) string {
 	t.Helper()
-	manifest, err := os.ReadFile(find(t, "conda-forge's vulkan-validation-layers", beside(t, "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json")))
-	if err != nil {
-		t.Fatal(err)
-	}
+	manifest := testenv.Read(t, find(t, "conda-forge's vulkan-validation-layers", beside(t, "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json")))
 	bare, full := fmt.Appendf(nil, "%q", validationLibrary), fmt.Appendf(nil, "%q", beside(t, "lib/"+validationLibrary))
 	return folderWith(t, "validation.json", bytes.Replace(manifest, bare, full, 1))
 }

@@ -2,8 +2,6 @@ package vktest
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -61,19 +59,11 @@ func buildFaultLayer(t testing.TB) string {
 	dir := folderWith(t, "faults.json", fmt.Appendf(nil, `{"file_format_version": "1.1.0", "layer": {
 		"name": %q, "type": "GLOBAL", "library_path": "./faults.so",
 		"api_version": "1.3.0", "implementation_version": "1", "description": "faults for tests"}}`, faultLayer))
-	gcc := exec.CommandContext(t.Context(), testenv.Tool(t, "gcc"), "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror",
-		"-I", beside(t, "include"), "-o", filepath.Join(dir, "faults.so"), filepath.Join(testenv.Root(), "internal/testing/vktest/testdata/faults.c"))
-	if out, err := gcc.CombinedOutput(); err != nil {
-		t.Fatalf("gcc: %v\n%s", err, out)
-	}
+	testenv.Command{Dir: dir}.Output(t, "gcc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror",
+		"-I", beside(t, "include"), "-o", "faults.so", filepath.Join(testenv.Root(), "internal/testing/vktest/testdata/faults.c"))
 	return dir
 }
 
 func folderWith(t testing.TB, name string, data []byte) string {
-	t.Helper()
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return dir
+	return filepath.Dir(testenv.Write(t, t.TempDir(), name, data))
 }

@@ -1,7 +1,6 @@
 package vktest
 
 import (
-	"bytes"
 	"fmt"
 	"go/ast"
 	"go/importer"
@@ -9,7 +8,6 @@ import (
 	"go/token"
 	"go/types"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -21,12 +19,8 @@ import (
 // Validate returns what spirv-val has against a shader for Vulkan 1.1.
 func Validate(t testing.TB, code []byte) error {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "spirv-val"), "--target-env", "vulkan1.1", "-")
-	cmd.Stdin = bytes.NewReader(code)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("spirv-val: %w: %s", err, out)
-	}
-	return nil
+	_, err := testenv.Command{Input: string(code)}.Try(t, "spirv-val", "--target-env", "vulkan1.1", "-")
+	return err
 }
 
 // Headers is some of Khronos's C headers, and claims about them for a C compiler to judge.
@@ -82,12 +76,8 @@ func (h *Headers) Claim(expression string, value any) {
 
 // Check returns the claims that are false.
 func (h *Headers) Check() error {
-	cmd := exec.CommandContext(h.t.Context(), testenv.Tool(h.t, "gcc"), "-fsyntax-only", "-I", h.include, "-x", "c", "-")
-	cmd.Stdin = strings.NewReader(h.source.String())
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("gcc: %w: %s", err, out)
-	}
-	return nil
+	_, err := testenv.Command{Input: h.source.String()}.Try(h.t, "gcc", "-fsyntax-only", "-I", h.include, "-x", "c", "-")
+	return err
 }
 
 // Declarations returns all that a Go file declares. The file must stand alone.

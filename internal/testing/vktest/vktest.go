@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"testing"
 
@@ -78,7 +77,7 @@ const workerFlag = "-lavapipe-worker"
 // it is loaded, so the work is done in a copy of the test, whose TestMain must call [Main].
 func Run(t testing.TB, subgroup int, jobs []Job, settings ...Setting) []Job {
 	t.Helper()
-	var in, log bytes.Buffer
+	var in bytes.Buffer
 	if err := gob.NewEncoder(&in).Encode(jobs); err != nil {
 		t.Fatal(err)
 	}
@@ -86,16 +85,10 @@ func Run(t testing.TB, subgroup int, jobs []Job, settings ...Setting) []Job {
 	if err != nil {
 		t.Fatal(err)
 	}
-	worker := exec.CommandContext(t.Context(), self, workerFlag, fmt.Sprint(subgroup))
-	worker.Env = Env(t, append([]Setting{Subgroup(subgroup)}, settings...)...)
-	worker.Stdin, worker.Stderr = &in, &log
-	out, err := worker.Output()
+	worker := testenv.Command{Input: in.String(), Env: variables(t, append([]Setting{Subgroup(subgroup)}, settings...))}
 	var done []Job
-	if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(out)).Decode(&done)
-	}
-	if err != nil {
-		t.Fatalf("lavapipe with subgroups of %d: %v\n%s", subgroup, err, &log)
+	if err := gob.NewDecoder(bytes.NewReader(worker.Output(t, self, workerFlag, fmt.Sprint(subgroup)))).Decode(&done); err != nil {
+		t.Fatal(err)
 	}
 	return done
 }
