@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/hal"
 )
@@ -97,11 +98,7 @@ type adder func(node, after *graphNode, n size) error
 
 func (b *builder) add(create adder) error {
 	var node graphNode
-	var after *graphNode
-	if len(b.before) > 0 {
-		after = &b.before[0]
-	}
-	err := create(&node, after, size(len(b.before)))
+	err := create(&node, unsafe.SliceData(b.before), size(len(b.before)))
 	b.present = append(b.present, node)
 	return err
 }

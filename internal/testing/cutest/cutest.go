@@ -12,7 +12,6 @@
 package cutest
 
 import (
-	"slices"
 	"strings"
 	"testing"
 )
@@ -29,7 +28,7 @@ func Install(t testing.TB, settings ...Setting) *Driver {
 	if installed != nil {
 		t.Fatal("cutest: another test's stand-in is still installed")
 	}
-	d := &Driver{t: t, version: 13000, calls: map[string]int{}, objects: map[uint64]object{}}
+	d := &Driver{t: t, version: 13000, calls: map[string]int{}, objects: map[uint64]object{}, faults: map[nthCall]status{}}
 	Another(80, 4<<30)(d)
 	for _, set := range settings {
 		set(d)
@@ -106,21 +105,13 @@ func Fail(function string, n int, code string) Setting {
 		if _, ok := constants["CUDA_ERROR_"+code]; !ok {
 			d.t.Fatalf("cutest: cuda.h has no CUDA_ERROR_%s", code)
 		}
-		d.faults = append(d.faults, fault{d.known(function), n, status(code)})
+		d.faults[nthCall{d.known(function), n}] = status(code)
 	}
 }
 
-type fault struct {
+type nthCall struct {
 	function string
 	n        int
-	code     status
-}
-
-func (d *Driver) faultAt(function string) status {
-	if i := slices.IndexFunc(d.faults, func(f fault) bool { return f.function == function && f.n == d.calls[function] }); i >= 0 {
-		return d.faults[i].code
-	}
-	return ""
 }
 
 // LostFrom loses the device in the nth launch of a graph, counted from 1. As on a real one, the launch itself succeeds,

@@ -19,7 +19,7 @@ type Driver struct {
 
 	version           int
 	gpus              []*gpu
-	faults            []fault
+	faults            map[nthCall]status
 	lostFrom          int
 	rejected, dropped []string
 
@@ -128,7 +128,7 @@ func (d *Driver) serve(function string, r *request) (code status) {
 			return d.lost
 		}
 	}
-	if code := d.faultAt(function); code != "" {
+	if code := d.faults[nthCall{function, d.calls[function]}]; code != "" {
 		c.abandon(function)
 		return code
 	}

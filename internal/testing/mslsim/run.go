@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/crown/crown/internal/sys/dylib"
@@ -34,10 +33,7 @@ const (
 )
 
 // idle holds the runtime's machines between dispatches, so that their stacks and records stay mapped.
-var idle struct {
-	sync.Mutex
-	machines []uintptr
-}
+var idle = make(chan uintptr, 1<<10)
 
 // Run dispatches a grid of threadgroups, each of threads by 1 by 1. arguments[i] is bound at [[buffer(i)]], and is
 // changed in place. Arguments may overlap, and only those of Device buffers are written.
@@ -70,19 +66,14 @@ func (k *Kernel) Run(grid [3]int, threads int, arguments [][]byte) error {
 }
 
 func (h host) dispatch(d *dispatch) {
-	idle.Lock()
-	if len(idle.machines) == 0 {
-		idle.machines = append(idle.machines, dylib.Call(h.newMachine))
+	var machine uintptr
+	select {
+	case machine = <-idle:
+	default:
+		machine = dylib.Call(h.newMachine)
 	}
-	machine := idle.machines[len(idle.machines)-1]
-	idle.machines = idle.machines[:len(idle.machines)-1]
-	idle.Unlock()
-
 	dylib.Call(h.run, machine, uintptr(unsafe.Pointer(d)))
-
-	idle.Lock()
-	idle.machines = append(idle.machines, machine)
-	idle.Unlock()
+	idle <- machine
 }
 
 func (r *region) start() uint64 { return uint64(uintptr(unsafe.Pointer(r.data))) }

@@ -122,38 +122,24 @@ func nearestInteger(a uint32) uint32 {
 	return uint32(int32(max(math.MinInt32, min(math.MaxInt32, math.RoundToEven(x)))))
 }
 
-// A relation has all bits set for each order of two numbers in which it holds.
+// A relation has a 1 for each order of two numbers in which it holds.
 type relation struct{ less, equal, greater uint32 }
 
-// compareIntegers is setp. Flipping the top bits turns a signed comparison into an unsigned one.
-func (c call) compareIntegers(r relation, flip uint32) {
-	var less, greater uint64
-	a, b := c.w.a, c.w.b
-	for l := range a {
-		difference := uint64(a[l]^flip) - uint64(b[l]^flip)
-		less, greater = less>>1|difference&(1<<63), greater>>1|-difference&(1<<63)
-	}
-	c.setPredicate(r, uint32(less>>32), ^uint32((less|greater)>>32), uint32(greater>>32))
-}
-
-func (c call) compareFloats(r relation) {
-	var less, equal, greater uint32
+// compare is setp. A float64 holds any operand exactly.
+func (c call) compare(r relation, number func(uint32) float64) {
+	var holds uint32
 	for l, bits := range c.w.a {
-		switch a, b := float(bits), float(c.w.b[l]); {
+		switch a, b := number(bits), number(c.w.b[l]); {
 		case a < b:
-			less |= 1 << l
+			holds |= r.less << l
 		case a == b:
-			equal |= 1 << l
+			holds |= r.equal << l
 		case a > b:
-			greater |= 1 << l
+			holds |= r.greater << l
 		}
 	}
-	c.setPredicate(r, less, equal, greater)
-}
-
-func (c call) setPredicate(r relation, less, equal, greater uint32) {
 	p := &c.w.d[0]
-	*p = *p&^c.w.mask | (less&r.less|equal&r.equal|greater&r.greater)&c.w.mask
+	*p = *p&^c.w.mask | holds&c.w.mask
 }
 
 func (c call) choose() {

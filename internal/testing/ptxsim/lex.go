@@ -4,14 +4,24 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"text/scanner"
+	"unicode/utf8"
 )
 
 // A lexer splits text into words, such as ld.global.f32, %r1 and 0x10, and single marks.
 type lexer struct {
-	rest  string
-	token string // the one that comes next, or "" at the end
-	ahead int    // its line
-	line  int    // the line of the last token taken
+	scanner scanner.Scanner
+	token   string // the one that comes next, or "" at the end
+	line    int    // the line of the last token taken
+}
+
+func (l *lexer) start(text string) {
+	l.scanner.Init(strings.NewReader(text))
+	l.scanner.Mode = scanner.ScanIdents | scanner.ScanComments | scanner.SkipComments
+	l.scanner.IsIdentRune = func(r rune, _ int) bool { return r < utf8.RuneSelf && inWord(byte(r)) }
+	l.scanner.Error = func(_ *scanner.Scanner, message string) { l.fail("%s", message) }
+	l.line = 1
+	l.advance()
 }
 
 func inWord(c byte) bool {
@@ -25,25 +35,8 @@ func (l *lexer) fail(format string, args ...any) {
 }
 
 func (l *lexer) advance() {
-	for l.rest != "" {
-		switch c := l.rest[0]; {
-		case c == '\n':
-			l.rest, l.ahead = l.rest[1:], l.ahead+1
-		case c == ' ' || c == '\t' || c == '\r':
-			l.rest = l.rest[1:]
-		case strings.HasPrefix(l.rest, "//"):
-			_, l.rest, _ = strings.Cut(l.rest, "\n")
-			l.ahead++
-		default:
-			n := 1
-			for inWord(c) && n < len(l.rest) && inWord(l.rest[n]) {
-				n++
-			}
-			l.token, l.rest = l.rest[:n], l.rest[n:]
-			return
-		}
-	}
-	l.token = ""
+	l.scanner.Scan()
+	l.token = l.scanner.TokenText()
 }
 
 func (l *lexer) next() string {
@@ -51,7 +44,7 @@ func (l *lexer) next() string {
 	if token == "" {
 		l.fail("the text ends too soon")
 	}
-	l.line = l.ahead
+	l.line = l.scanner.Line
 	l.advance()
 	return token
 }

@@ -60,10 +60,10 @@ type jump struct {
 func Parse(text string) (_ *Kernel, err error) {
 	defer catch(&err)
 	p := parser{
-		lexer: lexer{rest: text, ahead: 1, line: 1}, Kernel: &Kernel{budget: 1 << 26},
+		Kernel:   &Kernel{budget: 1 << 26},
 		families: map[string]family{}, registers: map[string]int32{}, constants: map[uint32]int32{}, labels: map[string]int{},
 	}
-	p.advance()
+	p.start(text)
 	p.header()
 	p.signature()
 	p.body()

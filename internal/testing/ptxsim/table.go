@@ -143,14 +143,13 @@ func define(r row, a access) {
 
 // comparisons returns the rows of setp (9.7.6.2). All are ordered, so even ne is false of a NaN.
 func comparisons() (rows []row) {
-	const yes = everyLane
 	for name, r := range map[string]relation{
-		"lt": {yes, 0, 0}, "le": {yes, yes, 0}, "eq": {0, yes, 0}, "ge": {0, yes, yes}, "gt": {0, 0, yes}, "ne": {yes, 0, yes},
+		"lt": {1, 0, 0}, "le": {1, 1, 0}, "eq": {0, 1, 0}, "ge": {0, 1, 1}, "gt": {0, 0, 1}, "ne": {1, 0, 1},
 	} {
 		rows = append(rows,
-			row{"setp." + name + ".s32", "p=i,i", func(c call) { c.compareIntegers(r, 1<<31) }},
-			row{"setp." + name + ".u32", "p=i,i", func(c call) { c.compareIntegers(r, 0) }},
-			row{"setp." + name + ".f32", "p=f,f", func(c call) { c.compareFloats(r) }})
+			row{"setp." + name + ".s32", "p=i,i", func(c call) { c.compare(r, func(a uint32) float64 { return float64(int32(a)) }) }},
+			row{"setp." + name + ".u32", "p=i,i", func(c call) { c.compare(r, func(a uint32) float64 { return float64(a) }) }},
+			row{"setp." + name + ".f32", "p=f,f", func(c call) { c.compare(r, func(a uint32) float64 { return float64(float(a)) }) }})
 	}
 	return rows
 }
