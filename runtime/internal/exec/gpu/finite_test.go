@@ -41,7 +41,7 @@ func TestANaNReachesItsOwnSequenceAlone(t *testing.T) {
 			defer func() { _ = d.Close() }()
 
 			secondOfTwo := func(first ...int32) (firstIsFinite bool, logits []float32) {
-				pool, b := kv.NewPool(p.Layout, d.CopyState), &graph.Batch{}
+				pool, b := kv.New(p.Layout, d.CopyState, nil), &graph.Batch{}
 				for _, tokens := range [][]int32{first, {5, 6, 7}} {
 					pool.NewSequence(p.Context).Append(b, tokens)
 					b.Selected = append(b.Selected, int32(len(b.Tokens)-1))

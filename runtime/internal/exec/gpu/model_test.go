@@ -72,7 +72,7 @@ func (a *awkward) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 // converse feeds two sequences together, one of them past a segment, then decodes both. It returns all rows of
 // logits, then the greedy tokens of one more step.
 func converse(t *testing.T, d graph.Executor, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
-	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Layout, d.CopyState)
+	random, pool := rand.New(rand.NewPCG(1, 1)), kv.New(p.Layout, d.CopyState, nil)
 	sequences := []*kv.Sequence{pool.NewSequence(p.Context), pool.NewSequence(p.Context)}
 	for step, lengths := range slices.Concat(slices.Repeat([][2]int{{37, 3}}, 7), slices.Repeat([][2]int{{1, 1}}, 4)) {
 		b := &graph.Batch{Greedy: step == 10}

@@ -70,7 +70,7 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 	if err := d.allocate(); err != nil {
 		t.Fatal(err)
 	}
-	s, b := kv.NewPool(p.Layout, nil).NewSequence(context), new(graph.Batch)
+	s, b := kv.New(p.Layout, nil, nil).NewSequence(context), new(graph.Batch)
 	for range context / MaxTokens {
 		b.Reset()
 		s.Append(b, make([]int32, MaxTokens))

@@ -36,7 +36,7 @@ func TestPagesHaveTheCPUsLayoutThoughHeadsAreSplit(t *testing.T) {
 		return d.Logits(0)
 	}
 
-	s, b := kv.NewPool(p.Layout, nil).NewSequence(p.Context), &graph.Batch{Selected: []int32{0}}
+	s, b := kv.New(p.Layout, nil, nil).NewSequence(p.Context), &graph.Batch{Selected: []int32{0}}
 	var tokens []int32
 	for i := range int32(65) {
 		tokens = append(tokens, 3*i)
