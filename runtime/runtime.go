@@ -110,7 +110,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if m.placement, err = options.placement(loaded); err != nil {
 		return nil, err
 	}
-	m.placement.Release = file.Release
+	m.placement.Release = mmap.Release
 	if m.placement.Prepared, err = preparedStore(file.Paths(), options.Log); err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func (m *Model) planStream(file *gguf.File, g *graph.Graph) error {
 		if o.Device == "auto" && o.GPULayers > 0 {
 			fmt.Fprintln(o.Log, "experts are streamed only on the CPU, so -ngl changes nothing")
 		}
-		m.placement.Stream = &graph.Stream{Cache: o.MoEStreamCache << 20, Locate: file.Locate, Log: o.Log, Traffic: new(dispatch.Traffic)}
+		m.placement.Stream = &graph.Stream{Cache: o.MoEStreamCache << 20, Log: o.Log, Traffic: new(dispatch.Traffic)}
 	}
 	return nil
 }

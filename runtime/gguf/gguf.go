@@ -80,13 +80,6 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 	return Tensor{}, false
 }
 
-// Release drops the resident pages of part of a tensor's Data, which are read again on demand.
-// It does nothing to memory that is not mapped from a file.
-func (f *File) Release(data []byte) { mmap.Release(data) }
-
-// Locate returns the file that holds part of a tensor's Data, and where. It reports false for memory that is not mapped.
-func (f *File) Locate(data []byte) (path string, offset int64, ok bool) { return mmap.Locate(data) }
-
 // Close unmaps the file, after which no slice of a tensor's Data may be read. A second call does nothing,
 // and neither does closing a File held in memory.
 func (f *File) Close() (err error) {

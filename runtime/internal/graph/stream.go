@@ -10,8 +10,7 @@ import (
 
 // Stream tells a device to leave the experts' weights on disk, and read them as they are needed.
 type Stream struct {
-	Cache   int                                                    // bytes for them; 0 leaves that to the device
-	Locate  func(data []byte) (path string, offset int64, ok bool) // finds a part of a matrix in the model's files
+	Cache   int // bytes for them; 0 leaves that to the device
 	Log     io.Writer
 	Traffic *dispatch.Traffic
 }

@@ -106,7 +106,7 @@ func (d *cpu) cacheSize(tables []pager.Table, dense int) (int, error) {
 func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 	const stepBytes = 1 << 20
 	s := d.store
-	path, offset, ok := d.Stream.Locate(m.Data)
+	path, offset, ok := mmap.Locate(m.Data)
 	if !ok {
 		return pager.Part{}, errors.New("the model is held in memory, and --moe-stream needs it in a file")
 	}
