@@ -1,7 +1,6 @@
 package msl
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -46,8 +45,6 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		e.define(n, "params.%s", named(e.kernel.Params[n.Imm].Name))
 	case n.Op == ir.OpLane:
 		e.values[n.ID] = "lane"
-	case n.Op == ir.OpShuffle && e.kernel.Subgroup == 0:
-		return errors.New("shuffle needs subgroups: lower the kernel for a GPU")
 	case n.Op == ir.OpShuffle:
 		e.define(n, "simd_shuffle_xor(%s, ushort(%d))", args[0], n.Imm)
 	case n.Op == ir.OpAdd && n.Type == ir.Int && n.Args[1].Op == ir.OpConst && n.Args[1].Imm < 0:

@@ -18,7 +18,7 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		case n.Op.Loads():
 			e.load(n)
 		case n.Op.Stores():
-			err = e.store(n)
+			e.store(n)
 		case n.Op == ir.OpBarrier:
 			e.line("threadgroup_barrier(%s);", fences(e.kernel))
 		case n.Op == ir.OpAssume || n.Op == ir.OpPrefetch: // hints
@@ -54,10 +54,8 @@ func fences(k *ir.Kernel) string {
 func (e *emitter) loop(n *ir.Node) error {
 	loop := n.Loop
 	index := fmt.Sprintf("%s_%d", loop.Axis, loop.Index.ID)
-	switch e.values[loop.Index.ID] = index; loop.Kind {
-	case ir.Reduce:
-		return fmt.Errorf("axis %s is still a reduction: lower the kernel first", loop.Axis)
-	case ir.Grid:
+	e.values[loop.Index.ID] = index
+	if loop.Kind == ir.Grid {
 		e.line("const uint %s = workgroup.%c;", index, "xyz"[slices.Index(e.grid, n)])
 		return e.body(loop.Body)
 	}

@@ -89,7 +89,7 @@ func (e *emitter) load(n *ir.Node) {
 	}
 }
 
-func (e *emitter) store(n *ir.Node) error {
+func (e *emitter) store(n *ir.Node) {
 	typ, v, guard := elements[n.Elem], e.values[n.Args[1].ID], ""
 	if typ != types[n.Args[1].Type] {
 		v = typ + "(" + v + ")"
@@ -98,7 +98,6 @@ func (e *emitter) store(n *ir.Node) error {
 		guard = fmt.Sprintf("if (%s != 0u) ", e.values[n.Args[2].ID])
 	}
 	e.line("%s*%s = %s;", guard, e.pointer(typ, access.BaseOf(n), int(n.Imm)), v)
-	return access.CheckStore(n)
 }
 
 // fragment transposes B and C, whose lines in memory are their columns.

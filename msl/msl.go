@@ -9,6 +9,7 @@ package msl
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -22,7 +23,7 @@ var matrix = ir.Shape{M: 8, N: 8, K: 8}
 // Emit returns the source of a program from codegen.LowerGPU.
 func Emit(k *ir.Kernel) ([]byte, error) {
 	grid, err := k.Grid()
-	if err != nil {
+	if err := cmp.Or(err, access.Check(k)); err != nil {
 		return nil, err
 	}
 	if k.Matrix != (ir.Shape{}) && k.Matrix != matrix {
@@ -94,10 +95,8 @@ func (e *emitter) signature() {
 	e.line("// Only fma fuses. With fast math, adding and subtracting a constant would no longer round.")
 	e.line("#pragma STDC FP_CONTRACT OFF\n#pragma clang fp contract(off)\n") // the specification's, and one that older compilers know
 	var args []string
-	for _, buf := range k.Buffers {
-		if buf.Access != ir.Scratch {
-			args = append(args, fmt.Sprintf("%s uchar* %s [[buffer(%d)]]", spaces[buf.Access], named(buf.Name), buf.Slot))
-		}
+	for _, buf := range k.Arguments() {
+		args = append(args, fmt.Sprintf("%s uchar* %s [[buffer(%d)]]", spaces[buf.Access], named(buf.Name), buf.Slot))
 	}
 	if len(k.Params) > 0 {
 		e.open("struct Params {")

@@ -1,7 +1,6 @@
 package ptx
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/crown/crown/ir"
@@ -43,8 +42,6 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		e.ifLess(n, args[0], args[1], args[0], args[1])
 	case n.Op == ir.OpMax && n.Type == ir.Float:
 		e.ifLess(n, args[1], args[0], args[0], args[1])
-	case n.Op == ir.OpShuffle && e.kernel.Subgroup == 0:
-		return errors.New("shuffle needs subgroups: lower the kernel for a GPU")
 	case n.Op == ir.OpShuffle:
 		e.define(n, "shfl.sync.bfly.b32", e.register(n.Args[0]), fmt.Sprint(n.Imm), fmt.Sprint(warp-1), "0xffffffff")
 	case n.Op == ir.OpDot4:

@@ -18,7 +18,7 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		case n.Op.Loads():
 			e.load(n)
 		case n.Op.Stores():
-			err = e.store(n)
+			e.store(n)
 		case n.Op == ir.OpBarrier:
 			e.do("bar.sync", "0")
 		case n.Op == ir.OpAssume || n.Op == ir.OpPrefetch: // hints
@@ -35,10 +35,7 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 // loop tests at the bottom, and once more on entry if it may be empty.
 func (e *emitter) loop(n *ir.Node) error {
 	loop := n.Loop
-	switch loop.Kind {
-	case ir.Reduce:
-		return fmt.Errorf("axis %s is still a reduction: lower the kernel first", loop.Axis)
-	case ir.Grid:
+	if loop.Kind == ir.Grid {
 		e.define(loop.Index, "mov.u32", fmt.Sprintf("%%ctaid.%c", "xyz"[slices.Index(e.grid, n)]))
 		return e.body(loop.Body)
 	}

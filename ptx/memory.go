@@ -101,15 +101,11 @@ func (e *emitter) join(first string, pieces []access.Piece, guard string) string
 	return sum
 }
 
-func (e *emitter) store(n *ir.Node) error {
-	if err := access.CheckStore(n); err != nil {
-		return err
-	}
+func (e *emitter) store(n *ir.Node) {
 	v := e.register(n.Args[1])
 	if n.Elem == ir.F16 {
 		v = e.compute(halfWord, "cvt.rn.f16.f32", v)
 	}
 	address := e.address(access.BaseOf(n), int(n.Imm))
 	e.do(e.guard(n)+"st"+spaces[n.Buffer.Access]+widths[n.Elem.Size()], address, v)
-	return nil
 }

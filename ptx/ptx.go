@@ -7,6 +7,7 @@ package ptx
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,7 +23,7 @@ const warp = 32
 // 16×8×16. A driver compiles either for any later GPU.
 func Emit(k *ir.Kernel) ([]byte, error) {
 	grid, err := k.Grid()
-	if err != nil {
+	if err := cmp.Or(err, access.Check(k)); err != nil {
 		return nil, err
 	}
 	e := &emitter{

@@ -47,7 +47,8 @@ func (e *emitter) arithmetic(n *ir.Node) (id, error) {
 	case ir.OpRound:
 		return e.pure(opConvertFToS, typ, e.extended(glslStd450RoundEven, e.float, args[0])), nil
 	case ir.OpShuffle:
-		return e.shuffle(n)
+		e.require("", capabilityGroupNonUniformShuffle)
+		return e.pure(opGroupNonUniformShuffleXor, typ, e.int(scopeSubgroup), args[0], e.int(int(n.Imm))), nil
 	case ir.OpMMA:
 		return e.pure(opCooperativeMatrixMulAddKHR, typ, args...), nil
 	case ir.OpDot4:

@@ -1,7 +1,6 @@
 package spirv
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -18,7 +17,7 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		case n.Op.Loads():
 			e.ids[n.ID] = e.load(n)
 		case n.Op.Stores():
-			err = e.store(n)
+			e.store(n)
 		case n.Op == ir.OpBarrier:
 			const semantics = memorySemanticsAcquireReleaseMask | memorySemanticsWorkgroupMemoryMask | memorySemanticsUniformMemoryMask
 			e.code.add(opControlBarrier, e.int(scopeWorkgroup), e.int(scopeWorkgroup), e.int(semantics))
@@ -41,10 +40,7 @@ func (e *emitter) label(block id) {
 // loop tests at the top, so only its header dominates what follows.
 func (e *emitter) loop(n *ir.Node) error {
 	loop := n.Loop
-	switch loop.Kind {
-	case ir.Reduce:
-		return fmt.Errorf("axis %s is still a reduction: lower the kernel first", loop.Axis)
-	case ir.Grid:
+	if loop.Kind == ir.Grid {
 		e.ids[loop.Index.ID] = e.pure(opCompositeExtract, e.word, e.workgroup, uint32(slices.Index(e.grid, n)))
 		return e.body(loop.Body)
 	}

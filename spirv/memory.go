@@ -144,11 +144,8 @@ func (e *emitter) fetch(n *ir.Node, a address, size int) id {
 	return e.pure(opBitFieldUExtract, e.word, word, bit, e.int(8*size))
 }
 
-func (e *emitter) store(n *ir.Node) error {
+func (e *emitter) store(n *ir.Node) {
 	a, v, size := e.addressOf(n), e.ids[n.Args[1].ID], n.Elem.Size()
-	if err := access.CheckStore(n); err != nil {
-		return err
-	}
 	panel := e.panels[n.Buffer]
 	switch {
 	case panel: // the driver may round either way, which a matrix unit's tolerance allows
@@ -172,7 +169,6 @@ func (e *emitter) store(n *ir.Node) error {
 		e.code.add(opStore, append([]id{pointer, v}, e.visibility(n.Buffer, true)...)...)
 		return 0
 	})
-	return nil
 }
 
 // splice replaces part of a word while other threads may be replacing the rest. Their order cannot matter.

@@ -37,7 +37,7 @@ type Features struct {
 // Emit returns the binary of a program from codegen.LowerGPU.
 func Emit(k *ir.Kernel, features Features) ([]byte, error) {
 	grid, err := k.Grid()
-	if err != nil {
+	if err := cmp.Or(err, access.Check(k)); err != nil {
 		return nil, err
 	}
 	e := &emitter{

@@ -1,7 +1,6 @@
 package spirv
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/crown/crown/ir"
@@ -16,14 +15,6 @@ func checkSubgroups(k *ir.Kernel, f Features) error {
 		return fmt.Errorf("it counts on cooperative matrices of %v, which the device does not have", k.Matrix)
 	}
 	return nil
-}
-
-func (e *emitter) shuffle(n *ir.Node) (id, error) {
-	if e.kernel.Subgroup == 0 {
-		return 0, errors.New("shuffle needs subgroups: lower the kernel for a GPU")
-	}
-	e.require("", capabilityGroupNonUniformShuffle)
-	return e.pure(opGroupNonUniformShuffleXor, e.laneType(n.Type), e.int(scopeSubgroup), e.ids[n.Args[0].ID], e.int(int(n.Imm))), nil
 }
 
 // cooperative reports whether the shader has cooperative matrices, and with them Vulkan's own memory model.

@@ -15,10 +15,18 @@ func TestEmittersRefuseWhatTheyCannotSay(t *testing.T) {
 	}
 	foreign := store(func(_ *ir.Builder, x ir.Value) ir.Value { return x })
 	foreign.Matrix = square
+	shuffled := store(func(_ *ir.Builder, x ir.Value) ir.Value { return x.Mul(x) })
+	shuffled.Lanes = 2
+	for n := range ir.Walk(shuffled.Body) {
+		if n.Op == ir.OpMul {
+			n.Op, n.Imm, n.Args = ir.OpShuffle, 1, n.Args[:1]
+		}
+	}
 	for want, k := range map[string]*ir.Kernel{
 		"add16 has no":                  store(func(b *ir.Builder, x ir.Value) ir.Value { return b.Emit(ir.Node{Op: ir.OpAdd16}, x, x) }),
 		"matrices of 16x16x16":          foreign,
 		"may not be aligned to 4 bytes": irtest.Build(t, func(b *ir.Builder) { b.Output("out").Store(ir.I32, b.Size("at"), b.Int(1)) }),
+		"shuffle needs subgroups":       shuffled,
 		"axis i is still a reduction": store(func(b *ir.Builder, x ir.Value) ir.Value {
 			return b.Sum("i", 4, func(i ir.Value) ir.Value { return x.Mul(i) })
 		}),

@@ -109,10 +109,7 @@ func Build(t T, describe func(*ir.Builder)) *ir.Kernel {
 func (a Args) Bind(t T, k *ir.Kernel) (buffers [][]byte, params []uint32, after Args) {
 	t.Helper()
 	after = maps.Clone(a)
-	for _, buf := range k.Buffers {
-		if buf.Access == ir.Scratch {
-			continue
-		}
+	for _, buf := range k.Arguments() {
 		data, ok := a[buf.Name].([]byte)
 		if !ok {
 			t.Fatalf("no argument for buffer %s", buf.Name)

@@ -1,4 +1,5 @@
-// Package access decides, for every GPU emitter, how a lane program's loads are made of aligned reads.
+// Package access decides, for every GPU emitter, which lane programs it can write, and how their loads are made of
+// aligned reads.
 package access
 
 import (
@@ -31,10 +32,17 @@ func (b Base) Align() int {
 
 func (b Base) aligned(offset, size int) bool { return b.Align() >= size && offset%size == 0 }
 
-// CheckStore refuses a store that may not be aligned.
-func CheckStore(n *ir.Node) error {
-	if size := n.Elem.Size(); !BaseOf(n).aligned(int(n.Imm), size) {
-		return fmt.Errorf("a store of %v to %s may not be aligned to %d bytes", n.Elem, n.Buffer.Name, size)
+// Check refuses a kernel that was not lowered for a GPU, or that has a store that may not be aligned.
+func Check(k *ir.Kernel) error {
+	for n := range ir.Walk(k.Body) {
+		switch {
+		case n.Op == ir.OpLoop && n.Loop.Kind == ir.Reduce:
+			return fmt.Errorf("kernel %s: axis %s is still a reduction: lower the kernel first", k.Name, n.Loop.Axis)
+		case n.Op == ir.OpShuffle && k.Subgroup == 0:
+			return fmt.Errorf("kernel %s: shuffle needs subgroups: lower the kernel for a GPU", k.Name)
+		case n.Op.Stores() && !n.Elem.Type().IsFragment() && !BaseOf(n).aligned(int(n.Imm), n.Elem.Size()):
+			return fmt.Errorf("kernel %s: a store of %v to %s may not be aligned to %d bytes", k.Name, n.Elem, n.Buffer.Name, n.Elem.Size())
+		}
 	}
 	return nil
 }
