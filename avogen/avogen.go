@@ -44,26 +44,36 @@ func (isa ISA) Target() codegen.Target {
 // Assemble returns the text of a Go assembly function that takes a pointer to an abi.Args, and the machine list
 // that it was encoded from. The text needs textflag.h.
 func (isa ISA) Assemble(name string, k *ir.Kernel) (text, list string, err error) {
+	f, err := isa.Encode(name, k)
+	if err != nil {
+		return "", "", err
+	}
+	return f.Text, f.Program.String(), nil
+}
+
+// Encode is [ISA.Assemble] with the function's machine code, for which it needs no assembler.
+func (isa ISA) Encode(name string, k *ir.Kernel) (*machine.Function, error) {
 	if k.Lanes != isa.Target().Lanes {
-		return "", "", fmt.Errorf("kernel %s has %d lanes, and the instruction set %d", k.Name, k.Lanes, isa.Target().Lanes)
+		return nil, fmt.Errorf("kernel %s has %d lanes, and the instruction set %d", k.Name, k.Lanes, isa.Target().Lanes)
 	}
 	program, err := machine.Compile(k, forms(isa))
 	if err != nil {
-		return "", "", err
+		return nil, err
 	}
 	e := &encoder{ISA: isa, function: avo.NewFunction(name)}
 	e.add(x86.MOVQ(operand.NewParamAddr("args", 0), argsReg))
 	for _, in := range program.Insts {
 		if e.encode(in); e.err != nil {
-			return "", "", fmt.Errorf("kernel %s: %v: %w", k.Name, in, e.err)
+			return nil, fmt.Errorf("kernel %s: %v: %w", k.Name, in, e.err)
 		}
 	}
 	e.add(x86.VZEROUPPER())
 	e.add(x86.RET())
-	if text, err = e.print(); err != nil {
-		return "", "", fmt.Errorf("kernel %s: %w", k.Name, err)
+	text, err := e.print()
+	if err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	return text, program.String(), nil
+	return &machine.Function{Program: program, Text: text, Bytes: e.layout.link()}, nil
 }
 
 func (e *encoder) print() (string, error) {

@@ -13,16 +13,21 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// encoder adds instructions to a function. As in Go's assembler, operands are in reverse: the result comes last.
+// encoder adds instructions to a function, and their bytes to a layout. As in Go's assembler, operands are in reverse:
+// the result comes last.
 type encoder struct {
 	ISA
 	function *avo.Function
+	layout   layout
 	err      error
 }
 
 var errUnsupported = errors.New("amd64 has no such instruction")
 
 func (e *encoder) add(in *avo.Instruction, err error) {
+	if err == nil {
+		e.layout.code, err = appendInstruction(e.layout.code, in)
+	}
 	if err != nil {
 		e.err = err
 		return
@@ -34,9 +39,11 @@ func (e *encoder) encode(in *machine.Inst) {
 	switch {
 	case in.Kind == machine.Label:
 		e.function.AddLabel(avo.Label(in.Name))
+		e.layout.addLabel(in.Name)
 	case in.Kind == machine.Branch:
 		e.add(x86.CMPQ(e.operand(in.Src[0]), e.operand(in.Src[1])))
-		e.add(x86.JLT(operand.LabelRef(in.Name)))
+		e.function.AddInstruction(&avo.Instruction{Opcode: "JLT", Operands: []operand.Op{operand.LabelRef(in.Name)}})
+		e.layout.addBranch(in.Name)
 	case in.Kind == machine.Move:
 		e.move(in.Dst, in.Src[0], machine.Operand{Reg: in.Temp})
 	case in.Op == ir.OpPrefetch:

@@ -1,6 +1,7 @@
 package avogen
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -141,10 +142,11 @@ func (e *encoder) fma(dst, a, b, c machine.Operand) {
 
 // vexDot4 is AVX-VNNI's VPDPBUSD, VEX.256.66.0F38.W0 50 /r, which neither avo nor Go's assembler knows.
 func (e *encoder) vexDot4(dst, a, b int) {
-	prefix := 0xc4 | (^dst>>3&1<<7|1<<6|^b>>3&1<<5|0b00010)<<8 | (^a&15<<3|0b101)<<16
-	modRM := 0b11<<6 | dst&7<<3 | b&7
-	text := fmt.Sprintf("LONG $%#08x; BYTE $%#02x // {vex} VPDPBUSD Y%d, Y%d, Y%d", prefix|0x50<<24, modRM, b, a, dst)
-	e.add(&avo.Instruction{Opcode: text}, nil)
+	f := fields{encoding: vectorForm("mvr", vex, 0x66, map0F38, 0x50), reg: dst, vvvv: a, rm: b, hasRM: true, vectorBytes: 32}
+	code := f.appendTo(nil)
+	text := fmt.Sprintf("LONG $%#08x; BYTE $%#02x // {vex} VPDPBUSD Y%d, Y%d, Y%d", binary.LittleEndian.Uint32(code), code[4], b, a, dst)
+	e.function.AddInstruction(&avo.Instruction{Opcode: text})
+	e.layout.code = append(e.layout.code, code...)
 }
 
 func (e *encoder) ifLess(in *machine.Inst) {

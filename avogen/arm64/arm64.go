@@ -31,22 +31,36 @@ func (isa ISA) Target() codegen.Target {
 // Assemble returns the text of a Go assembly function that takes a pointer to an abi.Args, and the machine list
 // that it was encoded from. The text needs textflag.h.
 func (isa ISA) Assemble(name string, k *ir.Kernel) (text, list string, err error) {
-	if k.Lanes != lanes {
-		return "", "", fmt.Errorf("kernel %s has %d lanes, and NEON has %d", k.Name, k.Lanes, lanes)
-	}
-	program, err := machine.Compile(k, forms{})
+	f, err := isa.Encode(name, k)
 	if err != nil {
 		return "", "", err
 	}
-	e := &encoder{ISA: isa}
+	return f.Text, f.Program.String(), nil
+}
+
+// Encode is [ISA.Assemble] with the function's machine code, for which it needs no assembler.
+func (isa ISA) Encode(name string, k *ir.Kernel) (*machine.Function, error) {
+	if k.Lanes != lanes {
+		return nil, fmt.Errorf("kernel %s has %d lanes, and NEON has %d", k.Name, k.Lanes, lanes)
+	}
+	program, err := machine.Compile(k, forms{})
+	if err != nil {
+		return nil, err
+	}
+	e := &encoder{ISA: isa, labels: map[string]int{}}
 	fmt.Fprintf(e, "TEXT ·%s(SB), NOSPLIT|NOFRAME, $0-8\n\tMOVD args+0(FP), R%d\n", name, argsReg)
+	e.put(loadArgs)
 	for _, in := range program.Insts {
 		if e.encode(in); e.err != nil {
-			return "", "", fmt.Errorf("kernel %s: %v: %w", k.Name, in, e.err)
+			return nil, fmt.Errorf("kernel %s: %v: %w", k.Name, in, e.err)
 		}
 	}
 	e.WriteString("\tRET\n")
-	return e.String(), program.String(), nil
+	e.put(ret)
+	if err := e.link(); err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+	}
+	return &machine.Function{Program: program, Text: e.String(), Bytes: e.code}, nil
 }
 
 // Registers below firstScalar are the encoder's. Those from 16 up belong to the linker, the platform or Go.

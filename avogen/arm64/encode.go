@@ -1,6 +1,7 @@
 package arm64
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,6 +15,36 @@ type encoder struct {
 	strings.Builder
 	ISA
 	err error
+
+	code     []byte
+	labels   map[string]int // their offsets in the code
+	branches []branch
+}
+
+type branch struct {
+	offset int
+	label  string
+}
+
+// The instructions that the text leaves to Go's assembler.
+const (
+	loadArgs     = 0xf94007e0 | argsReg // from 8 bytes above the stack pointer
+	branchIfLess = 0x5400000b
+	ret          = 0xd65f03c0
+)
+
+func (e *encoder) put(bits uint32) { e.code = binary.LittleEndian.AppendUint32(e.code, bits) }
+
+// link gives each branch its distance, which has 19 bits and counts instructions.
+func (e *encoder) link() error {
+	for _, b := range e.branches {
+		distance := (e.labels[b.label] - b.offset) / 4
+		if distance < -1<<18 || distance >= 1<<18 {
+			return fmt.Errorf("loop %s is too long for a branch: use a smaller tile", b.label)
+		}
+		binary.LittleEndian.PutUint32(e.code[b.offset:], branchIfLess|uint32(distance)&(1<<19-1)<<5)
+	}
+	return nil
 }
 
 var errUnsupported = errors.New("arm64 has no such instruction")
@@ -26,6 +57,7 @@ type opcode struct {
 
 func (e *encoder) word(bits uint32, format string, args ...any) {
 	fmt.Fprintf(e, "\tWORD $0x%08x // %s\n", bits, fmt.Sprintf(format, args...))
+	e.put(bits)
 }
 
 // op writes an instruction with up to three registers, the result first.
@@ -53,9 +85,12 @@ func (e *encoder) encode(in *machine.Inst) {
 	switch {
 	case in.Kind == machine.Label:
 		fmt.Fprintf(e, "\n%s:\n", in.Name)
+		e.labels[in.Name] = len(e.code)
 	case in.Kind == machine.Branch:
 		e.op(opcode{0xeb000000, "cmp x%[2]d, x%[3]d"}, 31, number(in.Src[0]), e.inRegister(in.Src[1]))
 		fmt.Fprintf(e, "\tBLT %s\n", in.Name)
+		e.branches = append(e.branches, branch{len(e.code), in.Name})
+		e.put(branchIfLess)
 	case in.Kind == machine.Move:
 		e.move(in.Dst, in.Src[0], in.Temp.N)
 	case in.Op == ir.OpPrefetch:

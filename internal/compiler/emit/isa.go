@@ -8,6 +8,7 @@ import (
 	"github.com/crown/crown/avogen"
 	"github.com/crown/crown/avogen/arm64"
 	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/ir"
 )
 
@@ -22,21 +23,21 @@ type ISA struct {
 	OnlyDot   bool // it adds just a dot product to another, whose other kernels it shares
 	Registers int  // for vectors
 
-	emit func(name string, k *ir.Kernel) (code, machine string, err error)
+	emit func(name string, k *ir.Kernel) (Source, error)
 }
 
 // ISAs returns the instruction sets, each architecture's from the least up.
 func ISAs() []ISA {
 	x86 := func(name string, registers int, isa avogen.ISA) ISA {
-		return ISA{name, "amd64", isa.Target(), isa.VNNI, registers, isa.Assemble}
+		return ISA{name, "amd64", isa.Target(), isa.VNNI, registers, assembly(isa.Encode)}
 	}
 	arm := func(name string, isa arm64.ISA) ISA {
-		return ISA{name, "arm64", isa.Target(), isa.SDOT, 32, isa.Assemble}
+		return ISA{name, "arm64", isa.Target(), isa.SDOT, 32, assembly(isa.Encode)}
 	}
 	return []ISA{
-		{Name: Portable, Target: codegen.Portable(), emit: func(name string, k *ir.Kernel) (string, string, error) {
+		{Name: Portable, Target: codegen.Portable(), emit: func(name string, k *ir.Kernel) (Source, error) {
 			code, err := codegen.Go(name, k)
-			return code, "", err
+			return Source{Code: code}, err
 		}},
 		x86("avx2", 16, avogen.ISA{}),
 		x86("avxvnni", 16, avogen.ISA{VNNI: true}),
@@ -44,6 +45,17 @@ func ISAs() []ISA {
 		x86("avx512vnni", 32, avogen.ISA{AVX512: true, VNNI: true}),
 		arm("neon", arm64.ISA{}),
 		arm("sdot", arm64.ISA{SDOT: true}),
+	}
+}
+
+func assembly(encode func(string, *ir.Kernel) (*machine.Function, error)) func(string, *ir.Kernel) (Source, error) {
+	return func(name string, k *ir.Kernel) (Source, error) {
+		f, err := encode(name, k)
+		if err != nil {
+			return Source{}, err
+		}
+		p := f.Program
+		return Source{Code: f.Text, Machine: p.String(), Legend: p.Legend(k), Bytes: f.Bytes, InnerSpills: p.InnerSpills()}, nil
 	}
 }
 

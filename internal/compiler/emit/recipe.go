@@ -18,10 +18,15 @@ type Recipe struct {
 	ISA         ISA
 }
 
-// Source is a variant as text.
+// Source is a variant as text, and as machine code.
 type Source struct {
-	Code    string // a function in Go or in Go's assembly
-	Machine string // the machine list, if the code is assembly
+	Code string // a function in Go or in Go's assembly
+
+	// The rest is set only for assembly.
+	Machine     string // the machine list
+	Legend      string // lines of comment that say what each offset of the argument block holds
+	Bytes       []byte // what Go's assembler makes of Code, which runs at any address
+	InnerSpills int    // how many instructions of the innermost loops load or store a spilled value
 }
 
 // Hash identifies the code.
@@ -45,7 +50,7 @@ func (r Recipe) Emit(trace func(stage string, k *ir.Kernel)) (src Source, err er
 		k, err = codegen.Lower(k, r.Schedule, r.ISA.Target, trace)
 	}
 	if err == nil {
-		src.Code, src.Machine, err = r.ISA.emit(r.Name, k)
+		src, err = r.ISA.emit(r.Name, k)
 	}
 	if err != nil {
 		return src, fmt.Errorf("variant %s: %w", r.Name, err)

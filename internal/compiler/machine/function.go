@@ -1,0 +1,62 @@
+package machine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crown/crown/ir"
+)
+
+// Function is what an emitter makes of a program.
+type Function struct {
+	Program *Program
+	Text    string // in Go's assembly
+	Bytes   []byte // what Go's assembler would make of the text
+}
+
+// InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
+func (p *Program) InnerSpills() (total int) {
+	first := slot(stagingSlot+1, p.Lanes).Imm
+	isHome := func(o Operand) bool { return o.Memory && o.Reg == Args && o.Imm >= first && o.Imm < scratchAt }
+	count, innermost := 0, false
+	for _, in := range p.Insts {
+		switch {
+		case in.Kind == Label && in.loops() == 1:
+			count, innermost = 0, true
+		case in.Kind == Branch && in.loops() == 1 && innermost:
+			total, innermost = total+count, false
+		case isHome(in.Dst) || slices.ContainsFunc(in.Src, isHome):
+			count++
+		}
+	}
+	return total
+}
+
+// Legend lists, as comments, what the program finds at each offset of its argument block.
+func (p *Program) Legend(k *ir.Kernel) string {
+	var s strings.Builder
+	line := func(offset int64, format string, args ...any) {
+		fmt.Fprintf(&s, "// %7d  %s\n", offset, fmt.Sprintf(format, args...))
+	}
+	s.WriteString("// The argument block, by offset in bytes. The first instruction loads its address.\n")
+	for _, b := range k.Buffers {
+		if b.Access != ir.Scratch {
+			line(buffersAt+8*int64(b.Slot), "%s: pointer to %v", b.Name, b.Access)
+		}
+	}
+	for i, param := range k.Params {
+		line(paramsAt+8*int64(i), "%s: %v parameter", param.Name, param.Type)
+	}
+	vector := 4 * p.Lanes
+	line(slot(stagingSlot, p.Lanes).Imm, "%d bytes through which a vector's lanes are stored one by one", vector)
+	if p.Spills > 0 {
+		line(slot(stagingSlot+1, p.Lanes).Imm, "spilled values: %d, of %d bytes each", p.Spills, vector)
+	}
+	for _, b := range k.Buffers {
+		if b.Access == ir.Scratch {
+			line(scratchAt+int64(b.Slot), "%s: %d bytes of scratch", b.Name, b.Size)
+		}
+	}
+	return s.String()
+}
