@@ -9,16 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/sys/mmap"
+	"github.com/crown/crown/internal/compiler/native"
 )
-
-// A mapping is executable memory, which lasts as long as a variant may run from it.
-type mapping struct{ code []byte }
-
-func (m *mapping) run(args *abi.Args) {
-	jump(args, &m.code[0])
-	runtime.KeepAlive(m)
-}
 
 // Replace makes each variant that has a file run it. It assembles them on all cores. A variant keeps its name and hash,
 // so that crowns still match.
@@ -41,7 +33,7 @@ func (s *Set) Replace(ctx context.Context, variants []*abi.Variant) error {
 	}
 	for i, t := range loaded {
 		if t != nil {
-			variants[i].Run = s.take(t).mapped.run
+			variants[i].Run = s.take(t).run
 		}
 	}
 	return nil
@@ -62,11 +54,9 @@ func (s *Set) load(ctx context.Context, f File, generatedHash string) (*Taken, e
 	if err != nil {
 		return nil, err
 	}
-	memory, err := mmap.Executable(code)
+	run, err := native.Load(code)
 	if err != nil {
 		return nil, Errorf("%s: %w", f.Path, err)
 	}
-	t := &Taken{File: f, Edited: !isDumpOf(text, generatedHash), Code: code, mapped: &mapping{memory}}
-	runtime.AddCleanup(t.mapped, func(memory []byte) { _ = mmap.Free(memory) }, memory) // nobody is left to tell
-	return t, nil
+	return &Taken{File: f, Edited: !isDumpOf(text, generatedHash), Code: code, run: run}, nil
 }

@@ -4,8 +4,6 @@
 // into executable memory, SPIR-V through SPIRV-Tools, and PTX and MSL to the driver as they are.
 package override
 
-//go:generate go run ./jumpgen
-
 import (
 	"bytes"
 	"fmt"
@@ -17,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/sys/textfile"
 )
 
@@ -56,7 +55,7 @@ type Taken struct {
 	Edited bool
 	Code   []byte // what runs
 
-	mapped *mapping // if it is assembly
+	run func(*abi.Args) // if it is assembly
 }
 
 // Error is a fault of the folder or of a file in it, as opposed to one of a device.

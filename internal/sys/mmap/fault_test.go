@@ -50,14 +50,14 @@ func TestAFileThatShrinksIsNamed(t *testing.T) {
 }
 
 func TestGuardHidesNoOtherFault(t *testing.T) {
-	code, err := Executable([]byte{0})
-	if err != nil {
+	data, err := Alloc(1)
+	if err := errors.Join(err, Free(data)); err != nil {
 		t.Fatal(err)
 	}
 	defer func() {
-		if _ = Free(code); recover() == nil {
-			t.Error("a write to read-only memory did not panic")
+		if recover() == nil {
+			t.Error("a write to freed memory did not panic")
 		}
 	}()
-	_ = Guard(func() error { code[0] = 1; return nil })
+	_ = Guard(func() error { data[0] = 1; return nil })
 }

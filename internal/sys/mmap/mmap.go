@@ -2,7 +2,6 @@
 package mmap
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -110,19 +109,6 @@ func allocate(n int, sparse bool) ([]byte, error) {
 		return nil, fmt.Errorf("cannot allocate %d bytes: %w", n, err)
 	}
 	adviseHugePages(data, !sparse)
-	return data, nil
-}
-
-// Executable returns a copy of machine code that can be run, and no longer written. [Free] takes it back.
-func Executable(code []byte) ([]byte, error) {
-	data, err := Alloc(len(code))
-	if len(data) == 0 {
-		return nil, err
-	}
-	copy(data, code)
-	if err := makeExecutable(data); err != nil {
-		return nil, errors.Join(fmt.Errorf("the system does not allow executable memory: %w", err), Free(data))
-	}
 	return data, nil
 }
 

@@ -25,7 +25,4 @@ func alloc(n int, sparse bool) ([]byte, error) {
 	return unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, flags)
 }
 
-// makeExecutable leaves it to the system to bring the instruction cache up to date, as it does for pages that have never run.
-func makeExecutable(data []byte) error { return unix.Mprotect(data, unix.PROT_READ|unix.PROT_EXEC) }
-
 func free(data []byte) error { return unix.Munmap(data) }

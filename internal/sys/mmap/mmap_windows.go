@@ -33,19 +33,6 @@ func alloc(n int, _ bool) ([]byte, error) {
 	return bytesAt(addr, n), nil
 }
 
-var flushInstructionCache = windows.NewLazySystemDLL("kernel32.dll").NewProc("FlushInstructionCache")
-
-func makeExecutable(data []byte) error {
-	var old uint32
-	if err := windows.VirtualProtect(address(data), uintptr(len(data)), windows.PAGE_EXECUTE_READ, &old); err != nil {
-		return err
-	}
-	if ok, _, err := flushInstructionCache.Call(uintptr(windows.CurrentProcess()), address(data), uintptr(len(data))); ok == 0 {
-		return err
-	}
-	return nil
-}
-
 func free(data []byte) error { return windows.VirtualFree(address(data), 0, windows.MEM_RELEASE) }
 
 // bytesAt views memory that the system owns, whose address never moves.

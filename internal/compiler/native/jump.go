@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package override
+package native
 
 import "github.com/crown/crown/codegen/abi"
 

@@ -1,4 +1,4 @@
-// Jumpgen writes, in the current folder, the trampolines through which package override calls code that it has mapped.
+// Jumpgen writes, in the current folder, the trampolines through which package native calls code that it has mapped.
 package main
 
 import (
