@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/internal/compiler/half"
 )
@@ -19,6 +20,7 @@ func (k *Kernel) run(buffers [][]byte, params []uint32, races *races) error {
 	m := machine{
 		kernel: k, lanes: k.Lanes, buffers: buffers, params: params, races: races,
 		values:  make([]uint32, k.Nodes*k.Lanes),
+		states:  make([][]uint32, k.Nodes),
 		scratch: bytes.Repeat([]byte{0xff}, k.ScratchSize()),
 	}
 	if len(params) != len(k.Params) {
@@ -28,6 +30,9 @@ func (k *Kernel) run(buffers [][]byte, params []uint32, races *races) error {
 		if buf.Access != Scratch && buf.Slot >= len(buffers) {
 			return fmt.Errorf("kernel %s: buffer %s is missing", k.Name, buf.Name)
 		}
+	}
+	if k.Lanes == 1 && races == nil {
+		m.spreads = map[*Loop]*spread{}
 	}
 	m.forgetFragments()
 	if err := m.run(k.Body); err != nil {
@@ -47,6 +52,10 @@ type machine struct {
 	races   *races // nil if the lanes may count on running in step
 
 	fragments [][]uint32 // all that this workgroup has made
+
+	spreads map[*Loop]*spread // nil where no loop may be spread over lanes
+	varies  []bool            // inside such a loop, which values differ between its lanes
+	states  [][]uint32        // by a loop's ID, room for what it holds
 }
 
 func (m *machine) value(n *Node) []uint32 { return m.values[n.ID*m.lanes:][:m.lanes] }
@@ -65,7 +74,13 @@ func (m *machine) run(body []*Node) error {
 			}
 			continue
 		}
-		for lane := range m.lanes {
+		lanes := m.lanes
+		if m.varies != nil && !m.varies[n.ID] {
+			lanes = 1
+		} else if lanes > 1 && m.quickly(n) {
+			continue
+		}
+		for lane := range lanes {
 			v, err := m.step(n, lane)
 			if err == nil && n.Type == Int && (int64(int32(v)) < n.Range.Min || int64(int32(v)) > n.Range.Max) {
 				err = fmt.Errorf("%d is outside [%d, %d]", int32(v), n.Range.Min, n.Range.Max)
@@ -74,6 +89,9 @@ func (m *machine) run(body []*Node) error {
 				return fmt.Errorf("%v (%v): %w", n, n.Op, err)
 			}
 			m.values[n.ID*m.lanes+lane] = v
+		}
+		if lanes < m.lanes {
+			repeat(m.value(n), m.value(n)[0])
 		}
 	}
 	return nil
@@ -149,12 +167,13 @@ func (m *machine) loop(n *Node) error {
 	if extent < 0 {
 		return fmt.Errorf("axis %s has extent %d", loop.Axis, extent)
 	}
+	if s := m.spreadOf(loop, extent); s != nil {
+		return m.runSpread(s, loop, extent)
+	}
 	// state holds the carried values, or for a reduction every iteration's terms.
-	state := m.gather(nil, n.Args[1:])
+	state := m.gather(m.states[n.ID][:0], n.Args[1:])
 	for i := range extent {
-		for lane := range m.lanes {
-			m.value(loop.Index)[lane] = uint32(i)
-		}
+		repeat(m.value(loop.Index), uint32(i))
 		if loop.Kind == Grid {
 			m.races.nextWorkgroup()
 			m.forgetFragments()
@@ -168,9 +187,14 @@ func (m *machine) loop(n *Node) error {
 		}
 		state = m.gather(state, loop.Next)
 	}
+	m.states[n.ID] = state
+	integers := !slices.ContainsFunc(loop.Next, func(n *Node) bool { return n.Type != Int })
 	for width := len(loop.Next) * m.lanes; len(state) > width; {
 		upper := state[len(state)/2:]
 		state = state[:len(upper)]
+		if integers && combineAll(loop.Combine, state, state, upper) {
+			continue
+		}
 		for i := range state {
 			combine := Node{Op: loop.Combine, Args: loop.Next[i%width/m.lanes:]}
 			state[i], _ = evaluate(&combine, &[4]uint32{state[i], upper[i]}) // add, min and max cannot fail
