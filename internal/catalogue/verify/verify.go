@@ -3,12 +3,16 @@ package verify
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/irtest"
+	"github.com/crown/crown/internal/compiler/native"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )
@@ -39,7 +43,7 @@ func Draw(v abi.Variant, n int) (Trial, error) {
 func bind(v abi.Variant, draw func(irtest.T, *kernels.Kernel) irtest.Args) (trial Trial, err error) {
 	k := irtest.Find(v.Kernel, v.Format)
 	if k == nil {
-		return trial, fmt.Errorf("variant %s: there is no description %s of %q to check it against", v.Name, v.Kernel, v.Format)
+		return trial, fmt.Errorf("there is no description %s of %q to check it against", v.Kernel, v.Format)
 	}
 	err = irtest.Try(func(t irtest.T) {
 		trial.Kernel = irtest.IR(t, k)
@@ -51,7 +55,7 @@ func bind(v abi.Variant, draw func(irtest.T, *kernels.Kernel) irtest.Args) (tria
 // Variant runs a variant's first few trials, and reports the first difference from the interpreter.
 func Variant(v abi.Variant, trials int) error {
 	for n := range trials {
-		trial, err := Draw(v, n)
+		trial, err := recall(v, n)
 		if err == nil {
 			err = trial.Run(v.Run)
 		}
@@ -60,6 +64,30 @@ func Variant(v abi.Variant, trials int) error {
 		}
 	}
 	return nil
+}
+
+// recent has the latest trials, since a search checks many variants with the same steps.
+var recent struct {
+	sync.Mutex
+	trials map[string]func() (Trial, error)
+}
+
+// recall is [Draw] for a caller that leaves the trial as it is.
+func recall(v abi.Variant, n int) (Trial, error) {
+	const most = 16
+	key := fmt.Sprintln(v.Kernel, v.Format, v.Steps, n)
+	v.Run = nil // The cache must not keep the code mapped.
+	recent.Lock()
+	draw := recent.trials[key]
+	if draw == nil {
+		if len(recent.trials)%most == 0 {
+			recent.trials = map[string]func() (Trial, error){}
+		}
+		draw = sync.OnceValues(func() (Trial, error) { return Draw(v, n) })
+		recent.trials[key] = draw
+	}
+	recent.Unlock()
+	return draw()
 }
 
 // margin is how much poison surrounds each buffer, to show stray reads and writes.
@@ -74,26 +102,47 @@ func (t Trial) Run(kernel func(*abi.Args)) error {
 	return t.Compare(got)
 }
 
-// Result calls the kernel on fresh copies of the buffers, and returns those.
-func (t Trial) Result(kernel func(*abi.Args)) ([][]byte, error) {
-	args, poison := new(abi.Args), irtest.Poison(margin)
-	copy(args.Spill[:], irtest.Poison(abi.SpillBytes))
-	copy(args.Scratch[:], irtest.Poison(abi.ScratchBytes))
-	padded := make([][]byte, len(t.Before))
+// patience is the CPU time that a kernel gets for what the interpreter has done. It needs milliseconds.
+const patience = time.Second
+
+// Result calls the kernel on fresh copies of the buffers, and returns those. A kernel that crashes or does not return
+// gives an error, as far as [native.Contain] can see to that.
+func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
+	size, poison := int(unsafe.Sizeof(abi.Args{})), irtest.Poison(margin)
+	starts := make([]int, len(t.Before))
 	for i, data := range t.Before {
-		padded[i] = slices.Concat(poison, data, poison)
-		args.Buffers[i] = unsafe.Pointer(&padded[i][margin])
+		starts[i] = size + margin
+		size += margin + irtest.RoundUp(len(data), 64) + margin
+	}
+	memory, free, err := native.Fenced(size)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, free()) }()
+	copy(memory, irtest.Poison(size))
+	args := (*abi.Args)(unsafe.Pointer(&memory[0]))
+	clear(memory[:unsafe.Offsetof(args.Spill)])
+	for i, data := range t.Before {
+		copy(memory[starts[i]:], data)
+		args.Buffers[i] = unsafe.Pointer(&memory[starts[i]])
 	}
 	for i, p := range t.Params {
 		args.Params[i] = uint64(p)
 	}
-	kernel(args)
+	limit := patience
+	if t.After == nil {
+		limit = 0
+	}
+	if err := native.Contain(limit, func() { kernel(args) }); err != nil {
+		return nil, err
+	}
 
-	got := make([][]byte, len(padded))
-	for i, data := range padded {
-		if got[i] = data[margin : len(data)-margin]; !bytes.HasPrefix(data, poison) || !bytes.HasSuffix(data, poison) {
+	for i, start := range starts {
+		end := start + len(t.Before[i])
+		if !bytes.HasSuffix(memory[:start], poison) || !bytes.HasPrefix(memory[end:], poison) {
 			return nil, fmt.Errorf("it writes outside %s", t.name(i))
 		}
+		got = append(got, bytes.Clone(memory[start:end]))
 	}
 	return got, nil
 }
@@ -105,6 +154,9 @@ func (t Trial) Compare(buffers [][]byte) error {
 
 func (t Trial) compare(buffers, truth [][]byte, whose string) error {
 	for i, want := range truth {
+		if bytes.Equal(buffers[i], want) {
+			continue
+		}
 		for at, got := range buffers[i] {
 			if got != want[at] {
 				return fmt.Errorf("byte %d of %s is %#02x, and %s is %#02x (parameters %v)", at, t.name(i), got, whose, want[at], t.Params)

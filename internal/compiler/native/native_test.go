@@ -5,6 +5,7 @@ package native
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -75,25 +76,29 @@ func TestCodeIsNotWritableAndIsFreedWithItsFunction(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux lists a process's memory in a file")
 	}
-	anonymous := func(access string) int {
+	// The code has a size that no other mapping has, even if the system joins it with a few pages beside it.
+	const size = 17 << 20
+	mapped := func(access string) bool {
 		maps, err := os.ReadFile("/proc/self/maps")
 		if err != nil {
 			t.Fatal(err)
 		}
-		count := 0
 		for line := range strings.Lines(string(maps)) {
-			if fields := strings.Fields(line); len(fields) == 5 && fields[1] == access {
-				count++
+			var from, to uint64
+			var found string
+			if _, err := fmt.Sscanf(line, "%x-%x %s", &from, &to, &found); err == nil && found == access && (to-from)>>20 == size>>20 {
+				return true
 			}
 		}
-		return count
+		return false
 	}
-	run := fetcher(t)
-	if anonymous("r-xp") == 0 || anonymous("rwxp") != 0 {
-		t.Fatalf("%d mappings are executable, and %d also writable", anonymous("r-xp"), anonymous("rwxp"))
+	run, err := Load(make([]byte, size))
+	runtime.GC()
+	if err != nil || !mapped("r-xp") {
+		t.Fatalf("the code is not mapped only to be read and run: %v", err)
 	}
 	runtime.KeepAlive(run)
-	for start := time.Now(); anonymous("r-xp") > 0; time.Sleep(time.Millisecond) {
+	for start := time.Now(); mapped("r-xp"); time.Sleep(time.Millisecond) {
 		if time.Since(start) > 10*time.Second {
 			t.Fatal("the code is still mapped")
 		}

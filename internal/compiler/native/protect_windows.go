@@ -19,3 +19,8 @@ func makeExecutable(memory []byte) error {
 	}
 	return nil
 }
+
+func forbid(memory []byte) error {
+	var old uint32
+	return windows.VirtualProtect(uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), windows.PAGE_NOACCESS, &old)
+}
