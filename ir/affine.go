@@ -20,7 +20,7 @@ type Term struct {
 
 // Affine takes an integer apart.
 func (n *Node) Affine() Affine {
-	var a Affine
+	a := Affine{Terms: make([]Term, 0, 4)}
 	a.add(n, 1)
 	a.Terms = slices.DeleteFunc(a.Terms, func(t Term) bool { return t.Factor == 0 })
 	slices.SortFunc(a.Terms, func(s, t Term) int {
@@ -57,19 +57,16 @@ func (a Affine) MultipleOf(m int) bool {
 // Compose puts a sum together again. Its terms are in the order that [Node.Affine] gives.
 func (b *Builder) Compose(a Affine) Value {
 	var sum Value
-	binary := func(op Op, x, y Value) Value {
-		return b.place(&Node{Op: op, Type: Int, Args: []*Node{x.Node, y.Node}})
-	}
 	add := func(v Value) {
 		if sum.Node != nil {
-			v = binary(OpAdd, sum, v)
+			v = b.placeBinary(OpAdd, sum, v)
 		}
 		sum = v
 	}
 	for _, t := range a.Terms {
 		v := Value{b, t.Node}
 		if t.Factor != 1 {
-			v = binary(OpMul, v, b.Int(int(t.Factor)))
+			v = b.placeBinary(OpMul, v, b.Int(int(t.Factor)))
 		}
 		add(v)
 	}

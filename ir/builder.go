@@ -13,9 +13,11 @@ import (
 // Builder collects a kernel. It shares equal values, simplifies integer arithmetic, and puts each pure value in
 // the outermost loop that has its arguments, so neither descriptions nor passes need to.
 type Builder struct {
-	kernel *Kernel
-	scopes []scope // the kernel's body, then each open loop's
-	epoch  int     // advances whenever memory may have changed
+	kernel    *Kernel
+	scopes    []scope         // the kernel's body, then each open loop's
+	epoch     int32           // advances whenever memory may have changed
+	tables    []string        // those of lookups so far
+	constants map[int32]*Node // the integers
 
 	// lowering is set for a pass. Its dividends are not negative and have not wrapped round, and its divisors are
 	// positive, whatever their ranges say.
@@ -27,15 +29,13 @@ type scope struct {
 	values map[valueKey]*Node
 }
 
+// A valueKey has no string and no padding, so it is hashed in one piece.
 type valueKey struct {
-	op          Op
-	typ         Type
-	elem        Elem
-	args        [4]*Node
-	imm, stride int32
-	buffer      *Buffer
-	table       string
-	epoch       int
+	args         [4]*Node
+	buffer       *Buffer
+	imm, stride  int32
+	table, epoch int32
+	kind         uint64 // the op, the type and the element
 }
 
 // failure carries a builder's error out through the description's own calls.
@@ -57,7 +57,7 @@ func build(k *Kernel, describe func(*Builder)) (_ *Kernel, err error) {
 			panic(r)
 		}
 	}()
-	describe(&Builder{kernel: k, scopes: []scope{{&k.Body, map[valueKey]*Node{}}}})
+	describe(&Builder{kernel: k, constants: map[int32]*Node{}, scopes: []scope{{&k.Body, map[valueKey]*Node{}}}})
 	k.prune()
 	if err := k.Verify(); err != nil {
 		return nil, err
@@ -138,7 +138,14 @@ func (b *Builder) param(p Param) Value {
 }
 
 // Int returns an integer constant: the low 32 bits of c.
-func (b *Builder) Int(c int) Value { return b.Emit(Node{Op: OpConst, Type: Int, Imm: int32(c)}) }
+func (b *Builder) Int(c int) Value {
+	n := b.constants[int32(c)]
+	if n == nil {
+		n = b.Emit(Node{Op: OpConst, Type: Int, Imm: int32(c)}).Node
+		b.constants[int32(c)] = n
+	}
+	return Value{b, n}
+}
 
 // Float returns the float constant nearest to c.
 func (b *Builder) Float(c float64) Value {
@@ -191,7 +198,13 @@ func (b *Builder) Emit(template Node, args ...Value) Value {
 
 // place puts n in its scope as it is, unless its equal is there already.
 func (b *Builder) place(n *Node) Value {
-	key := valueKey{op: n.Op, typ: n.Type, elem: n.Elem, imm: n.Imm, stride: n.Stride, buffer: n.Buffer, table: n.Table}
+	key := valueKey{kind: kindOf(n.Op, n.Type, n.Elem), imm: n.Imm, stride: n.Stride, buffer: n.Buffer}
+	if n.Table != "" {
+		if !slices.Contains(b.tables, n.Table) {
+			b.tables = append(b.tables, n.Table)
+		}
+		key.table = int32(1 + slices.Index(b.tables, n.Table))
+	}
 	copy(key.args[:], n.Args)
 	n.depth = 0
 	for _, a := range n.Args {
@@ -211,6 +224,17 @@ func (b *Builder) place(n *Node) Value {
 	s.values[key] = n
 	*s.body = append(*s.body, n)
 	return Value{b, n}
+}
+
+func kindOf(op Op, t Type, e Elem) uint64 { return uint64(op)<<16 | uint64(t)<<8 | uint64(e) }
+
+// placeBinary is [Builder.place] for integer arithmetic. It makes no node if there is one already.
+func (b *Builder) placeBinary(op Op, x, y Value) Value {
+	key := valueKey{kind: kindOf(op, Int, 0), args: [4]*Node{x.Node, y.Node}}
+	if same, ok := b.scopes[max(x.Node.depth, y.Node.depth)].values[key]; ok {
+		return Value{b, same}
+	}
+	return b.place(&Node{Op: op, Type: Int, Args: []*Node{x.Node, y.Node}})
 }
 
 func (b *Builder) nextID() int {

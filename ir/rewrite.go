@@ -21,7 +21,7 @@ func Rewrite(k *Kernel, lanes int, rule Rule) (*Kernel, error) {
 	out.Subgroup, out.Matrix = k.Subgroup, k.Matrix
 	return build(out, func(b *Builder) {
 		b.lowering = true
-		(&Rewriter{Builder: b, rule: rule, images: map[*Node]Value{}}).Body(k.Body)
+		(&Rewriter{Builder: b, rule: rule, images: make(map[*Node]Value, k.Nodes)}).Body(k.Body)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 // Verify checks that every node is well typed and uses only values that are in scope, and that no loop's extent
 // differs between lanes.
 func (k *Kernel) Verify() error {
-	v := verifier{k, map[*Node]bool{}, Dependents(k.Body, func(n *Node) bool { return n.Op == OpLane || n.Stride != 0 })}
+	v := verifier{k, make(map[*Node]bool, k.Nodes), Dependents(k.Body, func(n *Node) bool { return n.Op == OpLane || n.Stride != 0 })}
 	if err := v.body(k.Body); err != nil {
 		return fmt.Errorf("kernel %s: %w", k.Name, err)
 	}

@@ -17,7 +17,7 @@ func (p *Program) allocate(t Target) error {
 			return err
 		}
 		if len(losers) == 0 {
-			p.rename(func(r Reg) Reg { return assigned[r] })
+			p.rename(func(r Reg) Reg { return Reg{r.Class, assigned[r.N]} })
 			return nil
 		}
 		if err := p.spill(losers, t); err != nil {
@@ -56,10 +56,10 @@ func (p *Program) coalesce() {
 
 // scan gives each life, in the order of their starts, a register that is free throughout it. Where none is, the
 // least dense of the rivals loses.
-func scan(lives []*life, t Target, spillable int) (assigned map[Reg]Reg, losers []Reg, err error) {
+func scan(lives []*life, t Target, spillable int) (assigned []int, losers []Reg, err error) {
+	assigned = make([]int, len(lives))
 	lives = slices.DeleteFunc(lives, func(l *life) bool { return l == nil })
 	slices.SortStableFunc(lives, func(a, b *life) int { return cmp.Compare(a.spans[0].from, b.spans[0].from) })
-	assigned = map[Reg]Reg{}
 	tenants := map[Class][][]*life{Scalar: make([][]*life, t.Registers(Scalar)), Vector: make([][]*life, t.Registers(Vector))}
 
 	// price is what spilling a life would cost. A life of one instruction's length gains nothing by it.
@@ -98,7 +98,7 @@ func scan(lives []*life, t Target, spillable int) (assigned map[Reg]Reg, losers 
 			}
 		}
 		file[best] = append(slices.DeleteFunc(file[best], inTheWay), l)
-		assigned[l.reg] = Reg{l.reg.Class, best}
+		assigned[l.reg.N] = best
 	}
 	return assigned, losers, nil
 }

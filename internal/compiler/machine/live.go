@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 )
@@ -56,11 +55,11 @@ func (l *life) density() float64 {
 
 // lives returns the life of each virtual register, by its number; nil for one that does not occur.
 func (p *Program) lives() []*life {
-	entering := map[int32]map[Reg]int{} // what is live at each label
+	entering := map[int32][]int{} // the numbers of the registers that are live at each label
 	for {
 		if lives, settled := p.scanBackwards(entering); settled {
 			for _, l := range lives {
-				if l != nil {
+				if l != nil && len(l.spans) > 1 {
 					l.spans = l.spans.union(nil)
 				}
 			}
@@ -78,36 +77,43 @@ func (in *Inst) loops() int {
 }
 
 // scanBackwards finds the lives, given what is live at each label, and reports whether that was complete.
-func (p *Program) scanBackwards(entering map[int32]map[Reg]int) (lives []*life, settled bool) {
+func (p *Program) scanBackwards(entering map[int32][]int) (lives []*life, settled bool) {
 	lives, settled = make([]*life, p.regs), true
-	until := map[Reg]int{} // the end of each open span
+	all := make([]life, p.regs)
+	until := make([]int, p.regs) // the end of each open span, or 0
 	depth := 0
 	for i, in := range slices.Backward(p.Insts) {
 		switch in.Kind {
 		case Label:
 			depth -= in.loops()
-			settled = settled && len(entering[in.Imm]) == len(until)
-			entering[in.Imm] = maps.Clone(until)
+			var live []int
+			for r, end := range until {
+				if end > 0 {
+					live = append(live, r)
+				}
+			}
+			settled = settled && len(entering[in.Imm]) == len(live)
+			entering[in.Imm] = live
 		case Branch:
 			depth += in.loops()
-			for r := range entering[in.Imm] {
+			for _, r := range entering[in.Imm] {
 				until[r] = max(until[r], 2*i+2)
 			}
 		}
 		in.registers(func(r *Reg, written bool) {
 			if lives[r.N] == nil {
-				lives[r.N] = &life{reg: *r}
+				all[r.N].reg, lives[r.N] = *r, &all[r.N]
 			}
 			l := lives[r.N]
-			l.uses += math.Pow(8, float64(depth))
+			l.uses += math.Ldexp(1, 3*depth)
 			switch {
 			case r == &in.Temp:
 				l.spans = append(l.spans, span{2 * i, 2*i + 2})
 			case written:
-				l.spans = append(l.spans, span{2*i + 1, max(until[*r], 2*i+2)})
-				delete(until, *r)
+				l.spans = append(l.spans, span{2*i + 1, max(until[r.N], 2*i+2)})
+				until[r.N] = 0
 			default:
-				until[*r] = max(until[*r], 2*i+1)
+				until[r.N] = max(until[r.N], 2*i+1)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ package machine
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/crown/crown/internal/compiler/contract"
@@ -161,7 +162,7 @@ func (in *Inst) touchesMemory() bool {
 }
 
 func (o Operand) String() string {
-	name := fmt.Sprintf("%c%d", " rv"[o.Reg.Class], o.Reg.N)
+	name := " rv"[o.Reg.Class:][:1] + strconv.Itoa(o.Reg.N)
 	if o.Reg == Args {
 		name = "args"
 	}
@@ -181,7 +182,7 @@ func (o Operand) String() string {
 func (in *Inst) String() string {
 	switch in.Kind {
 	case Move:
-		return fmt.Sprintf("%v = %v", in.Dst, in.Src[0])
+		return in.Dst.String() + " = " + in.Src[0].String()
 	case Label:
 		return in.Name + ":"
 	case Branch:
@@ -197,7 +198,7 @@ func (in *Inst) String() string {
 	if in.Dst.IsImm() {
 		return text
 	}
-	return fmt.Sprintf("%v = %s", in.Dst, text)
+	return in.Dst.String() + " = " + text
 }
 
 // String lists the program, one instruction to a line.

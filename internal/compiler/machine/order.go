@@ -11,13 +11,14 @@ import (
 // A lazy node has no place of its own: it is computed when an instruction first asks for it, and may be folded into
 // that instruction. Constants, scalars and loads are lazy, which keeps a tile's operands from filling the registers.
 type survey struct {
-	depth  map[*ir.Node]int // how many loops enclose it
-	scalar map[*ir.Node]bool
-	lazy   map[*ir.Node]bool
+	nodes  int   // the length of the others, which are by ID
+	depth  []int // how many loops enclose it
+	scalar []bool
+	lazy   []bool
 }
 
 func newSurvey(k *ir.Kernel) survey {
-	s := survey{map[*ir.Node]int{}, map[*ir.Node]bool{}, map[*ir.Node]bool{}}
+	s := survey{k.Nodes, make([]int, k.Nodes), make([]bool, k.Nodes), make([]bool, k.Nodes)}
 	s.body(k.Body, 0)
 	return s
 }
@@ -29,34 +30,34 @@ func (s survey) body(body []*ir.Node, depth int) {
 	}
 	for _, n := range body {
 		for _, d := range n.Defines() {
-			s.depth[d] = depth
+			s.depth[d.ID] = depth
 		}
 		switch n.Op {
 		case ir.OpLoop:
 			for _, d := range append([]*ir.Node{n.Loop.Index}, n.Loop.Carried...) {
-				s.depth[d] = depth + 1
+				s.depth[d.ID] = depth + 1
 			}
-			s.scalar[n.Loop.Index], s.lazy[n.Loop.Index] = true, true
+			s.scalar[n.Loop.Index.ID], s.lazy[n.Loop.Index.ID] = true, true
 			s.body(n.Loop.Body, depth+1)
 		case ir.OpLoad:
-			s.lazy[n] = !written[n.Buffer]
-			s.scalar[n] = s.lazy[n] && n.Type == ir.Int && n.Stride == 0
+			s.lazy[n.ID] = !written[n.Buffer]
+			s.scalar[n.ID] = s.lazy[n.ID] && n.Type == ir.Int && n.Stride == 0
 		case ir.OpConst, ir.OpParam, ir.OpBase:
-			s.lazy[n], s.scalar[n] = true, n.Type == ir.Int
+			s.lazy[n.ID], s.scalar[n.ID] = true, n.Type == ir.Int
 		case ir.OpAdd, ir.OpMul, ir.OpDiv, ir.OpRem, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpShl:
-			s.scalar[n] = s.scalar[n.Args[0]] && s.scalar[n.Args[1]]
-			s.lazy[n] = s.scalar[n]
+			s.scalar[n.ID] = s.scalar[n.Args[0].ID] && s.scalar[n.Args[1].ID]
+			s.lazy[n.ID] = s.scalar[n.ID]
 		}
 	}
 }
 
 // uses lists what a node needs, once each. A loop needs whatever its body does.
 func uses(n *ir.Node) []*ir.Node {
-	var all []*ir.Node
-	for inner := range ir.Walk([]*ir.Node{n}) {
-		all = append(all, inner.Args...)
-		if inner.Op == ir.OpLoop {
-			all = append(all, inner.Loop.Next...)
+	all := slices.Clone(n.Args)
+	if n.Op == ir.OpLoop {
+		all = append(all, n.Loop.Next...)
+		for _, inner := range n.Loop.Body {
+			all = append(all, uses(inner)...)
 		}
 	}
 	slices.SortFunc(all, func(a, b *ir.Node) int { return a.ID - b.ID })
@@ -69,33 +70,36 @@ func uses(n *ir.Node) []*ir.Node {
 // The order is the program's, except that a node which frees more registers than it takes goes as early as it can.
 // Tiling lists one op for all copies before the next op, which would otherwise keep every copy's temporary alive.
 func (s survey) order(body, next []*ir.Node, depth int) (order []*ir.Node, lastUser map[*ir.Node]*ir.Node) {
-	local := func(n *ir.Node) bool { return s.depth[n] == depth && !s.lazy[n] }
-	users, waiting, pending := map[*ir.Node][]*ir.Node{}, map[*ir.Node]int{}, map[*ir.Node]bool{}
+	local := func(n *ir.Node) bool { return s.depth[n.ID] == depth && !s.lazy[n.ID] }
+	// These are by ID.
+	needs, users := make([][]*ir.Node, s.nodes), make([][]*ir.Node, s.nodes)
+	waiting, pending := make([]int, s.nodes), make([]bool, s.nodes)
 	for _, n := range body {
-		if s.lazy[n] {
+		if s.lazy[n.ID] {
 			continue
 		}
 		for _, d := range n.Defines() {
-			pending[d] = true
+			pending[d.ID] = true
 		}
-		for _, a := range uses(n) {
-			users[a] = append(users[a], n)
-			waiting[a]++
+		needs[n.ID] = uses(n)
+		for _, a := range needs[n.ID] {
+			users[a.ID] = append(users[a.ID], n)
+			waiting[a.ID]++
 		}
 	}
 	for _, n := range next {
-		waiting[n]++
+		waiting[n.ID]++
 	}
 	relieves := func(n *ir.Node) bool {
-		if !pending[n] || n.Type == ir.Void {
+		if !pending[n.ID] || n.Type == ir.Void {
 			return false
 		}
 		freed := 0
-		for _, a := range uses(n) {
-			if pending[a] {
+		for _, a := range needs[n.ID] {
+			if pending[a.ID] {
 				return false
 			}
-			if local(a) && waiting[a] == 1 {
+			if local(a) && waiting[a.ID] == 1 {
 				freed++
 			}
 		}
@@ -107,21 +111,21 @@ func (s survey) order(body, next []*ir.Node, depth int) (order []*ir.Node, lastU
 	place = func(n *ir.Node) {
 		order = append(order, n)
 		for _, d := range n.Defines() {
-			pending[d] = false
+			pending[d.ID] = false
 		}
-		for _, a := range uses(n) {
-			if waiting[a]--; waiting[a] == 0 && local(a) {
+		for _, a := range needs[n.ID] {
+			if waiting[a.ID]--; waiting[a.ID] == 0 && local(a) {
 				lastUser[a] = n
 			}
 		}
-		for _, user := range users[n] {
+		for _, user := range users[n.ID] {
 			if relieves(user) {
 				place(user)
 			}
 		}
 	}
 	for _, n := range body {
-		if pending[n] {
+		if pending[n.ID] {
 			place(n)
 		}
 	}

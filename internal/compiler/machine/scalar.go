@@ -34,9 +34,9 @@ func (s *selector) scalarOrImm(n *ir.Node) Operand {
 }
 
 func (s *selector) computeScalar(n *ir.Node) Operand {
-	depth := s.depth[n]
+	depth := s.depth[n.ID]
 	switch {
-	case !s.scalar[n]:
+	case !s.scalar[n.ID]:
 		s.failf(n, "an address or extent must be the same in all lanes, and made of integer arithmetic and inputs")
 		return s.program.newReg(Scalar)
 	case n.Op == ir.OpConst:

@@ -206,7 +206,7 @@ func asShift(n *ir.Node) (op ir.Op, count int, ok bool) {
 
 // isWord reports whether n is a lazy load in the current loop that needs no conversion, and so costs little to repeat.
 func (s *selector) isWord(n *ir.Node) bool {
-	return n.Op == ir.OpLoad && s.lazy[n] && n.Elem.Size() == 4 && s.depth[n] == s.here()
+	return n.Op == ir.OpLoad && s.lazy[n.ID] && n.Elem.Size() == 4 && s.depth[n.ID] == s.here()
 }
 
 // inMemory reports whether n is such a word, and is not in a register at present.
@@ -240,10 +240,10 @@ func (s *selector) vector(n *ir.Node) Operand {
 		return s.constant(n.Imm)
 	case n.Op == ir.OpParam:
 		s.vectors[n] = s.fresh(0, Vector, Operand{Reg: Args, Imm: paramAt(n), Memory: true, Elem: ir.I32, Uniform: true})
-	case n.Op == ir.OpLoad && (!s.scalar[n] || n.Elem.Size() == 4):
-		s.vectors[n] = s.fresh(s.depth[n], Vector, s.source(n))
+	case n.Op == ir.OpLoad && (!s.scalar[n.ID] || n.Elem.Size() == 4):
+		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.source(n))
 	default:
-		s.vectors[n] = s.fresh(s.depth[n], Vector, s.scalarReg(n))
+		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.scalarReg(n))
 	}
 	return s.vectors[n]
 }
