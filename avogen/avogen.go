@@ -1,4 +1,5 @@
-// Package avogen prints lane programs as Go assembly for amd64, through avo. It knows only the IR's small ops.
+// Package avogen prints lane programs as Go assembly for amd64, through avo, and encodes the same instructions as
+// machine code. It knows only the IR's small ops.
 //
 // A kernel is a frameless leaf with no data symbol. It builds its constants from immediates, and keeps what does not
 // fit the registers in its argument block (see package abi), so its bytes run at any address.

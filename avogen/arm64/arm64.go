@@ -1,4 +1,4 @@
-// Package arm64 prints lane programs as Go assembly for NEON. It knows only the IR's small ops.
+// Package arm64 prints lane programs as Go assembly and machine code for NEON. It knows only the IR's small ops.
 //
 // Neither avo nor Go's assembler has the vector instructions that it needs, so it encodes each one itself, as a WORD
 // with the instruction in Arm's syntax as a comment. Kernels are frameless leaves with no data symbol, as on amd64.
