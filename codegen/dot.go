@@ -16,7 +16,7 @@ import (
 // The last term is taken from an [ir.OpAssume] if the description has one for it. A description's zero point thus
 // costs nothing per weight, and that no overflow can happen follows from the ranges alone.
 func dot(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
-	c := contractor{t, map[*ir.Node]ir.Value{}, 1}
+	c := contractor{target: t, known: map[*ir.Node]ir.Value{}, copies: 1}
 	for _, split := range s.Axes {
 		c.copies *= max(split.Tile, 1) * max(split.Streams, 1)
 	}
@@ -33,6 +33,7 @@ func dot(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
 		for i := range terms {
 			terms[i] = r.Iteration(n.Loop, r.Int(i), nil)[0]
 		}
+		c.sums = max(s.Axes[n.Loop.Axis].Sums, 1)
 		r.Bind(n.Loop.Results[0], c.sum(r, terms))
 		return true
 	}
@@ -46,6 +47,7 @@ type contractor struct {
 	target Target
 	known  map[*ir.Node]ir.Value
 	copies int // that tiling will make of a sum
+	sums   int // accumulators for the sum at hand
 }
 
 const maxByte = 127 // the magnitude allowed in the signed factor
@@ -111,10 +113,12 @@ func (c contractor) products(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.V
 	}
 	word := func(bytes []ir.Value, i int) ir.Value { return r.Pack([4]ir.Value(bytes[i:])) }
 	if c.target.Dot == DotQuads {
-		for i := 0; i < len(a); i += 4 {
-			sum = r.Emit(ir.Node{Op: ir.OpDot4, Imm: signed}, word(a, i), word(x, i), sum)
+		sums := append([]ir.Value{sum}, slices.Repeat([]ir.Value{r.Int(0)}, c.sums-1)...)
+		for quad := range len(a) / 4 {
+			own := &sums[quad%c.sums]
+			*own = r.Emit(ir.Node{Op: ir.OpDot4, Imm: signed}, word(a, 4*quad), word(x, 4*quad), *own)
 		}
-		return sum
+		return total(sums)
 	}
 
 	// A pair's products are added in 16 bits, and so are as many pairs as are sure to fit. When not even one is,

@@ -52,6 +52,8 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			return fmt.Errorf("axis %s takes %d lanes, want a power of two", axis, split.Lanes)
 		case split.Streams > 1:
 			return fmt.Errorf("axis %s has streams, which only a CPU has", axis)
+		case split.Inner:
+			return fmt.Errorf("axis %s is interchanged, which only a CPU's may be", axis)
 		case (split.Grid || split.Tile > 1) && kind != ir.Parallel:
 			return fmt.Errorf("axis %s is not parallel, so it can be neither tiled nor on the grid", axis)
 		case (split.Stage > 1 || split.Dequantize || split.Matrix) && kind != ir.Fold:

@@ -28,10 +28,15 @@ func onCPU(l lowering) bool     { return l.gpu == nil }
 func onGPU(l lowering) bool     { return l.gpu != nil }
 func noShuffle(l lowering) bool { return l.gpu != nil && !l.gpu.Lookup }
 
+func swaps(l lowering) bool {
+	return l.gpu == nil && slices.ContainsFunc(slices.Collect(maps.Values(l.Axes)), func(s Split) bool { return s.Inner })
+}
+
 var passes = []pass{
 	{"legalize", nil, rewriting(legalize)},       // first, as it goes by the description's own ranges
 	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
 	{"compensate", onGPU, rewriting(compensate)},
+	{"interchange", swaps, rewriting(interchange)},
 	{"unroll", nil, rewriting(unroll)}, // so that the shifts of packed fields are constants
 	{"dot", nil, rewriting(dot)},       // before tiling, which would multiply its work
 	{"pack", nil, rewriting(pack)},     // turns the bytes that dot gathered into word operations
@@ -82,7 +87,7 @@ func (s Schedule) CheckAxes(k *ir.Kernel) error {
 		if !slices.Contains(k.Axes, axis) {
 			return fmt.Errorf("a schedule names the axis %q, but those that loop are %q", axis, slices.Sorted(slices.Values(k.Axes)))
 		}
-		if split := s.Axes[axis]; min(split.Unroll, split.Streams, split.Tile, split.Lanes) < 0 {
+		if split := s.Axes[axis]; min(split.Unroll, split.Streams, split.Tile, split.Lanes, split.Sums) < 0 {
 			return fmt.Errorf("a schedule splits axis %s by a negative number", axis)
 		}
 	}

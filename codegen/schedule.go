@@ -2,13 +2,6 @@
 // It knows only the IR's small ops.
 package codegen
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-)
-
 // Schedule says how a kernel's axes are run. An axis that it leaves out stays a loop, or if it is a reduction is
 // written out whole. A CPU schedule cannot change a result: it reorders only independent outputs and integer sums.
 type Schedule struct {
@@ -20,6 +13,11 @@ type Schedule struct {
 	// Compensate is for [LowerGPU], and a kernel that counts on a multiply-add rounding only once. Not every GPU
 	// promises that.
 	Compensate bool
+
+	// Staged and Block are for whoever calls a CPU's kernel, and do not change its code. Staged has the caller unpack the
+	// weights into a buffer first. Block is how many KiB of them it runs all tokens past before it goes on; 0 leaves that to it.
+	Staged bool
+	Block  int
 }
 
 // Split cuts an axis into parts. From the outside in they are Streams, a loop, Unroll or Tile, and Lanes. Zero means 1.
@@ -43,6 +41,12 @@ type Split struct {
 	// folds its own share of the iterations, and the shares meet in a fixed tree.
 	Lanes int
 
+	// Inner swaps a parallel axis with the one parallel axis directly inside it, on a CPU.
+	Inner bool
+
+	// Sums gives an integer sum this many accumulators, so that a dot instruction need not wait for the one before it.
+	Sums int
+
 	// Grid gives each step of a parallel axis a workgroup of its own. It and the roles below are for [LowerGPU].
 	Grid bool
 
@@ -65,49 +69,3 @@ type Split struct {
 
 // Step is how many iterations of a parallel axis run together. The axis's extent is rounded up to a multiple of it.
 func (s Split) Step() int { return max(s.Streams, 1) * max(s.Tile, 1) * max(s.Lanes, 1) }
-
-// String lists the roles that the split gives.
-func (s Split) String() string {
-	var parts []string
-	if s.Dequantize {
-		parts = append(parts, "dequantize")
-	}
-	if s.Matrix {
-		parts = append(parts, "matrix")
-	}
-	if s.Grid {
-		parts = append(parts, "grid")
-	}
-	if s.Adjacent {
-		parts = append(parts, "adjacent")
-	}
-	for _, part := range []struct {
-		role string
-		n    int
-	}{{"streams", s.Streams}, {"stage", s.Stage}, {"unroll", s.Unroll}, {"tile", s.Tile}, {"lanes", s.Lanes}} {
-		if part.n > 1 {
-			parts = append(parts, fmt.Sprintf("%s(%d)", part.role, part.n))
-		}
-	}
-	return strings.Join(parts, " ")
-}
-
-// String lists the axes in the order of their names. A schedule that asks for nothing is "loops".
-func (s Schedule) String() string {
-	var parts []string
-	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
-		if split := s.Axes[axis].String(); split != "" {
-			parts = append(parts, axis+": "+split)
-		}
-	}
-	for _, buffer := range slices.Sorted(maps.Keys(s.Prefetch)) {
-		parts = append(parts, fmt.Sprintf("prefetch %s +%d", buffer, s.Prefetch[buffer]))
-	}
-	if s.Compensate {
-		parts = append(parts, "compensate")
-	}
-	if len(parts) == 0 {
-		return "loops"
-	}
-	return strings.Join(parts, "; ")
-}

@@ -34,15 +34,21 @@ type Call[B any] struct {
 
 // Variant is one generated kernel.
 type Variant struct {
-	Name    string         // unique, and stable for as long as the schedule is
-	Kernel  string         // the description's name
-	Format  string         // the weight format or activation form, if the kernel has one
-	ISA     string         // the instruction set that it needs, or "portable"
-	Hash    string         // of its code
-	Steps   map[string]int // how many iterations of an axis run together, if more than 1; its extent is rounded up to that
-	Races   Classes        // the shapes that it may be crowned for
-	Default Classes        // those for which it is its instruction set's usual choice until then
-	Run     func(*Args)
+	Name     string         // unique, and stable for as long as the schedule is
+	Kernel   string         // the description's name
+	Format   string         // the weight format or activation form, if the kernel has one
+	ISA      string         // the instruction set that it needs, or "portable"
+	Schedule string         // as package codegen prints and parses it
+	Hash     string         // of its code
+	Steps    map[string]int // how many iterations of an axis run together, if more than 1; its extent is rounded up to that
+	Block    int            // the schedule's cache block in bytes, or 0
+	Races    Classes        // the shapes that it may be crowned for
+	Default  Classes        // those for which it is its instruction set's usual choice until then
+
+	// Shipped overrules Default on the kinds of machine where a search has chosen the variant.
+	Shipped map[string]Classes
+
+	Run func(*Args)
 }
 
 // Invoke runs the variant on a call's arguments, with a block that is the calling thread's own.
@@ -59,6 +65,8 @@ const (
 	One Classes = 1 << iota
 	Few         // up to MaxFew
 	Many
+
+	Any = One | Few | Many
 )
 
 // MaxFew is the most tokens or queries that count as [Few].

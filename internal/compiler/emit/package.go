@@ -53,8 +53,7 @@ func Package(pkg string, members []Member) (files map[string][]byte, err error) 
 			prototypes[arch] += fmt.Sprintf("\n//go:noescape\nfunc %s(args *abi.Args)\n", v.Name)
 		}
 		add(name, m.ISA.Preamble(pkg), "\n"+m.Code)
-		rows[arch] += fmt.Sprintf("{Name: %q, Kernel: %q, Format: %q, ISA: %q, Hash: %q, Steps: %#v, Races: %d, Default: %d, Run: %[1]s},\n",
-			v.Name, v.Kernel, v.Format, m.ISA.Name, v.Hash, v.Steps, v.Races, v.Default)
+		rows[arch] += row(v, m.ISA)
 	}
 
 	table := func(variable, arch string) string {
@@ -72,4 +71,17 @@ func Package(pkg string, members []Member) (files map[string][]byte, err error) 
 		}
 	}
 	return files, err
+}
+
+// row is a variant's line in the registry.
+func row(v abi.Variant, isa ISA) string {
+	text := fmt.Sprintf("{Name: %q, Kernel: %q, Format: %q, ISA: %q, Schedule: %q, Hash: %q, Steps: %#v, Races: %d, Default: %d, ",
+		v.Name, v.Kernel, v.Format, isa.Name, v.Schedule, v.Hash, v.Steps, v.Races, v.Default)
+	if v.Block != 0 {
+		text += fmt.Sprintf("Block: %d, ", v.Block)
+	}
+	if len(v.Shipped) > 0 {
+		text += fmt.Sprintf("Shipped: %#v, ", v.Shipped)
+	}
+	return text + "Run: " + v.Name + "},\n"
 }

@@ -1,0 +1,259 @@
+package codegen
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/crown/crown/ir"
+)
+
+// Model estimates what a typical call of a CPU's kernel costs under a schedule, in cycles of a core of no particular make.
+// It is for ordering candidates, not for telling their time.
+//
+// It counts the operations of each loop once, before tiling, by the axes that they depend on. A schedule then only
+// multiplies those counts, so an estimate takes microseconds.
+type Model struct {
+	base      Schedule
+	registers int
+	spill     float64 // cycles to store a register and load it again, which grow faster than its width
+	use       Use
+	root      *loopCounts
+}
+
+// A core's limits in each cycle, and the latencies that matter.
+const (
+	issueWidth    = 5
+	vectorPorts   = 3
+	multiplyPorts = 2
+	loadPorts     = 2
+	cacheBytes    = 32 // from the second level
+	memoryBytes   = 6
+	floatLatency  = 4 // and a dot instruction's
+)
+
+// axisSet has a bit for each enclosing loop, the outermost lowest.
+type axisSet uint32
+
+// counts are the operations in a loop's own body that depend on the same axes.
+type counts struct {
+	vector, multiply, memory float64
+	streamed                 float64 // bytes that a lane loads from the streamed buffer
+	carried                  float64 // values that the loop hands on
+}
+
+type loopCounts struct {
+	loop      *ir.Loop // nil for the kernel's body
+	extent    int
+	counts    map[axisSet]*counts
+	constants int     // that its operations want in registers
+	latency   float64 // from one iteration's carried values to the next's
+	dots      int     // the longest chain of dot instructions
+	inner     []*loopCounts
+}
+
+// NewModel counts a description's operations. The base is a schedule that the target can run.
+func NewModel(k *ir.Kernel, base Schedule, t Target, registers int, use Use) (*Model, error) {
+	l := lowering{Schedule: base, target: t}
+	l.target.Lanes = 1
+	for _, p := range passes[:slices.IndexFunc(passes, func(p pass) bool { return p.name == "threads" })] {
+		if p.when != nil && !p.when(l) {
+			continue
+		}
+		var err error
+		if k, err = p.run(k, l); err != nil {
+			return nil, err
+		}
+	}
+	c := counter{kernel: k, use: use, steering: k.Steering()}
+	return &Model{base, registers, float64(t.Lanes*t.Lanes) / 256, use, c.body(nil, 1, k.Body, nil)}, nil
+}
+
+type counter struct {
+	kernel   *ir.Kernel
+	use      Use
+	steering map[*ir.Node]bool
+}
+
+// body takes, for each enclosing loop, the test of whether a node depends on its index.
+func (c counter) body(loop *ir.Loop, extent int, body []*ir.Node, moves []func(*ir.Node) bool) *loopCounts {
+	l, constants := &loopCounts{loop: loop, extent: extent, counts: map[axisSet]*counts{}}, map[int32]bool{}
+	of := func(n *ir.Node) *counts {
+		var set axisSet
+		for i, depends := range moves {
+			if depends(n) {
+				set |= 1 << i
+			}
+		}
+		l.counts[set] = cmp.Or(l.counts[set], new(counts))
+		return l.counts[set]
+	}
+	delay, dots := map[*ir.Node]float64{}, map[*ir.Node]int{} // delay has only what follows from the carried values
+	if loop != nil {
+		for i, carried := range loop.Carried {
+			of(loop.Next[i]).carried++
+			delay[carried] = 0
+		}
+	}
+	for _, n := range body {
+		if n.Op == ir.OpLoop {
+			l.inner = append(l.inner, c.body(n.Loop, c.use.extent(c.kernel, n), n.Loop.Body, append(slices.Clip(moves), dependsOn(c.kernel, is(n.Loop.Index)))))
+			continue
+		}
+		if c.steering[n] || len(n.Args) == 0 { // addresses come to a few additions for each iteration
+			continue
+		}
+		of(n).add(n, c.use)
+		for _, a := range n.Args {
+			if since, ok := delay[a]; ok {
+				delay[n] = max(delay[n], since+latency(n))
+			}
+			if a.Op == ir.OpConst && n.Op != ir.OpShl && n.Op != ir.OpShr && !n.Op.Loads() {
+				constants[a.Imm] = true
+			}
+		}
+		switch n.Op {
+		case ir.OpWiden:
+			constants[n.Imm<<16|n.Imm] = true
+		case ir.OpDot4:
+			dots[n] = dots[n.Args[2]] + 1
+		}
+		l.latency, l.dots = max(l.latency, delay[n]), max(l.dots, dots[n])
+	}
+	l.constants = len(constants)
+	return l
+}
+
+func (c *counts) add(n *ir.Node, use Use) {
+	switch {
+	case n.Op.Loads() || n.Op.Stores():
+		c.memory++
+		if n.Elem.Size() < 4 {
+			c.vector++ // to convert it
+		}
+		if n.Buffer.Name == use.Streamed {
+			c.streamed += float64(n.Elem.Size())
+		}
+	case n.Op == ir.OpCast:
+	case n.Op == ir.OpDiv || n.Op == ir.OpSqrt:
+		c.vector, c.multiply = c.vector+1, c.multiply+10
+	case n.Op == ir.OpIfLess:
+		c.vector += 2
+	case slices.Contains([]ir.Op{ir.OpMul, ir.OpFMA, ir.OpDot4, ir.OpPairs, ir.OpWiden}, n.Op):
+		c.vector, c.multiply = c.vector+1, c.multiply+1
+	default:
+		c.vector++
+	}
+}
+
+func latency(n *ir.Node) float64 {
+	if n.Type == ir.Float || n.Op == ir.OpDot4 {
+		return floatLatency
+	}
+	return 1
+}
+
+// Cost is the estimate for a schedule that differs from the model's base in the choices of its space.
+func (m *Model) Cost(s Schedule) float64 {
+	cycles, bytes := m.loop(s, m.root, nil)
+	narrow, stalled := m.stream(s)
+	reading := bytes / memoryBytes
+	return overlap(cycles, reading*(1+narrow)) + reading*stalled
+}
+
+// overlap is the time of some work that goes on side by side. The longest decides, but the others are never quite free.
+func overlap(times ...float64) (total float64) {
+	const exposed = 0.15
+	for _, t := range times {
+		total += exposed * t
+	}
+	return total + (1-exposed)*slices.Max(times)
+}
+
+// An enclosing axis is one whose step a loop's body is part of.
+type enclosing struct {
+	copies, lanes, trips float64
+	fold                 bool
+}
+
+// loop returns the cycles of all of a loop's iterations, and the bytes that they first bring from memory.
+func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, bytes float64) {
+	own, unroll := enclosing{copies: 1, lanes: 1, trips: 1}, 1.0
+	if l.loop != nil {
+		split := s.Axes[l.loop.Axis]
+		own.lanes, own.fold = float64(max(split.Lanes, 1)), l.loop.Kind == ir.Fold
+		own.copies, own.trips = float64(split.Step())/own.lanes, float64((l.extent+split.Step()-1)/split.Step())
+		if l.loop.Kind == ir.Reduce {
+			own.copies, own.trips = float64(l.extent)/own.lanes, 1
+		}
+		unroll = float64(s.Get(l.loop.Axis, Unroll)) / float64(m.base.Get(l.loop.Axis, Unroll))
+		around = append(slices.Clip(around), own)
+	}
+
+	var sum counts
+	hot, shared := 0.0, 0.0                                  // the most copies of a value, and of one that all of some other axis's copies read
+	for _, set := range slices.Sorted(maps.Keys(l.counts)) { // in one order, so that estimates round alike in every run
+		c, copies, lanes, repeats, whole := l.counts[set], 1.0, 1.0, 1.0, true
+		for i, a := range around {
+			if set&(1<<i) != 0 {
+				copies, lanes = copies*a.copies, lanes*a.lanes
+			} else if !a.fold {
+				repeats, whole = repeats*a.trips, whole && a.copies == 1
+			}
+		}
+		sum.vector, sum.multiply, sum.memory = sum.vector+copies*c.vector, sum.multiply+copies*c.multiply, sum.memory+copies*c.memory
+		sum.streamed, sum.carried = sum.streamed+copies*lanes*c.streamed, sum.carried+copies*c.carried
+		bytes += copies * lanes * c.streamed / repeats
+		hot = max(hot, copies)
+		if lanes > 1 && (!whole || c.streamed > 0) {
+			shared = max(shared, copies)
+		}
+	}
+	if s.Prefetch[m.use.Streamed] > 0 {
+		sum.memory += sum.streamed / cacheLine
+	}
+
+	// The sums that a loop carries may wait in memory for little, but not those that its body is busy with.
+	const temporaries, mostConstants, spillCost = 2, 2, 0.15
+	spare := float64(m.registers) - hot - shared - temporaries - float64(min(l.constants, mostConstants))
+	spilled := 0.0
+	if l.dots > 0 || sum.multiply > sum.carried {
+		spilled = min(max(sum.carried-spare, 0), sum.carried)
+	}
+	overhead := (2 + shared) / unroll
+	chain := float64(l.dots) * floatLatency / float64(sumsOf(s)) / 3 // which the next iterations' chains run beside
+	cycles = overlap(
+		(sum.vector+sum.memory+overhead)/issueWidth, sum.vector/vectorPorts, sum.multiply/multiplyPorts, sum.memory/loadPorts,
+		sum.streamed/cacheBytes, l.latency, chain,
+	)*(1+spillCost*max(-spare, 0)) + spilled*m.spill
+
+	for _, inner := range l.inner {
+		innerCycles, innerBytes := m.loop(s, inner, around)
+		cycles, bytes = cycles+innerCycles, bytes+innerBytes
+	}
+	return cycles * own.trips, bytes * own.trips
+}
+
+func sumsOf(s Schedule) int {
+	sums := 1
+	for _, split := range s.Axes {
+		sums = max(sums, split.Sums)
+	}
+	return sums
+}
+
+// stream returns two shares of the least time that a core takes to read the streamed buffer: what it loses by reading in
+// one place only, and what it spends waiting with nothing to compute. A prefetch that has about 2 KiB on the way ends the
+// waits, unless it runs off the end of a panel into one that the same step reads.
+func (m *Model) stream(s Schedule) (narrow, stalled float64) {
+	const enough = 2 << 10
+	streams, useful := 1.0, 1.0
+	for _, split := range s.Axes {
+		if split.Lanes > 1 && m.use.Panel > 0 {
+			streams = max(float64(split.Step()/m.use.Panel), 1)
+			useful = min(float64(max(split.Streams, 1))/streams, 1)
+		}
+	}
+	ahead := streams * float64(s.Prefetch[m.use.Streamed])
+	return 0.15 / min(streams, 2), 0.3*(1-useful*min(ahead/enough, 1)) + 0.01*max(ahead/enough-1, 0)
+}
