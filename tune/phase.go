@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"time"
@@ -31,9 +30,20 @@ type phase struct {
 	name   string
 	tokens int
 	share  float64 // of the budget
+
+	begun   bool
+	kernels []*search
 }
 
-var phases = []phase{{abi.One, "decode", 1, 0.35}, {abi.Many, "prefill", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
+var phases = []phase{
+	{class: abi.One, name: "decode", tokens: 1, share: 0.3},
+	{class: abi.Many, name: "prefill", tokens: 120, share: 0.57},
+	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.13},
+}
+
+func (p *phase) open() bool {
+	return !p.begun || slices.ContainsFunc(p.kernels, func(s *search) bool { return s.open(false) })
+}
 
 func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Duration) error {
 	t := tuner{session: s, Tuning: m.Tuning()}
@@ -41,166 +51,217 @@ func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Durati
 		return errors.New("the model is closed")
 	}
 	if t.Edited {
-		s.unsaved = fmt.Errorf("%w: they were raced with overrides, and a sidecar holds only the binary's own variants", ErrNotSaved)
+		s.unsaved = fmt.Errorf("%w: they were raced with overrides, and a sidecar holds only generated variants", ErrNotSaved)
 	}
 	sequence, err := m.NewSequence()
 	if err != nil {
 		return err
 	}
 	defer sequence.Close()
-	t.pass = func(ctx context.Context, n int) (time.Duration, error) {
-		return timePass(ctx, m, sequence, t.Tokens(n))
+	t.pass = (&passer{Tuning: t.Tuning, model: m, sequence: sequence}).pass
+	all := slices.Clone(phases)
+	for i := range all {
+		all[i].tokens = min(all[i].tokens, t.MicroBatch, m.Context())
 	}
-	deadline, left := time.Now().Add(budget), 1.0
-	for _, p := range phases {
-		p.tokens = min(p.tokens, t.MicroBatch, m.Context())
-		if err := t.run(ctx, p, part(time.Until(deadline), min(p.share/left, 1))); err != nil {
-			return err
+	return t.runAll(ctx, all, budget)
+}
+
+// runAll gives each phase its share, and then comes back to those that are still open with what the others have left.
+func (t *tuner) runAll(ctx context.Context, all []phase, budget time.Duration) (err error) {
+	defer func() {
+		for _, p := range all {
+			err = errors.Join(err, t.abandon(p.kernels))
 		}
-		left -= p.share
+	}()
+	deadline := time.Now().Add(budget)
+	for first := true; first || time.Until(deadline) > budget/10; first = false {
+		left := 0.0
+		for i := range all {
+			if all[i].open() {
+				left += all[i].share
+			}
+		}
+		if left == 0 {
+			break
+		}
+		for i := range all {
+			p := &all[i]
+			if !p.open() {
+				continue
+			}
+			if err := t.run(ctx, p, part(time.Until(deadline), min(p.share/left, 1))); err != nil {
+				return err
+			}
+			left -= p.share
+		}
 	}
 	return nil
 }
 
-// run holds a phase's races, then confirms them.
-func (t *tuner) run(ctx context.Context, p phase, budget time.Duration) error {
-	deadline, events := time.Now().Add(budget), t.events(ctx, p)
-	if len(events) == 0 || t.spent() {
-		t.missed += len(events)
+// abandon gives the model back what it had, where no race was decided.
+func (t *tuner) abandon(searches []*search) (err error) {
+	for _, s := range searches {
+		if s.decided {
+			continue
+		}
+		if s.heat != nil && !s.minor {
+			t.logf("%-22s undecided after %d rounds, so %s stays and is not saved", s.name, s.last.Rounds, s.origin)
+		}
+		err = errors.Join(err, s.take(s.origin))
+	}
+	return err
+}
+
+// wanted lists what a phase has to decide. A kernel that serves every class goes with prefill, where it takes the most.
+func (t *tuner) wanted(p *phase) (tunables []*dispatch.Tunable, threads, others []*search) {
+	fresh := func(table *dispatch.Table, name string) bool {
+		return !slices.ContainsFunc(t.searches, func(s *search) bool { return s.decided && s.key == table.Box.Device+name })
+	}
+	for _, c := range t.Tunables() {
+		missing := c.Source == dispatch.ByDefault && c.Major()
+		if min(c.Class, abi.Many) == p.class && c.Source != dispatch.Pinned && (missing || !t.OnlyMissing) && fresh(c.Table, c.String()) {
+			tunables = append(tunables, c)
+		}
+	}
+	for _, k := range t.Knobs() {
+		switch {
+		case k.Class != p.class || t.OnlyMissing || !fresh(k.Table, k.Name):
+		case isThreads(k):
+			threads = append(threads, t.knobSearch(k, *p))
+		default:
+			others = append(others, t.knobSearch(k, *p))
+		}
+	}
+	return tunables, threads, others
+}
+
+// run holds a phase's races, then confirms them. Threads come first, so that all else is raced on the winner, while the other
+// knobs' best values follow from the kernels.
+func (t *tuner) run(ctx context.Context, p *phase, budget time.Duration) error {
+	const knobShare = 0.1
+	deadline := time.Now().Add(budget)
+	var tunables []*dispatch.Tunable
+	var threads, others []*search
+	if !p.begun {
+		p.begun = true
+		tunables, threads, others = t.wanted(p)
+	}
+	if n := len(tunables) + len(threads) + len(others); n+len(p.kernels) == 0 || t.spent() {
+		t.missed += n
 		return nil
 	}
-	t.Profile(true)
+	if err := t.raceKnobs(ctx, threads, part(budget, knobShare)); err != nil {
+		return err
+	}
 	whole, err := t.pass(ctx, p.tokens)
-	costs := t.Profile(false)
 	if err != nil {
 		return err
 	}
-	for _, e := range events {
-		e.weight = e.weigh(costs)
-	}
-	slices.SortStableFunc(events, func(a, b *event) int { return cmp.Or(a.rank-b.rank, cmp.Compare(b.weight, a.weight)) })
-	end := deadline.Add(-min(2*confirmRounds*max(whole, window), budget/4)) // the rest is for confirming
-
-	// Each race has a first heat. Those that it leaves open share what the others did not need.
-	for _, share := range []float64{0.6, 1} {
-		open := slices.DeleteFunc(slices.Clone(events), func(e *event) bool { return e.race != nil && !e.race.Open() })
-		total := 0.0
-		for _, e := range open {
-			total += e.weight
+	for _, c := range tunables {
+		s, err := t.kernelSearch(ctx, c, whole)
+		if err != nil {
+			return err
 		}
-		for _, e := range open {
-			own := part(time.Until(end), share*e.weight/total)
-			total -= e.weight
-			if t.spent() || e.race != nil && own <= 0 {
-				continue
-			}
-			if err := t.decide(ctx, e, own); err != nil {
-				return err
-			}
+		if s != nil {
+			p.kernels = append(p.kernels, s)
 		}
 	}
-	for _, e := range events {
-		if e.race == nil {
-			t.missed++
-		} else if len(e.candidates) > 0 && !e.result.Decided {
-			t.logf(e, "undecided after %d rounds, so %s stays and is not saved", e.result.Rounds, e.candidates[0])
-		}
-		if e.result.Noisy() {
-			t.noisy++
-		}
+	confirming, last := min(2*mostConfirmRounds*max(whole, window), budget/6), part(budget, knobShare*float64(len(others)))
+	if err := t.searchKernels(ctx, p.kernels, time.Until(deadline)-confirming-last); err != nil {
+		return err
 	}
-	changes := slices.DeleteFunc(events, func(e *event) bool { return e.result.Winner == 0 })
+	if err := t.raceKnobs(ctx, others, last); err != nil {
+		return err
+	}
+	changes := slices.DeleteFunc(slices.Concat(threads, p.kernels, others), func(s *search) bool { return !s.decided || s.best == s.confirmed })
 	return t.confirm(ctx, p, changes, whole, time.Until(deadline))
 }
 
-// timePass times a forward pass. Only a prompt goes without logits for each of its tokens.
-func timePass(ctx context.Context, m *runtime.Model, s *runtime.Sequence, tokens []int32) (time.Duration, error) {
-	s.Truncate(0)
-	start := time.Now()
-	err := m.Feed(ctx, []runtime.Input{{Sequence: s, Tokens: tokens, AllLogits: len(tokens) <= abi.MaxFew}}, func(int, int, []float32) {})
-	return time.Since(start), err
+func (t *tuner) raceKnobs(ctx context.Context, knobs []*search, budget time.Duration) error {
+	for _, s := range knobs {
+		if t.spent() {
+			t.missed++
+		} else if err := t.step(ctx, s, budget/time.Duration(len(knobs)), true); err != nil {
+			return errors.Join(err, t.abandon(knobs))
+		}
+	}
+	return t.abandon(knobs)
 }
 
-// passes times as many as fill a window. On a GPU one more comes first, since a change has it record them afresh.
-func (t *tuner) passes(ctx context.Context, tokens int) (each time.Duration, err error) {
-	if t.Box.Device != "cpu" {
-		_, err = t.pass(ctx, tokens)
-	}
-	n, total := 0, time.Duration(0)
-	for ; err == nil && total < window && n < 64; n++ {
-		each, err = t.pass(ctx, tokens)
-		total += each
-	}
-	return total / time.Duration(max(n, 1)), err
-}
-
-// decide runs a heat of a race, and gives the model its winner so far.
-func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) error {
-	start := time.Now()
-	if e.race == nil {
-		err := e.prepare()
-		e.race = race.New(len(e.candidates))
-		if err != nil || len(e.candidates) == 0 {
+// searchKernels always goes on with the search that has had the least of its claim. The last part of the time is for finals.
+func (t *tuner) searchKernels(ctx context.Context, all []*search, budget time.Duration) error {
+	const finals = 0.15
+	deadline := time.Now().Add(budget)
+	claim := func(s *search) float64 { return s.share + floorShare }
+	for first := true; first || time.Now().Before(deadline); first = false {
+		closing := time.Until(deadline) < part(budget, finals)
+		open := slices.DeleteFunc(slices.Clone(all), func(s *search) bool { return !s.open(closing) })
+		if len(open) == 0 {
+			break
+		}
+		claims := 0.0
+		for _, s := range open {
+			claims += claim(s)
+		}
+		s := slices.MinFunc(open, func(a, b *search) int { return cmp.Compare(float64(a.spent+1)/claim(a), float64(b.spent+1)/claim(b)) })
+		if err := t.step(ctx, s, part(time.Until(deadline), claim(s)/claims), closing); err != nil {
 			return err
 		}
 	}
-	r, err := e.race.Run(ctx, budget-time.Since(start), func(i int) (time.Duration, error) {
-		if err := e.take(i); err != nil {
-			return 0, err
-		}
-		return e.window()
-	})
-	if err != nil {
-		return errors.Join(err, e.take(e.result.Winner))
-	}
-	if r.Noisy() && e.suspect != nil && e.suspect(r.Winner) {
-		r.Winner = 0
-	}
-	verdict := "stays"
-	if r.Winner != 0 {
-		verdict = fmt.Sprintf("is %v %s", r.Gain, e.candidates[0])
-	}
-	if r.Decided && (!e.result.Decided || r.Winner != e.result.Winner) {
-		t.logf(e, "%s %s; %d raced, noise %.1f%%", e.candidates[r.Winner], verdict, len(e.candidates), 100*r.Noise)
-	}
-	e.result, t.decided[e.key] = r, r.Decided
-	if r.Decided {
-		t.record(ctx, e, 0)
-	}
-	return e.take(r.Winner)
+	return nil
 }
 
-// logf writes a line about a race.
-func (t *tuner) logf(e *event, format string, args ...any) {
-	fmt.Fprintf(t.Log, "[%3.0f s] %-18s %s\n", time.Since(t.start).Seconds(), e.name, fmt.Sprintf(format, args...))
+// step goes on with a search, and saves and logs what that decides.
+func (t *tuner) step(ctx context.Context, s *search, budget time.Duration, closing bool) error {
+	if !slices.Contains(t.searches, s) {
+		t.searches = append(t.searches, s)
+	}
+	first, before := !s.decided, s.best
+	h, err := s.step(ctx, budget, closing)
+	if err != nil || h == nil && !(s.settled && s.decided) {
+		return err
+	}
+	if first && t.FromScratch && !s.knob { // the plain loops would make any change look good
+		s.confirmed = s.best
+	}
+	if first || s.settled || s.best != before {
+		t.record(ctx, s, 0)
+	}
+	switch tried := len(s.times); {
+	case s.best != before:
+		t.logf("%-22s %s is %v %s; %d tried", s.name, s.best, s.last.Gain, before, tried)
+	case s.settled:
+		t.logf("%-22s %s stays; %d tried, noise %.1f%%", s.name, s.best, tried, 100*s.last.Noise)
+	}
+	return nil
 }
 
-// confirmRounds is the fewest for which a loss takes changes back.
-const confirmRounds = 3
+// A loss takes changes back if it shows in confirmRounds or more.
+const confirmRounds, mostConfirmRounds = 3, 15
 
 // confirm races a phase's changes together against what they replaced, on whole passes.
-func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, budget time.Duration) error {
+func (t *tuner) confirm(ctx context.Context, p *phase, changes []*search, whole, budget time.Duration) error {
 	if len(changes) == 0 {
 		return nil
 	}
 	tokens := p.tokens
-	for _, e := range changes {
-		tokens = max(tokens, e.tokens)
+	for _, s := range changes {
+		tokens = max(tokens, s.tokens)
 	}
 	// A long prompt on a slow box is cut to some of its layers, sooner than leave its crowns unconfirmed.
 	what := "a whole pass"
-	if need := 2 * confirmRounds * whole * time.Duration(tokens/p.tokens); need > max(budget*3/2, time.Second) && t.Box.Device == "cpu" {
+	if need := 2 * confirmRounds * whole * time.Duration(tokens/p.tokens); need > max(budget, time.Second) && t.Box.Device == "cpu" {
 		what = "a pass's first layers"
 		t.Shorten(2 * shortLayers)
 		defer t.Shorten(0)
 	}
-	side := func(changed int) (err error) { // 0 gives each race to its incumbent, and 1 to its winner
-		for _, e := range changes {
-			err = cmp.Or(err, e.take(changed*e.result.Winner))
+	side := func(changed int) (err error) {
+		for _, s := range changes {
+			err = cmp.Or(err, s.take([]string{s.confirmed, s.best}[changed]))
 		}
 		return err
 	}
-	gain, err := race.AB(ctx, confirmRounds, 3*confirmRounds, budget, func(changed int) (time.Duration, error) {
+	gain, err := race.AB(ctx, confirmRounds, mostConfirmRounds, budget, func(changed int) (time.Duration, error) {
 		if err := side(changed); err != nil {
 			return 0, err
 		}
@@ -209,35 +270,28 @@ func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, b
 	if err != nil {
 		return errors.Join(err, side(1))
 	}
-	verdict := "taken back"
-	if gain.Ratio >= 1 {
-		verdict, t.changed = "kept", t.changed+len(changes)
-	}
-	for _, e := range changes {
-		if gain.Ratio < 1 {
-			e.result.Winner = 0
+	verdict, passGain := "kept", gain.Ratio
+	if gain.Ratio < 1 {
+		verdict, passGain = "taken back", 0
+		for _, s := range changes {
+			s.lead(s.confirmed)
+			s.heat, s.ended, s.settled = nil, true, true
 		}
-		t.record(ctx, e, gain.Ratio)
 	}
-	fmt.Fprintf(t.Log, "[%3.0f s] %s: %s is %v with %d changes, which are %s\n",
-		time.Since(t.start).Seconds(), p.name, what, gain, len(changes), verdict)
-	return side(1)
+	if err := side(1); err != nil {
+		return err
+	}
+	for _, s := range changes {
+		s.confirmed = s.best
+		t.record(ctx, s, passGain)
+	}
+	t.logf("%s: %s is %v with %d changes, which are %s", p.name, what, gain, len(changes), verdict)
+	return nil
 }
 
-// record saves the result of a race that is decided.
-func (t *tuner) record(ctx context.Context, e *event, passGain float64) {
-	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
-	evidence := sidecar.Race{
-		Noise: round(e.result.Noise), Noisy: e.result.Noisy(), Timings: map[string]int64{}, Default: e.standard,
-		Model: filepath.Base(t.Name), Bytes: e.work.Bytes, MACs: e.work.MACs,
-	}
-	if e.result.Winner != 0 {
-		evidence.PassGain = round(passGain)
-	}
-	for i, name := range e.candidates {
-		evidence.Timings[name] = e.result.Medians[i].Nanoseconds()
-	}
-	t.save(ctx, e.settle(evidence))
+// record saves a search's best, which the model has.
+func (t *tuner) record(ctx context.Context, s *search, passGain float64) {
+	t.save(ctx, s.crown(s.evidence(filepath.Base(t.Name), passGain)))
 }
 
 // save adds to the sidecar even if the context has ended, as the race has.

@@ -1,5 +1,6 @@
-// Package tune races a model's kernel variants and the runtime's knobs on this box, and writes the winners to the sidecar
-// that the runtime dispatches from. A CPU's variants all give the same bits, so there tuning changes only speed.
+// Package tune searches this box for the fastest schedule of each of a model's kernels, races the runtime's knobs, and writes
+// the winners to the sidecar that the runtime dispatches from. A CPU's variants all give the same bits, so there tuning changes
+// only speed.
 package tune
 
 import (
@@ -22,16 +23,18 @@ var ErrNotSaved = tunefile.ErrNotSaved
 
 // Options says how to tune.
 type Options struct {
-	// Budget bounds the time; 0 is [DefaultBudget]. It is shared out by where a forward pass's time goes, and what a race
-	// does not need goes to the next. Once it is spent no race begins, other than the very first.
+	// Budget bounds the time; 0 is [DefaultBudget]. It is shared out by where a forward pass's time goes, and what a search
+	// does not need goes to the others. Once it is spent no race begins, other than the very first.
 	Budget time.Duration
-	// OnlyMissing races only the tunables that have no crown, and no knob.
+	// OnlyMissing searches only for the crowns that `--tune require` would miss, and races no knob.
 	OnlyMissing bool
-	// Log gets a line for each race; nil for none.
+	// FromScratch starts each search from the plain loops, and makes no use of the shipped defaults or of earlier crowns.
+	FromScratch bool
+	// Log gets a line for each win; nil for none.
 	Log io.Writer
 }
 
-// Model races what the model can use, at its own shapes and threads. It gives the model the winners and adds each to
+// Model searches for what the model can use, at its own shapes and threads. It gives the model the winners and adds each to
 // the model's sidecar as its race ends, so a cancelled run keeps what it has. Winners that together make a whole
 // forward pass slower are taken back. A race that the budget cuts short is undecided: it changes and saves nothing.
 //
@@ -75,14 +78,14 @@ type session struct {
 	Options
 	start, deadline time.Time
 
-	checked                map[string]error // by variant
-	decided                map[string]bool  // by device and tunable or knob, for each that has been raced
-	changed, noisy, missed int
-	unsaved                error
+	searches []*search // that have begun
+	warned   bool      // that the CPU's candidates cannot be compiled
+	missed   int       // searches that the budget had no time for
+	unsaved  error
 }
 
 func newSession(o Options) *session {
-	s := &session{Options: o, start: time.Now(), checked: map[string]error{}, decided: map[string]bool{}}
+	s := &session{Options: o, start: time.Now()}
 	s.deadline = s.start.Add(cmp.Or(o.Budget, DefaultBudget))
 	if s.Log == nil {
 		s.Log = io.Discard
@@ -90,20 +93,33 @@ func newSession(o Options) *session {
 	return s
 }
 
-func (s *session) spent() bool { return len(s.decided) > 0 && time.Now().After(s.deadline) }
+func (s *session) spent() bool { return len(s.searches) > 0 && time.Now().After(s.deadline) }
+
+// logf writes a line that starts with the time.
+func (s *session) logf(format string, args ...any) {
+	fmt.Fprintf(s.Log, "[%3.0f s] %s\n", time.Since(s.start).Seconds(), fmt.Sprintf(format, args...))
+}
 
 func (s *session) end() error {
-	if len(s.decided) > 0 {
-		fmt.Fprintf(s.Log, "%d races in %.0f s changed %d choices\n", len(s.decided), time.Since(s.start).Seconds(), s.changed)
-	}
-	if s.noisy > 0 {
-		fmt.Fprintf(s.Log, "the box was noisy in %d of them, which hides small gains\n", s.noisy)
-	}
-	undecided := 0
-	for _, decided := range s.decided {
-		if !decided {
+	var tried, changed, noisy, undecided int
+	for _, search := range s.searches {
+		tried += len(search.times)
+		switch {
+		case !search.decided && search.minor:
+		case !search.decided:
 			undecided++
+		case search.best != search.origin:
+			changed++
 		}
+		if search.last.Noisy() {
+			noisy++
+		}
+	}
+	if len(s.searches) > 0 {
+		fmt.Fprintf(s.Log, "%d searches in %.0f s timed %d candidates and changed %d choices\n", len(s.searches), time.Since(s.start).Seconds(), tried, changed)
+	}
+	if noisy > 0 {
+		fmt.Fprintf(s.Log, "the box was noisy in %d of them, which hides small gains\n", noisy)
 	}
 	if undecided > 0 {
 		fmt.Fprintf(s.Log, "the budget left %d undecided, with no crown; `crown tune` with a larger --budget decides more\n", undecided)

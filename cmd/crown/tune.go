@@ -12,8 +12,11 @@ import (
 
 func tuneCommand() *cli.Command {
 	return &cli.Command{
-		Name: "tune", Usage: "race the kernel variants, for a model or for the usual formats, and save the winners", Action: runTune,
-		Flags:    computeFlags(&cli.DurationFlag{Name: "budget", Value: tune.DefaultBudget, Usage: "how long it may take", Validator: positive, Local: true}),
+		Name: "tune", Usage: "search for the fastest kernels, for a model or for the usual formats, and save the winners", Action: runTune,
+		Flags: computeFlags(
+			&cli.DurationFlag{Name: "budget", Value: tune.DefaultBudget, Usage: "how long it may take", Validator: positive, Local: true},
+			&cli.BoolFlag{Name: "from-scratch", Usage: "start from the plain loops, with no shipped default or earlier crown", Local: true},
+		),
 		Commands: sidecarCommands(),
 	}
 }
@@ -26,7 +29,7 @@ func runTune(ctx context.Context, c *cli.Command) error {
 	if err := spareInputs(ctx, c, with.TuneFile, name, with); err != nil {
 		return err
 	}
-	o := tune.Options{Budget: c.Duration("budget"), Log: stdout(c)}
+	o := tune.Options{Budget: c.Duration("budget"), FromScratch: c.Bool("from-scratch"), Log: stdout(c)}
 	if name == "" {
 		err = tune.Box(ctx, with, o)
 	} else {

@@ -32,6 +32,9 @@ func main() {
 }
 
 func run(dir string) error {
+	if err := catalogue.CheckDefaults(); err != nil {
+		return err
+	}
 	files, err := catalogue.Package("kernelsgen", catalogue.Entries(quant.All()))
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/compiler/emit"
 )
 
@@ -33,10 +32,7 @@ func Package(pkg string, entries []Entry) (map[string][]byte, error) {
 	}
 	members := make([]emit.Member, len(entries))
 	for i, e := range entries {
-		members[i] = emit.Member{ISA: e.ISA, Stem: e.Kernel.Name, Code: sources[i].Code, Row: abi.Variant{
-			Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, Hash: sources[i].Hash(), Steps: emit.Steps(e.Schedule),
-			Races: e.tile.races | e.tile.leads, Default: e.tile.leads,
-		}}
+		members[i] = emit.Member{ISA: e.ISA, Stem: e.Kernel.Name, Code: sources[i].Code, Row: e.Row(sources[i])}
 		if e.Kernel.Signature == "MatMul" {
 			members[i].Stem = e.Description()
 		}

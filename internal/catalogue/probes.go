@@ -4,32 +4,37 @@ import (
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/ir/quant"
 )
 
-// probeEntries are the variants that measure the limits of a format's matmul. A benchmark takes the best of them.
-func probeEntries(isa emit.ISA, f quant.Format) (all []Entry) {
-	if isa.Name == emit.Portable || isa.OnlyDot && f.Float != 0 {
+// Probes returns the variants of [kernels.Read] or of a [kernels.Peak] on an instruction set. They measure a box's limits, and a
+// benchmark compiles them and takes the best.
+func Probes(isa emit.ISA, k *kernels.Kernel) (all []Entry) {
+	floats := k.Weights.Float != 0
+	if isa.Name == emit.Portable || isa.OnlyDot && (floats || k == kernels.Read) {
 		return nil
 	}
-	lanes := isa.Target.Lanes
-	sums := isa.Registers * 3 / 4
-	if !isa.OnlyDot && f.Float == 0 {
-		sums /= 2 // each has a 16-bit sum beside it
+	t, lanes := tileOf(k), isa.Target.Lanes
+	add := func(vectors, tall, distance int) {
+		s := codegen.Schedule{Axes: map[string]codegen.Split{t.wide: {Tile: vectors, Lanes: lanes}, t.tall: {Tile: tall}}}
+		s = s.With(t.streamed, codegen.Prefetch, distance)
+		if floats {
+			s = s.With("column", codegen.Unroll, 4)
+		}
+		all = append(all, Entry{Kernel: k, ISA: isa, Schedule: s, tag: t.head(s).String()})
 	}
-	for _, t := range []tile{{vectors: 2, tokens: sums / 2}, {vectors: 2, tokens: sums / 3}} {
-		all = append(all, Entry{kernels.Peak(f, isa.Target.Signed), isa, registerTile(isa, t, f.Float != 0), t})
-	}
-	for _, streams := range []int{1, 2, 4} {
-		for _, distance := range []int{0, ahead / 2, ahead, 2 * ahead} {
-			s := codegen.Schedule{
-				Axes:     axes{"stream": {Tile: streams}, "word": {Tile: kernels.ProbeLine / lanes, Lanes: lanes}},
-				Prefetch: map[string]int{"x": distance},
-			}
-			if !isa.OnlyDot {
-				all = append(all, Entry{kernels.Read, isa, s, tile{vectors: kernels.ProbeLine / lanes, tokens: streams, prefetch: distance}})
+	if k == kernels.Read {
+		for _, streams := range []int{1, 2, 4} {
+			for _, distance := range []int{0, 1 << 10, 2 << 10, 4 << 10} {
+				add(kernels.ProbeLine/lanes, streams, distance)
 			}
 		}
+		return all
 	}
+	sums := isa.Registers * 3 / 4
+	if !isa.OnlyDot && !floats {
+		sums /= 2 // each has a 16-bit sum beside it
+	}
+	add(2, sums/2, 0)
+	add(2, sums/3, 0)
 	return all
 }

@@ -7,9 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
-	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -41,30 +39,51 @@ func Resolve(m Tuning, o Options, log io.Writer) error {
 			*k.Value = results.Knobs[k.Name].Value
 		}
 	}
-	var stale []Verdict
-	for _, t := range open {
-		results := file.Of(t.Table.Box)
-		t.checkRefused(results)
-		crown, raced := results.Crowns[t.String()]
-		if !raced {
+	verdicts := make([]Verdict, len(open))
+	for _, table := range m.Tables() {
+		results := file.Of(table.Box)
+		table.Each(len(open), func(i int) {
+			if open[i].Table == table {
+				verdicts[i] = open[i].take(results)
+			}
+		})
+	}
+	needed, crowned := 0, 0
+	for i, t := range open {
+		if verdicts[i] == (Verdict{}) {
 			problem = cmp.Or(problem, otherBox(file, m.TuneFile, t.Table.Box))
-		} else if v := t.Table.JudgeCrown(o, results, t.String()); v != used {
-			stale = append(stale, v)
-		} else {
-			t.Selected, t.Source = t.Candidate(crown.Variant), Crowned
+		}
+		if t.Major() {
+			needed++
+		}
+		if t.Major() && t.Source == Crowned {
+			crowned++
 		}
 	}
-	if len(stale) > 0 {
+	if stale := slices.DeleteFunc(verdicts, func(v Verdict) bool { return v.State != Stale }); len(stale) > 0 {
 		problem = fmt.Errorf("%s: %d crowns are stale (%q)", m.TuneFile, len(stale), stale[0].Reason)
 	}
-	if o.Tune == "require" && m.Crowned() < len(open) {
-		problem = cmp.Or(problem, fmt.Errorf("%s has %d of the %d crowns that the model needs", m.TuneFile, m.Crowned(), len(open)))
+	if o.Tune == "require" && crowned < needed {
+		problem = cmp.Or(problem, fmt.Errorf("%s has %d of the %d crowns that the model needs", m.TuneFile, crowned, needed))
 		return fmt.Errorf("%w; run `crown tune` with this model", problem)
 	}
 	if problem != nil {
 		fmt.Fprintf(log, "%v; using defaults; run `crown tune`\n", problem)
 	}
 	return nil
+}
+
+// take selects the tunable's crown if that serves. The verdict is zero if there is none.
+func (t *Tunable) take(r sidecar.Results) Verdict {
+	t.checkRefused(r)
+	if _, raced := r.Crowns[t.String()]; !raced {
+		return Verdict{}
+	}
+	v, verdict := t.crowned(r)
+	if v != nil {
+		t.Selected, t.Source = v, Crowned
+	}
+	return verdict
 }
 
 // checkRefused checks again the candidates that once gave wrong results, so that a CPU does not let them fill in for the
@@ -85,80 +104,4 @@ func otherBox(f *sidecar.File, path string, box sidecar.Box) error {
 	}
 	r := others[max(0, slices.IndexFunc(others, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]
 	return fmt.Errorf("%s: %d crowns are stale (raced on %q, this is %q)", path, len(r.Crowns), r.Box, box)
-}
-
-// A pin is KEY=VARIANT. The key may leave out its last parts, and its case does not matter.
-type pin string
-
-func (o Options) pins() (all []pin) {
-	for text := range strings.SplitSeq(o.Pin, ",") {
-		all = append(all, pin(strings.TrimSpace(text)))
-	}
-	return slices.DeleteFunc(all, func(p pin) bool { return p == "" })
-}
-
-// match reports whether the pin's key covers the tunable, and returns the candidate that it names, if there is one.
-func (p pin) match(t *Tunable) (v *abi.Variant, covers bool) {
-	key, variant, _ := strings.Cut(string(p), "=")
-	if !strings.HasPrefix(strings.ToLower(t.String())+"/", strings.ToLower(key)+"/") {
-		return nil, false
-	}
-	return t.Candidate(variant), true
-}
-
-// check refuses a pin that applies to none of the tunables.
-func (p pin) check(tunables []*Tunable) error {
-	key, _, ok := strings.Cut(string(p), "=")
-	if !ok {
-		return fmt.Errorf("the pin %q is not KERNEL=VARIANT", p)
-	}
-	var keys, variants []string
-	for _, t := range tunables {
-		keys = append(keys, t.String())
-		switch v, covers := p.match(t); {
-		case v != nil:
-			return nil
-		case covers:
-			for _, v := range t.Candidates {
-				variants = append(variants, v.Name)
-			}
-		}
-	}
-	list := func(names []string) string {
-		return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ")
-	}
-	if len(variants) == 0 {
-		return fmt.Errorf("the pin %q names none of the model's tunables, which are %s", p, list(keys))
-	}
-	return fmt.Errorf("the pin %q names none of the variants for %s, which are %s", p, key, list(variants))
-}
-
-// pinned returns the candidate that the last matching pin names, or nil.
-func (o Options) pinned(t *Tunable) (last *abi.Variant) {
-	for _, p := range o.pins() {
-		v, _ := p.match(t)
-		last = cmp.Or(v, last)
-	}
-	return last
-}
-
-// applyPins returns the tunables that no pin takes.
-func (o Options) applyPins(tunables []*Tunable) (open []*Tunable, _ error) {
-	for _, p := range o.pins() {
-		if err := p.check(tunables); err != nil {
-			return nil, err
-		}
-	}
-	for _, t := range tunables {
-		v := o.pinned(t)
-		if v == nil {
-			open = append(open, t)
-			continue
-		}
-		if err := t.Select(v); err != nil {
-			return nil, fmt.Errorf("the pin \"%v=%s\": %w", t, v.Name, err)
-		}
-		t.Source = Pinned
-	}
-	return open, nil
 }

@@ -1,12 +1,18 @@
 package dispatch
 
 import (
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
@@ -17,7 +23,8 @@ import (
 // Key names a tunable on a device.
 type Key struct {
 	Kernel, Format string
-	Class          abi.Classes // just one
+	Class          abi.Classes // just one, or [abi.Any] for a kernel that takes a token at a time
+	Size           int         // the queries that a tile must take, if that is set
 }
 
 // ClassOf is the class of a call with n tokens or queries.
@@ -31,44 +38,29 @@ func ClassOf(n int) abi.Classes {
 	return abi.Many
 }
 
-var classNames = map[abi.Classes]string{abi.One: "one", abi.Few: "few", abi.Many: "many"}
-
 // String is the key in a sidecar, such as "MatMul/Q4_0/one".
-func (k Key) String() string {
-	return strings.ReplaceAll(k.Kernel+"/"+k.Format+"/"+classNames[k.Class], "//", "/")
-}
+func (k Key) String() string { return catalogue.Key(k.Kernel, k.Format, k.Class, k.Size) }
 
-// Source is why a variant is selected.
-type Source int
+// Major reports whether the tunable is a matmul or a prompt's attention. The others seldom take enough of a pass to
+// be worth a search, so a run neither requires nor makes crowns for them.
+func (k Key) Major() bool { return k.Class != abi.Any && k.Size == 0 }
 
-// The sources, of which a later one overrules an earlier.
-const (
-	ByDefault Source = iota
-	Crowned
-	Pinned
-)
-
-// Tunable is a choice among variants that do the same work.
-type Tunable struct {
-	Key
-	Table             *Table
-	Candidates        []*abi.Variant
-	Default, Selected *abi.Variant
-	Source            Source
-}
-
-// Candidate returns the one of that name, or nil.
-func (t *Tunable) Candidate(name string) *abi.Variant { return named(t.Candidates, name) }
-
-// Select makes one of the candidates serve. A GPU first checks it, as it does its defaults.
-func (t *Tunable) Select(v *abi.Variant) error {
-	if t.Table.Compiles() {
-		if err := t.Table.Check(v); err != nil {
-			return err
+// keysOf lists the tunables that a variant is a candidate for. A matmul of unpacked weights stands in for the plain one.
+func keysOf(v *abi.Variant) (all []Key) {
+	key := Key{Kernel: strings.TrimSuffix(v.Kernel, "Unpacked"), Format: v.Format, Class: abi.Any}
+	if v.Races == abi.Any && key.Kernel != "MatMul" {
+		return []Key{key}
+	}
+	for key.Class = abi.One; key.Class <= abi.Many; key.Class <<= 1 {
+		key.Size = 0
+		if key.Class == abi.One && (key.Kernel == "Attend" || key.Kernel == "AttendValues") {
+			key.Size = max(v.Steps["query"], 1)
+		}
+		if (v.Races|v.Default)&key.Class != 0 {
+			all = append(all, key)
 		}
 	}
-	t.Selected = v
-	return nil
+	return all
 }
 
 // Knob is one of the runtime's numbers that changes only its speed.
@@ -84,7 +76,7 @@ type Knob struct {
 // Table is what may be tuned on a device, for every model. Each loaded model has a table of its own.
 type Table struct {
 	Box      sidecar.Box    // that a crown holds for
-	Variants []*abi.Variant // all of the device's, whether it may run them or not
+	Variants []*abi.Variant // all that the binary has for the device, whether it may run them or not, and those compiled since
 	Tunables []*Tunable     // by name
 	Knobs    []*Knob
 
@@ -94,7 +86,12 @@ type Table struct {
 	Emit   func(*abi.Variant) error // gives a GPU's variant its hash; nil for a CPU, whose code is in the binary
 	Verify func(*abi.Variant) error // compares a variant with the interpreter
 
-	failed []*abi.Variant
+	// Adopt is given each variant that was compiled here, once it has passed its check. It may be nil.
+	Adopt func(*abi.Variant) error
+
+	mu        sync.Mutex // lets a CPU compile and check several variants at once
+	failed    []*abi.Variant
+	unchecked map[*abi.Variant]bool // of those that were compiled here
 }
 
 // ForCPU returns the table of this CPU, held to some instruction sets, with a team of so many threads.
@@ -105,9 +102,12 @@ func ForCPU(sets []string, threads int) *Table {
 		t.Variants = append(t.Variants, &all[i])
 	}
 	t.addTunables(t.Runnable())
+	for _, tunable := range t.Tunables {
+		if tunable.Default.ISA != emit.Portable { // which only Go's compiler can compile
+			tunable.Space = newCPUSpace(tunable.Key, sets)
+		}
+	}
 	physical, logical := cores.Physical(), cores.Logical()
-	t.addKnob("chunk-bytes/one", abi.One, 256<<10, 1<<20, 2<<20)
-	t.addKnob("chunk-bytes/many", abi.Many, 64<<10, 128<<10, 256<<10, 512<<10)
 	t.addKnob("threads/one", abi.One, physical/4, physical/2, physical*3/4, physical, threads)
 	t.addKnob("threads/many", abi.Many, logical/2, logical*3/4, logical)
 	t.addKnob("micro-batch", abi.Many, microBatches...)
@@ -142,19 +142,16 @@ func (t *Table) Runnable() (all []*abi.Variant) {
 	return all
 }
 
-// addTunables takes variants in order of preference. A matmul of unpacked weights stands in for the plain one.
+// addTunables takes variants in order of preference.
 func (t *Table) addTunables(variants []*abi.Variant) {
-	candidates := map[Key][]*abi.Variant{}
+	candidates, kind := map[Key][]*abi.Variant{}, t.Box.Kind()
 	for _, v := range variants {
-		for class := range classNames {
-			if (v.Races|v.Default)&class != 0 {
-				key := Key{strings.TrimSuffix(v.Kernel, "Unpacked"), v.Format, class}
-				candidates[key] = append(candidates[key], v)
-			}
+		for _, key := range keysOf(v) {
+			candidates[key] = append(candidates[key], v)
 		}
 	}
 	for key, all := range candidates {
-		i := slices.IndexFunc(all, func(v *abi.Variant) bool { return isa.Favours(v.Name) })
+		i := slices.IndexFunc(all, func(v *abi.Variant) bool { return v.Shipped[kind]&key.Class != 0 })
 		if i < 0 {
 			i = slices.IndexFunc(all, func(v *abi.Variant) bool { return v.Default&key.Class != 0 })
 		}
@@ -162,8 +159,8 @@ func (t *Table) addTunables(variants []*abi.Variant) {
 			continue
 		}
 		standard := all[i]
-		if standard.ISA != "portable" { // portable Go cannot win against assembly
-			all = slices.DeleteFunc(all, func(v *abi.Variant) bool { return v.ISA == "portable" })
+		if standard.ISA != emit.Portable { // portable Go cannot win against assembly
+			all = slices.DeleteFunc(all, func(v *abi.Variant) bool { return v.ISA == emit.Portable })
 		}
 		t.Tunables = append(t.Tunables, &Tunable{Key: key, Table: t, Candidates: all, Default: standard, Selected: standard})
 	}
@@ -202,10 +199,39 @@ func (t *Table) Has(v *abi.Variant) bool { return !t.Compiles() || t.Emit(v) == 
 // Check compares a variant with the interpreter.
 func (t *Table) Check(v *abi.Variant) error {
 	err := t.Verify(v)
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if err != nil {
 		t.failed = append(t.failed, v)
+		return err
 	}
-	return err
+	if t.unchecked[v] && t.Adopt != nil {
+		if err := t.Adopt(v); err != nil {
+			return err
+		}
+	}
+	delete(t.unchecked, v)
+	return nil
+}
+
+// mustCheck reports whether a variant may not serve before it is checked: the device's driver or this process compiles it.
+func (t *Table) mustCheck(v *abi.Variant) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.Compiles() || t.unchecked[v]
+}
+
+// Each calls a function for 0 to n-1. On a CPU it uses all cores, so the function may compile and check variants but run no pass.
+func (t *Table) Each(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	if t.Compiles() {
+		group.SetLimit(1)
+	}
+	for i := range n {
+		group.Go(func() error { do(i); return nil })
+	}
+	_ = group.Wait() // none fails
 }
 
 // Failed reports whether a check has found the variant wrong.

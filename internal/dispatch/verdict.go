@@ -1,10 +1,14 @@
 package dispatch
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/compiler/native"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
@@ -108,14 +112,12 @@ func (t *Table) judgeSets(sets ...string) Verdict {
 	}
 }
 
-// judgeCode says whether the device can run the very variant that a sidecar names.
-func (t *Table) judgeCode(name, hash string) Verdict {
-	v := named(t.Variants, name)
+// judgeCode says whether the device can run the very variant that a sidecar names. That is nil if it has none such.
+func (t *Table) judgeCode(v *abi.Variant, name, hash string) Verdict {
 	if v == nil || !t.Has(v) {
-		return t.stale("gone", "this release has no variant %s for the device", name)
+		return t.stale("gone", "this release has no variant %.200s for the device", name)
 	}
-	if sets := t.judgeSets(v.ISA); sets != used {
-		sets.Reason = name + " needs " + sets.Reason
+	if sets := t.judgeISA(name, v.ISA); sets != used {
 		return sets
 	}
 	if v.Hash != hash {
@@ -124,33 +126,65 @@ func (t *Table) judgeCode(name, hash string) Verdict {
 	return used
 }
 
-// JudgeCrown says whether one of the results' crowns serves. A GPU checks each, and a CPU only one that it once refused.
+func (t *Table) judgeISA(variant, set string) Verdict {
+	v := t.judgeSets(set)
+	if v != used {
+		v.Reason = variant + " needs " + v.Reason
+	}
+	return v
+}
+
+// JudgeCrown says whether one of the results' crowns serves.
 func (t *Table) JudgeCrown(o Options, r sidecar.Results, key string) Verdict {
-	tunable, crown := find(t.Tunables, func(t *Tunable) bool { return t.String() == key }), r.Crowns[key]
+	tunable := find(t.Tunables, func(t *Tunable) bool { return t.String() == key })
 	if tunable == nil {
 		return unknown("tunable")
 	}
 	if pin := o.pinned(tunable); pin != nil {
 		return Overruled("--pin gives it to %s", pin.Name)
 	}
-	if v := t.judgeCode(crown.Variant, crown.Hash); v != used {
-		return v
-	}
-	v := tunable.Candidate(crown.Variant)
-	if v == nil {
-		return t.stale("unfit", "%s is not among its candidates here", crown.Variant)
-	}
-	if t.Compiles() || r.Refused[v.Name] == v.Hash {
-		if err := t.Check(v); err != nil {
-			return t.stale("wrong", "it fails its check: %v", err)
+	_, verdict := tunable.crowned(r)
+	return verdict
+}
+
+// crowned returns the variant of the tunable's crown, if that serves. It checks any but one that a CPU's binary has and has
+// never refused.
+func (t *Tunable) crowned(r sidecar.Results) (*abi.Variant, Verdict) {
+	table, crown := t.Table, r.Crowns[t.String()]
+	name := crown.Variant
+	if crown.Schedule != "" && t.Space != nil {
+		if sets := table.judgeISA(name, crown.ISA); sets != used {
+			return nil, sets
+		}
+		var err error
+		if name, err = t.Space.Name(crown.ISA, crown.Schedule); err != nil {
+			return nil, table.stale("schedule", "%v", err)
 		}
 	}
-	return used
+	v, _, err := t.Variant(name)
+	switch {
+	case errors.Is(err, native.ErrRefused):
+		return nil, table.stale("refused", "%s must be compiled here: %v", name, err)
+	case err != nil && !errors.Is(err, ErrNoVariant):
+		return nil, table.stale("schedule", "%v", err)
+	}
+	if verdict := table.judgeCode(cmp.Or(v, table.variant(name)), name, crown.Hash); verdict != used {
+		return nil, verdict
+	}
+	if v == nil {
+		return nil, table.stale("unfit", "%s is not among its candidates here", name)
+	}
+	if table.mustCheck(v) || r.Refused[v.Name] == v.Hash {
+		if err := table.Check(v); err != nil {
+			return nil, table.stale("wrong", "it fails its check: %v", err)
+		}
+	}
+	return v, used
 }
 
 // JudgeRefusal says whether one of the results' refusals is still of the device's code. No option bears on that.
 func (t *Table) JudgeRefusal(_ Options, r sidecar.Results, name string) Verdict {
-	v := t.judgeCode(name, r.Refused[name])
+	v := t.judgeCode(t.variant(name), name, r.Refused[name])
 	v.Remedy = "" // a stale refusal does no harm
 	return v
 }

@@ -1,6 +1,6 @@
 // Package sidecar is the format of crown.tune.json, in which the tuner leaves its winners for the runtime.
 //
-// A sidecar names variants and holds no code, so it can only choose among those in the binary. schema.json, in this
+// A sidecar holds schedules and no code: the runtime compiles each, and checks it before its first use. schema.json, in this
 // package's folder, describes it in JSON Schema.
 package sidecar
 
@@ -17,7 +17,7 @@ import (
 )
 
 // Version is the format's version that this package writes, and the highest that it reads.
-const Version = 1
+const Version = 2
 
 // File is a sidecar. It may hold the results of several boxes, as in a home folder that they share.
 type File struct {
@@ -42,10 +42,12 @@ type Box struct {
 	Driver   string   `json:"driver,omitempty"` // a GPU driver's version
 }
 
-// Crown is the variant that won a race.
+// Crown is the schedule that won a search. One from version 1 has only its variant's name, which spells a schedule too.
 type Crown struct {
-	Variant string `json:"variant"`
-	Hash    string `json:"hash"` // of the variant's code; the crown is stale if that changes
+	Variant  string `json:"variant"`
+	ISA      string `json:"isa,omitempty"`      // the instruction set, or a GPU's language
+	Schedule string `json:"schedule,omitempty"` // as package codegen prints it
+	Hash     string `json:"hash"`               // of the variant's code; the crown is stale if that changes
 	Race
 }
 
@@ -60,7 +62,10 @@ type Knob struct {
 type Race struct {
 	Noise   float64          `json:"noise"`           // how far a gain may be off, as a fraction
 	Noisy   bool             `json:"noisy,omitempty"` // something else seemed to be running
-	Timings map[string]int64 `json:"timings_ns"`      // each candidate's median for the same work
+	Timings map[string]int64 `json:"timings_ns"`      // the leading candidates' medians for the same work
+
+	Tried int    `json:"tried,omitempty"` // how many candidates were timed
+	Trace []Step `json:"trace,omitempty"` // the start, and each candidate that took the lead
 
 	Default string `json:"default,omitempty"` // the candidate that serves without a sidecar
 	Model   string `json:"model,omitempty"`   // whose shapes were raced
@@ -70,6 +75,23 @@ type Race struct {
 	// PassGain is how many times as fast a whole forward pass became with all the changes that were made together with
 	// this one. It is 0 if nothing changed, or the tune ended first.
 	PassGain float64 `json:"pass_gain,omitempty"`
+}
+
+// Step is a point in a search at which its best time changed.
+type Step struct {
+	Tried int   `json:"tried"`
+	Best  int64 `json:"best_ns"`
+}
+
+// Kind names the CPUs that share their shipped defaults, by maker and highest instruction set, as in "amd-avx2".
+// It is empty for a GPU, and for a maker that it does not know.
+func (b Box) Kind() string {
+	for _, maker := range []string{"amd", "intel", "apple"} {
+		if b.Device == "cpu" && len(b.Features) > 0 && strings.Contains(strings.ToLower(b.Model), maker) {
+			return maker + "-" + b.Features[len(b.Features)-1]
+		}
+	}
+	return ""
 }
 
 // Equal reports whether crowns from one box hold on the other.

@@ -10,14 +10,22 @@ import (
 )
 
 const (
-	// LeastGain is what a challenger must show, however quiet the box.
+	// LeastGain is what a challenger must usually show, however quiet the box.
 	LeastGain = 0.03
 
 	clearLoss   = 1.25 // a candidate that is this far behind the leader in every round drops out,
 	trialRounds = 2    // once there have been this many
 	leastRounds = 3    // for a win to count as repeated
-	maxRounds   = 31
 )
+
+// Rules say how hard a race looks.
+type Rules struct {
+	LeastGain float64 // that a challenger must show, as a fraction
+	Rounds    int     // after which the race is decided in any case
+}
+
+// Usual are the rules for a race that nothing follows.
+var Usual = Rules{LeastGain: LeastGain, Rounds: 31}
 
 // Window does a candidate's work once, and returns how long that took.
 type Window func(candidate int) (time.Duration, error)
@@ -47,6 +55,7 @@ type Result struct {
 	Winner  int
 	Gain    Gain            // of the winner over the incumbent
 	Medians []time.Duration // of each candidate
+	Ratios  []float64       // each candidate's gain over the incumbent
 	Noise   float64         // how far the best challenger's gain may be off, as a fraction
 	Scatter float64         // how far a window typically is from its candidate's median, likewise
 }
@@ -56,13 +65,14 @@ func (r Result) Noisy() bool { return r.Scatter > 2*LeastGain }
 
 // Race is candidates' times so far. Candidate 0 is the incumbent.
 type Race struct {
+	rules   Rules
 	times   [][]time.Duration
 	running []int
 }
 
 // New returns a race of n candidates.
-func New(n int) *Race {
-	r := &Race{times: make([][]time.Duration, n)}
+func New(n int, rules Rules) *Race {
+	r := &Race{rules: rules, times: make([][]time.Duration, n)}
 	for i := range n {
 		r.running = append(r.running, i)
 	}
@@ -71,13 +81,13 @@ func New(n int) *Race {
 
 // Run is a whole race at once.
 func Run(ctx context.Context, n int, budget time.Duration, window Window) (Result, error) {
-	return New(n).Run(ctx, budget, window)
+	return New(n, Usual).Run(ctx, budget, window)
 }
 
 func (r *Race) rounds() int { return len(r.times[r.running[0]]) }
 
 // Open reports whether more rounds could change the result.
-func (r *Race) Open() bool { return len(r.running) > 1 && r.rounds() < maxRounds }
+func (r *Race) Open() bool { return len(r.running) > 1 && r.rounds() < r.rules.Rounds }
 
 // Run times the candidates in turn, round after round, starting each round with another. There is one round whatever the
 // budget. It may be called again while the race is open.
@@ -94,9 +104,9 @@ func (r *Race) Run(ctx context.Context, budget time.Duration, window Window) (Re
 		}
 		clock.lap()
 		best := leader(r.times, r.running)
-		r.running = slices.DeleteFunc(r.running, func(i int) bool { return i != best && beaten(r.times, i, best) })
+		r.running = slices.DeleteFunc(r.running, func(i int) bool { return i != best && r.rules.beaten(r.times, i, best) })
 	}
-	result := judge(r.times, r.running)
+	result := r.rules.judge(r.times, r.running)
 	// Once the incumbent is out, the challengers that are left are too close for the choice among them to matter much.
 	result.Decided, result.Rounds = !r.Open() || r.running[0] != 0, r.rounds()
 	if !result.Decided {
@@ -120,25 +130,27 @@ func leader(times [][]time.Duration, running []int) int {
 
 // beaten reports whether more rounds would be wasted on a candidate: it is behind the leader, or cannot take the
 // incumbent's place.
-func beaten(times [][]time.Duration, candidate, leader int) bool {
+func (rules Rules) beaten(times [][]time.Duration, candidate, leader int) bool {
 	lead := Compare(times[candidate], times[leader])
 	switch {
 	case candidate == 0: // this is asked after every round, so it takes more than a win
-		return wins(lead) && (lead.Differs() && lead.Low > 1+LeastGain || lead.Low > clearLoss)
+		return rules.wins(lead) && (lead.Differs() && lead.Low > 1+rules.LeastGain || lead.Low > clearLoss)
 	case lead.Rounds < SureRounds:
-		return lead.Rounds >= trialRounds && lead.Low > clearLoss || lead.Rounds >= leastRounds && lead.Low > 1+2*LeastGain
+		return lead.Rounds >= trialRounds && lead.Low > clearLoss || lead.Rounds >= leastRounds && lead.Low > 1+2*rules.LeastGain
 	}
-	return lead.Low > 1 || Compare(times[0], times[candidate]).High < 1+LeastGain
+	return lead.Low > 1 || Compare(times[0], times[candidate]).High < 1+rules.LeastGain
 }
 
 // wins holds a challenger to the least gain, and to more than the noise.
-func wins(g Gain) bool { return g.Rounds >= leastRounds && g.Ratio >= 1+LeastGain && g.Low > 1 }
+func (rules Rules) wins(g Gain) bool {
+	return g.Rounds >= leastRounds && g.Ratio >= 1+rules.LeastGain && g.Low > 1
+}
 
-func judge(times [][]time.Duration, finalists []int) (r Result) {
+func (rules Rules) judge(times [][]time.Duration, finalists []int) (r Result) {
 	var deviations []float64
 	for _, own := range times {
 		middle := Median(own)
-		r.Medians = append(r.Medians, middle)
+		r.Medians, r.Ratios = append(r.Medians, middle), append(r.Ratios, Compare(times[0], own).Ratio)
 		for i, t := range slices.Sorted(slices.Values(own)) {
 			if 2*i+1 != len(own) || len(own) == 1 { // the median's own would flatter a short race
 				deviations = append(deviations, math.Abs(float64(t)/float64(middle)-1))
@@ -155,7 +167,7 @@ func judge(times [][]time.Duration, finalists []int) (r Result) {
 		best = leader(times, challengers)
 	}
 	gain := Compare(times[0], times[best])
-	if r.Noise = gain.Ratio/gain.Low - 1; wins(gain) || !slices.Contains(finalists, 0) {
+	if r.Noise = gain.Ratio/gain.Low - 1; rules.wins(gain) || !slices.Contains(finalists, 0) {
 		r.Winner, r.Gain = best, gain
 	}
 	return r

@@ -1,4 +1,4 @@
-// Package isa says which instruction sets this CPU runs, and which variants suit it.
+// Package isa says which instruction sets this CPU runs.
 package isa
 
 import (
@@ -53,13 +53,6 @@ func UpTo(ceiling string) ([]string, error) {
 func Usable() []string {
 	usable, _ := UpTo("")
 	return usable
-}
-
-// Favours reports whether this CPU takes a variant as its default, in place of the one that the catalogue marks.
-//
-// Zen 4 decodes fastest from one stream of weights that is left to its own prefetcher, while Skylake needs software's help.
-func Favours(variant string) bool {
-	return cpuid.CPU.VendorID == cpuid.AMD && strings.HasSuffix(variant, "_avx512vnni_16x1")
 }
 
 // Box identifies this CPU, held to the given instruction sets, in a sidecar.

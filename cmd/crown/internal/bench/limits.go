@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -15,7 +16,7 @@ import (
 )
 
 // Limits is the most that the box can do on a test's threads, and the share of that which the test reached.
-// A limit is 0 on a GPU, and where only portable kernels run.
+// A limit is 0 on a GPU, and where its probe cannot be compiled.
 type Limits struct {
 	Bandwidth      float64 `json:"bandwidth_gb_s"` // the best read of memory
 	Peak           float64 `json:"peak_gmac_s"`    // of the multiply instructions that Format needs
@@ -26,10 +27,11 @@ type Limits struct {
 
 // A gauge measures the limits. A shared box's change from minute to minute, so it is read after every repetition.
 type gauge struct {
-	variants []abi.Variant
-	threads  int
-	memory   []byte
-	own      bool // it allocated that
+	isas    []string
+	probes  map[*kernels.Kernel][]abi.Variant
+	threads int
+	memory  []byte
+	own     bool // it allocated that
 
 	bandwidth, peak Speed
 }
@@ -39,10 +41,8 @@ const farBytes = 384 << 20
 
 // newGauge reads the model's own weights if they are large enough, which adds nothing to the peak of memory.
 func newGauge(isas []string, threads int, weights []byte) (g *gauge, err error) {
-	g = &gauge{threads: threads, memory: weights[:min(len(weights), 2*farBytes)]}
-	g.variants = slices.DeleteFunc(kernelsgen.Variants(), func(v abi.Variant) bool { return !slices.Contains(isas, v.ISA) })
-	reads := slices.ContainsFunc(g.variants, func(v abi.Variant) bool { return v.Kernel == "Read" }) // portable Go has none
-	g.own = reads && len(weights) < farBytes
+	g = &gauge{isas: isas, probes: map[*kernels.Kernel][]abi.Variant{}, threads: threads, memory: weights[:min(len(weights), 2*farBytes)]}
+	g.own = len(g.variants(kernels.Read)) > 0 && len(weights) < farBytes
 	if g.own {
 		g.memory, err = mmap.Alloc(farBytes)
 		for i := 0; i < len(g.memory); i += 4 << 10 { // pages that were never written are all one page
@@ -50,6 +50,22 @@ func newGauge(isas []string, threads int, weights []byte) (g *gauge, err error) 
 		}
 	}
 	return g, err
+}
+
+// variants compiles a probe. There are none where only portable Go runs, or the system allows no executable memory.
+func (g *gauge) variants(k *kernels.Kernel) []abi.Variant {
+	if g.probes[k] != nil {
+		return g.probes[k]
+	}
+	for _, name := range g.isas {
+		isa, _ := catalogue.ISA(name)
+		for _, e := range catalogue.Probes(isa, k) {
+			if v, _, err := e.Load(); err == nil {
+				g.probes[k] = append(g.probes[k], v)
+			}
+		}
+	}
+	return g.probes[k]
 }
 
 func (g *gauge) close() {
@@ -60,8 +76,8 @@ func (g *gauge) close() {
 
 // read adds a sample to the result's limits.
 func (g *gauge) read(r *Result) {
-	g.bandwidth.add(bandwidth(g.variants, g.threads, g.memory))
-	g.peak.add(peak(g.variants, g.threads, peakOf(r.Format)))
+	g.bandwidth.add(bandwidth(g.variants(kernels.Read), g.threads, g.memory))
+	g.peak.add(peak(g.variants(peakOf(r.Format)), g.threads))
 	r.Bandwidth, r.Peak = g.bandwidth.Mean, g.peak.Mean
 }
 
@@ -77,11 +93,11 @@ func Roofs(isas []string, threads int, formats []string) (gbs float64, gmacs map
 	for _, name := range formats {
 		k := peakOf(name)
 		if _, ok := peaks[k]; !ok {
-			peaks[k] = peak(g.variants, threads, k)
+			peaks[k] = peak(g.variants(k), threads)
 		}
 		gmacs[name] = peaks[k]
 	}
-	return bandwidth(g.variants, threads, g.memory), gmacs, nil
+	return bandwidth(g.variants(kernels.Read), threads, g.memory), gmacs, nil
 }
 
 // peakOf is the probe that multiplies as a format does here. A name that is no format's stands for floats.
@@ -95,13 +111,10 @@ func peakOf(name string) *kernels.Kernel {
 
 // fastest runs each of a kernel's variants on all threads at once, and returns the best rate, in work a nanosecond.
 // A variant's rate is the median of its trials. job returns the work that one thread did.
-func fastest(variants []abi.Variant, k *kernels.Kernel, threads int, job func(v abi.Variant, thread int, args *abi.Args) int) (best float64) {
+func fastest(variants []abi.Variant, threads int, job func(v abi.Variant, thread int, args *abi.Args) int) (best float64) {
 	const trials = 3
 	args := make([]abi.Args, threads)
 	for _, v := range variants {
-		if v.Kernel != k.Name || v.Format != k.Format {
-			continue
-		}
 		var rates [trials]float64
 		for trial := range rates {
 			var group sync.WaitGroup
@@ -122,7 +135,7 @@ func bandwidth(variants []abi.Variant, threads int, memory []byte) float64 {
 	const call = 2 << 20
 	threads = max(min(threads, len(memory)/call), 1)
 	share := len(memory) / threads / call * call
-	return fastest(variants, kernels.Read, threads, func(v abi.Variant, thread int, args *abi.Args) int {
+	return fastest(variants, threads, func(v abi.Variant, thread int, args *abi.Args) int {
 		streams := max(v.Steps["stream"], 1)
 		for at := thread * share; at < (thread+1)*share; at += call {
 			v.Invoke(args, kernelsgen.Read[unsafe.Pointer]{
@@ -133,13 +146,13 @@ func bandwidth(variants []abi.Variant, threads int, memory []byte) float64 {
 	})
 }
 
-func peak(variants []abi.Variant, threads int, k *kernels.Kernel) float64 {
+func peak(variants []abi.Variant, threads int) float64 {
 	const calls, products = 64, 1 << 25
 	operands := make([]float32, 2*16*kernels.PeakDepth)
 	for i := range operands {
 		operands[i] = 1e-3 // any bytes do as codes, but a float must not be subnormal
 	}
-	return fastest(variants, k, threads, func(v abi.Variant, _ int, args *abi.Args) int {
+	return fastest(variants, threads, func(v abi.Variant, _ int, args *abi.Args) int {
 		rows, tokens := v.Steps["row"], v.Steps["token"]
 		rounds := products / (rows * tokens * kernels.PeakDepth)
 		call := kernelsgen.Peak[unsafe.Pointer]{

@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -10,7 +10,7 @@ import (
 // attention is what all layers' attention shares.
 type attention struct {
 	d        *cpu
-	merge    *abi.Variant
+	merge    *dispatch.Tunable
 	pools    map[*graph.Cache]*pools
 	partials []float32 // a bay for each worker, or for each unit that is split by segment
 	bay      int       // its size
@@ -42,9 +42,8 @@ const (
 	unitsToBalance = 8
 )
 
-func (a *attention) store(op graph.Op) stage {
+func (a *attention) store(op graph.Op, storeKeys, storeValues *dispatch.Tunable) stage {
 	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
-	storeKeys, storeValues := d.variants.best(kernels.StoreKeys(op.Cache.Keys)), d.variants.best(kernels.StoreValues(op.Cache.Values))
 	k, v, valueLimit := d.tensors[op.In[0]], d.tensors[op.In[1]], op.Cache.Values.Limit()
 	return func(w *worker, token int) {
 		slot := at(d.batch.Slots, token)
@@ -54,11 +53,11 @@ func (a *attention) store(op graph.Op) stage {
 		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
 			channel := head * dim
 			key, value := at(k.data, token*k.stride+channel), at(v.data, token*v.stride+channel)
-			w.call(storeKeys, kernelsgen.StoreKeys[ptr]{
+			w.call(storeKeys.Selected, kernelsgen.StoreKeys[ptr]{
 				X: key, Values: value, Slots: slot, Pool: at(p.keys, head*p.keyBytes),
 				Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages, ValueLimit: valueLimit,
 			}.Call())
-			w.call(storeValues, kernelsgen.StoreValues[ptr]{
+			w.call(storeValues.Selected, kernelsgen.StoreValues[ptr]{
 				X: value, Slots: slot, Pool: at(p.values, head*p.valueBytes), Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages,
 			}.Call())
 		}
@@ -85,6 +84,8 @@ func (a *attention) layer(op graph.Op) *layer {
 	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
 	l.keyKernels, l.valueKernels = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.AttendValues(l.Values))
 	l.group = l.q.Width / l.Dim / l.Heads
+	a.d.variants.need(l.keyKernels.fit(l.group))
+	a.d.variants.need(l.valueKernels.fit(l.group))
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
 		l.fold(w, unit, w.id)
@@ -157,7 +158,8 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 			queries++
 		}
 	}
-	keyKernel, valueKernel, pages := l.keyKernels.fit(queries), l.valueKernels.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page)
+	keyKernel, valueKernel := l.keyKernels.tile(l.keyKernels.fit(queries).Selected), l.valueKernels.tile(l.valueKernels.fit(queries).Selected)
+	pages := ceilDiv(l.length(s, s.to-1), kernels.Page)
 	oldest, segments := l.seen(s, s.to-1)
 	for segment := from; segment < min(to, segments); segment++ {
 		edge := (oldest/kernels.Segment + segment) * segmentPages
@@ -180,7 +182,7 @@ func (l *layer) fold(w *worker, unit, bay int) {
 	s, head := l.unit(unit)
 	for token := s.from; token < s.to; token++ {
 		_, segments := l.seen(s, token)
-		w.call(l.merge, kernelsgen.Merge[ptr]{
+		w.call(l.merge.Selected, kernelsgen.Merge[ptr]{
 			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, head*l.group),
 			Out: at(l.out.data, token*l.out.stride+head*l.group*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
 			Chunks: l.Dim / kernels.Chunk, SegmentStride: partialSize,

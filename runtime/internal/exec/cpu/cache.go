@@ -69,7 +69,7 @@ func (dev *Device) checkCache(g *graph.Graph, p graph.Placement) error {
 }
 
 func (d *cpu) allocateAttention() (*attention, error) {
-	a := &attention{d: d, merge: d.variants.best(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
+	a := &attention{d: d, merge: d.variants.tunable(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
 	d.attention = a
 	var rings []*graph.Cache
 	for _, c := range d.Caches {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -15,7 +16,7 @@ import (
 // compile turns the ops into dispatches.
 func (d *cpu) compile() error {
 	d.tensors = graph.AllocateTensors(d.Plan, d.newTensor)
-	d.logits, d.argmax = d.tensors[d.Result], d.variants.best(kernels.Argmax)
+	d.logits, d.argmax = d.tensors[d.Result], d.variants.tunable(kernels.Argmax)
 	panels, groups := d.allocatePanels(), d.allocateGroups()
 	d.allocateStages()
 	if d.err != nil {
@@ -30,7 +31,7 @@ func (d *cpu) compile() error {
 		case graph.Project:
 			p := d.newProjection(op, panels)
 			for _, operand := range p.operands {
-				d.fuse("Quantize", p.x.Domain, operand.fill).operands = p.operands
+				d.fuse("Quantize", p.x.Domain, operand.fill, operand.quantize).operands = p.operands
 			}
 			d.dispatches = append(d.dispatches, p)
 		case graph.ProjectExperts:
@@ -38,11 +39,13 @@ func (d *cpu) compile() error {
 		case graph.Convolve, graph.Delta:
 			d.dispatches = append(d.dispatches, d.newRecurrence(op))
 		case graph.Store:
-			d.fuse("Store", d.tensors[op.In[0]].Domain, attention.store(op))
+			keys, values := d.variants.tunable(kernels.StoreKeys(op.Cache.Keys)), d.variants.tunable(kernels.StoreValues(op.Cache.Values))
+			d.fuse("Store", d.tensors[op.In[0]].Domain, attention.store(op, keys, values), keys, values)
 		case graph.Attend:
 			d.dispatches = append(d.dispatches, attention.layer(op))
 		default:
-			d.fuse(op.Name(), d.tensors[op.Subject()].Domain, d.stage(op))
+			s, kernel := d.stage(op)
+			d.fuse(op.Name(), d.tensors[op.Subject()].Domain, s, kernel)
 		}
 	}
 	if d.err != nil {
@@ -62,13 +65,14 @@ type chain struct {
 	names    []string
 	name     string
 	stages   []stage
+	kernels  []*dispatch.Tunable
 	operands []*operand // that its last stages fill
 	task     task
 	grain    int // tokens to a unit
 }
 
 // fuse adds a stage to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
-func (d *cpu) fuse(name string, domain graph.Domain, s stage) *chain {
+func (d *cpu) fuse(name string, domain graph.Domain, s stage, used ...*dispatch.Tunable) *chain {
 	var c *chain
 	if n := len(d.dispatches); n > 0 {
 		c, _ = d.dispatches[n-1].(*chain)
@@ -78,7 +82,7 @@ func (d *cpu) fuse(name string, domain graph.Domain, s stage) *chain {
 		c.task = c.units
 		d.dispatches = append(d.dispatches, c)
 	}
-	c.stages = append(c.stages, s)
+	c.stages, c.kernels = append(c.stages, s), append(c.kernels, used...)
 	if !slices.Contains(c.names, name) {
 		c.names = append(c.names, name)
 		c.name = strings.Join(c.names, "+")
@@ -106,20 +110,20 @@ func (c *chain) units(w *worker, from, to int) {
 
 func (c *chain) work() (string, int64, int64) { return c.name, 0, 0 }
 
-// stage binds an op to its kernel and buffers.
-func (d *cpu) stage(op graph.Op) stage {
+// stage binds an op to its kernel and buffers. It also returns the kernel's tunable, if that has one.
+func (d *cpu) stage(op graph.Op) (stage, *dispatch.Tunable) {
 	switch out := d.tensors[op.Subject()]; op.Kind {
 	case graph.Embed:
-		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Tokens[token] })
+		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Tokens[token] }), nil
 	case graph.EmbedPosition:
-		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Positions[token] })
+		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Positions[token] }), nil
 	case graph.Select:
 		x := d.tensors[op.In[0]]
 		return func(_ *worker, i int) {
 			copy(out.data[i*out.stride:][:out.Width], x.data[int(d.batch.Selected[i])*x.stride:])
-		}
+		}, nil
 	}
-	kernel, call := d.variants.best(op.Kernel), op.Call(1)
+	kernel, call := d.variants.tunable(op.Kernel), op.Call(1)
 	var tensors []tensor
 	for _, operand := range call.Buffers {
 		if t, ok := op.Tensor(operand); ok {
@@ -136,13 +140,13 @@ func (d *cpu) stage(op graph.Op) stage {
 				bound.Buffers[i] = at(d.batch.Positions, token)
 			}
 		}
-		w.call(kernel, bound)
-	}
+		w.call(kernel.Selected, bound)
+	}, kernel
 }
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.
 func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) stage {
-	kernel, table, size := d.variants.best(kernels.Embed(m.Format)), d.weights[m], m.RowBytes()
+	kernel, table, size := d.variants.only(kernels.Embed(m.Format)), d.weights[m], m.RowBytes()
 	rows := make([]int32, quant.PanelRows)
 	for i := range rows {
 		rows[i] = int32(i)

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
@@ -56,15 +55,13 @@ type cpu struct {
 	attention  *attention
 	strips     [graph.Areas][]graph.Strip[[]byte]
 	logits     tensor
-	argmax     *abi.Variant
+	argmax     *dispatch.Tunable
 	best       []int32
 
 	batch   *graph.Batch    // the present or last pass's
 	threads int             // that work on it
 	costs   *dispatch.Costs // while profiling
 	skipped int             // the last dispatches, while the tuner has no need of them
-
-	cached, streamed int // bytes of weights in a chunk; see [cpu.openTable]
 }
 
 type familyKey struct{ kernel, format string }
@@ -89,7 +86,7 @@ func (dev *Device) Load(ctx context.Context, g *graph.Graph, p graph.Placement) 
 	}
 	d := &cpu{
 		Plan: g.Lower(p), device: dev, team: dev.threads.newTeam(max(p.Threads, p.BatchThreads)),
-		families: map[familyKey]*family{}, best: make([]int32, 1), cached: cachedBytes, streamed: streamedBytes,
+		families: map[familyKey]*family{}, best: make([]int32, 1),
 	}
 	d.openTable()
 	err := d.acquireWeights(ctx)
@@ -184,7 +181,7 @@ func (d *cpu) Forward(b *graph.Batch) error {
 func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }
 
 func (d *cpu) Best(i int) int32 {
-	d.team.workers[0].call(d.argmax, kernelsgen.Argmax[ptr]{X: d.logits.row(i), Out: at(d.best, 0), Rows: 1, Width: d.logits.Width}.Call())
+	d.team.workers[0].call(d.argmax.Selected, kernelsgen.Argmax[ptr]{X: d.logits.row(i), Out: at(d.best, 0), Rows: 1, Width: d.logits.Width}.Call())
 	return d.best[0]
 }
 

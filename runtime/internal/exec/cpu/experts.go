@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/crown/crown/internal/sys/mmap"
@@ -81,7 +82,7 @@ func (m *mixture) run() {
 	if m.paging != nil {
 		m.demand()
 	}
-	bytes := d.streamed
+	rows := math.MaxInt // in the least of the groups' blocks
 	for i, all := range m.operands {
 		panels := all.panels
 		for j := range m.active {
@@ -89,9 +90,7 @@ func (m *mixture) run() {
 			*o = *all
 			o.plan(len(m.active[j].pairs))
 			o.panels, panels = panels, panels[o.cover.padded*o.blocks*o.record:]
-			if o.cover.padded > o.cover.whole.size {
-				bytes = d.cached
-			}
+			rows = min(rows, m.products[0].blockRows(&o.cover))
 		}
 	}
 	if tokens == 1 { // which is less work than a job's own
@@ -99,7 +98,7 @@ func (m *mixture) run() {
 	} else {
 		d.team.run(d.threads, len(m.active), 1, m.fill)
 	}
-	if longest := bytes / (unitRows * m.products[0].rowBytes); m.paging == nil {
+	if longest := rows / unitRows; m.paging == nil {
 		d.team.run(d.threads, len(m.active)*m.units, longest, m.multiply)
 	} else {
 		m.paging.longest = longest

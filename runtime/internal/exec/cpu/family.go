@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch"
 )
 
@@ -15,14 +16,15 @@ type tile struct {
 func (t tile) unpacked() bool { return t.Kernel == "MatMulUnpacked" }
 
 // maxTile bounds the size of a tile, and so the padding after a batch's last token.
-const maxTile = 16
+const maxTile = catalogue.MaxTokens
 
 // A family is the tiles of one kernel and format.
 type family struct {
 	table    *dispatch.Table
 	axis     string
-	tiles    []tile
+	tiles    []tile // that the binary has
 	tunables map[abi.Classes]*dispatch.Tunable
+	sized    []*dispatch.Tunable // whose tiles have a set size
 }
 
 func newFamily(table *dispatch.Table, variants []*abi.Variant, key familyKey, axis string) *family {
@@ -30,8 +32,14 @@ func newFamily(table *dispatch.Table, variants []*abi.Variant, key familyKey, ax
 	for _, v := range variants {
 		f.tiles = append(f.tiles, f.tile(v))
 	}
-	for class := abi.One; class <= abi.Many; class <<= 1 {
-		f.tunables[class] = table.Tunable(dispatch.Key{Kernel: key.kernel, Format: key.format, Class: class})
+	for _, t := range table.Tunables {
+		switch {
+		case t.Kernel != key.kernel || t.Format != key.format:
+		case t.Size > 0:
+			f.sized = append(f.sized, t)
+		default:
+			f.tunables[t.Class] = t
+		}
 	}
 	return f
 }
@@ -69,13 +77,16 @@ func (c *cover) tileOf(token int) (t tile, first int) {
 	return c.whole, token - token%c.whole.size
 }
 
-// fit returns one tile for all of n queries. For a few that is the one that takes the least time, if a tile costs
+// fit returns the tunable whose tile takes all of n queries. For a few that is the one that takes the least time, if a tile costs
 // its own queries and two more for converting keys and values.
-func (f *family) fit(n int) tile {
-	best := f.selected(abi.Many)
-	cost := func(t tile) int { return ceilDiv(n, t.size) * (t.size + 2) }
-	for _, t := range f.tiles {
-		if n <= abi.MaxFew && t.ISA == best.ISA && cost(t) < cost(best) && !f.table.Failed(t.Variant) {
+func (f *family) fit(n int) *dispatch.Tunable {
+	best := f.tunables[abi.Many]
+	cost := func(t *dispatch.Tunable) int {
+		size := f.tile(t.Selected).size
+		return ceilDiv(n, size) * (size + 2)
+	}
+	for _, t := range f.sized {
+		if n <= abi.MaxFew && cost(t) <= cost(best) && !f.table.Failed(t.Selected) {
 			best = t
 		}
 	}

@@ -1,12 +1,15 @@
 package cpu
 
 import (
+	"cmp"
 	"strings"
 	"unsafe"
 
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -17,7 +20,7 @@ type operand struct {
 	x        tensor
 	format   string
 	family   *family
-	quantize *abi.Variant
+	quantize *dispatch.Tunable
 	blocks   int
 	record   int // bytes
 	panels   []byte
@@ -55,14 +58,14 @@ func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
 	if token == o.tokens-1 {
 		copies = o.cover.padded - token
 	}
-	w.call(o.quantize, kernelsgen.Quantize[ptr]{
+	w.call(o.quantize.Selected, kernelsgen.Quantize[ptr]{
 		X: row, Panel: at(o.panels, (first*o.blocks+token-first)*o.record), Tokens: copies, Blocks: o.blocks, PanelTokens: t.size,
 	}.Call())
 }
 
 // A projection multiplies several matrices with one input.
 //
-// A unit is [unitRows] rows of one matrix. A worker takes as many as fit its second-level cache, and runs all tokens
+// A unit is [unitRows] rows of one matrix. A worker takes as many as the schedule's block, and runs all tokens
 // past them. When that makes too few units for the team, the tokens are cut into parts too.
 type projection struct {
 	d        *cpu
@@ -86,8 +89,8 @@ type product struct {
 	first, last int     // its units
 	pairs       []int32 // that stand for the tokens, if it is an expert's
 
-	unpack    *abi.Variant // if the format has tiles that want that
-	stageRows int          // how many rows it unpacks at a time
+	unpack      *dispatch.Tunable // if the format has tiles that want that
+	stagedBytes int               // of a row, once unpacked
 }
 
 func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
@@ -98,7 +101,7 @@ func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
 		f := panel.Format
 		x := &operand{
 			x: p.x, format: f.Name, family: d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f)),
-			quantize: d.variants.best(panel.Quantize), blocks: panel.Blocks, record: f.Activation().Bytes(), panels: panels[i],
+			quantize: d.variants.tunable(panel.Quantize), blocks: panel.Blocks, record: f.Activation().Bytes(), panels: panels[i],
 		}
 		formats, p.operands = append(formats, f.Name), append(p.operands, x)
 		for _, m := range panel.Products {
@@ -106,7 +109,7 @@ func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
 			p.units += ceilDiv(m.Rows, unitRows)
 			p.products = append(p.products, product{
 				Matrix: m.Matrix, weights: d.weights[m.Matrix], rowBytes: m.RowBytes(), x: x, out: d.tensors[m.Out], first: first, last: p.units,
-				unpack: d.variants.best(kernels.Unpack(f)), stageRows: stageRows(m.Matrix),
+				unpack: d.variants.tunable(kernels.Unpack(f)), stagedBytes: stagedRowBytes(m.Matrix),
 			})
 		}
 	}
@@ -114,24 +117,34 @@ func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
 	return p
 }
 
-// How many bytes of weights a worker takes at a time, unless a tune finds better.
+// How many bytes of weights are a block, unless the schedule says.
 const (
 	cachedBytes   = 128 << 10 // that several tiles will read
-	stagedBytes   = 256 << 10 // of those, once unpacked
-	streamedBytes = 2 << 20   // that one will, which keeps a call well under a millisecond
+	stagedBytes   = 256 << 10 // likewise, once unpacked
+	streamedBytes = 2 << 20   // that one tile will, which keeps a call well under a millisecond
 )
 
+// blockRows is how many rows a worker runs all of a cover's tiles past, before it goes on.
+func (m *product) blockRows(c *cover) int {
+	step := max(c.whole.Steps["row"], c.rest.Steps["row"], quant.PanelRows)
+	rows := cmp.Or(c.whole.Block, cachedBytes) / m.rowBytes
+	switch {
+	case c.whole.unpacked():
+		rows = cmp.Or(c.whole.Block, stagedBytes) / m.stagedBytes
+	case c.padded <= c.whole.size:
+		rows = streamedBytes / m.rowBytes
+	}
+	return max(rows/step, 1) * step
+}
+
 func (p *projection) run() {
-	tokens, bytes := p.d.batch.Rows(p.x.Domain), p.d.cached
+	tokens := p.d.batch.Rows(p.x.Domain)
 	if tokens == 0 {
 		return
 	}
-	if c := p.operands[0].cover; c.padded <= c.whole.size {
-		bytes = p.d.streamed
-	}
 	const unitsForEach, leastPart = 32, 64
 	p.parts = max(1, min(ceilDiv(unitsForEach*p.d.threads, p.units), tokens/leastPart))
-	p.d.team.run(p.d.threads, p.parts*p.units, bytes/(unitRows*p.products[0].rowBytes), p.task)
+	p.d.team.run(p.d.threads, p.parts*p.units, p.products[0].blockRows(&p.operands[0].cover)/unitRows, p.task)
 }
 
 func (p *projection) multiply(w *worker, from, to int) {
@@ -153,13 +166,12 @@ func (p *projection) productOf(unit int) *product {
 }
 
 func (m *product) multiply(w *worker, row, rows, part, parts int) {
-	if !m.x.cover.whole.unpacked() {
-		m.tiles(w, row, rows, part, parts)
-		return
-	}
-	for end := row + rows; row < end; row += m.stageRows {
-		n := min(m.stageRows, end-row)
-		w.call(m.unpack, kernelsgen.Unpack[ptr]{Packed: at(m.weights, row*m.rowBytes), W: at(w.stage, 0), Rows: n, Blocks: m.x.blocks}.Call())
+	c := &m.x.cover
+	for end, block := row+rows, m.blockRows(c); row < end; row += block {
+		n := min(block, end-row)
+		if c.whole.unpacked() {
+			w.call(m.unpack.Selected, kernelsgen.Unpack[ptr]{Packed: at(m.weights, row*m.rowBytes), W: at(w.stage, 0), Rows: n, Blocks: m.x.blocks}.Call())
+		}
 		m.tiles(w, row, n, part, parts)
 	}
 }
@@ -184,19 +196,13 @@ func (m *product) tiles(w *worker, row, rows, part, parts int) {
 	}
 }
 
-// stageRows is how many unpacked rows fit the cache, in whole tiles.
-func stageRows(m *graph.Matrix) int {
-	const tileRows = 32
-	return max(stagedBytes/(tileRows*stagedRowBytes(m)), 1) * tileRows
-}
-
 func stagedRowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.Unpacked().PackedBytes() }
 
 // allocateStages gives each worker room for the rows that it unpacks.
 func (d *cpu) allocateStages() {
 	size := 0
 	for _, m := range d.Matrices {
-		size = max(size, stageRows(m)*stagedRowBytes(m))
+		size = max(size, catalogue.MaxBlock, unitRows*stagedRowBytes(m))
 	}
 	all := allocate[byte](d, mmap.Alloc, size*len(d.team.workers))
 	for i := 0; i < len(d.team.workers) && all != nil; i++ {

@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/mmap"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -13,7 +13,7 @@ import (
 type recurrence struct {
 	d        *cpu
 	op       graph.Op
-	kernel   *abi.Variant
+	kernel   *dispatch.Tunable
 	out      tensor
 	states   []float32 // one for each sequence and checkpoint
 	channels int       // in a unit
@@ -23,7 +23,7 @@ type recurrence struct {
 
 func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 	const stripe = 512
-	r := &recurrence{d: d, op: op, kernel: d.variants.best(op.Kernel), out: d.tensors[op.Out[0]], channels: op.Dim}
+	r := &recurrence{d: d, op: op, kernel: d.variants.tunable(op.Kernel), out: d.tensors[op.Out[0]], channels: op.Dim}
 	if op.Kind == graph.Convolve {
 		r.channels = stripe
 	}
@@ -52,7 +52,7 @@ func (r *recurrence) advance(w *worker, from, to int) {
 
 func (r *recurrence) convolve(w *worker, state []float32, token, channel int) {
 	x, out, first := r.d.tensors[r.op.In[0]], r.out, token*r.out.stride+channel
-	w.call(r.kernel, kernelsgen.Convolve[ptr]{
+	w.call(r.kernel.Selected, kernelsgen.Convolve[ptr]{
 		Runs: at(w.run[:], 0), X: at(x.data, first), Taps: at(r.op.Vector, channel), State: at(state, channel), Out: at(out.data, first),
 		RunCount: 1, Chunks: min(r.channels, out.Width-channel) / kernels.Chunk, Stride: out.stride, Width: out.Width,
 	}.Call())
@@ -62,7 +62,7 @@ func (r *recurrence) delta(w *worker, state []float32, token, head int) {
 	in := func(i int) *tensor { return &r.d.tensors[r.op.In[i]] }
 	q, k, v, decay, beta := in(0), in(1), in(2), in(3), in(4)
 	key := token*q.stride + head*r.channels%q.Width
-	w.call(r.kernel, kernelsgen.Delta[ptr]{
+	w.call(r.kernel.Selected, kernelsgen.Delta[ptr]{
 		Runs: at(w.run[:], 0), Q: at(q.data, key), K: at(k.data, key), V: v.row(token), Decay: decay.row(token), Beta: beta.row(token),
 		State: at(state, 0), Out: r.out.row(token), RunCount: 1, Heads: 1, FirstHead: head, Chunks: r.channels / kernels.Chunk,
 		KeyStride: q.stride, Stride: v.stride, GateStride: decay.stride,

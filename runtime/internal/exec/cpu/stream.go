@@ -117,7 +117,7 @@ func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 		}
 		s.files[path] = f
 	}
-	kernel, from, to := d.variants.best(kernels.Repack(m.Format)), m.Blocks()*m.Format.Bytes, m.RowBytes()
+	kernel, from, to := d.variants.only(kernels.Repack(m.Format)), m.Blocks()*m.Format.Bytes, m.RowBytes()
 	return pager.Part{
 		File: s.files[path], Offset: offset, Pitch: int64(m.Pitch), Size: m.Rows * from,
 		Step: roundUp(ceilDiv(stepBytes, from), unitRows) * from, Room: packedBytes(m),

@@ -1,19 +1,29 @@
 package cpu
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/ir/kernels"
 )
 
 // openTable lists the variants that may run, and leaves the executor's own numbers to the tuner.
 func (d *cpu) openTable() {
 	d.table = dispatch.ForCPU(d.ISAs, len(d.team.workers))
-	d.table.Needs = func(key dispatch.Key) bool { return d.Classes(key.Kernel, key.Format)&key.Class != 0 }
-	d.variants = &library{all: d.table.Runnable()}
-	knobs := map[string]*int{"chunk-bytes/one": &d.streamed, "chunk-bytes/many": &d.cached, "threads/one": &d.Threads, "threads/many": &d.BatchThreads}
+	d.variants = &library{table: d.table, all: d.table.Runnable()}
+	d.table.Needs = func(key dispatch.Key) bool {
+		if key.Major() {
+			return d.Classes(key.Kernel, key.Format)&key.Class != 0
+		}
+		return slices.ContainsFunc(d.variants.minor, func(t *dispatch.Tunable) bool { return t.Key == key })
+	}
+	if d.Overrides != nil {
+		d.table.Adopt = func(v *abi.Variant) error { return d.Overrides.Replace(context.Background(), []*abi.Variant{v}) }
+	}
+	knobs := map[string]*int{"threads/one": &d.Threads, "threads/many": &d.BatchThreads}
 	for name, value := range knobs {
 		d.table.Bind(name, value, min(d.Tokens, d.Context))
 	}
@@ -26,22 +36,30 @@ func (p *projection) has(format string) bool {
 }
 
 // uses reports whether the dispatch used the tunable in the last pass.
-func (d *cpu) uses(job phase, s dispatch.Key) bool {
+func (d *cpu) uses(job phase, t *dispatch.Tunable) bool {
 	switch job := job.(type) {
 	case *projection:
 		tokens := d.batch.Rows(job.x.Domain)
-		return s.Kernel == "MatMul" && tokens > 0 && dispatch.ClassOf(tokens) == s.Class && job.has(s.Format)
+		if t.Kernel == "Unpack" {
+			return tokens > 0 && slices.ContainsFunc(job.products, func(m product) bool { return m.unpack == t && m.x.cover.whole.unpacked() })
+		}
+		return t.Kernel == "MatMul" && tokens > 0 && dispatch.ClassOf(tokens) == t.Class && job.has(t.Format)
 	case *mixture:
-		return d.uses(job.projection, s)
+		return t.Kernel == "MatMul" && d.uses(job.projection, t)
 	case *layer:
-		return attends(s.Kernel) && dispatch.ClassOf(len(d.batch.Tokens)) == abi.Many
+		queries := job.group * min(len(d.batch.Tokens), kernels.MaxQueries/job.group)
+		return t == job.merge || t == job.keyKernels.fit(queries) || t == job.valueKernels.fit(queries)
+	case *chain:
+		return d.batch.Rows(job.domain) > 0 && slices.Contains(job.kernels, t)
+	case *recurrence:
+		return t == job.kernel
 	}
 	return false
 }
 
 func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 	for _, job := range d.dispatches {
-		if d.uses(job, t.Key) {
+		if d.uses(job, t) {
 			n++
 		}
 	}
@@ -51,7 +69,7 @@ func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 // Repeat works on whatever activations the last pass left in the buffers.
 func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) {
 	for _, job := range d.dispatches {
-		if n == 0 || !d.uses(job, t.Key) {
+		if n == 0 || !d.uses(job, t) {
 			continue
 		}
 		if p, ok := job.(*projection); ok { // the panels' layout follows the tile
@@ -104,6 +122,3 @@ func (d *cpu) Profile(on bool) (costs dispatch.Costs) {
 }
 
 func (d *cpu) Weights() []byte { return d.packed }
-
-// attends reports whether a kernel is one of attention's two.
-func attends(kernel string) bool { return kernel == "Attend" || kernel == "AttendValues" }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/weights/prepared"
@@ -15,7 +16,7 @@ import (
 
 // unitRows is how many rows of a matrix are one unit of work. Every tile's height divides it, and a repacked matrix
 // is padded to it with zeros.
-const unitRows = 64
+const unitRows = catalogue.UnitRows
 
 // packedBytes is the size of a matrix, or of one expert's.
 func packedBytes(m *graph.Matrix) int { return roundUp(m.Rows, unitRows) * m.RowBytes() }
@@ -38,7 +39,7 @@ func (d *cpu) describe(matrices []*graph.Matrix) (layout string, size int, _ err
 		if unitRows*m.RowBytes() > math.MaxInt32/maxTile {
 			return "", 0, fmt.Errorf("tensor %s has %d columns, which is more than the kernels can address", m.Name, m.Columns)
 		}
-		text = fmt.Appendln(text, m.Name, m.Count(), m.Rows, m.Columns, d.variants.best(kernels.Repack(m.Format)).Hash)
+		text = fmt.Appendln(text, m.Name, m.Count(), m.Rows, m.Columns, d.variants.only(kernels.Repack(m.Format)).Hash)
 	}
 	return string(text), totalBytes(matrices), nil
 }
@@ -97,7 +98,7 @@ func (d *cpu) load(ctx context.Context, matrices []*graph.Matrix, store *prepare
 // eachPiece visits the pieces of the prepared weights in order, each with the kernel that repacks it.
 func (d *cpu) eachPiece(ctx context.Context, matrices []*graph.Matrix, visit func(*abi.Variant, graph.Piece) error) error {
 	for _, m := range matrices {
-		kernel := d.variants.best(kernels.Repack(m.Format))
+		kernel := d.variants.only(kernels.Repack(m.Format))
 		for piece := range m.Pieces(0, m.Rows, unitRows) {
 			if err := cmp.Or(visit(kernel, piece), ctx.Err()); err != nil {
 				return err

@@ -1,0 +1,88 @@
+package dispatch
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
+	"github.com/crown/crown/internal/compiler/emit"
+)
+
+// cpuSpace is a CPU's [Space]. It does no work until it is asked, since a model has use for only a few.
+type cpuSpace struct {
+	job  func() catalogue.Job
+	sets []string
+	seen sync.Map // what has been built
+}
+
+// behaviour is all of a variant that bears on its speed.
+type behaviour struct {
+	code  [sha256.Size]byte
+	block int
+}
+
+func newCPUSpace(key Key, sets []string) *cpuSpace {
+	return &cpuSpace{sets: sets, job: sync.OnceValue(func() catalogue.Job {
+		return catalogue.Job{Kernel: catalogue.Find(key.Kernel, key.Format), Class: key.Class, Size: key.Size}
+	})}
+}
+
+// best is the highest instruction set that has variants of its own.
+func (s *cpuSpace) best() (isa emit.ISA) {
+	for _, name := range slices.Backward(s.sets) {
+		if isa, _ = catalogue.ISA(name); s.job().Runs(isa) {
+			break
+		}
+	}
+	return isa
+}
+
+func names(entries []catalogue.Entry) (all []string) {
+	for _, e := range entries {
+		all = append(all, e.Name())
+	}
+	return all
+}
+
+func (s *cpuSpace) Plain() string    { return s.job().Plain(s.best()).Name() }
+func (s *cpuSpace) Starts() []string { return names(s.job().Starts(s.best())) }
+
+func (s *cpuSpace) Neighbours(name string) []string {
+	e, ok := s.job().Named(name)
+	if !ok {
+		return nil
+	}
+	return names(s.job().Neighbours(e))
+}
+
+func (s *cpuSpace) Name(set, schedule string) (string, error) {
+	isa, known := catalogue.ISA(set)
+	if set == "" {
+		isa = s.best()
+	} else if !known {
+		return "", fmt.Errorf("there is no instruction set %.40q", set)
+	}
+	e, err := s.job().Parse(isa, schedule)
+	if err != nil {
+		return "", err
+	}
+	return e.Name(), nil
+}
+
+func (s *cpuSpace) Build(name string) (_ *abi.Variant, futile bool, _ error) {
+	e, ok := s.job().Named(name)
+	if !ok || e.ISA.Name == emit.Portable || !slices.Contains(s.sets, e.ISA.Name) {
+		return nil, false, ErrNoVariant
+	}
+	v, code, err := e.Load()
+	if err != nil {
+		return nil, false, err
+	}
+	// The best tiles keep their outer sums in memory, so some spills are no reason to pass one over.
+	const bytesToASpill = 20
+	_, repeated := s.seen.LoadOrStore(behaviour{sha256.Sum256(code.Bytes), v.Block}, true)
+	return &v, repeated || code.InnerSpills*bytesToASpill > len(code.Bytes), nil
+}

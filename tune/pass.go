@@ -1,0 +1,61 @@
+package tune
+
+import (
+	"context"
+	"time"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/runtime"
+)
+
+// A passer times forward passes.
+type passer struct {
+	dispatch.Tuning
+	model    *runtime.Model
+	sequence *runtime.Sequence
+	decoded  int // tokens since the sequence was given its depth
+}
+
+// decodeDepth is how many tokens a CPU decodes after, so that attention has its part in the pass.
+const decodeDepth = 128
+
+// pass times one. Only a prompt goes without logits for each of its tokens.
+func (p *passer) pass(ctx context.Context, tokens int) (time.Duration, error) {
+	feed := func(n int) error {
+		input := runtime.Input{Sequence: p.sequence, Tokens: p.Tokens(n), AllLogits: n <= abi.MaxFew}
+		return p.model.Feed(ctx, []runtime.Input{input}, func(int, int, []float32) {})
+	}
+	deep := tokens == 1 && p.Box.Device == "cpu" && p.model.Context() >= 2*decodeDepth
+	if !deep || p.decoded%decodeDepth == 0 {
+		p.sequence.Truncate(0)
+		p.decoded = 0
+	}
+	if deep && p.decoded == 0 { // what the cache holds does not change its time, so one layer does
+		p.Shorten(shortLayers)
+		err := feed(decodeDepth)
+		p.Shorten(0)
+		if err != nil {
+			return 0, err
+		}
+	}
+	if deep {
+		p.decoded++
+	}
+	start := time.Now()
+	err := feed(tokens)
+	return time.Since(start), err
+}
+
+// passes times as many as fill a window. On a GPU one more comes first, since a change has it record them afresh.
+func (t *tuner) passes(ctx context.Context, tokens int) (each time.Duration, err error) {
+	if t.Box.Device != "cpu" {
+		_, err = t.pass(ctx, tokens)
+	}
+	n, total := 0, time.Duration(0)
+	for ; err == nil && total < window && n < 64; n++ {
+		each, err = t.pass(ctx, tokens)
+		total += each
+	}
+	return total / time.Duration(max(n, 1)), err
+}

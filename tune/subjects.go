@@ -1,0 +1,195 @@
+package tune
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/compiler/native"
+	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/internal/sys/cores"
+	"github.com/crown/crown/tune/sidecar"
+)
+
+const (
+	window      = 20 * time.Millisecond // of one candidate at a time
+	shortLayers = 1                     // of a prompt's pass are enough to time a knob
+
+	leastShare = 0.01 // of a pass, that a minor tunable must take to be searched
+	floorShare = 0.03 // of the budget, that any search claims besides its own
+)
+
+// A kernel is a tunable as a [subject].
+type kernel struct {
+	*dispatch.Tunable
+	tuner      *tuner
+	space      dispatch.Space // nil if only the binary's variants can run
+	known      []*abi.Variant // the candidates before the search
+	dispatches int            // in a window
+}
+
+// kernelSearch returns nil if the last pass, which took so long, had too little use for the tunable.
+func (t *tuner) kernelSearch(ctx context.Context, c *dispatch.Tunable, whole time.Duration) (*search, error) {
+	k := &kernel{Tunable: c, tuner: t, space: t.spaceOf(c), known: slices.Clone(c.Candidates)}
+	inPass, err := k.measure()
+	share := min(float64(inPass)/float64(max(whole, 1)), 1)
+	if err != nil || k.dispatches == 0 || !c.Major() && share < leastShare {
+		return nil, err
+	}
+	var starts []string
+	if t.FromScratch && k.space != nil {
+		starts = append(starts, k.space.Plain())
+	} else {
+		starts = append(starts, c.Selected.Name, c.Default.Name)
+		for _, v := range c.Candidates {
+			starts = append(starts, v.Name)
+		}
+	}
+	if k.space != nil {
+		starts = append(starts, k.space.Starts()...)
+	}
+	for i, first := range starts { // the incumbent is the first that is sound
+		if slices.Index(starts, first) == i && len(k.admit(ctx, []string{first})) > 0 {
+			s := search{subject: k, name: c.String(), key: c.Table.Box.Device + c.String(), standard: c.Default.Name, inPass: inPass, share: share}
+			s.origin, s.best, s.minor = c.Selected.Name, first, !c.Major()
+			if c.Table.Failed(c.Selected) {
+				s.origin = first
+			}
+			return newSearch(s, slices.DeleteFunc(starts[i:], func(name string) bool { return slices.Contains(starts[:i], name) })), k.take(s.origin)
+		}
+	}
+	return nil, fmt.Errorf("%v: no variant gives the right result on this device", c.Key)
+}
+
+func (t *tuner) spaceOf(c *dispatch.Tunable) dispatch.Space {
+	if c.Space == nil || c.Table.Compiles() {
+		return c.Space
+	}
+	err := native.Available()
+	if err == nil {
+		return c.Space
+	}
+	if !t.warned {
+		t.warned = true
+		fmt.Fprintf(t.Log, "only the variants in the binary race: %v\n", err)
+	}
+	return nil
+}
+
+// measure finds how many of the tunable's dispatches fill a window, and returns what all of them take. When decoding a window
+// has most or all, so the weights come from as far away as they do in a real pass.
+func (k *kernel) measure() (time.Duration, error) {
+	const layer = 4 // projections
+	all := k.tuner.Dispatches(k.Tunable)
+	for n := min(layer, all); n > 0; {
+		cost, err := k.tuner.Repeat(k.Tunable, n)
+		if cost.Time >= window*3/4 || n == all || err != nil {
+			k.dispatches = n
+			return cost.Time * time.Duration(all) / time.Duration(n), err
+		}
+		n = min(all, 4*n, (int(time.Duration(n)*window/max(cost.Time, 1))/layer+1)*layer)
+	}
+	return 0, nil
+}
+
+// admit compiles the candidates that the binary lacks, and compares all with the interpreter. Most schedules that do not
+// compile are past a limit of the target, so those go without a word.
+func (k *kernel) admit(ctx context.Context, names []string) (sound []string) {
+	variants, wrong := make([]*abi.Variant, len(names)), make([]error, len(names))
+	k.Table.Each(len(names), func(i int) {
+		if v, futile, err := k.Variant(names[i]); err == nil && !futile && k.Table.Has(v) && ctx.Err() == nil {
+			variants[i], wrong[i] = v, k.Table.Check(v)
+		}
+	})
+	for i, v := range variants {
+		switch {
+		case wrong[i] != nil:
+			fmt.Fprintf(k.tuner.Log, "refused: %v\n", wrong[i])
+			if slices.Contains(k.known, v) { // any other is checked before each use in any case
+				k.tuner.save(ctx, sidecar.Results{Box: k.Table.Box, Refused: map[string]string{v.Name: v.Hash}})
+			}
+		case v != nil:
+			sound = append(sound, v.Name)
+		}
+	}
+	return sound
+}
+
+func (k *kernel) neighbours(name string) []string {
+	if k.space == nil {
+		return nil
+	}
+	return k.space.Neighbours(name)
+}
+
+func (k *kernel) take(name string) error { return k.Select(k.Candidate(name)) }
+
+func (k *kernel) window(context.Context) (dispatch.Cost, error) {
+	return k.tuner.Repeat(k.Tunable, k.dispatches)
+}
+
+func (k *kernel) doubts(string, string) bool { return false }
+
+func (k *kernel) crown(evidence sidecar.Race) sidecar.Results {
+	k.Source = dispatch.Crowned
+	v := k.Selected
+	crown := sidecar.Crown{Variant: v.Name, ISA: v.ISA, Schedule: v.Schedule, Hash: v.Hash, Race: evidence}
+	return sidecar.Results{Box: k.Table.Box, Crowns: map[string]sidecar.Crown{k.String(): crown}}
+}
+
+// A knob is one of the runtime's numbers as a [subject].
+type knob struct {
+	*dispatch.Knob
+	tuner  *tuner
+	tokens int
+}
+
+func (t *tuner) knobSearch(k *dispatch.Knob, p phase) *search {
+	s := search{name: k.Name, key: k.Table.Box.Device + k.Name, standard: strconv.Itoa(k.Default), tokens: p.tokens, knob: true}
+	if !isThreads(k) { // the micro-batch shows only in a prompt that it cuts
+		s.tokens = k.Default
+	}
+	s.subject, s.origin, s.best = knob{k, t, s.tokens}, strconv.Itoa(*k.Value), strconv.Itoa(*k.Value)
+	var values []string
+	for _, v := range k.Values {
+		values = append(values, strconv.Itoa(v))
+	}
+	return newSearch(s, values)
+}
+
+func isThreads(k *dispatch.Knob) bool { return strings.HasPrefix(k.Name, "threads") }
+
+func number(name string) int {
+	n, _ := strconv.Atoi(name) // the search has only those that it was given
+	return n
+}
+
+func (knob) admit(_ context.Context, names []string) []string { return names }
+func (knob) neighbours(string) []string                       { return nil }
+
+func (k knob) take(name string) error {
+	*k.Value = number(name)
+	return nil
+}
+
+func (k knob) window(ctx context.Context) (dispatch.Cost, error) {
+	if k.Class == abi.Many {
+		k.tuner.Shorten(shortLayers)
+		defer k.tuner.Shorten(0)
+	}
+	took, err := k.tuner.passes(ctx, k.tokens)
+	return dispatch.Cost{Time: took}, err
+}
+
+// Beside a busy process fewer threads do win, time after time, but only for as long as that runs.
+func (k knob) doubts(winner, incumbent string) bool {
+	return isThreads(k.Knob) && number(winner) < number(incumbent)
+}
+
+func (k knob) crown(evidence sidecar.Race) sidecar.Results {
+	return sidecar.Results{Box: k.Table.Box, Knobs: map[string]sidecar.Knob{k.Name: {Value: *k.Value, CPUs: cores.Logical(), Race: evidence}}}
+}
