@@ -2,19 +2,18 @@
 
 #include "textflag.h"
 
-// add_avx2: column: lanes(8)
-TEXT ·add_avx2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   88(DI), CX
-	MOVQ   (DI), DX
-	MOVQ   80(DI), SI
-	MOVQ   72(DI), R8
-	IMUL3Q $+4, R8, R8
-	MOVQ   64(DI), R9
-	MOVQ   $+0, R10
-	CMPQ   R9, $+1
-	JLT    row1_end
+// add_avx2_columntile4: column: tile(4) lanes(8)
+TEXT ·add_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ 8(DI), BX
+	MOVQ 88(DI), CX
+	MOVQ (DI), DX
+	MOVQ 80(DI), SI
+	MOVQ 72(DI), R8
+	MOVQ 64(DI), R9
+	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -30,12 +29,21 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+32, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMOVUPS (R15), Y0
+	VMOVUPS 32(R15), Y1
+	VMOVUPS 64(R15), Y2
+	VMOVUPS 96(R15), Y3
 	LEAQ    (R12)(R14*1), R14
 	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	VADDPS  64(R14), Y2, Y2
+	VADDPS  96(R14), Y3, Y3
 	VMOVUPS Y0, (R15)
+	VMOVUPS Y1, 32(R15)
+	VMOVUPS Y2, 64(R15)
+	VMOVUPS Y3, 96(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, R8
 	JLT     column2

@@ -2,16 +2,14 @@
 
 #include "textflag.h"
 
-// add_neon: column: lanes(4)
-TEXT ·add_neon(SB), NOSPLIT|NOFRAME, $0-8
+// add_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·add_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xf9400004 // ldr x4, [x0, #0]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -33,14 +31,42 @@ row1:
 	BLT column2_end
 
 column2:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
 	WORD $0x3dc001a0 // ldr q0, [x13, #0]
+	WORD $0x3dc005a1 // ldr q1, [x13, #16]
+	WORD $0x3dc009a2 // ldr q2, [x13, #32]
+	WORD $0x3dc00da3 // ldr q3, [x13, #48]
+	WORD $0x3dc011a4 // ldr q4, [x13, #64]
+	WORD $0x3dc015a5 // ldr q5, [x13, #80]
+	WORD $0x3dc019a6 // ldr q6, [x13, #96]
+	WORD $0x3dc01da7 // ldr q7, [x13, #112]
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00181 // ldr q1, [x12, #0]
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00188 // ldr q8, [x12, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x3dc00588 // ldr q8, [x12, #16]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x3dc00988 // ldr q8, [x12, #32]
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x3dc00d88 // ldr q8, [x12, #48]
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x3dc01188 // ldr q8, [x12, #64]
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x3dc01588 // ldr q8, [x12, #80]
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x3dc01988 // ldr q8, [x12, #96]
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x3dc01d88 // ldr q8, [x12, #112]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3d800da3 // str q3, [x13, #48]
+	WORD $0x3d8011a4 // str q4, [x13, #64]
+	WORD $0x3d8015a5 // str q5, [x13, #80]
+	WORD $0x3d8019a6 // str q6, [x13, #96]
+	WORD $0x3d801da7 // str q7, [x13, #112]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2

@@ -8,28 +8,56 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// add_portable: loops
-func add_portable(args *abi.Args) {
+// add_portable_column8: column: unroll(8)
+func add_portable_column8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	yPtr := args.Buffers[1]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v3 := v1 * int32(32)
-	v4 := int32(args.Params[2])
-	v5 := int32(args.Params[3])
+	v3 := int32(args.Params[2])
+	v4 := int32(args.Params[3])
+	v6 := v1 * int32(4)
 	for v8 := int32(0); v8 < v0; v8++ { // row
-		v9 := v8 * v5
+		v9 := v8 * v4
 		v10 := v9 * int32(4)
-		v11 := v8 * v4
+		v11 := v8 * v3
 		v12 := v11 * int32(4)
-		for v14 := int32(0); v14 < v3; v14++ { // column
-			v15 := v14 * int32(4)
+		for v14 := int32(0); v14 < v6; v14++ { // column
+			v15 := v14 * int32(32)
 			v16 := v10 + v15
 			v17 := *(*float32)(unsafe.Add(yPtr, int(v16)))
 			v18 := v12 + v15
 			v19 := *(*float32)(unsafe.Add(xPtr, int(v18)))
 			v20 := v17 + v19
 			*(*float32)(unsafe.Add(yPtr, int(v16))) = v20
+			v22 := *(*float32)(unsafe.Add(yPtr, int(v16)+4))
+			v23 := *(*float32)(unsafe.Add(xPtr, int(v18)+4))
+			v24 := v22 + v23
+			*(*float32)(unsafe.Add(yPtr, int(v16)+4)) = v24
+			v26 := *(*float32)(unsafe.Add(yPtr, int(v16)+8))
+			v27 := *(*float32)(unsafe.Add(xPtr, int(v18)+8))
+			v28 := v26 + v27
+			*(*float32)(unsafe.Add(yPtr, int(v16)+8)) = v28
+			v30 := *(*float32)(unsafe.Add(yPtr, int(v16)+12))
+			v31 := *(*float32)(unsafe.Add(xPtr, int(v18)+12))
+			v32 := v30 + v31
+			*(*float32)(unsafe.Add(yPtr, int(v16)+12)) = v32
+			v34 := *(*float32)(unsafe.Add(yPtr, int(v16)+16))
+			v35 := *(*float32)(unsafe.Add(xPtr, int(v18)+16))
+			v36 := v34 + v35
+			*(*float32)(unsafe.Add(yPtr, int(v16)+16)) = v36
+			v38 := *(*float32)(unsafe.Add(yPtr, int(v16)+20))
+			v39 := *(*float32)(unsafe.Add(xPtr, int(v18)+20))
+			v40 := v38 + v39
+			*(*float32)(unsafe.Add(yPtr, int(v16)+20)) = v40
+			v42 := *(*float32)(unsafe.Add(yPtr, int(v16)+24))
+			v43 := *(*float32)(unsafe.Add(xPtr, int(v18)+24))
+			v44 := v42 + v43
+			*(*float32)(unsafe.Add(yPtr, int(v16)+24)) = v44
+			v46 := *(*float32)(unsafe.Add(yPtr, int(v16)+28))
+			v47 := *(*float32)(unsafe.Add(xPtr, int(v18)+28))
+			v48 := v46 + v47
+			*(*float32)(unsafe.Add(yPtr, int(v16)+28)) = v48
 		}
 	}
 }

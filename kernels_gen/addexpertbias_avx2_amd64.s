@@ -2,35 +2,34 @@
 
 #include "textflag.h"
 
-// addexpertbias_avx2: column: lanes(8)
-TEXT ·addexpertbias_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_avx2_columntile4: column: tile(4) lanes(8)
+TEXT ·addexpertbias_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   96(DI), BX
 	IMUL3Q $+32, BX, CX
 	MOVQ   72(DI), DX
-	MOVQ   CX, 320(DI)
-	MOVQ   320(DI), SI
+	MOVQ   CX, 352(DI)
+	MOVQ   352(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 320(DI)
+	MOVQ   SI, 352(DI)
 	MOVQ   8(DI), SI
 	MOVQ   (DI), R8
 	MOVQ   R8, 256(DI)
 	MOVQ   88(DI), R8
 	MOVQ   R8, 288(DI)
-	IMUL3Q $+4, BX, BX
 	MOVQ   64(DI), R8
-	MOVQ   R8, 352(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   $+0, R8
 	MOVQ   R8, 384(DI)
-	MOVQ   352(DI), R8
+	MOVQ   320(DI), R8
 	CMPQ   R8, $+1
 	JLT    row1_end
 
 row1:
 	MOVQ   384(DI), R8
-	MOVQ   320(DI), R9
+	MOVQ   352(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
 	MOVQ   224(DI), R9
@@ -61,12 +60,21 @@ slot2:
 	JLT     column3_end
 
 column3:
-	IMUL3Q  $+32, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMOVUPS (R15), Y0
+	VMOVUPS 32(R15), Y1
+	VMOVUPS 64(R15), Y2
+	VMOVUPS 96(R15), Y3
 	LEAQ    (R12)(R14*1), R14
 	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	VADDPS  64(R14), Y2, Y2
+	VADDPS  96(R14), Y3, Y3
 	VMOVUPS Y0, (R15)
+	VMOVUPS Y1, 32(R15)
+	VMOVUPS Y2, 64(R15)
+	VMOVUPS Y3, 96(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, BX
 	JLT     column3
@@ -81,7 +89,7 @@ slot2_end:
 	ADDQ $+1, R8
 	MOVQ R8, 384(DI)
 	MOVQ 384(DI), R8
-	MOVQ 352(DI), R9
+	MOVQ 320(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// addexpertbias_neon: column: lanes(4)
-TEXT ·addexpertbias_neon(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·addexpertbias_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -18,8 +18,6 @@ TEXT ·addexpertbias_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xf9402c06 // ldr x6, [x0, #88]
 	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -63,14 +61,42 @@ slot2:
 	BLT column3_end
 
 column3:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016f // add x15, x11, x14
 	WORD $0x3dc001e0 // ldr q0, [x15, #0]
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x3dc009e2 // ldr q2, [x15, #32]
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc011e4 // ldr q4, [x15, #64]
+	WORD $0x3dc015e5 // ldr q5, [x15, #80]
+	WORD $0x3dc019e6 // ldr q6, [x15, #96]
+	WORD $0x3dc01de7 // ldr q7, [x15, #112]
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001c1 // ldr q1, [x14, #0]
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x3dc009c8 // ldr q8, [x14, #32]
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x3dc00dc8 // ldr q8, [x14, #48]
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x3dc011c8 // ldr q8, [x14, #64]
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x3dc015c8 // ldr q8, [x14, #80]
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x3dc019c8 // ldr q8, [x14, #96]
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x3dc01dc8 // ldr q8, [x14, #112]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d8001e0 // str q0, [x15, #0]
+	WORD $0x3d8005e1 // str q1, [x15, #16]
+	WORD $0x3d8009e2 // str q2, [x15, #32]
+	WORD $0x3d800de3 // str q3, [x15, #48]
+	WORD $0x3d8011e4 // str q4, [x15, #64]
+	WORD $0x3d8015e5 // str q5, [x15, #80]
+	WORD $0x3d8019e6 // str q6, [x15, #96]
+	WORD $0x3d801de7 // str q7, [x15, #112]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT column3

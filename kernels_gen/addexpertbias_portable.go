@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// addexpertbias_portable: loops
-func addexpertbias_portable(args *abi.Args) {
+// addexpertbias_portable_column8: column: unroll(8)
+func addexpertbias_portable_column8(args *abi.Args) {
 	choicesPtr := args.Buffers[0]
 	biasesPtr := args.Buffers[1]
 	yPtr := args.Buffers[2]
@@ -19,28 +19,57 @@ func addexpertbias_portable(args *abi.Args) {
 	v3 := int32(args.Params[4])
 	v5 := v3 * int32(32)
 	v6 := v5 * v1
-	for v9 := int32(0); v9 < v0; v9++ { // row
-		v10 := v9 * v6
-		v11 := v10 * int32(4)
-		v12 := v9 * v2
-		v13 := v12 * int32(4)
-		for v15 := int32(0); v15 < v1; v15++ { // slot
-			v16 := v15 * v5
-			v17 := v16 * int32(4)
-			v18 := v11 + v17
-			v19 := v15 * int32(4)
-			v20 := v13 + v19
-			v21 := *(*int32)(unsafe.Add(choicesPtr, int(v20)))
-			v22 := v21 * v5
-			v23 := v22 * int32(4)
-			for v25 := int32(0); v25 < v5; v25++ { // column
-				v26 := v25 * int32(4)
-				v27 := v18 + v26
-				v28 := *(*float32)(unsafe.Add(yPtr, int(v27)))
-				v29 := v23 + v26
-				v30 := *(*float32)(unsafe.Add(biasesPtr, int(v29)))
-				v31 := v28 + v30
-				*(*float32)(unsafe.Add(yPtr, int(v27))) = v31
+	v8 := v3 * int32(4)
+	for v10 := int32(0); v10 < v0; v10++ { // row
+		v11 := v10 * v6
+		v12 := v11 * int32(4)
+		v13 := v10 * v2
+		v14 := v13 * int32(4)
+		for v16 := int32(0); v16 < v1; v16++ { // slot
+			v17 := v16 * v5
+			v18 := v17 * int32(4)
+			v19 := v12 + v18
+			v20 := v16 * int32(4)
+			v21 := v14 + v20
+			v22 := *(*int32)(unsafe.Add(choicesPtr, int(v21)))
+			v23 := v22 * v5
+			v24 := v23 * int32(4)
+			for v26 := int32(0); v26 < v8; v26++ { // column
+				v27 := v26 * int32(32)
+				v28 := v19 + v27
+				v29 := *(*float32)(unsafe.Add(yPtr, int(v28)))
+				v30 := v24 + v27
+				v31 := *(*float32)(unsafe.Add(biasesPtr, int(v30)))
+				v32 := v29 + v31
+				*(*float32)(unsafe.Add(yPtr, int(v28))) = v32
+				v34 := *(*float32)(unsafe.Add(yPtr, int(v28)+4))
+				v35 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+4))
+				v36 := v34 + v35
+				*(*float32)(unsafe.Add(yPtr, int(v28)+4)) = v36
+				v38 := *(*float32)(unsafe.Add(yPtr, int(v28)+8))
+				v39 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+8))
+				v40 := v38 + v39
+				*(*float32)(unsafe.Add(yPtr, int(v28)+8)) = v40
+				v42 := *(*float32)(unsafe.Add(yPtr, int(v28)+12))
+				v43 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+12))
+				v44 := v42 + v43
+				*(*float32)(unsafe.Add(yPtr, int(v28)+12)) = v44
+				v46 := *(*float32)(unsafe.Add(yPtr, int(v28)+16))
+				v47 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+16))
+				v48 := v46 + v47
+				*(*float32)(unsafe.Add(yPtr, int(v28)+16)) = v48
+				v50 := *(*float32)(unsafe.Add(yPtr, int(v28)+20))
+				v51 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+20))
+				v52 := v50 + v51
+				*(*float32)(unsafe.Add(yPtr, int(v28)+20)) = v52
+				v54 := *(*float32)(unsafe.Add(yPtr, int(v28)+24))
+				v55 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+24))
+				v56 := v54 + v55
+				*(*float32)(unsafe.Add(yPtr, int(v28)+24)) = v56
+				v58 := *(*float32)(unsafe.Add(yPtr, int(v28)+28))
+				v59 := *(*float32)(unsafe.Add(biasesPtr, int(v30)+28))
+				v60 := v58 + v59
+				*(*float32)(unsafe.Add(yPtr, int(v28)+28)) = v60
 			}
 		}
 	}

@@ -8,70 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// attendvalues_portable_1x1: offset: unroll(4)
+// attendvalues_portable_1x1: loops
 func attendvalues_portable_1x1(args *abi.Args) {
-	valuesPtr := args.Buffers[0]
-	tablePtr := args.Buffers[1]
-	weightsPtr := args.Buffers[2]
-	partialPtr := args.Buffers[3]
-	v0 := int32(args.Params[0])
-	v1 := int32(args.Params[1])
-	v2 := int32(args.Params[2])
-	v3 := int32(args.Params[3])
-	v6 := v2 * int32(32)
-	for v17 := int32(0); v17 < v6; v17++ { // channel
-		v18 := int32(uint32(v17) % uint32(int32(32)))
-		v19 := int32(uint32(v17) / uint32(int32(32)))
-		v20 := v19 * v3
-		v21 := v20 * int32(2048)
-		v22 := v18 * int32(2)
-		v23 := v22 + v21
-		v24 := v17 * int32(4)
-		for v26 := int32(0); v26 < v0; v26++ { // query
-			v27 := v26 * int32(1088)
-			v30 := float32(0)
-			for v29 := int32(0); v29 < v1; v29++ { // past
-				v32 := v29 * int32(4)
-				v33 := *(*int32)(unsafe.Add(tablePtr, int(v32)))
-				v34 := v33 * int32(2048)
-				v35 := v23 + v34
-				v36 := v29 * int32(128)
-				v37 := v27 + v36
-				v40 := v30
-				for v39 := int32(0); v39 < int32(8); v39++ { // offset
-					v42 := v39 * int32(256)
-					v43 := v35 + v42
-					v44 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v43))))
-					v45 := v39 * int32(16)
-					v46 := v37 + v45
-					v47 := *(*float32)(unsafe.Add(weightsPtr, int(v46)))
-					v48 := abi.FMA(v44, v47, v40)
-					v49 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v43)+64)))
-					v50 := *(*float32)(unsafe.Add(weightsPtr, int(v46)+4))
-					v51 := abi.FMA(v49, v50, v48)
-					v52 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v43)+128)))
-					v53 := *(*float32)(unsafe.Add(weightsPtr, int(v46)+8))
-					v54 := abi.FMA(v52, v53, v51)
-					v55 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v43)+192)))
-					v56 := *(*float32)(unsafe.Add(weightsPtr, int(v46)+12))
-					v57 := abi.FMA(v55, v56, v54)
-					v40 = v57
-				}
-				v41 := v40
-				_ = v41
-				v30 = v41
-			}
-			v31 := v30
-			_ = v31
-			v58 := v26 * int32(2112)
-			v59 := v24 + v58
-			*(*float32)(unsafe.Add(partialPtr, int(v59))) = v31
-		}
-	}
-}
-
-// attendvalues_q8_0_portable_1x1: offset: unroll(4)
-func attendvalues_q8_0_portable_1x1(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -85,67 +23,102 @@ func attendvalues_q8_0_portable_1x1(args *abi.Args) {
 		v16 := int32(uint32(v15) % uint32(int32(32)))
 		v17 := int32(uint32(v15) / uint32(int32(32)))
 		v18 := v17 * v3
-		v19 := v18 * int32(1152)
-		v20 := v16 + v19
-		v21 := v15 * int32(4)
-		for v23 := int32(0); v23 < v0; v23++ { // query
-			v24 := v23 * int32(1088)
-			v27 := float32(0)
-			for v26 := int32(0); v26 < v1; v26++ { // past
-				v29 := v26 * int32(4)
-				v30 := *(*int32)(unsafe.Add(tablePtr, int(v29)))
-				v31 := v30 * int32(1152)
-				v32 := v19 + v31
-				v33 := v20 + v31
-				v34 := v26 * int32(128)
-				v35 := v24 + v34
-				v38 := v27
-				for v37 := int32(0); v37 < int32(8); v37++ { // offset
-					v40 := v37 * int32(128)
+		v19 := v18 * int32(2048)
+		v20 := v16 * int32(2)
+		v21 := v20 + v19
+		v22 := v15 * int32(4)
+		for v24 := int32(0); v24 < v0; v24++ { // query
+			v25 := v24 * int32(1088)
+			v28 := float32(0)
+			for v27 := int32(0); v27 < v1; v27++ { // past
+				v30 := v27 * int32(4)
+				v31 := *(*int32)(unsafe.Add(tablePtr, int(v30)))
+				v32 := v31 * int32(2048)
+				v33 := v21 + v32
+				v34 := v27 * int32(128)
+				v35 := v25 + v34
+				v38 := v28
+				for v37 := int32(0); v37 < int32(32); v37++ { // offset
+					v40 := v37 * int32(64)
 					v41 := v33 + v40
-					v42 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v41))))
-					v43 := float32(v42)
-					v44 := v37 * int32(16)
-					v45 := v32 + v44
-					v46 := *(*float32)(unsafe.Add(valuesPtr, int(v45)+1024))
-					v47 := float32(v43 * v46)
-					v48 := v35 + v44
-					v49 := *(*float32)(unsafe.Add(weightsPtr, int(v48)))
-					v50 := abi.FMA(v47, v49, v38)
-					v51 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v41)+32)))
-					v52 := float32(v51)
-					v53 := *(*float32)(unsafe.Add(valuesPtr, int(v45)+1028))
-					v54 := float32(v52 * v53)
-					v55 := *(*float32)(unsafe.Add(weightsPtr, int(v48)+4))
-					v56 := abi.FMA(v54, v55, v50)
-					v57 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v41)+64)))
-					v58 := float32(v57)
-					v59 := *(*float32)(unsafe.Add(valuesPtr, int(v45)+1032))
-					v60 := float32(v58 * v59)
-					v61 := *(*float32)(unsafe.Add(weightsPtr, int(v48)+8))
-					v62 := abi.FMA(v60, v61, v56)
-					v63 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v41)+96)))
-					v64 := float32(v63)
-					v65 := *(*float32)(unsafe.Add(valuesPtr, int(v45)+1036))
-					v66 := float32(v64 * v65)
-					v67 := *(*float32)(unsafe.Add(weightsPtr, int(v48)+12))
-					v68 := abi.FMA(v66, v67, v62)
-					v38 = v68
+					v42 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41))))
+					v43 := v37 * int32(4)
+					v44 := v35 + v43
+					v45 := *(*float32)(unsafe.Add(weightsPtr, int(v44)))
+					v46 := abi.FMA(v42, v45, v38)
+					v38 = v46
 				}
 				v39 := v38
 				_ = v39
-				v27 = v39
+				v28 = v39
 			}
-			v28 := v27
-			_ = v28
-			v69 := v23 * int32(2112)
-			v70 := v21 + v69
-			*(*float32)(unsafe.Add(partialPtr, int(v70))) = v28
+			v29 := v28
+			_ = v29
+			v47 := v24 * int32(2112)
+			v48 := v22 + v47
+			*(*float32)(unsafe.Add(partialPtr, int(v48))) = v29
 		}
 	}
 }
 
-// attendvalues_q4_0_portable_1x1: offset: unroll(4)
+// attendvalues_q8_0_portable_1x1: loops
+func attendvalues_q8_0_portable_1x1(args *abi.Args) {
+	valuesPtr := args.Buffers[0]
+	tablePtr := args.Buffers[1]
+	weightsPtr := args.Buffers[2]
+	partialPtr := args.Buffers[3]
+	v0 := int32(args.Params[0])
+	v1 := int32(args.Params[1])
+	v2 := int32(args.Params[2])
+	v3 := int32(args.Params[3])
+	v6 := v2 * int32(32)
+	for v13 := int32(0); v13 < v6; v13++ { // channel
+		v14 := int32(uint32(v13) % uint32(int32(32)))
+		v15 := int32(uint32(v13) / uint32(int32(32)))
+		v16 := v15 * v3
+		v17 := v16 * int32(1152)
+		v18 := v14 + v17
+		v19 := v13 * int32(4)
+		for v21 := int32(0); v21 < v0; v21++ { // query
+			v22 := v21 * int32(1088)
+			v25 := float32(0)
+			for v24 := int32(0); v24 < v1; v24++ { // past
+				v27 := v24 * int32(4)
+				v28 := *(*int32)(unsafe.Add(tablePtr, int(v27)))
+				v29 := v28 * int32(1152)
+				v30 := v17 + v29
+				v31 := v18 + v29
+				v32 := v24 * int32(128)
+				v33 := v22 + v32
+				v36 := v25
+				for v35 := int32(0); v35 < int32(32); v35++ { // offset
+					v38 := v35 * int32(32)
+					v39 := v31 + v38
+					v40 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v39))))
+					v41 := float32(v40)
+					v42 := v35 * int32(4)
+					v43 := v30 + v42
+					v44 := *(*float32)(unsafe.Add(valuesPtr, int(v43)+1024))
+					v45 := float32(v41 * v44)
+					v46 := v33 + v42
+					v47 := *(*float32)(unsafe.Add(weightsPtr, int(v46)))
+					v48 := abi.FMA(v45, v47, v36)
+					v36 = v48
+				}
+				v37 := v36
+				_ = v37
+				v25 = v37
+			}
+			v26 := v25
+			_ = v26
+			v49 := v21 * int32(2112)
+			v50 := v19 + v49
+			*(*float32)(unsafe.Add(partialPtr, int(v50))) = v26
+		}
+	}
+}
+
+// attendvalues_q4_0_portable_1x1: loops
 func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
@@ -156,80 +129,56 @@ func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 	v2 := int32(args.Params[2])
 	v3 := int32(args.Params[3])
 	v6 := v2 * int32(32)
-	for v22 := int32(0); v22 < v6; v22++ { // channel
-		v23 := int32(uint32(v22) / uint32(int32(16)))
-		v24 := int32(uint32(v23) % uint32(int32(2)))
-		v25 := int32(uint32(v22) % uint32(int32(16)))
-		v26 := int32(uint32(v22) / uint32(int32(32)))
-		v27 := v26 * v3
-		v28 := v27 * int32(640)
-		v29 := v25 + v28
-		v30 := v24 * int32(225)
-		v31 := v30 + int32(15)
-		v32 := float32(v24)
-		v33 := abi.FMA(v32, float32(-0.9375), float32(1))
-		v34 := v22 * int32(4)
-		for v36 := int32(0); v36 < v0; v36++ { // query
-			v37 := v36 * int32(1088)
-			v40 := float32(0)
-			for v39 := int32(0); v39 < v1; v39++ { // past
-				v42 := v39 * int32(4)
-				v43 := *(*int32)(unsafe.Add(tablePtr, int(v42)))
-				v44 := v43 * int32(640)
-				v45 := v28 + v44
-				v46 := v29 + v44
-				v47 := v39 * int32(128)
-				v48 := v37 + v47
-				v51 := v40
-				for v50 := int32(0); v50 < int32(8); v50++ { // offset
-					v53 := v50 * int32(16)
-					v54 := v45 + v53
-					v55 := *(*float32)(unsafe.Add(valuesPtr, int(v54)+512))
-					v56 := v50 * int32(64)
-					v57 := v46 + v56
-					v58 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v57))))
-					v59 := v58 & v31
-					v60 := float32(v59)
-					v61 := abi.FMA(v60, v33, float32(-8))
-					v62 := float32(v61 * v55)
-					v63 := v48 + v53
-					v64 := *(*float32)(unsafe.Add(weightsPtr, int(v63)))
-					v65 := abi.FMA(v62, v64, v51)
-					v66 := *(*float32)(unsafe.Add(valuesPtr, int(v54)+516))
-					v67 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v57)+16)))
-					v68 := v67 & v31
-					v69 := float32(v68)
-					v70 := abi.FMA(v69, v33, float32(-8))
-					v71 := float32(v70 * v66)
-					v72 := *(*float32)(unsafe.Add(weightsPtr, int(v63)+4))
-					v73 := abi.FMA(v71, v72, v65)
-					v74 := *(*float32)(unsafe.Add(valuesPtr, int(v54)+520))
-					v75 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v57)+32)))
-					v76 := v75 & v31
-					v77 := float32(v76)
-					v78 := abi.FMA(v77, v33, float32(-8))
-					v79 := float32(v78 * v74)
-					v80 := *(*float32)(unsafe.Add(weightsPtr, int(v63)+8))
-					v81 := abi.FMA(v79, v80, v73)
-					v82 := *(*float32)(unsafe.Add(valuesPtr, int(v54)+524))
-					v83 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v57)+48)))
-					v84 := v83 & v31
-					v85 := float32(v84)
-					v86 := abi.FMA(v85, v33, float32(-8))
-					v87 := float32(v86 * v82)
-					v88 := *(*float32)(unsafe.Add(weightsPtr, int(v63)+12))
-					v89 := abi.FMA(v87, v88, v81)
-					v51 = v89
+	for v20 := int32(0); v20 < v6; v20++ { // channel
+		v21 := int32(uint32(v20) / uint32(int32(16)))
+		v22 := int32(uint32(v21) % uint32(int32(2)))
+		v23 := int32(uint32(v20) % uint32(int32(16)))
+		v24 := int32(uint32(v20) / uint32(int32(32)))
+		v25 := v24 * v3
+		v26 := v25 * int32(640)
+		v27 := v23 + v26
+		v28 := v22 * int32(225)
+		v29 := v28 + int32(15)
+		v30 := float32(v22)
+		v31 := abi.FMA(v30, float32(-0.9375), float32(1))
+		v32 := v20 * int32(4)
+		for v34 := int32(0); v34 < v0; v34++ { // query
+			v35 := v34 * int32(1088)
+			v38 := float32(0)
+			for v37 := int32(0); v37 < v1; v37++ { // past
+				v40 := v37 * int32(4)
+				v41 := *(*int32)(unsafe.Add(tablePtr, int(v40)))
+				v42 := v41 * int32(640)
+				v43 := v26 + v42
+				v44 := v27 + v42
+				v45 := v37 * int32(128)
+				v46 := v35 + v45
+				v49 := v38
+				for v48 := int32(0); v48 < int32(32); v48++ { // offset
+					v51 := v48 * int32(4)
+					v52 := v43 + v51
+					v53 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+512))
+					v54 := v48 * int32(16)
+					v55 := v44 + v54
+					v56 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55))))
+					v57 := v56 & v29
+					v58 := float32(v57)
+					v59 := abi.FMA(v58, v31, float32(-8))
+					v60 := float32(v59 * v53)
+					v61 := v46 + v51
+					v62 := *(*float32)(unsafe.Add(weightsPtr, int(v61)))
+					v63 := abi.FMA(v60, v62, v49)
+					v49 = v63
 				}
-				v52 := v51
-				_ = v52
-				v40 = v52
+				v50 := v49
+				_ = v50
+				v38 = v50
 			}
-			v41 := v40
-			_ = v41
-			v90 := v36 * int32(2112)
-			v91 := v34 + v90
-			*(*float32)(unsafe.Add(partialPtr, int(v91))) = v41
+			v39 := v38
+			_ = v39
+			v64 := v34 * int32(2112)
+			v65 := v32 + v64
+			*(*float32)(unsafe.Add(partialPtr, int(v65))) = v39
 		}
 	}
 }

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// combineexperts_avx2: column: lanes(8)
-TEXT ·combineexperts_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// combineexperts_avx2_columntile4: column: tile(4) lanes(8)
+TEXT ·combineexperts_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 224(DI)
@@ -15,33 +15,33 @@ TEXT ·combineexperts_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   8(DI), CX
 	MOVQ   CX, 320(DI)
 	MOVQ   96(DI), CX
-	IMUL3Q $+32, CX, DX
-	MOVQ   72(DI), SI
-	MOVQ   DX, 416(DI)
-	MOVQ   416(DI), R8
-	IMULQ  SI, R8
-	MOVQ   R8, 416(DI)
-	MOVQ   32(DI), R8
-	MOVQ   R8, 352(DI)
-	IMUL3Q $+4, CX, CX
 	MOVQ   CX, 480(DI)
-	MOVQ   64(DI), CX
-	MOVQ   CX, 384(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   384(DI), CX
-	CMPQ   CX, $+1
+	MOVQ   480(DI), CX
+	IMUL3Q $+32, CX, CX
+	MOVQ   72(DI), DX
+	MOVQ   CX, 416(DI)
+	MOVQ   416(DI), SI
+	IMULQ  DX, SI
+	MOVQ   SI, 416(DI)
+	MOVQ   32(DI), SI
+	MOVQ   SI, 352(DI)
+	MOVQ   64(DI), SI
+	MOVQ   SI, 384(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 448(DI)
+	MOVQ   384(DI), SI
+	CMPQ   SI, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   448(DI), SI
 	MOVQ   256(DI), R8
-	IMULQ  R8, CX
-	IMUL3Q $+4, CX, CX
+	IMULQ  R8, SI
+	IMUL3Q $+4, SI, SI
 	MOVQ   224(DI), R8
-	ADDQ   CX, R8
+	ADDQ   SI, R8
 	MOVQ   288(DI), R9
-	LEAQ   (R9)(CX*1), CX
+	LEAQ   (R9)(SI*1), SI
 	MOVQ   448(DI), R9
 	MOVQ   416(DI), R10
 	IMULQ  R10, R9
@@ -50,7 +50,7 @@ row1:
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   R9, 512(DI)
 	MOVQ   448(DI), R9
-	IMULQ  DX, R9
+	IMULQ  CX, R9
 	IMUL3Q $+4, R9, R9
 	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
@@ -60,48 +60,57 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q $+32, R10, R11
+	IMUL3Q $+128, R10, R11
 	MOVQ   512(DI), R12
 	ADDQ   R11, R12
 	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
 	MOVQ   $+0, R13
-	CMPQ   SI, $+1
+	CMPQ   DX, $+1
 	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
 	LEAQ         (R8)(R14*1), R15
-	VPBROADCASTD (R15), Y1
-	LEAQ         (CX)(R14*1), R14
+	VPBROADCASTD (R15), Y4
+	LEAQ         (SI)(R14*1), R14
 	MOVLQSX      (R14), R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (BX)(R14*1), R14
-	VPBROADCASTD (R14), Y2
-	VMULPS       Y2, Y1, Y1
+	VPBROADCASTD (R14), Y5
+	VMULPS       Y5, Y4, Y4
 	MOVQ         R13, R14
-	IMULQ        DX, R14
+	IMULQ        CX, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R12)(R14*1), R14
-	VFMADD231PS  (R14), Y1, Y0
+	VFMADD231PS  (R14), Y4, Y0
+	VFMADD231PS  32(R14), Y4, Y1
+	VFMADD231PS  64(R14), Y4, Y2
+	VFMADD231PS  96(R14), Y4, Y3
 	ADDQ         $+1, R13
-	CMPQ         R13, SI
+	CMPQ         R13, DX
 	JLT          rank3
 
 rank3_end:
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Y0, (R11)
+	VMOVUPS Y1, 32(R11)
+	VMOVUPS Y2, 64(R11)
+	VMOVUPS Y3, 96(R11)
 	ADDQ    $+1, R10
 	MOVQ    480(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 448(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
+	MOVQ 448(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 448(DI)
+	MOVQ 448(DI), SI
 	MOVQ 384(DI), R8
-	CMPQ CX, R8
+	CMPQ SI, R8
 	JLT  row1
 
 row1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// combineexperts_avx512: column: lanes(16)
-TEXT ·combineexperts_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// combineexperts_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·combineexperts_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 256(DI)
@@ -15,33 +15,33 @@ TEXT ·combineexperts_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   8(DI), CX
 	MOVQ   CX, 448(DI)
 	MOVQ   96(DI), CX
-	IMUL3Q $+32, CX, DX
-	MOVQ   72(DI), SI
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), R8
-	IMULQ  SI, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   32(DI), R8
-	MOVQ   R8, 512(DI)
-	IMUL3Q $+2, CX, CX
 	MOVQ   CX, 768(DI)
-	MOVQ   64(DI), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   576(DI), CX
-	CMPQ   CX, $+1
+	MOVQ   768(DI), CX
+	IMUL3Q $+32, CX, CX
+	MOVQ   72(DI), DX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), SI
+	IMULQ  DX, SI
+	MOVQ   SI, 640(DI)
+	MOVQ   32(DI), SI
+	MOVQ   SI, 512(DI)
+	MOVQ   64(DI), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 704(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   704(DI), CX
+	MOVQ   704(DI), SI
 	MOVQ   320(DI), R8
-	IMULQ  R8, CX
-	IMUL3Q $+4, CX, CX
+	IMULQ  R8, SI
+	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
-	ADDQ   CX, R8
+	ADDQ   SI, R8
 	MOVQ   384(DI), R9
-	LEAQ   (R9)(CX*1), CX
+	LEAQ   (R9)(SI*1), SI
 	MOVQ   704(DI), R9
 	MOVQ   640(DI), R10
 	IMULQ  R10, R9
@@ -50,7 +50,7 @@ row1:
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   R9, 832(DI)
 	MOVQ   704(DI), R9
-	IMULQ  DX, R9
+	IMULQ  CX, R9
 	IMUL3Q $+4, R9, R9
 	MOVQ   512(DI), R10
 	LEAQ   (R10)(R9*1), R9
@@ -60,47 +60,50 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q $+64, R10, R11
+	IMUL3Q $+128, R10, R11
 	MOVQ   832(DI), R12
 	ADDQ   R11, R12
 	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
 	MOVQ   $+0, R13
-	CMPQ   SI, $+1
+	CMPQ   DX, $+1
 	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
 	LEAQ         (R8)(R14*1), R15
-	LEAQ         (CX)(R14*1), R14
+	LEAQ         (SI)(R14*1), R14
 	MOVLQSX      (R14), R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (BX)(R14*1), R14
-	VPBROADCASTD (R14), Z1
-	VMULPS.BCST  (R15), Z1, Z1
+	VPBROADCASTD (R14), Z2
+	VMULPS.BCST  (R15), Z2, Z2
 	MOVQ         R13, R14
-	IMULQ        DX, R14
+	IMULQ        CX, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R12)(R14*1), R14
-	VFMADD231PS  (R14), Z1, Z0
+	VFMADD231PS  (R14), Z2, Z0
+	VFMADD231PS  64(R14), Z2, Z1
 	ADDQ         $+1, R13
-	CMPQ         R13, SI
+	CMPQ         R13, DX
 	JLT          rank3
 
 rank3_end:
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Z0, (R11)
+	VMOVUPS Z1, 64(R11)
 	ADDQ    $+1, R10
 	MOVQ    768(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 704(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 704(DI)
-	MOVQ 704(DI), CX
+	MOVQ 704(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 704(DI)
+	MOVQ 704(DI), SI
 	MOVQ 576(DI), R8
-	CMPQ CX, R8
+	CMPQ SI, R8
 	JLT  row1
 
 row1_end:

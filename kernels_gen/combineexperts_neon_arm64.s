@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// combineexperts_neon: column: lanes(4)
-TEXT ·combineexperts_neon(SB), NOSPLIT|NOFRAME, $0-8
+// combineexperts_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·combineexperts_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -22,8 +22,6 @@ TEXT ·combineexperts_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xf9401006 // ldr x6, [x0, #32]
 	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xf9009806 // str x6, [x0, #304]
 	WORD $0xd2800006 // movz x6, #0
@@ -62,10 +60,17 @@ row1:
 	BLT column2_end
 
 column2:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -75,20 +80,34 @@ rank3:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e00ef // add x15, x7, x14
-	WORD $0x4d40c9e1 // ld1r {v1.4s}, [x15]
+	WORD $0x4d40c9e8 // ld1r {v8.4s}, [x15]
 	WORD $0x8b0e00ce // add x14, x6, x14
 	WORD $0xb98001ce // ldrsw x14, [x14, #0]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e004e // add x14, x2, x14
-	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x4d40c9c9 // ld1r {v9.4s}, [x14]
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x9b047dae // mul x14, x13, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001c2 // ldr q2, [x14, #0]
-	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	WORD $0x3dc001c9 // ldr q9, [x14, #0]
+	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
+	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
+	WORD $0x3dc011c9 // ldr q9, [x14, #64]
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
+	WORD $0x3dc01dc9 // ldr q9, [x14, #112]
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0501bf // cmp x13, x5
 	BLT rank3
@@ -96,6 +115,13 @@ rank3:
 rank3_end:
 	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0x3d800160 // str q0, [x11, #0]
+	WORD $0x3d800561 // str q1, [x11, #16]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0x3d800d63 // str q3, [x11, #48]
+	WORD $0x3d801164 // str q4, [x11, #64]
+	WORD $0x3d801565 // str q5, [x11, #80]
+	WORD $0x3d801966 // str q6, [x11, #96]
+	WORD $0x3d801d67 // str q7, [x11, #112]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb03015f // cmp x10, x3
 	BLT column2

@@ -2,11 +2,11 @@
 
 #include "textflag.h"
 
-// convolve_neon: channel: lanes(4)
-TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
+// convolve_neon_channeltile8: channel: tile(8) lanes(4)
+TEXT ·convolve_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
@@ -15,20 +15,20 @@ TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x8b040064 // add x4, x3, x4
 	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b050085 // add x5, x4, x5
 	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf900b805 // str x5, [x0, #368]
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xf9410003 // ldr x3, [x0, #512]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf900a803 // str x3, [x0, #336]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
@@ -36,67 +36,79 @@ TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf9410004 // ldr x4, [x0, #512]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900c002 // str x2, [x0, #384]
+	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d813000 // str q0, [x0, #1216]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d813400 // str q0, [x0, #1232]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d813800 // str q0, [x0, #1248]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d813c00 // str q0, [x0, #1264]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d814000 // str q0, [x0, #1280]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d814401 // str q1, [x0, #1296]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d814801 // str q1, [x0, #1312]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d814c01 // str q1, [x0, #1328]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d815001 // str q1, [x0, #1344]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d815401 // str q1, [x0, #1360]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d815801 // str q1, [x0, #1376]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c2c // dup v12.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d815c01 // str q1, [x0, #1392]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c2d // dup v13.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d816001 // str q1, [x0, #1408]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d816402 // str q2, [x0, #1424]
 	WORD $0xf9401002 // ldr x2, [x0, #32]
-	WORD $0xf900c802 // str x2, [x0, #400]
+	WORD $0xf901c802 // str x2, [x0, #912]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf9021802 // str x2, [x0, #1072]
 	WORD $0xf9402002 // ldr x2, [x0, #64]
-	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xd2800002 // movz x2, #0
 	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT run1_end
@@ -112,9 +124,9 @@ run1:
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf900d805 // str x5, [x0, #432]
+	WORD $0xf9022005 // str x5, [x0, #1088]
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a5 // add x5, x5, x4
 	WORD $0xf9408006 // ldr x6, [x0, #256]
@@ -122,36 +134,133 @@ run1:
 	WORD $0xb9800046 // ldrsw x6, [x2, #0]
 	WORD $0xb9800442 // ldrsw x2, [x2, #4]
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9421808 // ldr x8, [x0, #1072]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT channel2_end
 
 channel2:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940d809 // ldr x9, [x0, #432]
+	WORD $0xf9422009 // ldr x9, [x0, #1088]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc00130 // ldr q16, [x9, #0]
+	WORD $0x3dc00122 // ldr q2, [x9, #0]
+	WORD $0x3dc00523 // ldr q3, [x9, #16]
+	WORD $0x3dc00924 // ldr q4, [x9, #32]
+	WORD $0x3dc00d25 // ldr q5, [x9, #48]
+	WORD $0x3dc01126 // ldr q6, [x9, #64]
+	WORD $0x3dc01527 // ldr q7, [x9, #80]
+	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x3dc01d29 // ldr q9, [x9, #112]
 	WORD $0x8b0800aa // add x10, x5, x8
-	WORD $0x3dc00151 // ldr q17, [x10, #0]
+	WORD $0x3dc0014a // ldr q10, [x10, #0]
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3dc0054a // ldr q10, [x10, #16]
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3dc0094a // ldr q10, [x10, #32]
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3dc00d4a // ldr q10, [x10, #48]
+	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3dc0114a // ldr q10, [x10, #64]
+	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0x3dc0154a // ldr q10, [x10, #80]
+	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x3dc0194a // ldr q10, [x10, #96]
+	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x3dc01d4a // ldr q10, [x10, #112]
+	WORD $0x3d807c0a // str q10, [x0, #496]
 	WORD $0x8b08008b // add x11, x4, x8
-	WORD $0x3dc00172 // ldr q18, [x11, #0]
-	WORD $0xf940b80c // ldr x12, [x0, #368]
+	WORD $0x3dc0016a // ldr q10, [x11, #0]
+	WORD $0x3d81080a // str q10, [x0, #1056]
+	WORD $0x3dc0056a // ldr q10, [x11, #16]
+	WORD $0x3d81140a // str q10, [x0, #1104]
+	WORD $0x3dc0096a // ldr q10, [x11, #32]
+	WORD $0x3d81180a // str q10, [x0, #1120]
+	WORD $0x3dc00d6a // ldr q10, [x11, #48]
+	WORD $0x3d811c0a // str q10, [x0, #1136]
+	WORD $0x3dc0116a // ldr q10, [x11, #64]
+	WORD $0x3d81200a // str q10, [x0, #1152]
+	WORD $0x3dc0156a // ldr q10, [x11, #80]
+	WORD $0x3d81240a // str q10, [x0, #1168]
+	WORD $0x3dc0196a // ldr q10, [x11, #96]
+	WORD $0x3d81280a // str q10, [x0, #1184]
+	WORD $0x3dc01d6a // ldr q10, [x11, #112]
+	WORD $0x3d812c0a // str q10, [x0, #1200]
+	WORD $0xf941000c // ldr x12, [x0, #512]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80980a // str q10, [x0, #608]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d809c0a // str q10, [x0, #624]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80a00a // str q10, [x0, #640]
 	WORD $0xf940a00c // ldr x12, [x0, #320]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00194 // ldr q20, [x12, #0]
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80a40a // str q10, [x0, #656]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80b40a // str q10, [x0, #720]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80b80a // str q10, [x0, #736]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d80bc0a // str q10, [x0, #752]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80c00a // str q10, [x0, #768]
 	WORD $0xf940a80c // ldr x12, [x0, #336]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00195 // ldr q21, [x12, #0]
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80c40a // str q10, [x0, #784]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80c80a // str q10, [x0, #800]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d80cc0a // str q10, [x0, #816]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80d00a // str q10, [x0, #832]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80d40a // str q10, [x0, #848]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80d80a // str q10, [x0, #864]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d80dc0a // str q10, [x0, #880]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80e00a // str q10, [x0, #896]
 	WORD $0xf940b00c // ldr x12, [x0, #352]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0xf940b80d // ldr x13, [x0, #368]
 	WORD $0x8b0801ad // add x13, x13, x8
-	WORD $0x3dc001b6 // ldr q22, [x13, #0]
-	WORD $0xf940c80d // ldr x13, [x0, #400]
+	WORD $0x3dc001aa // ldr q10, [x13, #0]
+	WORD $0x3d80e80a // str q10, [x0, #928]
+	WORD $0x3dc005aa // ldr q10, [x13, #16]
+	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3dc009aa // ldr q10, [x13, #32]
+	WORD $0x3d80f00a // str q10, [x0, #960]
+	WORD $0x3dc00daa // ldr q10, [x13, #48]
+	WORD $0x3d80f40a // str q10, [x0, #976]
+	WORD $0x3dc011aa // ldr q10, [x13, #64]
+	WORD $0x3d80f80a // str q10, [x0, #992]
+	WORD $0x3dc015aa // ldr q10, [x13, #80]
+	WORD $0x3d80fc0a // str q10, [x0, #1008]
+	WORD $0x3dc019aa // ldr q10, [x13, #96]
+	WORD $0x3d81000a // str q10, [x0, #1024]
+	WORD $0x3dc01daa // ldr q10, [x13, #112]
+	WORD $0x3d81040a // str q10, [x0, #1040]
+	WORD $0xf941c80d // ldr x13, [x0, #912]
 	WORD $0x8b0801a8 // add x8, x13, x8
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -159,67 +268,559 @@ channel2:
 	BLT time3_end
 
 time3:
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e33ce17 // fmla v23.4s, v16.4s, v19.4s
-	WORD $0x4e34ce37 // fmla v23.4s, v17.4s, v20.4s
-	WORD $0x4e35ce57 // fmla v23.4s, v18.4s, v21.4s
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e2bcc4a // fmla v10.4s, v2.4s, v11.4s
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e2bcc62 // fmla v2.4s, v3.4s, v11.4s
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x4e2bcc83 // fmla v3.4s, v4.4s, v11.4s
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x4e2bcca4 // fmla v4.4s, v5.4s, v11.4s
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4e2bccc5 // fmla v5.4s, v6.4s, v11.4s
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x4e2bcce6 // fmla v6.4s, v7.4s, v11.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
+	WORD $0x3dc10809 // ldr q9, [x0, #1056]
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
+	WORD $0x3dc11409 // ldr q9, [x0, #1104]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x3dc11809 // ldr q9, [x0, #1120]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x3dc11c09 // ldr q9, [x0, #1136]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x3dc12009 // ldr q9, [x0, #1152]
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
+	WORD $0x3dc12409 // ldr q9, [x0, #1168]
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
+	WORD $0x3dc12809 // ldr q9, [x0, #1184]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
+	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
 	WORD $0x8b0d00ce // add x14, x6, x13
 	WORD $0x9b037dce // mul x14, x14, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018f // add x15, x12, x14
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
-	WORD $0x4e36ce17 // fmla v23.4s, v16.4s, v22.4s
-	WORD $0x6e20def0 // fmul v16.4s, v23.4s, v0.4s
-	WORD $0x6eb0e438 // fcmgt v24.4s, v1.4s, v16.4s
-	WORD $0x6e611e18 // bsl v24.16b, v16.16b, v1.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x6eb0e458 // fcmgt v24.4s, v2.4s, v16.4s
-	WORD $0x6e701c58 // bsl v24.16b, v2.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x6ea3e618 // fcmgt v24.4s, v16.4s, v3.4s
-	WORD $0x6e701c78 // bsl v24.16b, v3.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea51cb8 // orr v24.16b, v5.16b, v5.16b
-	WORD $0x4e24ce18 // fmla v24.4s, v16.4s, v4.4s
-	WORD $0x4ea5d719 // fsub v25.4s, v24.4s, v5.4s
-	WORD $0x4e26cf30 // fmla v16.4s, v25.4s, v6.4s
-	WORD $0x4e27cf30 // fmla v16.4s, v25.4s, v7.4s
-	WORD $0x4ea91d39 // orr v25.16b, v9.16b, v9.16b
-	WORD $0x4e30cd19 // fmla v25.4s, v8.4s, v16.4s
-	WORD $0x4eaa1d5a // orr v26.16b, v10.16b, v10.16b
-	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
-	WORD $0x4eab1d79 // orr v25.16b, v11.16b, v11.16b
+	WORD $0x3dc001e9 // ldr q9, [x15, #0]
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
+	WORD $0x3dc005e9 // ldr q9, [x15, #16]
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x3dc009e9 // ldr q9, [x15, #32]
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x3dc011e9 // ldr q9, [x15, #64]
+	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
+	WORD $0x3dc015e9 // ldr q9, [x15, #80]
+	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
+	WORD $0x3dc019e9 // ldr q9, [x15, #96]
+	WORD $0x3dc1000b // ldr q11, [x0, #1024]
+	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
+	WORD $0x3dc01de9 // ldr q9, [x15, #112]
+	WORD $0x3dc1040b // ldr q11, [x0, #1040]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
+	WORD $0x3dc13009 // ldr q9, [x0, #1216]
+	WORD $0x6e29dd49 // fmul v9.4s, v10.4s, v9.4s
+	WORD $0x3dc1300b // ldr q11, [x0, #1216]
+	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
+	WORD $0x3dc1300c // ldr q12, [x0, #1216]
+	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
+	WORD $0x3dc1300d // ldr q13, [x0, #1216]
+	WORD $0x6e2ddc8d // fmul v13.4s, v4.4s, v13.4s
+	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x6e2edcae // fmul v14.4s, v5.4s, v14.4s
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x6e2fdccf // fmul v15.4s, v6.4s, v15.4s
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6e30dcf0 // fmul v16.4s, v7.4s, v16.4s
+	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x6e31dd11 // fmul v17.4s, v8.4s, v17.4s
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6ea9e653 // fcmgt v19.4s, v18.4s, v9.4s
+	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
+	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eade653 // fcmgt v19.4s, v18.4s, v13.4s
+	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
+	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
+	WORD $0x6e721e13 // bsl v19.16b, v16.16b, v18.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
+	WORD $0x6e721e33 // bsl v19.16b, v17.16b, v18.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6ea9e653 // fcmgt v19.4s, v18.4s, v9.4s
+	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
+	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eade653 // fcmgt v19.4s, v18.4s, v13.4s
+	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
+	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
+	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
+	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e533 // fcmgt v19.4s, v9.4s, v18.4s
+	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
+	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e573 // fcmgt v19.4s, v11.4s, v18.4s
+	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e593 // fcmgt v19.4s, v12.4s, v18.4s
+	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e5b3 // fcmgt v19.4s, v13.4s, v18.4s
+	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e5d3 // fcmgt v19.4s, v14.4s, v18.4s
+	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e5f3 // fcmgt v19.4s, v15.4s, v18.4s
+	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e613 // fcmgt v19.4s, v16.4s, v18.4s
+	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x6eb2e633 // fcmgt v19.4s, v17.4s, v18.4s
+	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x3d816800 // str q0, [x0, #1440]
+	WORD $0x3dc14012 // ldr q18, [x0, #1280]
+	WORD $0x3dc16813 // ldr q19, [x0, #1440]
+	WORD $0x4e32cd33 // fmla v19.4s, v9.4s, v18.4s
+	WORD $0x3d816813 // str q19, [x0, #1440]
+	WORD $0x3d816c00 // str q0, [x0, #1456]
+	WORD $0x3dc14012 // ldr q18, [x0, #1280]
+	WORD $0x3dc16c13 // ldr q19, [x0, #1456]
+	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
+	WORD $0x3d816c13 // str q19, [x0, #1456]
+	WORD $0x3d817000 // str q0, [x0, #1472]
+	WORD $0x3dc14012 // ldr q18, [x0, #1280]
+	WORD $0x3dc17013 // ldr q19, [x0, #1472]
+	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
+	WORD $0x3d817013 // str q19, [x0, #1472]
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc14013 // ldr q19, [x0, #1280]
+	WORD $0x4e33cdb2 // fmla v18.4s, v13.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc14014 // ldr q20, [x0, #1280]
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc14015 // ldr q21, [x0, #1280]
+	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc14016 // ldr q22, [x0, #1280]
+	WORD $0x4e36ce15 // fmla v21.4s, v16.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc14017 // ldr q23, [x0, #1280]
+	WORD $0x4e37ce36 // fmla v22.4s, v17.4s, v23.4s
+	WORD $0x3dc16817 // ldr q23, [x0, #1440]
+	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
+	WORD $0x3dc16c18 // ldr q24, [x0, #1456]
+	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
+	WORD $0x3dc17019 // ldr q25, [x0, #1472]
+	WORD $0x4ea0d739 // fsub v25.4s, v25.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc1441f // ldr q31, [x0, #1296]
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x3dc1481f // ldr q31, [x0, #1312]
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cf0b // fmla v11.4s, v24.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cf0b // fmla v11.4s, v24.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cf4d // fmla v13.4s, v26.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cf4d // fmla v13.4s, v26.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cf6e // fmla v14.4s, v27.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cf6e // fmla v14.4s, v27.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cf8f // fmla v15.4s, v28.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cf8f // fmla v15.4s, v28.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cfb0 // fmla v16.4s, v29.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cfb0 // fmla v16.4s, v29.4s, v23.4s
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x4e37cfd1 // fmla v17.4s, v30.4s, v23.4s
+	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x4e37cfd1 // fmla v17.4s, v30.4s, v23.4s
+	WORD $0x3dc15017 // ldr q23, [x0, #1344]
+	WORD $0x3dc14c18 // ldr q24, [x0, #1328]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc15018 // ldr q24, [x0, #1344]
+	WORD $0x3dc14c19 // ldr q25, [x0, #1328]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc15019 // ldr q25, [x0, #1344]
+	WORD $0x3dc14c1a // ldr q26, [x0, #1328]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1501a // ldr q26, [x0, #1344]
+	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1501b // ldr q27, [x0, #1344]
+	WORD $0x3dc14c1c // ldr q28, [x0, #1328]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1501c // ldr q28, [x0, #1344]
+	WORD $0x3dc14c1d // ldr q29, [x0, #1328]
+	WORD $0x4e2fcfbc // fmla v28.4s, v29.4s, v15.4s
+	WORD $0x3dc1501d // ldr q29, [x0, #1344]
+	WORD $0x3dc14c1e // ldr q30, [x0, #1328]
+	WORD $0x4e30cfdd // fmla v29.4s, v30.4s, v16.4s
+	WORD $0x3dc1501e // ldr q30, [x0, #1344]
+	WORD $0x3dc14c1f // ldr q31, [x0, #1328]
+	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
+	WORD $0x3dc1541f // ldr q31, [x0, #1360]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc15417 // ldr q23, [x0, #1360]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc15418 // ldr q24, [x0, #1360]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc15419 // ldr q25, [x0, #1360]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1541a // ldr q26, [x0, #1360]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x3dc1541b // ldr q27, [x0, #1360]
+	WORD $0x4e2fcf9b // fmla v27.4s, v28.4s, v15.4s
+	WORD $0x3dc1541c // ldr q28, [x0, #1360]
+	WORD $0x4e30cfbc // fmla v28.4s, v29.4s, v16.4s
+	WORD $0x3dc1541d // ldr q29, [x0, #1360]
+	WORD $0x4e31cfdd // fmla v29.4s, v30.4s, v17.4s
+	WORD $0x3dc1581e // ldr q30, [x0, #1376]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1581f // ldr q31, [x0, #1376]
+	WORD $0x4e2bceff // fmla v31.4s, v23.4s, v11.4s
+	WORD $0x3dc15817 // ldr q23, [x0, #1376]
+	WORD $0x4e2ccf17 // fmla v23.4s, v24.4s, v12.4s
+	WORD $0x3dc15818 // ldr q24, [x0, #1376]
+	WORD $0x4e2dcf38 // fmla v24.4s, v25.4s, v13.4s
+	WORD $0x3dc15819 // ldr q25, [x0, #1376]
+	WORD $0x4e2ecf59 // fmla v25.4s, v26.4s, v14.4s
+	WORD $0x3dc1581a // ldr q26, [x0, #1376]
+	WORD $0x4e2fcf7a // fmla v26.4s, v27.4s, v15.4s
+	WORD $0x3dc1581b // ldr q27, [x0, #1376]
+	WORD $0x4e30cf9b // fmla v27.4s, v28.4s, v16.4s
+	WORD $0x3dc1581c // ldr q28, [x0, #1376]
+	WORD $0x4e31cfbc // fmla v28.4s, v29.4s, v17.4s
+	WORD $0x3dc15c1d // ldr q29, [x0, #1392]
+	WORD $0x4e29cfdd // fmla v29.4s, v30.4s, v9.4s
+	WORD $0x3dc15c1e // ldr q30, [x0, #1392]
+	WORD $0x4e2bcffe // fmla v30.4s, v31.4s, v11.4s
+	WORD $0x3dc15c1f // ldr q31, [x0, #1392]
+	WORD $0x4e2cceff // fmla v31.4s, v23.4s, v12.4s
+	WORD $0x3dc15c17 // ldr q23, [x0, #1392]
+	WORD $0x4e2dcf17 // fmla v23.4s, v24.4s, v13.4s
+	WORD $0x3dc15c18 // ldr q24, [x0, #1392]
+	WORD $0x4e2ecf38 // fmla v24.4s, v25.4s, v14.4s
+	WORD $0x3dc15c19 // ldr q25, [x0, #1392]
+	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
+	WORD $0x3dc15c1a // ldr q26, [x0, #1392]
+	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
+	WORD $0x3dc15c1b // ldr q27, [x0, #1392]
+	WORD $0x4e31cf9b // fmla v27.4s, v28.4s, v17.4s
+	WORD $0x3dc1601c // ldr q28, [x0, #1408]
+	WORD $0x4e29cfbc // fmla v28.4s, v29.4s, v9.4s
+	WORD $0x3dc1601d // ldr q29, [x0, #1408]
+	WORD $0x4e2bcfdd // fmla v29.4s, v30.4s, v11.4s
+	WORD $0x3dc1601e // ldr q30, [x0, #1408]
+	WORD $0x4e2ccffe // fmla v30.4s, v31.4s, v12.4s
+	WORD $0x3dc1601f // ldr q31, [x0, #1408]
+	WORD $0x4e2dceff // fmla v31.4s, v23.4s, v13.4s
+	WORD $0x3dc16017 // ldr q23, [x0, #1408]
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	WORD $0x3dc16018 // ldr q24, [x0, #1408]
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x3dc16019 // ldr q25, [x0, #1408]
 	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
-	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
-	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
-	WORD $0x4ead1db9 // orr v25.16b, v13.16b, v13.16b
-	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
-	WORD $0x4eae1dda // orr v26.16b, v14.16b, v14.16b
-	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
-	WORD $0x4eae1dd9 // orr v25.16b, v14.16b, v14.16b
-	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
-	WORD $0x4eaf8710 // add v16.4s, v24.4s, v15.4s
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
-	WORD $0x4e2ed610 // fadd v16.4s, v16.4s, v14.4s
-	WORD $0x6e30fef0 // fdiv v16.4s, v23.4s, v16.4s
+	WORD $0x3dc1601a // ldr q26, [x0, #1408]
+	WORD $0x4e31cf7a // fmla v26.4s, v27.4s, v17.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e29cf9b // fmla v27.4s, v28.4s, v9.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e29cf7c // fmla v28.4s, v27.4s, v9.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2bcfa9 // fmla v9.4s, v29.4s, v11.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e2bcd3b // fmla v27.4s, v9.4s, v11.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2ccfc9 // fmla v9.4s, v30.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccd2b // fmla v11.4s, v9.4s, v12.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2dcfe9 // fmla v9.4s, v31.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dcd2c // fmla v12.4s, v9.4s, v13.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2ecee9 // fmla v9.4s, v23.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecd2d // fmla v13.4s, v9.4s, v14.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2fcf09 // fmla v9.4s, v24.4s, v15.4s
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4e2fcd2e // fmla v14.4s, v9.4s, v15.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e30cf29 // fmla v9.4s, v25.4s, v16.4s
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4e30cd2f // fmla v15.4s, v9.4s, v16.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e31cf49 // fmla v9.4s, v26.4s, v17.4s
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4e31cd30 // fmla v16.4s, v9.4s, v17.4s
+	WORD $0x3dc16809 // ldr q9, [x0, #1440]
+	WORD $0x3dc16411 // ldr q17, [x0, #1424]
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x3dc16c11 // ldr q17, [x0, #1456]
+	WORD $0x3dc16417 // ldr q23, [x0, #1424]
+	WORD $0x4eb78631 // add v17.4s, v17.4s, v23.4s
+	WORD $0x3dc17017 // ldr q23, [x0, #1472]
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb88673 // add v19.4s, v19.4s, v24.4s
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x6e29df89 // fmul v9.4s, v28.4s, v9.4s
+	WORD $0x6e31df71 // fmul v17.4s, v27.4s, v17.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
+	WORD $0x6e36de10 // fmul v16.4s, v16.4s, v22.4s
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x6e29fd49 // fdiv v9.4s, v10.4s, v9.4s
+	WORD $0x4e21d62a // fadd v10.4s, v17.4s, v1.4s
+	WORD $0x6e2afc42 // fdiv v2.4s, v2.4s, v10.4s
+	WORD $0x4e21d56a // fadd v10.4s, v11.4s, v1.4s
+	WORD $0x6e2afc63 // fdiv v3.4s, v3.4s, v10.4s
+	WORD $0x4e21d58a // fadd v10.4s, v12.4s, v1.4s
+	WORD $0x6e2afc84 // fdiv v4.4s, v4.4s, v10.4s
+	WORD $0x4e21d5aa // fadd v10.4s, v13.4s, v1.4s
+	WORD $0x6e2afca5 // fdiv v5.4s, v5.4s, v10.4s
+	WORD $0x4e21d5ca // fadd v10.4s, v14.4s, v1.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	WORD $0x4e21d5ea // fadd v10.4s, v15.4s, v1.4s
+	WORD $0x6e2afce7 // fdiv v7.4s, v7.4s, v10.4s
+	WORD $0x4e21d60a // fadd v10.4s, v16.4s, v1.4s
+	WORD $0x6e2afd08 // fdiv v8.4s, v8.4s, v10.4s
 	WORD $0x8b0e010e // add x14, x8, x14
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3dc001f7 // ldr q23, [x15, #0]
-	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
-	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
-	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3d8001c9 // str q9, [x14, #0]
+	WORD $0x3d8005c2 // str q2, [x14, #16]
+	WORD $0x3d8009c3 // str q3, [x14, #32]
+	WORD $0x3d800dc4 // str q4, [x14, #48]
+	WORD $0x3d8011c5 // str q5, [x14, #64]
+	WORD $0x3d8015c6 // str q6, [x14, #80]
+	WORD $0x3d8019c7 // str q7, [x14, #96]
+	WORD $0x3d801dc8 // str q8, [x14, #112]
+	WORD $0x3dc001ea // ldr q10, [x15, #0]
+	WORD $0x3dc005eb // ldr q11, [x15, #16]
+	WORD $0x3dc009ec // ldr q12, [x15, #32]
+	WORD $0x3dc00ded // ldr q13, [x15, #48]
+	WORD $0x3dc011ee // ldr q14, [x15, #64]
+	WORD $0x3dc015ef // ldr q15, [x15, #80]
+	WORD $0x3dc019f0 // ldr q16, [x15, #96]
+	WORD $0x3dc01df1 // ldr q17, [x15, #112]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x3d806012 // str q18, [x0, #384]
+	WORD $0x3dc11412 // ldr q18, [x0, #1104]
+	WORD $0x3d806412 // str q18, [x0, #400]
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x3d806812 // str q18, [x0, #416]
+	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
+	WORD $0x3d806c12 // str q18, [x0, #432]
+	WORD $0x3dc12012 // ldr q18, [x0, #1152]
+	WORD $0x3d807012 // str q18, [x0, #448]
+	WORD $0x3dc12412 // ldr q18, [x0, #1168]
+	WORD $0x3d807412 // str q18, [x0, #464]
+	WORD $0x3dc12812 // ldr q18, [x0, #1184]
+	WORD $0x3d807812 // str q18, [x0, #480]
+	WORD $0x3dc12c12 // ldr q18, [x0, #1200]
+	WORD $0x3d807c12 // str q18, [x0, #496]
+	WORD $0x3d81080a // str q10, [x0, #1056]
+	WORD $0x3d81140b // str q11, [x0, #1104]
+	WORD $0x3d81180c // str q12, [x0, #1120]
+	WORD $0x3d811c0d // str q13, [x0, #1136]
+	WORD $0x3d81200e // str q14, [x0, #1152]
+	WORD $0x3d81240f // str q15, [x0, #1168]
+	WORD $0x3d812810 // str q16, [x0, #1184]
+	WORD $0x3d812c11 // str q17, [x0, #1200]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT time3
 
 time3_end:
-	WORD $0x3d800130 // str q16, [x9, #0]
-	WORD $0x3d800151 // str q17, [x10, #0]
-	WORD $0x3d800172 // str q18, [x11, #0]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800523 // str q3, [x9, #16]
+	WORD $0x3d800924 // str q4, [x9, #32]
+	WORD $0x3d800d25 // str q5, [x9, #48]
+	WORD $0x3d801126 // str q6, [x9, #64]
+	WORD $0x3d801527 // str q7, [x9, #80]
+	WORD $0x3d801928 // str q8, [x9, #96]
+	WORD $0x3d801d29 // str q9, [x9, #112]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d801142 // str q2, [x10, #64]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d801542 // str q2, [x10, #80]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d801942 // str q2, [x10, #96]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d801d42 // str q2, [x10, #112]
+	WORD $0x3dc10802 // ldr q2, [x0, #1056]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0x3dc11402 // ldr q2, [x0, #1104]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0x3dc11802 // ldr q2, [x0, #1120]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0x3dc11c02 // ldr q2, [x0, #1136]
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0x3dc12002 // ldr q2, [x0, #1152]
+	WORD $0x3d801162 // str q2, [x11, #64]
+	WORD $0x3dc12402 // ldr q2, [x0, #1168]
+	WORD $0x3d801562 // str q2, [x11, #80]
+	WORD $0x3dc12802 // ldr q2, [x0, #1184]
+	WORD $0x3d801962 // str q2, [x11, #96]
+	WORD $0x3dc12c02 // ldr q2, [x0, #1200]
+	WORD $0x3d801d62 // str q2, [x11, #112]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9421808 // ldr x8, [x0, #1072]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT channel2
 
@@ -228,7 +829,7 @@ channel2_end:
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf9009802 // str x2, [x0, #304]
 	WORD $0xf9409802 // ldr x2, [x0, #304]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT run1
 

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// delta_avx512: column: tile(2) lanes(16); depth: unroll(4)
-TEXT ·delta_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// delta_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·delta_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         48(DI), BX
 	MOVQ         BX, 256(DI)
@@ -14,36 +14,33 @@ TEXT ·delta_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         96(DI), BX
 	MOVQ         BX, 448(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 1408(DI)
-	MOVQ         1408(DI), BX
-	IMUL3Q       $+1024, BX, BX
 	MOVQ         BX, 1344(DI)
 	MOVQ         1344(DI), BX
+	IMUL3Q       $+1024, BX, BX
+	MOVQ         BX, 1216(DI)
+	MOVQ         1216(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         576(DI), BX
-	MOVQ         1408(DI), CX
+	MOVQ         1344(DI), CX
 	IMULQ        CX, BX
 	MOVQ         BX, 576(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 512(DI)
-	MOVQ         1408(DI), BX
+	MOVQ         1344(DI), BX
 	IMUL3Q       $+32, BX, BX
-	MOVQ         BX, 1216(DI)
-	MOVQ         112(DI), BX
-	MOVQ         BX, 1728(DI)
-	MOVQ         1408(DI), BX
-	IMUL3Q       $+8, BX, BX
+	MOVQ         112(DI), CX
+	MOVQ         CX, 1600(DI)
 	MOVQ         448(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 768(DI)
 	MOVQ         128(DI), DX
-	MOVQ         DX, 1792(DI)
+	MOVQ         DX, 1664(DI)
 	MOVQ         24(DI), DX
 	MOVQ         DX, 832(DI)
 	MOVQ         120(DI), DX
-	MOVQ         DX, 1856(DI)
+	MOVQ         DX, 1728(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 896(DI)
@@ -92,15 +89,15 @@ TEXT ·delta_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), CX
 	MOVQ         CX, 1088(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 768(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         640(DI), CX
 	CMPQ         CX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    768(DI), CX
+	MOVQ    704(DI), CX
 	IMUL3Q  $+12, CX, CX
 	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
@@ -112,9 +109,9 @@ run1:
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    DX, 1152(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 1920(DI)
+	MOVQ    DX, 1856(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 2112(DI)
+	MOVQ    CX, 1920(DI)
 	MOVQ    $+0, CX
 	MOVQ    CX, 1280(DI)
 	MOVQ    1088(DI), CX
@@ -131,63 +128,61 @@ head2:
 	IMUL3Q $+4, DX, DX
 	MOVQ   1152(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1472(DI)
+	MOVQ   DX, 1408(DI)
 	MOVQ   1280(DI), DX
-	MOVQ   1216(DI), SI
-	IMULQ  SI, DX
+	IMULQ  BX, DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   512(DI), SI
 	ADDQ   DX, SI
 	MOVQ   SI, 1984(DI)
 	MOVQ   1280(DI), SI
 	IMUL3Q $+4, SI, SI
-	MOVQ   640(DI), R8
+	MOVQ   768(DI), R8
 	ADDQ   SI, R8
 	MOVQ   R8, 2048(DI)
-	MOVQ   1216(DI), R8
-	IMULQ  R8, CX
+	IMULQ  BX, CX
 	IMUL3Q $+4, CX, CX
 	MOVQ   832(DI), R8
 	ADDQ   CX, R8
-	MOVQ   R8, 1536(DI)
+	MOVQ   R8, 1472(DI)
 	MOVQ   896(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 2176(DI)
+	MOVQ   SI, 2112(DI)
 	MOVQ   960(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 2240(DI)
+	MOVQ   DX, 2176(DI)
 	MOVQ   1024(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1600(DI)
+	MOVQ   CX, 1536(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 1664(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   CX, 1792(DI)
+	MOVQ   1344(DI), CX
 	CMPQ   CX, $+1
 	JLT    column3_end
 
 column3:
-	MOVQ   1664(DI), CX
-	MOVQ   1344(DI), DX
+	MOVQ   1792(DI), CX
+	MOVQ   1216(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   1472(DI), DX
+	MOVQ   1408(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   1664(DI), DX
+	MOVQ   1792(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   1536(DI), SI
+	MOVQ   1472(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1600(DI), R8
+	MOVQ   1536(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   2112(DI), R9
+	MOVQ   1920(DI), R9
 	CMPQ   R9, $+1
 	JLT    time4_end
 
 time4:
-	MOVQ   1920(DI), R9
+	MOVQ   1856(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   1728(DI), R11
+	MOVQ   1600(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
 	MOVQ   1984(DI), R11
@@ -199,29 +194,20 @@ time4:
 	JLT    depth5_end
 
 depth5:
-	IMUL3Q       $+512, R12, R13
+	IMUL3Q       $+128, R12, R13
 	LEAQ         (CX)(R13*1), R13
-	IMUL3Q       $+16, R12, R14
+	IMUL3Q       $+4, R12, R14
 	LEAQ         (R11)(R14*1), R14
 	VPBROADCASTD (R14), Z21
 	VFMADD231PS  (R13), Z21, Z19
 	VFMADD231PS  64(R13), Z21, Z20
-	VPBROADCASTD 4(R14), Z21
-	VFMADD231PS  128(R13), Z21, Z19
-	VFMADD231PS  192(R13), Z21, Z20
-	VPBROADCASTD 8(R14), Z21
-	VFMADD231PS  256(R13), Z21, Z19
-	VFMADD231PS  320(R13), Z21, Z20
-	VPBROADCASTD 12(R14), Z21
-	VFMADD231PS  384(R13), Z21, Z19
-	VFMADD231PS  448(R13), Z21, Z20
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          depth5
 
 depth5_end:
 	MOVQ         R9, R12
-	MOVQ         1792(DI), R13
+	MOVQ         1664(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
 	MOVQ         2048(DI), R13
@@ -229,7 +215,7 @@ depth5_end:
 	VPBROADCASTD (R13), Z21
 	VMULPS       Z21, Z19, Z19
 	VMULPS       Z21, Z20, Z20
-	MOVQ         1856(DI), R14
+	MOVQ         1728(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -237,7 +223,7 @@ depth5_end:
 	VSUBPS       Z19, Z21, Z19
 	VMOVUPS      64(R14), Z21
 	VSUBPS       Z20, Z21, Z20
-	MOVQ         2176(DI), R14
+	MOVQ         2112(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VMULPS.BCST  (R12), Z0, Z21
 	VMINPS       Z1, Z21, Z21
@@ -269,7 +255,7 @@ depth5_end:
 	VPCMPGTD     Z21, Z17, K1
 	VBLENDMPS    Z20, Z18, K1, Z20
 	VPBROADCASTD (R13), Z21
-	MOVQ         2240(DI), R12
+	MOVQ         2176(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXORD       X22, X22, X22
 	VPXORD       X23, X23, X23
@@ -278,57 +264,21 @@ depth5_end:
 	JLT          depth6_end
 
 depth6:
-	IMUL3Q       $+512, R12, R13
+	IMUL3Q       $+128, R12, R13
 	LEAQ         (CX)(R13*1), R13
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMULPS       Z21, Z24, Z24
 	VMULPS       Z21, Z25, Z25
-	IMUL3Q       $+16, R12, R14
+	IMUL3Q       $+4, R12, R14
 	LEAQ         (R11)(R14*1), R15
 	VPBROADCASTD (R15), Z26
 	VFMADD231PS  Z19, Z26, Z24
 	VFMADD231PS  Z20, Z26, Z25
 	VMOVUPS      Z24, (R13)
 	VMOVUPS      Z25, 64(R13)
-	LEAQ         (R10)(R14*1), R14
-	VPBROADCASTD (R14), Z26
-	VFMADD231PS  Z26, Z24, Z22
-	VFMADD231PS  Z26, Z25, Z23
-	VMOVUPS      128(R13), Z24
-	VMOVUPS      192(R13), Z25
-	VMULPS       Z21, Z24, Z24
-	VMULPS       Z21, Z25, Z25
-	VPBROADCASTD 4(R15), Z26
-	VFMADD231PS  Z19, Z26, Z24
-	VFMADD231PS  Z20, Z26, Z25
-	VMOVUPS      Z24, 128(R13)
-	VMOVUPS      Z25, 192(R13)
-	VPBROADCASTD 4(R14), Z26
-	VFMADD231PS  Z26, Z24, Z22
-	VFMADD231PS  Z26, Z25, Z23
-	VMOVUPS      256(R13), Z24
-	VMOVUPS      320(R13), Z25
-	VMULPS       Z21, Z24, Z24
-	VMULPS       Z21, Z25, Z25
-	VPBROADCASTD 8(R15), Z26
-	VFMADD231PS  Z19, Z26, Z24
-	VFMADD231PS  Z20, Z26, Z25
-	VMOVUPS      Z24, 256(R13)
-	VMOVUPS      Z25, 320(R13)
-	VPBROADCASTD 8(R14), Z26
-	VFMADD231PS  Z26, Z24, Z22
-	VFMADD231PS  Z26, Z25, Z23
-	VMOVUPS      384(R13), Z24
-	VMOVUPS      448(R13), Z25
-	VMULPS       Z21, Z24, Z24
-	VMULPS       Z21, Z25, Z25
-	VPBROADCASTD 12(R15), Z26
-	VFMADD231PS  Z19, Z26, Z24
-	VFMADD231PS  Z20, Z26, Z25
-	VMOVUPS      Z24, 384(R13)
-	VMOVUPS      Z25, 448(R13)
-	VPBROADCASTD 12(R14), Z26
+	LEAQ         (R10)(R14*1), R13
+	VPBROADCASTD (R13), Z26
 	VFMADD231PS  Z26, Z24, Z22
 	VFMADD231PS  Z26, Z25, Z23
 	ADDQ         $+1, R12
@@ -340,16 +290,16 @@ depth6_end:
 	VMOVUPS Z22, (R9)
 	VMOVUPS Z23, 64(R9)
 	ADDQ    $+1, R8
-	MOVQ    2112(DI), R9
+	MOVQ    1920(DI), R9
 	CMPQ    R8, R9
 	JLT     time4
 
 time4_end:
-	MOVQ 1664(DI), CX
+	MOVQ 1792(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1664(DI)
-	MOVQ 1664(DI), CX
-	MOVQ 1408(DI), DX
+	MOVQ CX, 1792(DI)
+	MOVQ 1792(DI), CX
+	MOVQ 1344(DI), DX
 	CMPQ CX, DX
 	JLT  column3
 
@@ -363,11 +313,11 @@ column3_end:
 	JLT  head2
 
 head2_end:
-	MOVQ 768(DI), CX
+	MOVQ 704(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 768(DI)
-	MOVQ 768(DI), CX
-	MOVQ 704(DI), DX
+	MOVQ CX, 704(DI)
+	MOVQ 704(DI), CX
+	MOVQ 640(DI), DX
 	CMPQ CX, DX
 	JLT  run1
 

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// delta_neon: column: tile(8) lanes(4); depth: unroll(4)
-TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
+// delta_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·delta_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9401802 // ldr x2, [x0, #48]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -14,26 +14,22 @@ TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf900a002 // str x2, [x0, #320]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf900f802 // str x2, [x0, #496]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf900f002 // str x2, [x0, #480]
 	WORD $0xf940f002 // ldr x2, [x0, #480]
-	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0xf940e802 // ldr x2, [x0, #464]
+	WORD $0xf940f003 // ldr x3, [x0, #480]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf940f002 // ldr x2, [x0, #480]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900e002 // str x2, [x0, #448]
-	WORD $0xf9403802 // ldr x2, [x0, #112]
-	WORD $0xf9012002 // str x2, [x0, #576]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0xf9011803 // str x3, [x0, #560]
 	WORD $0xf940a003 // ldr x3, [x0, #320]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
@@ -41,69 +37,69 @@ TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x8b040064 // add x4, x3, x4
 	WORD $0xf900a804 // str x4, [x0, #336]
 	WORD $0xf9404004 // ldr x4, [x0, #128]
-	WORD $0xf9012804 // str x4, [x0, #592]
+	WORD $0xf9012004 // str x4, [x0, #576]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
 	WORD $0xf900b004 // str x4, [x0, #352]
 	WORD $0xf9403c04 // ldr x4, [x0, #120]
-	WORD $0xf9013004 // str x4, [x0, #608]
+	WORD $0xf9012804 // str x4, [x0, #592]
 	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x8b040063 // add x3, x3, x4
 	WORD $0xf900b803 // str x3, [x0, #368]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x3d80b000 // str q0, [x0, #704]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x3d80b400 // str q0, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x3d80b801 // str q1, [x0, #736]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x3d80bc01 // str q1, [x0, #752]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x3d80c001 // str q1, [x0, #768]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0x3d80c401 // str q1, [x0, #784]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80cc01 // str q1, [x0, #816]
+	WORD $0x3d80c801 // str q1, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80d001 // str q1, [x0, #832]
+	WORD $0x3d80cc01 // str q1, [x0, #816]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80d401 // str q1, [x0, #848]
+	WORD $0x3d80d001 // str q1, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80dc01 // str q1, [x0, #880]
+	WORD $0x3d80d801 // str q1, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -125,16 +121,16 @@ TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xf900d003 // str x3, [x0, #416]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT run1_end
 
 run1:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409003 // ldr x3, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9407004 // ldr x4, [x0, #224]
@@ -148,10 +144,10 @@ run1:
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf900d804 // str x4, [x0, #432]
 	WORD $0xb9800064 // ldrsw x4, [x3, #0]
-	WORD $0xf9013804 // str x4, [x0, #624]
+	WORD $0xf9013004 // str x4, [x0, #608]
 	WORD $0xb9800463 // ldrsw x3, [x3, #4]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf900e004 // str x4, [x0, #448]
 	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -159,7 +155,7 @@ run1:
 
 head2:
 	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b057c85 // mul x5, x4, x5
@@ -167,57 +163,55 @@ head2:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf940e805 // ldr x5, [x0, #464]
-	WORD $0xf940e006 // ldr x6, [x0, #448]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf900f805 // str x5, [x0, #496]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9014006 // str x6, [x0, #640]
-	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0xf9013806 // str x6, [x0, #624]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9014807 // str x7, [x0, #656]
-	WORD $0xf940e007 // ldr x7, [x0, #448]
-	WORD $0x9b077c84 // mul x4, x4, x7
+	WORD $0xf9014007 // str x7, [x0, #640]
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9010807 // str x7, [x0, #528]
+	WORD $0xf9010007 // str x7, [x0, #512]
 	WORD $0xf940b807 // ldr x7, [x0, #368]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901b006 // str x6, [x0, #864]
+	WORD $0xf901a806 // str x6, [x0, #848]
 	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf940c806 // ldr x6, [x0, #400]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf9011004 // str x4, [x0, #544]
+	WORD $0xf9010804 // str x4, [x0, #528]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9011804 // str x4, [x0, #560]
-	WORD $0xf940f804 // ldr x4, [x0, #496]
+	WORD $0xf9011004 // str x4, [x0, #544]
+	WORD $0xf940f004 // ldr x4, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT column3_end
 
 column3:
-	WORD $0xf9411804 // ldr x4, [x0, #560]
-	WORD $0xf940f006 // ldr x6, [x0, #480]
+	WORD $0xf9411004 // ldr x4, [x0, #544]
+	WORD $0xf940e806 // ldr x6, [x0, #464]
 	WORD $0x9b067c84 // mul x4, x4, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf9411806 // ldr x6, [x0, #560]
+	WORD $0xf9411006 // ldr x6, [x0, #544]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9410807 // ldr x7, [x0, #528]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9411008 // ldr x8, [x0, #544]
+	WORD $0xf9410808 // ldr x8, [x0, #528]
 	WORD $0x8b060106 // add x6, x8, x6
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -225,13 +219,13 @@ column3:
 	BLT time4_end
 
 time4:
-	WORD $0xf9413809 // ldr x9, [x0, #624]
+	WORD $0xf9413009 // ldr x9, [x0, #608]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf941200a // ldr x10, [x0, #576]
+	WORD $0xf941180a // ldr x10, [x0, #560]
 	WORD $0x9b0a7d2a // mul x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf941400b // ldr x11, [x0, #640]
+	WORD $0xf941380b // ldr x11, [x0, #624]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -247,11 +241,11 @@ time4:
 	BLT depth5_end
 
 depth5:
-	WORD $0xd2804001 // movz x1, #512
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d008d // add x13, x4, x13
 	WORD $0x3dc001ae // ldr q14, [x13, #0]
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
@@ -270,70 +264,16 @@ depth5:
 	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
 	WORD $0x3dc01dae // ldr q14, [x13, #112]
 	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
-	WORD $0x3dc021ae // ldr q14, [x13, #128]
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2fcdc6 // fmla v6.4s, v14.4s, v15.4s
-	WORD $0x3dc025ae // ldr q14, [x13, #144]
-	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
-	WORD $0x3dc029ae // ldr q14, [x13, #160]
-	WORD $0x4e2fcdc8 // fmla v8.4s, v14.4s, v15.4s
-	WORD $0x3dc02dae // ldr q14, [x13, #176]
-	WORD $0x4e2fcdc9 // fmla v9.4s, v14.4s, v15.4s
-	WORD $0x3dc031ae // ldr q14, [x13, #192]
-	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
-	WORD $0x3dc035ae // ldr q14, [x13, #208]
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	WORD $0x3dc039ae // ldr q14, [x13, #224]
-	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
-	WORD $0x3dc03dae // ldr q14, [x13, #240]
-	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
-	WORD $0x3dc041ae // ldr q14, [x13, #256]
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2fcdc6 // fmla v6.4s, v14.4s, v15.4s
-	WORD $0x3dc045ae // ldr q14, [x13, #272]
-	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
-	WORD $0x3dc049ae // ldr q14, [x13, #288]
-	WORD $0x4e2fcdc8 // fmla v8.4s, v14.4s, v15.4s
-	WORD $0x3dc04dae // ldr q14, [x13, #304]
-	WORD $0x4e2fcdc9 // fmla v9.4s, v14.4s, v15.4s
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
-	WORD $0x3dc055ae // ldr q14, [x13, #336]
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	WORD $0x3dc059ae // ldr q14, [x13, #352]
-	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
-	WORD $0x3dc05dae // ldr q14, [x13, #368]
-	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2fcdc6 // fmla v6.4s, v14.4s, v15.4s
-	WORD $0x3dc065ae // ldr q14, [x13, #400]
-	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
-	WORD $0x3dc069ae // ldr q14, [x13, #416]
-	WORD $0x4e2fcdc8 // fmla v8.4s, v14.4s, v15.4s
-	WORD $0x3dc06dae // ldr q14, [x13, #432]
-	WORD $0x4e2fcdc9 // fmla v9.4s, v14.4s, v15.4s
-	WORD $0x3dc071ae // ldr q14, [x13, #448]
-	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
-	WORD $0x3dc075ae // ldr q14, [x13, #464]
-	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
-	WORD $0x3dc079ae // ldr q14, [x13, #480]
-	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
-	WORD $0x3dc07dae // ldr q14, [x13, #496]
-	WORD $0x4e2fcdcd // fmla v13.4s, v14.4s, v15.4s
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT depth5
 
 depth5_end:
-	WORD $0xf941280c // ldr x12, [x0, #592]
+	WORD $0xf941200c // ldr x12, [x0, #576]
 	WORD $0x9b0c7d2c // mul x12, x9, x12
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0xf941480d // ldr x13, [x0, #656]
+	WORD $0xf941400d // ldr x13, [x0, #640]
 	WORD $0x8b0c01ad // add x13, x13, x12
 	WORD $0x4d40c9ae // ld1r {v14.4s}, [x13]
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
@@ -344,7 +284,7 @@ depth5_end:
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
 	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0xf941300e // ldr x14, [x0, #608]
+	WORD $0xf941280e // ldr x14, [x0, #592]
 	WORD $0x9b0e7d29 // mul x9, x9, x14
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -365,41 +305,41 @@ depth5_end:
 	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01dce // ldr q14, [x14, #112]
 	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	WORD $0xf941b00e // ldr x14, [x0, #864]
+	WORD $0xf941a80e // ldr x14, [x0, #848]
 	WORD $0x8b0c01cc // add x12, x14, x12
 	WORD $0x4d40c98e // ld1r {v14.4s}, [x12]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0b810 // ldr q16, [x0, #736]
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
 	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
 	WORD $0x4ea0d5f0 // fsub v16.4s, v15.4s, v0.4s
+	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
 	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x3dc0c011 // ldr q17, [x0, #768]
-	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0d011 // ldr q17, [x0, #832]
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
@@ -459,7 +399,7 @@ depth5_end:
 	BLT depth6_end
 
 depth6:
-	WORD $0xd2804001 // movz x1, #512
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d008d // add x13, x4, x13
 	WORD $0x3dc001b7 // ldr q23, [x13, #0]
@@ -478,7 +418,7 @@ depth6:
 	WORD $0x6e2edf9c // fmul v28.4s, v28.4s, v14.4s
 	WORD $0x6e2edfbd // fmul v29.4s, v29.4s, v14.4s
 	WORD $0x6e2edfde // fmul v30.4s, v30.4s, v14.4s
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016f // add x15, x11, x14
 	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
@@ -498,140 +438,8 @@ depth6:
 	WORD $0x3d8015bc // str q28, [x13, #80]
 	WORD $0x3d8019bd // str q29, [x13, #96]
 	WORD $0x3d801dbe // str q30, [x13, #112]
-	WORD $0x8b0e014e // add x14, x10, x14
-	WORD $0x4d40c9df // ld1r {v31.4s}, [x14]
-	WORD $0x4e3fceef // fmla v15.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf10 // fmla v16.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf31 // fmla v17.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf52 // fmla v18.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x3dc021b7 // ldr q23, [x13, #128]
-	WORD $0x3dc025b8 // ldr q24, [x13, #144]
-	WORD $0x3dc029b9 // ldr q25, [x13, #160]
-	WORD $0x3dc02dba // ldr q26, [x13, #176]
-	WORD $0x3dc031bb // ldr q27, [x13, #192]
-	WORD $0x3dc035bc // ldr q28, [x13, #208]
-	WORD $0x3dc039bd // ldr q29, [x13, #224]
-	WORD $0x3dc03dbe // ldr q30, [x13, #240]
-	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
-	WORD $0x6e2edf18 // fmul v24.4s, v24.4s, v14.4s
-	WORD $0x6e2edf39 // fmul v25.4s, v25.4s, v14.4s
-	WORD $0x6e2edf5a // fmul v26.4s, v26.4s, v14.4s
-	WORD $0x6e2edf7b // fmul v27.4s, v27.4s, v14.4s
-	WORD $0x6e2edf9c // fmul v28.4s, v28.4s, v14.4s
-	WORD $0x6e2edfbd // fmul v29.4s, v29.4s, v14.4s
-	WORD $0x6e2edfde // fmul v30.4s, v30.4s, v14.4s
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e26cff7 // fmla v23.4s, v31.4s, v6.4s
-	WORD $0x4e27cff8 // fmla v24.4s, v31.4s, v7.4s
-	WORD $0x4e28cff9 // fmla v25.4s, v31.4s, v8.4s
-	WORD $0x4e29cffa // fmla v26.4s, v31.4s, v9.4s
-	WORD $0x4e2acffb // fmla v27.4s, v31.4s, v10.4s
-	WORD $0x4e2bcffc // fmla v28.4s, v31.4s, v11.4s
-	WORD $0x4e2ccffd // fmla v29.4s, v31.4s, v12.4s
-	WORD $0x4e2dcffe // fmla v30.4s, v31.4s, v13.4s
-	WORD $0x3d8021b7 // str q23, [x13, #128]
-	WORD $0x3d8025b8 // str q24, [x13, #144]
-	WORD $0x3d8029b9 // str q25, [x13, #160]
-	WORD $0x3d802dba // str q26, [x13, #176]
-	WORD $0x3d8031bb // str q27, [x13, #192]
-	WORD $0x3d8035bc // str q28, [x13, #208]
-	WORD $0x3d8039bd // str q29, [x13, #224]
-	WORD $0x3d803dbe // str q30, [x13, #240]
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fceef // fmla v15.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf10 // fmla v16.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf31 // fmla v17.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf52 // fmla v18.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x3dc041b7 // ldr q23, [x13, #256]
-	WORD $0x3dc045b8 // ldr q24, [x13, #272]
-	WORD $0x3dc049b9 // ldr q25, [x13, #288]
-	WORD $0x3dc04dba // ldr q26, [x13, #304]
-	WORD $0x3dc051bb // ldr q27, [x13, #320]
-	WORD $0x3dc055bc // ldr q28, [x13, #336]
-	WORD $0x3dc059bd // ldr q29, [x13, #352]
-	WORD $0x3dc05dbe // ldr q30, [x13, #368]
-	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
-	WORD $0x6e2edf18 // fmul v24.4s, v24.4s, v14.4s
-	WORD $0x6e2edf39 // fmul v25.4s, v25.4s, v14.4s
-	WORD $0x6e2edf5a // fmul v26.4s, v26.4s, v14.4s
-	WORD $0x6e2edf7b // fmul v27.4s, v27.4s, v14.4s
-	WORD $0x6e2edf9c // fmul v28.4s, v28.4s, v14.4s
-	WORD $0x6e2edfbd // fmul v29.4s, v29.4s, v14.4s
-	WORD $0x6e2edfde // fmul v30.4s, v30.4s, v14.4s
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e26cff7 // fmla v23.4s, v31.4s, v6.4s
-	WORD $0x4e27cff8 // fmla v24.4s, v31.4s, v7.4s
-	WORD $0x4e28cff9 // fmla v25.4s, v31.4s, v8.4s
-	WORD $0x4e29cffa // fmla v26.4s, v31.4s, v9.4s
-	WORD $0x4e2acffb // fmla v27.4s, v31.4s, v10.4s
-	WORD $0x4e2bcffc // fmla v28.4s, v31.4s, v11.4s
-	WORD $0x4e2ccffd // fmla v29.4s, v31.4s, v12.4s
-	WORD $0x4e2dcffe // fmla v30.4s, v31.4s, v13.4s
-	WORD $0x3d8041b7 // str q23, [x13, #256]
-	WORD $0x3d8045b8 // str q24, [x13, #272]
-	WORD $0x3d8049b9 // str q25, [x13, #288]
-	WORD $0x3d804dba // str q26, [x13, #304]
-	WORD $0x3d8051bb // str q27, [x13, #320]
-	WORD $0x3d8055bc // str q28, [x13, #336]
-	WORD $0x3d8059bd // str q29, [x13, #352]
-	WORD $0x3d805dbe // str q30, [x13, #368]
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fceef // fmla v15.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf10 // fmla v16.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf31 // fmla v17.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf52 // fmla v18.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x3dc061b7 // ldr q23, [x13, #384]
-	WORD $0x3dc065b8 // ldr q24, [x13, #400]
-	WORD $0x3dc069b9 // ldr q25, [x13, #416]
-	WORD $0x3dc06dba // ldr q26, [x13, #432]
-	WORD $0x3dc071bb // ldr q27, [x13, #448]
-	WORD $0x3dc075bc // ldr q28, [x13, #464]
-	WORD $0x3dc079bd // ldr q29, [x13, #480]
-	WORD $0x3dc07dbe // ldr q30, [x13, #496]
-	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
-	WORD $0x6e2edf18 // fmul v24.4s, v24.4s, v14.4s
-	WORD $0x6e2edf39 // fmul v25.4s, v25.4s, v14.4s
-	WORD $0x6e2edf5a // fmul v26.4s, v26.4s, v14.4s
-	WORD $0x6e2edf7b // fmul v27.4s, v27.4s, v14.4s
-	WORD $0x6e2edf9c // fmul v28.4s, v28.4s, v14.4s
-	WORD $0x6e2edfbd // fmul v29.4s, v29.4s, v14.4s
-	WORD $0x6e2edfde // fmul v30.4s, v30.4s, v14.4s
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e26cff7 // fmla v23.4s, v31.4s, v6.4s
-	WORD $0x4e27cff8 // fmla v24.4s, v31.4s, v7.4s
-	WORD $0x4e28cff9 // fmla v25.4s, v31.4s, v8.4s
-	WORD $0x4e29cffa // fmla v26.4s, v31.4s, v9.4s
-	WORD $0x4e2acffb // fmla v27.4s, v31.4s, v10.4s
-	WORD $0x4e2bcffc // fmla v28.4s, v31.4s, v11.4s
-	WORD $0x4e2ccffd // fmla v29.4s, v31.4s, v12.4s
-	WORD $0x4e2dcffe // fmla v30.4s, v31.4s, v13.4s
-	WORD $0x3d8061b7 // str q23, [x13, #384]
-	WORD $0x3d8065b8 // str q24, [x13, #400]
-	WORD $0x3d8069b9 // str q25, [x13, #416]
-	WORD $0x3d806dba // str q26, [x13, #432]
-	WORD $0x3d8071bb // str q27, [x13, #448]
-	WORD $0x3d8075bc // str q28, [x13, #464]
-	WORD $0x3d8079bd // str q29, [x13, #480]
-	WORD $0x3d807dbe // str q30, [x13, #496]
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x8b0e014d // add x13, x10, x14
+	WORD $0x4d40c9bf // ld1r {v31.4s}, [x13]
 	WORD $0x4e3fceef // fmla v15.4s, v23.4s, v31.4s
 	WORD $0x4e3fcf10 // fmla v16.4s, v24.4s, v31.4s
 	WORD $0x4e3fcf31 // fmla v17.4s, v25.4s, v31.4s
@@ -659,29 +467,29 @@ depth6_end:
 	BLT time4
 
 time4_end:
-	WORD $0xf9411804 // ldr x4, [x0, #560]
+	WORD $0xf9411004 // ldr x4, [x0, #544]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9011804 // str x4, [x0, #560]
-	WORD $0xf9411804 // ldr x4, [x0, #560]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf9011004 // str x4, [x0, #544]
+	WORD $0xf9411004 // ldr x4, [x0, #544]
+	WORD $0xf940f006 // ldr x6, [x0, #480]
 	WORD $0xeb06009f // cmp x4, x6
 	BLT column3
 
 column3_end:
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf940e004 // ldr x4, [x0, #448]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900e804 // str x4, [x0, #464]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf900e004 // str x4, [x0, #448]
+	WORD $0xf940e004 // ldr x4, [x0, #448]
 	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
 
 head2_end:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409003 // ldr x3, [x0, #288]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT run1
 

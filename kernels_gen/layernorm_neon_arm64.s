@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// layernorm_neon: column: lanes(4); lane: lanes(4)
-TEXT ·layernorm_neon(SB), NOSPLIT|NOFRAME, $0-8
+// layernorm_neon_columntile8: column: tile(8) lanes(4); lane: lanes(4)
+TEXT ·layernorm_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800401 // movz x1, #32
@@ -29,19 +29,17 @@ TEXT ·layernorm_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0xf9400806 // ldr x6, [x0, #16]
 	WORD $0xf9402c07 // ldr x7, [x0, #88]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c48 // mul x8, x2, x1
-	WORD $0xf9402009 // ldr x9, [x0, #64]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9402008 // ldr x8, [x0, #64]
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b047d4b // mul x11, x10, x4
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a006a // add x10, x3, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -50,33 +48,33 @@ row1:
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT chunk2_end
 
 chunk2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001ae // ldr q14, [x13, #0]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc0018e // ldr q14, [x12, #0]
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
-	WORD $0x3dc005ae // ldr q14, [x13, #16]
+	WORD $0x3dc0058e // ldr q14, [x12, #16]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3dc009ae // ldr q14, [x13, #32]
+	WORD $0x3dc0098e // ldr q14, [x12, #32]
 	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
-	WORD $0x3dc00dae // ldr q14, [x13, #48]
+	WORD $0x3dc00d8e // ldr q14, [x12, #48]
 	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
-	WORD $0x3dc011ae // ldr q14, [x13, #64]
+	WORD $0x3dc0118e // ldr q14, [x12, #64]
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
-	WORD $0x3dc015ae // ldr q14, [x13, #80]
+	WORD $0x3dc0158e // ldr q14, [x12, #80]
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
-	WORD $0x3dc019ae // ldr q14, [x13, #96]
+	WORD $0x3dc0198e // ldr q14, [x12, #96]
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
-	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x3dc01d8e // ldr q14, [x12, #112]
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
 	BLT chunk2
 
 chunk2_end:
@@ -100,41 +98,41 @@ chunk2_end:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT chunk3_end
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001af // ldr q15, [x13, #0]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc0018f // ldr q15, [x12, #0]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcde7 // fmla v7.4s, v15.4s, v15.4s
-	WORD $0x3dc005af // ldr q15, [x13, #16]
+	WORD $0x3dc0058f // ldr q15, [x12, #16]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcde8 // fmla v8.4s, v15.4s, v15.4s
-	WORD $0x3dc009af // ldr q15, [x13, #32]
+	WORD $0x3dc0098f // ldr q15, [x12, #32]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcde9 // fmla v9.4s, v15.4s, v15.4s
-	WORD $0x3dc00daf // ldr q15, [x13, #48]
+	WORD $0x3dc00d8f // ldr q15, [x12, #48]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcdea // fmla v10.4s, v15.4s, v15.4s
-	WORD $0x3dc011af // ldr q15, [x13, #64]
+	WORD $0x3dc0118f // ldr q15, [x12, #64]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcdeb // fmla v11.4s, v15.4s, v15.4s
-	WORD $0x3dc015af // ldr q15, [x13, #80]
+	WORD $0x3dc0158f // ldr q15, [x12, #80]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcdec // fmla v12.4s, v15.4s, v15.4s
-	WORD $0x3dc019af // ldr q15, [x13, #96]
+	WORD $0x3dc0198f // ldr q15, [x12, #96]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcded // fmla v13.4s, v15.4s, v15.4s
-	WORD $0x3dc01daf // ldr q15, [x13, #112]
+	WORD $0x3dc01d8f // ldr q15, [x12, #112]
 	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fcdee // fmla v14.4s, v15.4s, v15.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
 	BLT chunk3
 
 chunk3_end:
@@ -157,34 +155,76 @@ chunk3_end:
 	WORD $0x4ea73489 // cmgt v9.4s, v4.4s, v7.4s
 	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x9b077d4c // mul x12, x10, x7
+	WORD $0x9b077d2b // mul x11, x9, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c00cc // add x12, x6, x12
-	WORD $0xd280000d // movz x13, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT column4_end
 
 column4:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x3dc001e8 // ldr q8, [x15, #0]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x4ea6d508 // fsub v8.4s, v8.4s, v6.4s
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x4ea6d529 // fsub v9.4s, v9.4s, v6.4s
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x4ea6d54a // fsub v10.4s, v10.4s, v6.4s
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x4ea6d56b // fsub v11.4s, v11.4s, v6.4s
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x4ea6d58c // fsub v12.4s, v12.4s, v6.4s
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x4ea6d5ad // fsub v13.4s, v13.4s, v6.4s
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
 	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x8b0e00af // add x15, x5, x14
-	WORD $0x3dc001e9 // ldr q9, [x15, #0]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0801bf // cmp x13, x8
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x6e27dd8c // fmul v12.4s, v12.4s, v7.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e27ddce // fmul v14.4s, v14.4s, v7.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x8b0d00ae // add x14, x5, x13
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x3dc005d0 // ldr q16, [x14, #16]
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x3dc009d0 // ldr q16, [x14, #32]
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
+	WORD $0x3dc011d0 // ldr q16, [x14, #64]
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x3dc015d0 // ldr q16, [x14, #80]
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	WORD $0x3dc019d0 // ldr q16, [x14, #96]
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x3d8001a8 // str q8, [x13, #0]
+	WORD $0x3d8005a9 // str q9, [x13, #16]
+	WORD $0x3d8009aa // str q10, [x13, #32]
+	WORD $0x3d800dab // str q11, [x13, #48]
+	WORD $0x3d8011ac // str q12, [x13, #64]
+	WORD $0x3d8015ad // str q13, [x13, #80]
+	WORD $0x3d8019ae // str q14, [x13, #96]
+	WORD $0x3d801daf // str q15, [x13, #112]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
 	BLT column4
 
 column4_end:
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb09015f // cmp x10, x9
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
 
 row1_end:

@@ -2,168 +2,8 @@
 
 #include "textflag.h"
 
-// matmul_bf16_neon_16x1p2: column: unroll(4); row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_bf16_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0x91003cc6 // add x6, x6, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x9b047d4c // mul x12, x10, x4
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-column4:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001c4 // ldr d4, [x14, #0]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e5 // ld1r {v5.4s}, [x15]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0xfd4005c4 // ldr d4, [x14, #8]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0xfd4009c4 // ldr d4, [x14, #16]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0xfd400dc4 // ldr d4, [x14, #24]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
-	WORD $0xfd4011c4 // ldr d4, [x14, #32]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0xfd4015c4 // ldr d4, [x14, #40]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0xfd4019c4 // ldr d4, [x14, #48]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0xfd401dc4 // ldr d4, [x14, #56]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021c4 // ldr d4, [x14, #64]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0xfd4025c4 // ldr d4, [x14, #72]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0xfd4029c4 // ldr d4, [x14, #80]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0xfd402dc4 // ldr d4, [x14, #88]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
-	WORD $0xfd4031c4 // ldr d4, [x14, #96]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0xfd4035c4 // ldr d4, [x14, #104]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0xfd4039c4 // ldr d4, [x14, #112]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0xfd403dc4 // ldr d4, [x14, #120]
-	WORD $0x2e613884 // shll v4.4s, v4.4h, #16
-	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT column4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT block3
-
-block3_end:
-	WORD $0x9b057d09 // mul x9, x8, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb04011f // cmp x8, x4
-	BLT token2
-
-token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_bf16_neon_32x1p1: column: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_bf16_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_bf16_neon_32x1p1_column8: column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_bf16_neon_32x1p1_column8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
@@ -252,7 +92,7 @@ block3:
 	WORD $0xd280000c // movz x12, #0
 
 column4:
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
@@ -260,7 +100,7 @@ column4:
 	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
 	WORD $0xfd4001c8 // ldr d8, [x14, #0]
 	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
@@ -366,8 +206,116 @@ column4:
 	WORD $0xfd403da8 // ldr d8, [x13, #120]
 	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0xfd4041c8 // ldr d8, [x14, #128]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
+	WORD $0xfd4045c8 // ldr d8, [x14, #136]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
+	WORD $0xfd4049c8 // ldr d8, [x14, #144]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
+	WORD $0xfd404dc8 // ldr d8, [x14, #152]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0xfd4041a8 // ldr d8, [x13, #128]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
+	WORD $0xfd4045a8 // ldr d8, [x13, #136]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
+	WORD $0xfd4049a8 // ldr d8, [x13, #144]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0xfd404da8 // ldr d8, [x13, #152]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	WORD $0xfd4051c8 // ldr d8, [x14, #160]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
+	WORD $0xfd4055c8 // ldr d8, [x14, #168]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
+	WORD $0xfd4059c8 // ldr d8, [x14, #176]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
+	WORD $0xfd405dc8 // ldr d8, [x14, #184]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0xfd4051a8 // ldr d8, [x13, #160]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
+	WORD $0xfd4055a8 // ldr d8, [x13, #168]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
+	WORD $0xfd4059a8 // ldr d8, [x13, #176]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0xfd405da8 // ldr d8, [x13, #184]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xfd4061c8 // ldr d8, [x14, #192]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
+	WORD $0xfd4065c8 // ldr d8, [x14, #200]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
+	WORD $0xfd4069c8 // ldr d8, [x14, #208]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
+	WORD $0xfd406dc8 // ldr d8, [x14, #216]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0xfd4061a8 // ldr d8, [x13, #192]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
+	WORD $0xfd4065a8 // ldr d8, [x13, #200]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
+	WORD $0xfd4069a8 // ldr d8, [x13, #208]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0xfd406da8 // ldr d8, [x13, #216]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	WORD $0xfd4071c8 // ldr d8, [x14, #224]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
+	WORD $0xfd4075c8 // ldr d8, [x14, #232]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
+	WORD $0xfd4079c8 // ldr d8, [x14, #240]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
+	WORD $0xfd407dc8 // ldr d8, [x14, #248]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0xfd4071a8 // ldr d8, [x13, #224]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
+	WORD $0xfd4075a8 // ldr d8, [x13, #232]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
+	WORD $0xfd4079a8 // ldr d8, [x13, #240]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0xfd407da8 // ldr d8, [x13, #248]
+	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb01019f // cmp x12, x1
 	BLT column4
 	WORD $0x91000508 // add x8, x8, #1
@@ -407,211 +355,7 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_bf16_neon_16x2p2: column: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
-TEXT ·matmul_bf16_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000465 // add x5, x3, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0x91003cc6 // add x6, x6, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-column4:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001c8 // ldr d8, [x14, #0]
-	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4005ca // ldr d10, [x14, #8]
-	WORD $0x2e61394a // shll v10.4s, v10.4h, #16
-	WORD $0x4e29cd41 // fmla v1.4s, v10.4s, v9.4s
-	WORD $0xfd4009cb // ldr d11, [x14, #16]
-	WORD $0x2e61396b // shll v11.4s, v11.4h, #16
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0xfd400dcc // ldr d12, [x14, #24]
-	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
-	WORD $0x4e29cd83 // fmla v3.4s, v12.4s, v9.4s
-	WORD $0x910201e1 // add x1, x15, #128
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e29cd87 // fmla v7.4s, v12.4s, v9.4s
-	WORD $0xfd4011c8 // ldr d8, [x14, #32]
-	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4015ca // ldr d10, [x14, #40]
-	WORD $0x2e61394a // shll v10.4s, v10.4h, #16
-	WORD $0x4e29cd41 // fmla v1.4s, v10.4s, v9.4s
-	WORD $0xfd4019cb // ldr d11, [x14, #48]
-	WORD $0x2e61396b // shll v11.4s, v11.4h, #16
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0xfd401dcc // ldr d12, [x14, #56]
-	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
-	WORD $0x4e29cd83 // fmla v3.4s, v12.4s, v9.4s
-	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e29cd87 // fmla v7.4s, v12.4s, v9.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021c8 // ldr d8, [x14, #64]
-	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4025ca // ldr d10, [x14, #72]
-	WORD $0x2e61394a // shll v10.4s, v10.4h, #16
-	WORD $0x4e29cd41 // fmla v1.4s, v10.4s, v9.4s
-	WORD $0xfd4029cb // ldr d11, [x14, #80]
-	WORD $0x2e61396b // shll v11.4s, v11.4h, #16
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0xfd402dcc // ldr d12, [x14, #88]
-	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
-	WORD $0x4e29cd83 // fmla v3.4s, v12.4s, v9.4s
-	WORD $0x910221e1 // add x1, x15, #136
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e29cd87 // fmla v7.4s, v12.4s, v9.4s
-	WORD $0xfd4031c8 // ldr d8, [x14, #96]
-	WORD $0x2e613908 // shll v8.4s, v8.4h, #16
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4035ca // ldr d10, [x14, #104]
-	WORD $0x2e61394a // shll v10.4s, v10.4h, #16
-	WORD $0x4e29cd41 // fmla v1.4s, v10.4s, v9.4s
-	WORD $0xfd4039cb // ldr d11, [x14, #112]
-	WORD $0x2e61396b // shll v11.4s, v11.4h, #16
-	WORD $0x4e29cd62 // fmla v2.4s, v11.4s, v9.4s
-	WORD $0xfd403dcc // ldr d12, [x14, #120]
-	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
-	WORD $0x4e29cd83 // fmla v3.4s, v12.4s, v9.4s
-	WORD $0x910231e1 // add x1, x15, #140
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0x4e29cd45 // fmla v5.4s, v10.4s, v9.4s
-	WORD $0x4e29cd66 // fmla v6.4s, v11.4s, v9.4s
-	WORD $0x4e29cd87 // fmla v7.4s, v12.4s, v9.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT column4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT block3
-
-block3_end:
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x9b047d2a // mul x10, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3d800d43 // str q3, [x10, #48]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800124 // str q4, [x9, #0]
-	WORD $0x3d800525 // str q5, [x9, #16]
-	WORD $0x3d800926 // str q6, [x9, #32]
-	WORD $0x3d800d27 // str q7, [x9, #48]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
-	BLT token2
-
-token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_bf16_neon_16x4p2: column: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_bf16_neon_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_bf16_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -692,13 +436,13 @@ block3:
 	WORD $0xd280000d // movz x13, #0
 
 column4:
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001d0 // ldr d16, [x14, #0]
 	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
@@ -730,105 +474,8 @@ column4:
 	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
 	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
 	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xfd4011d0 // ldr d16, [x14, #32]
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4015d2 // ldr d18, [x14, #40]
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4019d3 // ldr d19, [x14, #48]
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd401dd4 // ldr d20, [x14, #56]
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x910611e1 // add x1, x15, #388
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021d0 // ldr d16, [x14, #64]
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4025d2 // ldr d18, [x14, #72]
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4029d3 // ldr d19, [x14, #80]
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd402dd4 // ldr d20, [x14, #88]
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x910221e1 // add x1, x15, #136
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x910421e1 // add x1, x15, #264
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x910621e1 // add x1, x15, #392
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xfd4031d0 // ldr d16, [x14, #96]
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4035d2 // ldr d18, [x14, #104]
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4039d3 // ldr d19, [x14, #112]
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd403dd4 // ldr d20, [x14, #120]
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x910231e1 // add x1, x15, #140
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x910431e1 // add x1, x15, #268
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x910631e1 // add x1, x15, #396
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT column4
 	WORD $0x9100054a // add x10, x10, #1
@@ -884,6 +531,693 @@ token2_end:
 	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_bf16_neon_16x6: row: tile(4) lanes(4); token: tile(6)
+TEXT ·matmul_bf16_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2806001 // movz x1, #768
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+column4:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xfd4001d8 // ldr d24, [x14, #0]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f9 // ld1r {v25.4s}, [x15]
+	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
+	WORD $0xfd4005da // ldr d26, [x14, #8]
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
+	WORD $0xfd4009db // ldr d27, [x14, #16]
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
+	WORD $0xfd400ddc // ldr d28, [x14, #24]
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
+	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
+	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
+	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
+	WORD $0x910401e1 // add x1, x15, #256
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
+	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
+	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
+	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
+	WORD $0x910601e1 // add x1, x15, #384
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
+	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
+	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
+	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
+	WORD $0x910801e1 // add x1, x15, #512
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
+	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
+	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
+	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
+	WORD $0x910a01e1 // add x1, x15, #640
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
+	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
+	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
+	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT column4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3d800d43 // str q3, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800144 // str q4, [x10, #0]
+	WORD $0x3d800545 // str q5, [x10, #16]
+	WORD $0x3d800946 // str q6, [x10, #32]
+	WORD $0x3d800d47 // str q7, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800148 // str q8, [x10, #0]
+	WORD $0x3d800549 // str q9, [x10, #16]
+	WORD $0x3d80094a // str q10, [x10, #32]
+	WORD $0x3d800d4b // str q11, [x10, #48]
+	WORD $0x91000d2a // add x10, x9, #3
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d80014c // str q12, [x10, #0]
+	WORD $0x3d80054d // str q13, [x10, #16]
+	WORD $0x3d80094e // str q14, [x10, #32]
+	WORD $0x3d800d4f // str q15, [x10, #48]
+	WORD $0x9100112a // add x10, x9, #4
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800150 // str q16, [x10, #0]
+	WORD $0x3d800551 // str q17, [x10, #16]
+	WORD $0x3d800952 // str q18, [x10, #32]
+	WORD $0x3d800d53 // str q19, [x10, #48]
+	WORD $0x91001529 // add x9, x9, #5
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800134 // str q20, [x9, #0]
+	WORD $0x3d800535 // str q21, [x9, #16]
+	WORD $0x3d800936 // str q22, [x9, #32]
+	WORD $0x3d800d37 // str q23, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
+	BLT token2
+
+token2_end:
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_bf16_neon_32x2p1_column8: column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
+TEXT ·matmul_bf16_neon_32x2p1_column8(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0x91000464 // add x4, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a807 // str x7, [x0, #336]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xd280000c // movz x12, #0
+
+column4:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
+	WORD $0xfd4001d0 // ldr d16, [x14, #0]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4005d2 // ldr d18, [x14, #8]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4009d3 // ldr d19, [x14, #16]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd400dd4 // ldr d20, [x14, #24]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4001b5 // ldr d21, [x13, #0]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4005b6 // ldr d22, [x13, #8]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4009b7 // ldr d23, [x13, #16]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd400db8 // ldr d24, [x13, #24]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xfd4011d0 // ldr d16, [x14, #32]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4015d2 // ldr d18, [x14, #40]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4019d3 // ldr d19, [x14, #48]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd401dd4 // ldr d20, [x14, #56]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4011b5 // ldr d21, [x13, #32]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4015b6 // ldr d22, [x13, #40]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4019b7 // ldr d23, [x13, #48]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd401db8 // ldr d24, [x13, #56]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xfd4021d0 // ldr d16, [x14, #64]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4025d2 // ldr d18, [x14, #72]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4029d3 // ldr d19, [x14, #80]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd402dd4 // ldr d20, [x14, #88]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4021b5 // ldr d21, [x13, #64]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4025b6 // ldr d22, [x13, #72]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4029b7 // ldr d23, [x13, #80]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd402db8 // ldr d24, [x13, #88]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xfd4031d0 // ldr d16, [x14, #96]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4035d2 // ldr d18, [x14, #104]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4039d3 // ldr d19, [x14, #112]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd403dd4 // ldr d20, [x14, #120]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4031b5 // ldr d21, [x13, #96]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4035b6 // ldr d22, [x13, #104]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4039b7 // ldr d23, [x13, #112]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd403db8 // ldr d24, [x13, #120]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0xfd4041d0 // ldr d16, [x14, #128]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4045d2 // ldr d18, [x14, #136]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4049d3 // ldr d19, [x14, #144]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd404dd4 // ldr d20, [x14, #152]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4041b5 // ldr d21, [x13, #128]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4045b6 // ldr d22, [x13, #136]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4049b7 // ldr d23, [x13, #144]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd404db8 // ldr d24, [x13, #152]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xfd4051d0 // ldr d16, [x14, #160]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4055d2 // ldr d18, [x14, #168]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4059d3 // ldr d19, [x14, #176]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd405dd4 // ldr d20, [x14, #184]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4051b5 // ldr d21, [x13, #160]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4055b6 // ldr d22, [x13, #168]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4059b7 // ldr d23, [x13, #176]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd405db8 // ldr d24, [x13, #184]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xfd4061d0 // ldr d16, [x14, #192]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4065d2 // ldr d18, [x14, #200]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4069d3 // ldr d19, [x14, #208]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd406dd4 // ldr d20, [x14, #216]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4061b5 // ldr d21, [x13, #192]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4065b6 // ldr d22, [x13, #200]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4069b7 // ldr d23, [x13, #208]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd406db8 // ldr d24, [x13, #216]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0xfd4071d0 // ldr d16, [x14, #224]
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
+	WORD $0xfd4075d2 // ldr d18, [x14, #232]
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
+	WORD $0xfd4079d3 // ldr d19, [x14, #240]
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
+	WORD $0xfd407dd4 // ldr d20, [x14, #248]
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
+	WORD $0xfd4071b5 // ldr d21, [x13, #224]
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
+	WORD $0xfd4075b6 // ldr d22, [x13, #232]
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
+	WORD $0xfd4079b7 // ldr d23, [x13, #240]
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
+	WORD $0xfd407db8 // ldr d24, [x13, #248]
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
+	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01019f // cmp x12, x1
+	BLT column4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0x3d800505 // str q5, [x8, #16]
+	WORD $0x3d800906 // str q6, [x8, #32]
+	WORD $0x3d800d07 // str q7, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x3d800108 // str q8, [x8, #0]
+	WORD $0x3d800509 // str q9, [x8, #16]
+	WORD $0x3d80090a // str q10, [x8, #32]
+	WORD $0x3d800d0b // str q11, [x8, #48]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3d8000ec // str q12, [x7, #0]
+	WORD $0x3d8004ed // str q13, [x7, #16]
+	WORD $0x3d8008ee // str q14, [x7, #32]
+	WORD $0x3d800cef // str q15, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT token2
+
+token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

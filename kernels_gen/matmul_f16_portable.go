@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_f16_portable_1x1: column: unroll(4)
+// matmul_f16_portable_1x1: loops
 func matmul_f16_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -35,24 +35,15 @@ func matmul_f16_portable_1x1(args *abi.Args) {
 				v30 := v22 + v29
 				v31 := v18 + v27
 				v34 := v25
-				for v33 := int32(0); v33 < int32(8); v33++ { // column
-					v36 := v33 * int32(128)
+				for v33 := int32(0); v33 < int32(32); v33++ { // column
+					v36 := v33 * int32(32)
 					v37 := v31 + v36
 					v38 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v37))))
-					v39 := v33 * int32(16)
+					v39 := v33 * int32(4)
 					v40 := v30 + v39
 					v41 := *(*float32)(unsafe.Add(xPtr, int(v40)))
 					v42 := abi.FMA(v38, v41, v34)
-					v43 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v37)+32)))
-					v44 := *(*float32)(unsafe.Add(xPtr, int(v40)+4))
-					v45 := abi.FMA(v43, v44, v42)
-					v46 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v37)+64)))
-					v47 := *(*float32)(unsafe.Add(xPtr, int(v40)+8))
-					v48 := abi.FMA(v46, v47, v45)
-					v49 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v37)+96)))
-					v50 := *(*float32)(unsafe.Add(xPtr, int(v40)+12))
-					v51 := abi.FMA(v49, v50, v48)
-					v34 = v51
+					v34 = v42
 				}
 				v35 := v34
 				_ = v35
@@ -60,15 +51,15 @@ func matmul_f16_portable_1x1(args *abi.Args) {
 			}
 			v26 := v25
 			_ = v26
-			v52 := v21 * v5
-			v53 := v52 * int32(4)
-			v54 := v19 + v53
-			*(*float32)(unsafe.Add(outPtr, int(v54))) = v26
+			v43 := v21 * v5
+			v44 := v43 * int32(4)
+			v45 := v19 + v44
+			*(*float32)(unsafe.Add(outPtr, int(v45))) = v26
 		}
 	}
 }
 
-// matmul_f16_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_f16_portable_1x4: token: tile(4)
 func matmul_f16_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -101,11 +92,11 @@ func matmul_f16_portable_1x4(args *abi.Args) {
 				v45 := v31 + v44
 				v46 := v23 + v42
 				v49, v50, v51, v52 := v34, v35, v36, v37
-				for v48 := int32(0); v48 < int32(8); v48++ { // column
-					v57 := v48 * int32(128)
+				for v48 := int32(0); v48 < int32(32); v48++ { // column
+					v57 := v48 * int32(32)
 					v58 := v46 + v57
 					v59 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v58))))
-					v60 := v48 * int32(16)
+					v60 := v48 * int32(4)
 					v61 := v45 + v60
 					v62 := *(*float32)(unsafe.Add(xPtr, int(v61)))
 					v63 := *(*float32)(unsafe.Add(xPtr, int(v61)+128))
@@ -115,34 +106,7 @@ func matmul_f16_portable_1x4(args *abi.Args) {
 					v67 := abi.FMA(v59, v63, v50)
 					v68 := abi.FMA(v59, v64, v51)
 					v69 := abi.FMA(v59, v65, v52)
-					v70 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v58)+32)))
-					v71 := *(*float32)(unsafe.Add(xPtr, int(v61)+4))
-					v72 := *(*float32)(unsafe.Add(xPtr, int(v61)+132))
-					v73 := *(*float32)(unsafe.Add(xPtr, int(v61)+260))
-					v74 := *(*float32)(unsafe.Add(xPtr, int(v61)+388))
-					v75 := abi.FMA(v70, v71, v66)
-					v76 := abi.FMA(v70, v72, v67)
-					v77 := abi.FMA(v70, v73, v68)
-					v78 := abi.FMA(v70, v74, v69)
-					v79 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v58)+64)))
-					v80 := *(*float32)(unsafe.Add(xPtr, int(v61)+8))
-					v81 := *(*float32)(unsafe.Add(xPtr, int(v61)+136))
-					v82 := *(*float32)(unsafe.Add(xPtr, int(v61)+264))
-					v83 := *(*float32)(unsafe.Add(xPtr, int(v61)+392))
-					v84 := abi.FMA(v79, v80, v75)
-					v85 := abi.FMA(v79, v81, v76)
-					v86 := abi.FMA(v79, v82, v77)
-					v87 := abi.FMA(v79, v83, v78)
-					v88 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v58)+96)))
-					v89 := *(*float32)(unsafe.Add(xPtr, int(v61)+12))
-					v90 := *(*float32)(unsafe.Add(xPtr, int(v61)+140))
-					v91 := *(*float32)(unsafe.Add(xPtr, int(v61)+268))
-					v92 := *(*float32)(unsafe.Add(xPtr, int(v61)+396))
-					v93 := abi.FMA(v88, v89, v84)
-					v94 := abi.FMA(v88, v90, v85)
-					v95 := abi.FMA(v88, v91, v86)
-					v96 := abi.FMA(v88, v92, v87)
-					v49, v50, v51, v52 = v93, v94, v95, v96
+					v49, v50, v51, v52 = v66, v67, v68, v69
 				}
 				v53, v54, v55, v56 := v49, v50, v51, v52
 				_, _, _, _ = v53, v54, v55, v56
@@ -150,22 +114,22 @@ func matmul_f16_portable_1x4(args *abi.Args) {
 			}
 			v38, v39, v40, v41 := v34, v35, v36, v37
 			_, _, _, _ = v38, v39, v40, v41
-			v97 := v27 * v5
-			v98 := v28 * v5
-			v99 := v29 * v5
-			v100 := v30 * v5
-			v101 := v97 * int32(4)
-			v102 := v98 * int32(4)
-			v103 := v99 * int32(4)
-			v104 := v100 * int32(4)
-			v105 := v24 + v101
-			v106 := v24 + v102
-			v107 := v24 + v103
-			v108 := v24 + v104
-			*(*float32)(unsafe.Add(outPtr, int(v105))) = v38
-			*(*float32)(unsafe.Add(outPtr, int(v106))) = v39
-			*(*float32)(unsafe.Add(outPtr, int(v107))) = v40
-			*(*float32)(unsafe.Add(outPtr, int(v108))) = v41
+			v70 := v27 * v5
+			v71 := v28 * v5
+			v72 := v29 * v5
+			v73 := v30 * v5
+			v74 := v70 * int32(4)
+			v75 := v71 * int32(4)
+			v76 := v72 * int32(4)
+			v77 := v73 * int32(4)
+			v78 := v24 + v74
+			v79 := v24 + v75
+			v80 := v24 + v76
+			v81 := v24 + v77
+			*(*float32)(unsafe.Add(outPtr, int(v78))) = v38
+			*(*float32)(unsafe.Add(outPtr, int(v79))) = v39
+			*(*float32)(unsafe.Add(outPtr, int(v80))) = v40
+			*(*float32)(unsafe.Add(outPtr, int(v81))) = v41
 		}
 	}
 }

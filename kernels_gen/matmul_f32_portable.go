@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_f32_portable_1x1: column: unroll(4)
+// matmul_f32_portable_1x1: loops
 func matmul_f32_portable_1x1(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -35,24 +35,15 @@ func matmul_f32_portable_1x1(args *abi.Args) {
 				v30 := v22 + v29
 				v31 := v18 + v27
 				v34 := v25
-				for v33 := int32(0); v33 < int32(8); v33++ { // column
-					v36 := v33 * int32(256)
+				for v33 := int32(0); v33 < int32(32); v33++ { // column
+					v36 := v33 * int32(64)
 					v37 := v31 + v36
 					v38 := *(*float32)(unsafe.Add(wPtr, int(v37)))
-					v39 := v33 * int32(16)
+					v39 := v33 * int32(4)
 					v40 := v30 + v39
 					v41 := *(*float32)(unsafe.Add(xPtr, int(v40)))
 					v42 := abi.FMA(v38, v41, v34)
-					v43 := *(*float32)(unsafe.Add(wPtr, int(v37)+64))
-					v44 := *(*float32)(unsafe.Add(xPtr, int(v40)+4))
-					v45 := abi.FMA(v43, v44, v42)
-					v46 := *(*float32)(unsafe.Add(wPtr, int(v37)+128))
-					v47 := *(*float32)(unsafe.Add(xPtr, int(v40)+8))
-					v48 := abi.FMA(v46, v47, v45)
-					v49 := *(*float32)(unsafe.Add(wPtr, int(v37)+192))
-					v50 := *(*float32)(unsafe.Add(xPtr, int(v40)+12))
-					v51 := abi.FMA(v49, v50, v48)
-					v34 = v51
+					v34 = v42
 				}
 				v35 := v34
 				_ = v35
@@ -60,15 +51,15 @@ func matmul_f32_portable_1x1(args *abi.Args) {
 			}
 			v26 := v25
 			_ = v26
-			v52 := v21 * v5
-			v53 := v52 * int32(4)
-			v54 := v19 + v53
-			*(*float32)(unsafe.Add(outPtr, int(v54))) = v26
+			v43 := v21 * v5
+			v44 := v43 * int32(4)
+			v45 := v19 + v44
+			*(*float32)(unsafe.Add(outPtr, int(v45))) = v26
 		}
 	}
 }
 
-// matmul_f32_portable_1x4: column: unroll(4); token: tile(4)
+// matmul_f32_portable_1x4: token: tile(4)
 func matmul_f32_portable_1x4(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
@@ -101,11 +92,11 @@ func matmul_f32_portable_1x4(args *abi.Args) {
 				v46 := v32 + v45
 				v47 := v24 + v43
 				v50, v51, v52, v53 := v35, v36, v37, v38
-				for v49 := int32(0); v49 < int32(8); v49++ { // column
-					v58 := v49 * int32(256)
+				for v49 := int32(0); v49 < int32(32); v49++ { // column
+					v58 := v49 * int32(64)
 					v59 := v47 + v58
 					v60 := *(*float32)(unsafe.Add(wPtr, int(v59)))
-					v61 := v49 * int32(16)
+					v61 := v49 * int32(4)
 					v62 := v46 + v61
 					v63 := *(*float32)(unsafe.Add(xPtr, int(v62)))
 					v64 := *(*float32)(unsafe.Add(xPtr, int(v62)+128))
@@ -115,34 +106,7 @@ func matmul_f32_portable_1x4(args *abi.Args) {
 					v68 := abi.FMA(v60, v64, v51)
 					v69 := abi.FMA(v60, v65, v52)
 					v70 := abi.FMA(v60, v66, v53)
-					v71 := *(*float32)(unsafe.Add(wPtr, int(v59)+64))
-					v72 := *(*float32)(unsafe.Add(xPtr, int(v62)+4))
-					v73 := *(*float32)(unsafe.Add(xPtr, int(v62)+132))
-					v74 := *(*float32)(unsafe.Add(xPtr, int(v62)+260))
-					v75 := *(*float32)(unsafe.Add(xPtr, int(v62)+388))
-					v76 := abi.FMA(v71, v72, v67)
-					v77 := abi.FMA(v71, v73, v68)
-					v78 := abi.FMA(v71, v74, v69)
-					v79 := abi.FMA(v71, v75, v70)
-					v80 := *(*float32)(unsafe.Add(wPtr, int(v59)+128))
-					v81 := *(*float32)(unsafe.Add(xPtr, int(v62)+8))
-					v82 := *(*float32)(unsafe.Add(xPtr, int(v62)+136))
-					v83 := *(*float32)(unsafe.Add(xPtr, int(v62)+264))
-					v84 := *(*float32)(unsafe.Add(xPtr, int(v62)+392))
-					v85 := abi.FMA(v80, v81, v76)
-					v86 := abi.FMA(v80, v82, v77)
-					v87 := abi.FMA(v80, v83, v78)
-					v88 := abi.FMA(v80, v84, v79)
-					v89 := *(*float32)(unsafe.Add(wPtr, int(v59)+192))
-					v90 := *(*float32)(unsafe.Add(xPtr, int(v62)+12))
-					v91 := *(*float32)(unsafe.Add(xPtr, int(v62)+140))
-					v92 := *(*float32)(unsafe.Add(xPtr, int(v62)+268))
-					v93 := *(*float32)(unsafe.Add(xPtr, int(v62)+396))
-					v94 := abi.FMA(v89, v90, v85)
-					v95 := abi.FMA(v89, v91, v86)
-					v96 := abi.FMA(v89, v92, v87)
-					v97 := abi.FMA(v89, v93, v88)
-					v50, v51, v52, v53 = v94, v95, v96, v97
+					v50, v51, v52, v53 = v67, v68, v69, v70
 				}
 				v54, v55, v56, v57 := v50, v51, v52, v53
 				_, _, _, _ = v54, v55, v56, v57
@@ -150,22 +114,22 @@ func matmul_f32_portable_1x4(args *abi.Args) {
 			}
 			v39, v40, v41, v42 := v35, v36, v37, v38
 			_, _, _, _ = v39, v40, v41, v42
-			v98 := v28 * v5
-			v99 := v29 * v5
-			v100 := v30 * v5
-			v101 := v31 * v5
-			v102 := v98 * int32(4)
-			v103 := v99 * int32(4)
-			v104 := v100 * int32(4)
-			v105 := v101 * int32(4)
-			v106 := v25 + v102
-			v107 := v25 + v103
-			v108 := v25 + v104
-			v109 := v25 + v105
-			*(*float32)(unsafe.Add(outPtr, int(v106))) = v39
-			*(*float32)(unsafe.Add(outPtr, int(v107))) = v40
-			*(*float32)(unsafe.Add(outPtr, int(v108))) = v41
-			*(*float32)(unsafe.Add(outPtr, int(v109))) = v42
+			v71 := v28 * v5
+			v72 := v29 * v5
+			v73 := v30 * v5
+			v74 := v31 * v5
+			v75 := v71 * int32(4)
+			v76 := v72 * int32(4)
+			v77 := v73 * int32(4)
+			v78 := v74 * int32(4)
+			v79 := v25 + v75
+			v80 := v25 + v76
+			v81 := v25 + v77
+			v82 := v25 + v78
+			*(*float32)(unsafe.Add(outPtr, int(v79))) = v39
+			*(*float32)(unsafe.Add(outPtr, int(v80))) = v40
+			*(*float32)(unsafe.Add(outPtr, int(v81))) = v41
+			*(*float32)(unsafe.Add(outPtr, int(v82))) = v42
 		}
 	}
 }

@@ -2,12 +2,17 @@
 
 #include "textflag.h"
 
-// matmul_iq3_s_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_iq3_s_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq3_s_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_iq3_s_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -22,324 +27,573 @@ TEXT ·matmul_iq3_s_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e023e1 // movk x1, #287, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900b006 // str x6, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080089 // add x9, x4, x8
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b037cea // mul x10, x7, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
-	WORD $0x3dc029aa // ldr q10, [x13, #160]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc02dab // ldr q11, [x13, #176]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc031ac // ldr q12, [x13, #192]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc035ad // ldr q13, [x13, #208]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf9825180 // prfm pldl1keep, [x12, #1184]
+	WORD $0x3dc029af // ldr q15, [x13, #160]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc02db0 // ldr q16, [x13, #176]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc031b1 // ldr q17, [x13, #192]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc035b2 // ldr q18, [x13, #208]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc02993 // ldr q19, [x12, #160]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc02d94 // ldr q20, [x12, #176]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc03195 // ldr q21, [x12, #192]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc03596 // ldr q22, [x12, #208]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x4d40c9d7 // ld1r {v23.4s}, [x14]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e9795f8 // sdot v24.4s, v15.16b, v23.16b
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8e954f // sdot v15.4s, v10.16b, v14.16b
+	WORD $0x4e97960f // sdot v15.4s, v16.16b, v23.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e8e956a // sdot v10.4s, v11.16b, v14.16b
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4e979630 // sdot v16.4s, v17.16b, v23.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e8e958b // sdot v11.4s, v12.16b, v14.16b
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e979651 // sdot v17.4s, v18.16b, v23.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8e95ac // sdot v12.4s, v13.16b, v14.16b
-	WORD $0x3dc029ad // ldr q13, [x13, #160]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc02dae // ldr q14, [x13, #176]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc031b0 // ldr q16, [x13, #192]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc035b1 // ldr q17, [x13, #208]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e979672 // sdot v18.4s, v19.16b, v23.16b
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x4e979693 // sdot v19.4s, v20.16b, v23.16b
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9796b4 // sdot v20.4s, v21.16b, v23.16b
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
+	WORD $0x3dc029b6 // ldr q22, [x13, #160]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc02db7 // ldr q23, [x13, #176]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc031b9 // ldr q25, [x13, #192]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc035ba // ldr q26, [x13, #208]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0299b // ldr q27, [x12, #160]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc02d9c // ldr q28, [x12, #176]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc0319d // ldr q29, [x12, #192]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc0359e // ldr q30, [x12, #208]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
-	WORD $0x3dc039ad // ldr q13, [x13, #224]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc03dae // ldr q14, [x13, #240]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc041b0 // ldr q16, [x13, #256]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc045b1 // ldr q17, [x13, #272]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
+	WORD $0xf9827180 // prfm pldl1keep, [x12, #1248]
+	WORD $0x3dc039b6 // ldr q22, [x13, #224]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc03db7 // ldr q23, [x13, #240]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc041b9 // ldr q25, [x13, #256]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc045ba // ldr q26, [x13, #272]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0399b // ldr q27, [x12, #224]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc03d9c // ldr q28, [x12, #240]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0419d // ldr q29, [x12, #256]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc0459e // ldr q30, [x12, #272]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0x3dc039ad // ldr q13, [x13, #224]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc03dae // ldr q14, [x13, #240]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc041b0 // ldr q16, [x13, #256]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc045b1 // ldr q17, [x13, #272]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x3dc039b6 // ldr q22, [x13, #224]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc03db7 // ldr q23, [x13, #240]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc041b9 // ldr q25, [x13, #256]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc045ba // ldr q26, [x13, #272]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0399b // ldr q27, [x12, #224]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc03d9c // ldr q28, [x12, #240]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc0419d // ldr q29, [x12, #256]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc0459e // ldr q30, [x12, #272]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
-	WORD $0x3dc049ad // ldr q13, [x13, #288]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc04dae // ldr q14, [x13, #304]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
+	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
+	WORD $0x3dc049b6 // ldr q22, [x13, #288]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc04db7 // ldr q23, [x13, #304]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc051b9 // ldr q25, [x13, #320]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc055ba // ldr q26, [x13, #336]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0499b // ldr q27, [x12, #288]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc04d9c // ldr q28, [x12, #304]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0519d // ldr q29, [x12, #320]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc0559e // ldr q30, [x12, #336]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0x3dc049ad // ldr q13, [x13, #288]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc04dae // ldr q14, [x13, #304]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x3dc049b6 // ldr q22, [x13, #288]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc04db7 // ldr q23, [x13, #304]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc051b9 // ldr q25, [x13, #320]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc055ba // ldr q26, [x13, #336]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0499b // ldr q27, [x12, #288]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc04d9c // ldr q28, [x12, #304]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc0519d // ldr q29, [x12, #320]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc0559e // ldr q30, [x12, #336]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
-	WORD $0x3dc059ad // ldr q13, [x13, #352]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc05dae // ldr q14, [x13, #368]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc061b0 // ldr q16, [x13, #384]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc065b1 // ldr q17, [x13, #400]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
+	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
+	WORD $0x3dc059b6 // ldr q22, [x13, #352]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc05db7 // ldr q23, [x13, #368]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc061b9 // ldr q25, [x13, #384]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc065ba // ldr q26, [x13, #400]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0599b // ldr q27, [x12, #352]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc05d9c // ldr q28, [x12, #368]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0619d // ldr q29, [x12, #384]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc0659e // ldr q30, [x12, #400]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0x3dc059ad // ldr q13, [x13, #352]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc05dae // ldr q14, [x13, #368]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc061b0 // ldr q16, [x13, #384]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc065b1 // ldr q17, [x13, #400]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x3dc059b6 // ldr q22, [x13, #352]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc05db7 // ldr q23, [x13, #368]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc061b9 // ldr q25, [x13, #384]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc065ba // ldr q26, [x13, #400]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0599b // ldr q27, [x12, #352]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc05d9c // ldr q28, [x12, #368]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc0619d // ldr q29, [x12, #384]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc0659e // ldr q30, [x12, #400]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9295af // sdot v15.4s, v13.16b, v18.16b
-	WORD $0x4e0e002d // tbl v13.16b, {v1.16b}, v14.16b
-	WORD $0x4e9295aa // sdot v10.4s, v13.16b, v18.16b
-	WORD $0x4e10002d // tbl v13.16b, {v1.16b}, v16.16b
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x4e11002d // tbl v13.16b, {v1.16b}, v17.16b
-	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
-	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e170036 // tbl v22.16b, {v1.16b}, v23.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e190036 // tbl v22.16b, {v1.16b}, v25.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e1a0036 // tbl v22.16b, {v1.16b}, v26.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e1b0036 // tbl v22.16b, {v1.16b}, v27.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e1c0036 // tbl v22.16b, {v1.16b}, v28.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e1d0036 // tbl v22.16b, {v1.16b}, v29.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e1e0036 // tbl v22.16b, {v1.16b}, v30.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
-	WORD $0xbd4021ae // ldr s14, [x13, #32]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
-	WORD $0xbd4025ad // ldr s13, [x13, #36]
-	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
-	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e2dcd47 // fmla v7.4s, v10.4s, v13.4s
-	WORD $0xbd4029aa // ldr s10, [x13, #40]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd402daa // ldr s10, [x13, #44]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
+	WORD $0xbd4021b7 // ldr s23, [x13, #32]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e37cec7 // fmla v7.4s, v22.4s, v23.4s
+	WORD $0xbd4025b6 // ldr s22, [x13, #36]
+	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e36cde8 // fmla v8.4s, v15.4s, v22.4s
+	WORD $0xbd4029af // ldr s15, [x13, #40]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
+	WORD $0xbd402daf // ldr s15, [x13, #44]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fce2a // fmla v10.4s, v17.4s, v15.4s
+	WORD $0xbd40218f // ldr s15, [x12, #32]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fce4b // fmla v11.4s, v18.4s, v15.4s
+	WORD $0xbd40258f // ldr s15, [x12, #36]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fce6c // fmla v12.4s, v19.4s, v15.4s
+	WORD $0xbd40298f // ldr s15, [x12, #40]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fce8d // fmla v13.4s, v20.4s, v15.4s
+	WORD $0xbd402d8f // ldr s15, [x12, #44]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fceae // fmla v14.4s, v21.4s, v15.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0xfd40014b // ldr d11, [x10, #0]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
-	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
-	WORD $0xfd400547 // ldr d7, [x10, #8]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
-	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
-	WORD $0xfd400947 // ldr d7, [x10, #16]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
-	WORD $0xfd400d47 // ldr d7, [x10, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0xfd400130 // ldr d16, [x9, #0]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e30cce2 // fmla v2.4s, v7.4s, v16.4s
+	WORD $0x6e2fdd07 // fmul v7.4s, v8.4s, v15.4s
+	WORD $0xfd400528 // ldr d8, [x9, #8]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x6e2fdd27 // fmul v7.4s, v9.4s, v15.4s
+	WORD $0xfd400928 // ldr d8, [x9, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	WORD $0x6e2fdd47 // fmul v7.4s, v10.4s, v15.4s
+	WORD $0xfd400d28 // ldr d8, [x9, #24]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
+	WORD $0xfd400108 // ldr d8, [x8, #0]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
+	WORD $0xfd400508 // ldr d8, [x8, #8]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
+	WORD $0xfd400908 // ldr d8, [x8, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
+	WORD $0xfd400d08 // ldr d8, [x8, #24]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x3d800904 // str q4, [x8, #32]
-	WORD $0x3d800d05 // str q5, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0300ff // cmp x7, x3
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3d8004e3 // str q3, [x7, #16]
+	WORD $0x3d8008e4 // str q4, [x7, #32]
+	WORD $0x3d800ce5 // str q5, [x7, #48]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d8008c2 // str q2, [x6, #32]
+	WORD $0x3d800cc6 // str q6, [x6, #48]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

@@ -2,12 +2,17 @@
 
 #include "textflag.h"
 
-// matmul_iq4_nl_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_iq4_nl_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq4_nl_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_iq4_nl_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -24,261 +29,466 @@ TEXT ·matmul_iq4_nl_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2802401 // movz x1, #288
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xd280000d // movz x13, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc009c6 // ldr q6, [x14, #32]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc011c8 // ldr q8, [x14, #64]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc015c9 // ldr q9, [x14, #80]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d00ce // add x14, x6, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d00ed // add x13, x7, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc009ae // ldr q14, [x13, #32]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc00daf // ldr q15, [x13, #48]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc011b0 // ldr q16, [x13, #64]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc015b1 // ldr q17, [x13, #80]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x9b047d8f // mul x15, x12, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f2 // ld1r {v18.4s}, [x15]
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e929553 // sdot v19.4s, v10.16b, v18.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e92956a // sdot v10.4s, v11.16b, v18.16b
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e8a94cb // sdot v11.4s, v6.16b, v10.16b
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc011cc // ldr q12, [x14, #64]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc015cd // ldr q13, [x14, #80]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e92958b // sdot v11.4s, v12.16b, v18.16b
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e9295ac // sdot v12.4s, v13.16b, v18.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e9295cd // sdot v13.4s, v14.16b, v18.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e9295ee // sdot v14.4s, v15.16b, v18.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e92960f // sdot v15.4s, v16.16b, v18.16b
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e929630 // sdot v16.4s, v17.16b, v18.16b
+	WORD $0x3dc009d1 // ldr q17, [x14, #32]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc00dd2 // ldr q18, [x14, #48]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc009b6 // ldr q22, [x13, #32]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc00db7 // ldr q23, [x13, #48]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc011b8 // ldr q24, [x13, #64]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc015b9 // ldr q25, [x13, #80]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc01dca // ldr q10, [x14, #112]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc021cc // ldr q12, [x14, #128]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc025cd // ldr q13, [x14, #144]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0x3dc019d1 // ldr q17, [x14, #96]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc025d5 // ldr q21, [x14, #144]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc019b6 // ldr q22, [x13, #96]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc01db7 // ldr q23, [x13, #112]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc021b8 // ldr q24, [x13, #128]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc025b9 // ldr q25, [x13, #144]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc01dca // ldr q10, [x14, #112]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc021cc // ldr q12, [x14, #128]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc025cd // ldr q13, [x14, #144]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0x3dc019d1 // ldr q17, [x14, #96]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc025d5 // ldr q21, [x14, #144]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc019b6 // ldr q22, [x13, #96]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc01db7 // ldr q23, [x13, #112]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc021b8 // ldr q24, [x13, #128]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc025b9 // ldr q25, [x13, #144]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc029c9 // ldr q9, [x14, #160]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc031cc // ldr q12, [x14, #192]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc035cd // ldr q13, [x14, #208]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x3dc029d1 // ldr q17, [x14, #160]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc029b6 // ldr q22, [x13, #160]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc02db7 // ldr q23, [x13, #176]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc031b8 // ldr q24, [x13, #192]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc035b9 // ldr q25, [x13, #208]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0x3dc029c9 // ldr q9, [x14, #160]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc031cc // ldr q12, [x14, #192]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc035cd // ldr q13, [x14, #208]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0x3dc029d1 // ldr q17, [x14, #160]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc029b6 // ldr q22, [x13, #160]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc02db7 // ldr q23, [x13, #176]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc031b8 // ldr q24, [x13, #192]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc035b9 // ldr q25, [x13, #208]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc039c9 // ldr q9, [x14, #224]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc03dca // ldr q10, [x14, #240]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc041cc // ldr q12, [x14, #256]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc045cd // ldr q13, [x14, #272]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
+	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
+	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc041d4 // ldr q20, [x14, #256]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc045d5 // ldr q21, [x14, #272]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc039b6 // ldr q22, [x13, #224]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc03db7 // ldr q23, [x13, #240]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc041b8 // ldr q24, [x13, #256]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc045b9 // ldr q25, [x13, #272]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0x3dc039c9 // ldr q9, [x14, #224]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc03dca // ldr q10, [x14, #240]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc041cc // ldr q12, [x14, #256]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc045cd // ldr q13, [x14, #272]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc041d4 // ldr q20, [x14, #256]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc045d5 // ldr q21, [x14, #272]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc039b6 // ldr q22, [x13, #224]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc03db7 // ldr q23, [x13, #240]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc041b8 // ldr q24, [x13, #256]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc045b9 // ldr q25, [x13, #272]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
-	WORD $0x4e0a0029 // tbl v9.16b, {v1.16b}, v10.16b
-	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
-	WORD $0x4e0c0029 // tbl v9.16b, {v1.16b}, v12.16b
-	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
-	WORD $0x4e0d0029 // tbl v9.16b, {v1.16b}, v13.16b
-	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
-	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9633 // sdot v19.4s, v17.16b, v26.16b
+	WORD $0x4e120031 // tbl v17.16b, {v1.16b}, v18.16b
+	WORD $0x4e9a962a // sdot v10.4s, v17.16b, v26.16b
+	WORD $0x4e140031 // tbl v17.16b, {v1.16b}, v20.16b
+	WORD $0x4e9a962b // sdot v11.4s, v17.16b, v26.16b
+	WORD $0x4e150031 // tbl v17.16b, {v1.16b}, v21.16b
+	WORD $0x4e9a962c // sdot v12.4s, v17.16b, v26.16b
+	WORD $0x4e160031 // tbl v17.16b, {v1.16b}, v22.16b
+	WORD $0x4e9a962d // sdot v13.4s, v17.16b, v26.16b
+	WORD $0x4e170031 // tbl v17.16b, {v1.16b}, v23.16b
+	WORD $0x4e9a962e // sdot v14.4s, v17.16b, v26.16b
+	WORD $0x4e180031 // tbl v17.16b, {v1.16b}, v24.16b
+	WORD $0x4e9a962f // sdot v15.4s, v17.16b, v26.16b
+	WORD $0x4e190031 // tbl v17.16b, {v1.16b}, v25.16b
+	WORD $0x4e9a9630 // sdot v16.4s, v17.16b, v26.16b
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	WORD $0xfd4001cb // ldr d11, [x14, #0]
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0xfd4001d3 // ldr d19, [x14, #0]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0x4e33ce22 // fmla v2.4s, v17.4s, v19.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0xfd4005d1 // ldr d17, [x14, #8]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e31cd43 // fmla v3.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6a // fmul v10.4s, v11.4s, v18.4s
+	WORD $0xfd4009cb // ldr d11, [x14, #16]
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0xfd4005c9 // ldr d9, [x14, #8]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29ccc3 // fmla v3.4s, v6.4s, v9.4s
-	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
-	WORD $0xfd4009c7 // ldr d7, [x14, #16]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
-	WORD $0xfd400dc7 // ldr d7, [x14, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
+	WORD $0x6e32dd8a // fmul v10.4s, v12.4s, v18.4s
+	WORD $0xfd400dcb // ldr d11, [x14, #24]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd45 // fmla v5.4s, v10.4s, v11.4s
+	WORD $0x6e32ddaa // fmul v10.4s, v13.4s, v18.4s
+	WORD $0xfd4001ab // ldr d11, [x13, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
+	WORD $0x6e32ddca // fmul v10.4s, v14.4s, v18.4s
+	WORD $0xfd4005ab // ldr d11, [x13, #8]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	WORD $0x6e32ddea // fmul v10.4s, v15.4s, v18.4s
+	WORD $0xfd4009ab // ldr d11, [x13, #16]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
+	WORD $0x6e32de0a // fmul v10.4s, v16.4s, v18.4s
+	WORD $0xfd400dab // ldr d11, [x13, #24]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd49 // fmla v9.4s, v10.4s, v11.4s
+	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
+	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b067d6c // mul x12, x11, x6
+	WORD $0x9b057d4b // mul x11, x10, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b012c // add x12, x9, x11
 	WORD $0x3d800182 // str q2, [x12, #0]
 	WORD $0x3d800583 // str q3, [x12, #16]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d85 // str q5, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb04017f // cmp x11, x4
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3d800166 // str q6, [x11, #0]
+	WORD $0x3d800567 // str q7, [x11, #16]
+	WORD $0x3d800968 // str q8, [x11, #32]
+	WORD $0x3d800d69 // str q9, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
 
 token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
@@ -814,6 +1024,780 @@ block3_end:
 	WORD $0x3d8009a2 // str q2, [x13, #32]
 	WORD $0x3d800daa // str q10, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x9b057d8c // mul x12, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3d800182 // str q2, [x12, #0]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d800582 // str q2, [x12, #16]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800982 // str q2, [x12, #32]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT token2
+
+token2_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_iq4_nl_sdot_16x6: row: tile(4) lanes(4); token: tile(6)
+TEXT ·matmul_iq4_nl_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x928cefc1 // movn x1, #26494
+	WORD $0xf2b7f5a1 // movk x1, #49069, lsl #16
+	WORD $0xf2dbb9e1 // movk x1, #56783, lsl #32
+	WORD $0xf2fedd41 // movk x1, #63210, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a4c321 // movk x1, #9753, lsl #16
+	WORD $0xf2c8a6a1 // movk x1, #17717, lsl #32
+	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
+	WORD $0x4e181c21 // mov v1.d[1], x1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
+
+row1:
+	WORD $0x9b027d09 // mul x9, x8, x2
+	WORD $0xd2802401 // movz x1, #288
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2802401 // movz x1, #288
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x3dc009c3 // ldr q3, [x14, #32]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc00dc4 // ldr q4, [x14, #48]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc011c5 // ldr q5, [x14, #64]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc015c6 // ldr q6, [x14, #80]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e7 // ld1r {v7.4s}, [x15]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e879468 // sdot v8.4s, v3.16b, v7.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e879489 // sdot v9.4s, v4.16b, v7.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e8794aa // sdot v10.4s, v5.16b, v7.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8794cb // sdot v11.4s, v6.16b, v7.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e87946c // sdot v12.4s, v3.16b, v7.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e87948d // sdot v13.4s, v4.16b, v7.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e8794ae // sdot v14.4s, v5.16b, v7.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8794cf // sdot v15.4s, v6.16b, v7.16b
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e879470 // sdot v16.4s, v3.16b, v7.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e879491 // sdot v17.4s, v4.16b, v7.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8794b2 // sdot v18.4s, v5.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8794d3 // sdot v19.4s, v6.16b, v7.16b
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e879474 // sdot v20.4s, v3.16b, v7.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e879495 // sdot v21.4s, v4.16b, v7.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8794b6 // sdot v22.4s, v5.16b, v7.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8794d7 // sdot v23.4s, v6.16b, v7.16b
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e879478 // sdot v24.4s, v3.16b, v7.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e879499 // sdot v25.4s, v4.16b, v7.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e8794ba // sdot v26.4s, v5.16b, v7.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8794db // sdot v27.4s, v6.16b, v7.16b
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e87947c // sdot v28.4s, v3.16b, v7.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e879483 // sdot v3.4s, v4.16b, v7.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e8794a4 // sdot v4.4s, v5.16b, v7.16b
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e8794c5 // sdot v5.4s, v6.16b, v7.16b
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc011dd // ldr q29, [x14, #64]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc015de // ldr q30, [x14, #80]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc021dd // ldr q29, [x14, #128]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc025de // ldr q30, [x14, #144]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc021dd // ldr q29, [x14, #128]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc025de // ldr q30, [x14, #144]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc031dd // ldr q29, [x14, #192]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc035de // ldr q30, [x14, #208]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc031dd // ldr q29, [x14, #192]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc035de // ldr q30, [x14, #208]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc041dd // ldr q29, [x14, #256]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc045de // ldr q30, [x14, #272]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc041dd // ldr q29, [x14, #256]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc045de // ldr q30, [x14, #272]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdcc6 // fmul v6.4s, v6.4s, v27.4s
+	WORD $0xfd4001dc // ldr d28, [x14, #0]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x3dc08c1d // ldr q29, [x0, #560]
+	WORD $0x4e3cccdd // fmla v29.4s, v6.4s, v28.4s
+	WORD $0x3d808c1d // str q29, [x0, #560]
+	WORD $0x6e3bdce6 // fmul v6.4s, v7.4s, v27.4s
+	WORD $0xfd4005c7 // ldr d7, [x14, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0901d // ldr q29, [x0, #576]
+	WORD $0x4e27ccdd // fmla v29.4s, v6.4s, v7.4s
+	WORD $0x3d80901d // str q29, [x0, #576]
+	WORD $0x6e3bdd06 // fmul v6.4s, v8.4s, v27.4s
+	WORD $0xfd4009c8 // ldr d8, [x14, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc0941d // ldr q29, [x0, #592]
+	WORD $0x4e28ccdd // fmla v29.4s, v6.4s, v8.4s
+	WORD $0x3d80941d // str q29, [x0, #592]
+	WORD $0x6e3bdd26 // fmul v6.4s, v9.4s, v27.4s
+	WORD $0xfd400dc9 // ldr d9, [x14, #24]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x3dc07c1b // ldr q27, [x0, #496]
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x3d807c1b // str q27, [x0, #496]
+	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6e26dd8a // fmul v10.4s, v12.4s, v6.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26ddca // fmul v10.4s, v14.4s, v6.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e26ddea // fmul v10.4s, v15.4s, v6.4s
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x6e26de0a // fmul v10.4s, v16.4s, v6.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26de4a // fmul v10.4s, v18.4s, v6.4s
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x6e26de6a // fmul v10.4s, v19.4s, v6.4s
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x6e26de8a // fmul v10.4s, v20.4s, v6.4s
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x6e26dea6 // fmul v6.4s, v21.4s, v6.4s
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26deca // fmul v10.4s, v22.4s, v6.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x6e26deea // fmul v10.4s, v23.4s, v6.4s
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x6e26df0a // fmul v10.4s, v24.4s, v6.4s
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x6e26df26 // fmul v6.4s, v25.4s, v6.4s
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26df4a // fmul v10.4s, v26.4s, v6.4s
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x4e27cc6a // fmla v10.4s, v3.4s, v7.4s
+	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x6e26dc83 // fmul v3.4s, v4.4s, v6.4s
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4e28cc64 // fmla v4.4s, v3.4s, v8.4s
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x6e26dca3 // fmul v3.4s, v5.4s, v6.4s
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d8001a3 // str q3, [x13, #0]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x3d8009a3 // str q3, [x13, #32]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1

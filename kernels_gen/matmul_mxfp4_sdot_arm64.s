@@ -2,322 +2,6 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_mxfp4_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2822201 // movz x1, #4368
-	WORD $0xf2a26241 // movk x1, #4882, lsl #16
-	WORD $0xf2c2c281 // movk x1, #5652, lsl #32
-	WORD $0xf2e38301 // movk x1, #7192, lsl #48
-	WORD $0x9e670021 // fmov d1, x1
-	WORD $0xd281e201 // movz x1, #3856
-	WORD $0xf2a1a1c1 // movk x1, #3342, lsl #16
-	WORD $0xf2c14181 // movk x1, #2572, lsl #32
-	WORD $0xf2e08101 // movk x1, #1032, lsl #48
-	WORD $0x4e181c21 // mov v1.d[1], x1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2bff001 // movk x1, #65408, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00401 // movk x1, #32, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
-	BLT row1_end
-
-row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc005c8 // ldr q8, [x14, #16]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x9b047daf // mul x15, x13, x4
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e8c950d // sdot v13.4s, v8.16b, v12.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e8c9528 // sdot v8.4s, v9.16b, v12.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
-	WORD $0x3dc005cb // ldr q11, [x14, #16]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc009cc // ldr q12, [x14, #32]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc00dce // ldr q14, [x14, #48]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc011cf // ldr q15, [x14, #64]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc019cc // ldr q12, [x14, #96]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc01dce // ldr q14, [x14, #112]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc021cf // ldr q15, [x14, #128]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc019cc // ldr q12, [x14, #96]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc01dce // ldr q14, [x14, #112]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc021cf // ldr q15, [x14, #128]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc025cb // ldr q11, [x14, #144]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc029cc // ldr q12, [x14, #160]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc02dce // ldr q14, [x14, #176]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc031cf // ldr q15, [x14, #192]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x3dc025cb // ldr q11, [x14, #144]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc029cc // ldr q12, [x14, #160]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc02dce // ldr q14, [x14, #176]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc031cf // ldr q15, [x14, #192]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc035cb // ldr q11, [x14, #208]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc03dce // ldr q14, [x14, #240]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc041cf // ldr q15, [x14, #256]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x3dc035cb // ldr q11, [x14, #208]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc03dce // ldr q14, [x14, #240]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc041cf // ldr q15, [x14, #256]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e90956d // sdot v13.4s, v11.16b, v16.16b
-	WORD $0x4e0c002b // tbl v11.16b, {v1.16b}, v12.16b
-	WORD $0x4e909568 // sdot v8.4s, v11.16b, v16.16b
-	WORD $0x4e0e002b // tbl v11.16b, {v1.16b}, v14.16b
-	WORD $0x4e909569 // sdot v9.4s, v11.16b, v16.16b
-	WORD $0x4e0f002b // tbl v11.16b, {v1.16b}, v15.16b
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001cc // ldr s12, [x14, #0]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x4f37558d // shl v13.4s, v12.4s, #23
-	WORD $0xbd4005ce // ldr s14, [x14, #4]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x4f3755cf // shl v15.4s, v14.4s, #23
-	WORD $0xbd4009d0 // ldr s16, [x14, #8]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
-	WORD $0xbd400dd2 // ldr s18, [x14, #12]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
-	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
-	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
-	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
-	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
-	WORD $0x4f35558c // shl v12.4s, v12.4s, #21
-	WORD $0x4f3555ce // shl v14.4s, v14.4s, #21
-	WORD $0x4f355610 // shl v16.4s, v16.4s, #21
-	WORD $0x4f355652 // shl v18.4s, v18.4s, #21
-	WORD $0x4ea3858c // add v12.4s, v12.4s, v3.4s
-	WORD $0x4eac65ac // smax v12.4s, v13.4s, v12.4s
-	WORD $0x4ea385cd // add v13.4s, v14.4s, v3.4s
-	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
-	WORD $0x4ea3860e // add v14.4s, v16.4s, v3.4s
-	WORD $0x4eae662e // smax v14.4s, v17.4s, v14.4s
-	WORD $0x4ea3864f // add v15.4s, v18.4s, v3.4s
-	WORD $0x4eaf666f // smax v15.4s, v19.4s, v15.4s
-	WORD $0x4e2ccd64 // fmla v4.4s, v11.4s, v12.4s
-	WORD $0x4e2dcd05 // fmla v5.4s, v8.4s, v13.4s
-	WORD $0x4e2ecd26 // fmla v6.4s, v9.4s, v14.4s
-	WORD $0x4e2fcd47 // fmla v7.4s, v10.4s, v15.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
-	BLT block3
-
-block3_end:
-	WORD $0x9b067d6c // mul x12, x11, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800184 // str q4, [x12, #0]
-	WORD $0x3d800585 // str q5, [x12, #16]
-	WORD $0x3d800986 // str q6, [x12, #32]
-	WORD $0x3d800d87 // str q7, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb04017f // cmp x11, x4
-	BLT token2
-
-token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
-	BLT row1
-
-row1_end:
-	RET
-
 // matmul_mxfp4_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -883,412 +567,6 @@ token2_end:
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_mxfp4_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
-TEXT ·matmul_mxfp4_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2822201 // movz x1, #4368
-	WORD $0xf2a26241 // movk x1, #4882, lsl #16
-	WORD $0xf2c2c281 // movk x1, #5652, lsl #32
-	WORD $0xf2e38301 // movk x1, #7192, lsl #48
-	WORD $0x9e670021 // fmov d1, x1
-	WORD $0xd281e201 // movz x1, #3856
-	WORD $0xf2a1a1c1 // movk x1, #3342, lsl #16
-	WORD $0xf2c14181 // movk x1, #2572, lsl #32
-	WORD $0xf2e08101 // movk x1, #1032, lsl #48
-	WORD $0x4e181c21 // mov v1.d[1], x1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2bff001 // movk x1, #65408, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00401 // movk x1, #32, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x91000486 // add x6, x4, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
-	BLT row1_end
-
-row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc005cc // ldr q12, [x14, #16]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc009cd // ldr q13, [x14, #32]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc00dce // ldr q14, [x14, #48]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc011cf // ldr q15, [x14, #64]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x9b047daf // mul x15, x13, x4
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f0 // ld1r {v16.4s}, [x15]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e909591 // sdot v17.4s, v12.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e9095b2 // sdot v18.4s, v13.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9095d3 // sdot v19.4s, v14.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e9095f4 // sdot v20.4s, v15.16b, v16.16b
-	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e909595 // sdot v21.4s, v12.16b, v16.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc005cf // ldr q15, [x14, #16]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc009d0 // ldr q16, [x14, #32]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc00dd6 // ldr q22, [x14, #48]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc011d7 // ldr q23, [x14, #64]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc015cf // ldr q15, [x14, #80]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc019d0 // ldr q16, [x14, #96]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc01dd6 // ldr q22, [x14, #112]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc021d7 // ldr q23, [x14, #128]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0x3dc015cf // ldr q15, [x14, #80]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc019d0 // ldr q16, [x14, #96]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc01dd6 // ldr q22, [x14, #112]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc021d7 // ldr q23, [x14, #128]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc025cf // ldr q15, [x14, #144]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc029d0 // ldr q16, [x14, #160]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc02dd6 // ldr q22, [x14, #176]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc031d7 // ldr q23, [x14, #192]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0x3dc025cf // ldr q15, [x14, #144]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc029d0 // ldr q16, [x14, #160]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc02dd6 // ldr q22, [x14, #176]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc031d7 // ldr q23, [x14, #192]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc035cf // ldr q15, [x14, #208]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc039d0 // ldr q16, [x14, #224]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc041d7 // ldr q23, [x14, #256]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0x3dc035cf // ldr q15, [x14, #208]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc039d0 // ldr q16, [x14, #224]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc041d7 // ldr q23, [x14, #256]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e989612 // sdot v18.4s, v16.16b, v24.16b
-	WORD $0x4e9896d3 // sdot v19.4s, v22.16b, v24.16b
-	WORD $0x4e9896f4 // sdot v20.4s, v23.16b, v24.16b
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f5 // sdot v21.4s, v15.16b, v24.16b
-	WORD $0x4e98960c // sdot v12.4s, v16.16b, v24.16b
-	WORD $0x4e9896cd // sdot v13.4s, v22.16b, v24.16b
-	WORD $0x4e9896ee // sdot v14.4s, v23.16b, v24.16b
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
-	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
-	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
-	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
-	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
-	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001d4 // ldr s20, [x14, #0]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4f375695 // shl v21.4s, v20.4s, #23
-	WORD $0xbd4005d6 // ldr s22, [x14, #4]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4f3756d7 // shl v23.4s, v22.4s, #23
-	WORD $0xbd4009d8 // ldr s24, [x14, #8]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0xbd400dda // ldr s26, [x14, #12]
-	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
-	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4f37575b // shl v27.4s, v26.4s, #23
-	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
-	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
-	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
-	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
-	WORD $0x4f355694 // shl v20.4s, v20.4s, #21
-	WORD $0x4f3556d6 // shl v22.4s, v22.4s, #21
-	WORD $0x4f355718 // shl v24.4s, v24.4s, #21
-	WORD $0x4f35575a // shl v26.4s, v26.4s, #21
-	WORD $0x4ea38694 // add v20.4s, v20.4s, v3.4s
-	WORD $0x4eb466b4 // smax v20.4s, v21.4s, v20.4s
-	WORD $0x4ea386d5 // add v21.4s, v22.4s, v3.4s
-	WORD $0x4eb566f5 // smax v21.4s, v23.4s, v21.4s
-	WORD $0x4ea38716 // add v22.4s, v24.4s, v3.4s
-	WORD $0x4eb66736 // smax v22.4s, v25.4s, v22.4s
-	WORD $0x4ea38757 // add v23.4s, v26.4s, v3.4s
-	WORD $0x4eb76777 // smax v23.4s, v27.4s, v23.4s
-	WORD $0x4e34cde4 // fmla v4.4s, v15.4s, v20.4s
-	WORD $0x4e34ce68 // fmla v8.4s, v19.4s, v20.4s
-	WORD $0x4e35ce05 // fmla v5.4s, v16.4s, v21.4s
-	WORD $0x4e35cd89 // fmla v9.4s, v12.4s, v21.4s
-	WORD $0x4e36ce26 // fmla v6.4s, v17.4s, v22.4s
-	WORD $0x4e36cdaa // fmla v10.4s, v13.4s, v22.4s
-	WORD $0x4e37ce47 // fmla v7.4s, v18.4s, v23.4s
-	WORD $0x4e37cdcb // fmla v11.4s, v14.4s, v23.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
-	BLT block3
-
-block3_end:
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b057d8d // mul x13, x12, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x3d8009a6 // str q6, [x13, #32]
-	WORD $0x3d800da7 // str q7, [x13, #48]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0x9b057d8c // mul x12, x12, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800188 // str q8, [x12, #0]
-	WORD $0x3d800589 // str q9, [x12, #16]
-	WORD $0x3d80098a // str q10, [x12, #32]
-	WORD $0x3d800d8b // str q11, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT token2
-
-token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -1909,6 +1187,799 @@ block3_end:
 token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_mxfp4_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
+TEXT ·matmul_mxfp4_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2822201 // movz x1, #4368
+	WORD $0xf2a26241 // movk x1, #4882, lsl #16
+	WORD $0xf2c2c281 // movk x1, #5652, lsl #32
+	WORD $0xf2e38301 // movk x1, #7192, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0xd281e201 // movz x1, #3856
+	WORD $0xf2a1a1c1 // movk x1, #3342, lsl #16
+	WORD $0xf2c14181 // movk x1, #2572, lsl #32
+	WORD $0xf2e08101 // movk x1, #1032, lsl #48
+	WORD $0x4e181c21 // mov v1.d[1], x1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2bff001 // movk x1, #65408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00401 // movk x1, #32, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2802201 // movz x1, #272
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2802201 // movz x1, #272
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0xf940900c // ldr x12, [x0, #288]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2802201 // movz x1, #272
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d00ce // add x14, x6, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d00ed // add x13, x7, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x3dc005c2 // ldr q2, [x14, #16]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc009c3 // ldr q3, [x14, #32]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc00dc4 // ldr q4, [x14, #48]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc011c5 // ldr q5, [x14, #64]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc005a6 // ldr q6, [x13, #16]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc009a7 // ldr q7, [x13, #32]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc00da8 // ldr q8, [x13, #48]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x3dc011a9 // ldr q9, [x13, #64]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4e8a944b // sdot v11.4s, v2.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e8a948d // sdot v13.4s, v4.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8a94ae // sdot v14.4s, v5.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8a94cf // sdot v15.4s, v6.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4e8a94f0 // sdot v16.4s, v7.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e8a9511 // sdot v17.4s, v8.16b, v10.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e8a9532 // sdot v18.4s, v9.16b, v10.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x4e8a9453 // sdot v19.4s, v2.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4e8a9462 // sdot v2.4s, v3.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9483 // sdot v3.4s, v4.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x4e8a94a4 // sdot v4.4s, v5.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8a94c5 // sdot v5.4s, v6.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc00dd4 // ldr q20, [x14, #48]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc011d5 // ldr q21, [x14, #64]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc005b6 // ldr q22, [x13, #16]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc009b7 // ldr q23, [x13, #32]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc00db8 // ldr q24, [x13, #48]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc011b9 // ldr q25, [x13, #64]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc019ca // ldr q10, [x14, #96]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc021d5 // ldr q21, [x14, #128]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc015b6 // ldr q22, [x13, #80]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc019b7 // ldr q23, [x13, #96]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc01db8 // ldr q24, [x13, #112]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc021b9 // ldr q25, [x13, #128]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc019ca // ldr q10, [x14, #96]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc021d5 // ldr q21, [x14, #128]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc015b6 // ldr q22, [x13, #80]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc019b7 // ldr q23, [x13, #96]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc01db8 // ldr q24, [x13, #112]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc021b9 // ldr q25, [x13, #128]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x3dc025c9 // ldr q9, [x14, #144]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc02dd4 // ldr q20, [x14, #176]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc031d5 // ldr q21, [x14, #192]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc025b6 // ldr q22, [x13, #144]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc029b7 // ldr q23, [x13, #160]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc02db8 // ldr q24, [x13, #176]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc031b9 // ldr q25, [x13, #192]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0x3dc025c9 // ldr q9, [x14, #144]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc02dd4 // ldr q20, [x14, #176]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc031d5 // ldr q21, [x14, #192]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc025b6 // ldr q22, [x13, #144]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc029b7 // ldr q23, [x13, #160]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc02db8 // ldr q24, [x13, #176]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc031b9 // ldr q25, [x13, #192]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
+	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
+	WORD $0x3dc035c9 // ldr q9, [x14, #208]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc039ca // ldr q10, [x14, #224]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc03dd4 // ldr q20, [x14, #240]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc041d5 // ldr q21, [x14, #256]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc035b6 // ldr q22, [x13, #208]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc039b7 // ldr q23, [x13, #224]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc03db8 // ldr q24, [x13, #240]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc041b9 // ldr q25, [x13, #256]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0x3dc035c9 // ldr q9, [x14, #208]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc039ca // ldr q10, [x14, #224]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc03dd4 // ldr q20, [x14, #240]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc041d5 // ldr q21, [x14, #256]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc035b6 // ldr q22, [x13, #208]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc039b7 // ldr q23, [x13, #224]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc03db8 // ldr q24, [x13, #240]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc041b9 // ldr q25, [x13, #256]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a952b // sdot v11.4s, v9.16b, v26.16b
+	WORD $0x4e9a954c // sdot v12.4s, v10.16b, v26.16b
+	WORD $0x4e9a968d // sdot v13.4s, v20.16b, v26.16b
+	WORD $0x4e9a96ae // sdot v14.4s, v21.16b, v26.16b
+	WORD $0x4e9a96cf // sdot v15.4s, v22.16b, v26.16b
+	WORD $0x4e9a96f0 // sdot v16.4s, v23.16b, v26.16b
+	WORD $0x4e9a9711 // sdot v17.4s, v24.16b, v26.16b
+	WORD $0x4e9a9732 // sdot v18.4s, v25.16b, v26.16b
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e9a9533 // sdot v19.4s, v9.16b, v26.16b
+	WORD $0x4e9a9542 // sdot v2.4s, v10.16b, v26.16b
+	WORD $0x4e9a9683 // sdot v3.4s, v20.16b, v26.16b
+	WORD $0x4e9a96a4 // sdot v4.4s, v21.16b, v26.16b
+	WORD $0x4e9a96c5 // sdot v5.4s, v22.16b, v26.16b
+	WORD $0x4e9a96e6 // sdot v6.4s, v23.16b, v26.16b
+	WORD $0x4e9a9707 // sdot v7.4s, v24.16b, v26.16b
+	WORD $0x4e9a9728 // sdot v8.4s, v25.16b, v26.16b
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x6e32dd29 // fmul v9.4s, v9.4s, v18.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x6e32de0f // fmul v15.4s, v16.4s, v18.4s
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6e2fde30 // fmul v16.4s, v17.4s, v15.4s
+	WORD $0x6e2fdc42 // fmul v2.4s, v2.4s, v15.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	WORD $0x6e2fdc84 // fmul v4.4s, v4.4s, v15.4s
+	WORD $0x6e2fdca5 // fmul v5.4s, v5.4s, v15.4s
+	WORD $0x6e2fdcc6 // fmul v6.4s, v6.4s, v15.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
+	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
+	WORD $0xbd4001c8 // ldr s8, [x14, #0]
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f37550f // shl v15.4s, v8.4s, #23
+	WORD $0xbd4005d1 // ldr s17, [x14, #4]
+	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
+	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
+	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0xbd4009d3 // ldr s19, [x14, #8]
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x4f375674 // shl v20.4s, v19.4s, #23
+	WORD $0xbd400dd5 // ldr s21, [x14, #12]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4f3756b6 // shl v22.4s, v21.4s, #23
+	WORD $0xbd4001b7 // ldr s23, [x13, #0]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4f3756f8 // shl v24.4s, v23.4s, #23
+	WORD $0xbd4005b9 // ldr s25, [x13, #4]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4f37573a // shl v26.4s, v25.4s, #23
+	WORD $0xbd4009bb // ldr s27, [x13, #8]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4f37577c // shl v28.4s, v27.4s, #23
+	WORD $0xbd400dbd // ldr s29, [x13, #12]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4f3757be // shl v30.4s, v29.4s, #23
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf8652 // add v18.4s, v18.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf8694 // add v20.4s, v20.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf86d6 // add v22.4s, v22.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf8718 // add v24.4s, v24.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf875a // add v26.4s, v26.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf879c // add v28.4s, v28.4s, v31.4s
+	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x4ebf87de // add v30.4s, v30.4s, v31.4s
+	WORD $0x4f355508 // shl v8.4s, v8.4s, #21
+	WORD $0x4f355631 // shl v17.4s, v17.4s, #21
+	WORD $0x4f355673 // shl v19.4s, v19.4s, #21
+	WORD $0x4f3556b5 // shl v21.4s, v21.4s, #21
+	WORD $0x4f3556f7 // shl v23.4s, v23.4s, #21
+	WORD $0x4f355739 // shl v25.4s, v25.4s, #21
+	WORD $0x4f35577b // shl v27.4s, v27.4s, #21
+	WORD $0x4f3557bd // shl v29.4s, v29.4s, #21
+	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x4ebf8508 // add v8.4s, v8.4s, v31.4s
+	WORD $0x4ea865e8 // smax v8.4s, v15.4s, v8.4s
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x4eb16691 // smax v17.4s, v20.4s, v17.4s
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x4eb286b2 // add v18.4s, v21.4s, v18.4s
+	WORD $0x4eb266d2 // smax v18.4s, v22.4s, v18.4s
+	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x4eb386f3 // add v19.4s, v23.4s, v19.4s
+	WORD $0x4eb36713 // smax v19.4s, v24.4s, v19.4s
+	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
+	WORD $0x4eb46754 // smax v20.4s, v26.4s, v20.4s
+	WORD $0x3dc09015 // ldr q21, [x0, #576]
+	WORD $0x4eb58775 // add v21.4s, v27.4s, v21.4s
+	WORD $0x4eb56795 // smax v21.4s, v28.4s, v21.4s
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
+	WORD $0x4eb667d6 // smax v22.4s, v30.4s, v22.4s
+	WORD $0x3dc07c17 // ldr q23, [x0, #496]
+	WORD $0x4e28cd37 // fmla v23.4s, v9.4s, v8.4s
+	WORD $0x3d807c17 // str q23, [x0, #496]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x4e28ce09 // fmla v9.4s, v16.4s, v8.4s
+	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e2fcd48 // fmla v8.4s, v10.4s, v15.4s
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e2fcc48 // fmla v8.4s, v2.4s, v15.4s
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x4e31cd62 // fmla v2.4s, v11.4s, v17.4s
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e31cc62 // fmla v2.4s, v3.4s, v17.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x4e32cd82 // fmla v2.4s, v12.4s, v18.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e32cc82 // fmla v2.4s, v4.4s, v18.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4e33cda2 // fmla v2.4s, v13.4s, v19.4s
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e33cca2 // fmla v2.4s, v5.4s, v19.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e34cdc2 // fmla v2.4s, v14.4s, v20.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e34ccc2 // fmla v2.4s, v6.4s, v20.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e35cc43 // fmla v3.4s, v2.4s, v21.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e35cce2 // fmla v2.4s, v7.4s, v21.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x4e36cc62 // fmla v2.4s, v3.4s, v22.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d800182 // str q2, [x12, #0]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d800582 // str q2, [x12, #16]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d800982 // str q2, [x12, #32]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0x9b047d6b // mul x11, x11, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d800182 // str q2, [x12, #0]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800582 // str q2, [x12, #16]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800982 // str q2, [x12, #32]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT token2
+
+token2_end:
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

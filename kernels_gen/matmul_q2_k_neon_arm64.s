@@ -2,17 +2,22 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_neon_16x1p2: min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q2_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q2_k_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_q2_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -22,403 +27,599 @@ TEXT ·matmul_q2_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd280a801 // movz x1, #1344
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900b006 // str x6, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd280a801 // movz x1, #1344
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080089 // add x9, x4, x8
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b037cea // mul x10, x7, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x3dc055ad // ldr q13, [x13, #336]
-	WORD $0x4e201dae // and v14.16b, v13.16b, v0.16b
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x4e201df0 // and v16.16b, v15.16b, v0.16b
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf982a180 // prfm pldl1keep, [x12, #1344]
+	WORD $0x3dc051ae // ldr q14, [x13, #320]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc055af // ldr q15, [x13, #336]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc059b0 // ldr q16, [x13, #352]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x4d40c9f3 // ld1r {v19.4s}, [x15]
-	WORD $0x0e33c194 // smull v20.8h, v12.8b, v19.8b
-	WORD $0x4e33c18c // smull2 v12.8h, v12.16b, v19.16b
-	WORD $0x4e6cbe8c // addp v12.8h, v20.8h, v12.8h
-	WORD $0x0e33c1d4 // smull v20.8h, v14.8b, v19.8b
-	WORD $0x4e33c1ce // smull2 v14.8h, v14.16b, v19.16b
-	WORD $0x4e6ebe8e // addp v14.8h, v20.8h, v14.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc05593 // ldr q19, [x12, #336]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc05994 // ldr q20, [x12, #352]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc05d95 // ldr q21, [x12, #368]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e014f // add x15, x10, x14
+	WORD $0x4d40c9f6 // ld1r {v22.4s}, [x15]
+	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
+	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
+	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
+	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
+	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
+	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
+	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
+	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
+	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
+	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
+	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x3dc059b8 // ldr q24, [x13, #352]
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x3dc05db9 // ldr q25, [x13, #368]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc0519a // ldr q26, [x12, #320]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x3dc0559b // ldr q27, [x12, #336]
+	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
+	WORD $0x3dc0599c // ldr q28, [x12, #352]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc05d9d // ldr q29, [x12, #368]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c174 // smull v20.8h, v11.8b, v19.8b
-	WORD $0x4e33c16b // smull2 v11.8h, v11.16b, v19.16b
-	WORD $0x4e6bbe8b // addp v11.8h, v20.8h, v11.8h
-	WORD $0x4e6b858b // add v11.8h, v12.8h, v11.8h
-	WORD $0x0e33c1ac // smull v12.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ad // smull2 v13.8h, v13.16b, v19.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x4e6d85cc // add v12.8h, v14.8h, v13.8h
-	WORD $0x0e33c1ed // smull v13.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ee // smull2 v14.8h, v15.16b, v19.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x4e6e860d // add v13.8h, v16.8h, v14.8h
-	WORD $0x0e33c22e // smull v14.8h, v17.8b, v19.8b
-	WORD $0x4e33c22f // smull2 v15.8h, v17.16b, v19.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f864e // add v14.8h, v18.8h, v15.8h
-	WORD $0x3dc051af // ldr q15, [x13, #320]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc055b0 // ldr q16, [x13, #336]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc059b1 // ldr q17, [x13, #352]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc05db2 // ldr q18, [x13, #368]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
+	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
+	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
+	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
+	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
+	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
+	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
+	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
+	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc059b8 // ldr q24, [x13, #352]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc05db9 // ldr q25, [x13, #368]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc0519a // ldr q26, [x12, #320]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0559b // ldr q27, [x12, #336]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc0599c // ldr q28, [x12, #352]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc05d9d // ldr q29, [x12, #368]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
-	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
-	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
-	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
-	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
-	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
-	WORD $0x3dc051af // ldr q15, [x13, #320]
-	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
-	WORD $0x3dc055b0 // ldr q16, [x13, #336]
-	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
-	WORD $0x3dc059b1 // ldr q17, [x13, #352]
-	WORD $0x6f3a0631 // ushr v17.4s, v17.4s, #6
-	WORD $0x3dc05db2 // ldr q18, [x13, #368]
-	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
+	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
+	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
+	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
+	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
+	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
+	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
+	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
+	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
+	WORD $0x3dc059b8 // ldr q24, [x13, #352]
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x3dc05db9 // ldr q25, [x13, #368]
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x3dc0519a // ldr q26, [x12, #320]
+	WORD $0x6f3a075a // ushr v26.4s, v26.4s, #6
+	WORD $0x3dc0559b // ldr q27, [x12, #336]
+	WORD $0x6f3a077b // ushr v27.4s, v27.4s, #6
+	WORD $0x3dc0599c // ldr q28, [x12, #352]
+	WORD $0x6f3a079c // ushr v28.4s, v28.4s, #6
+	WORD $0x3dc05d9d // ldr q29, [x12, #368]
+	WORD $0x6f3a07bd // ushr v29.4s, v29.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
-	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
-	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
-	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
-	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
-	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
+	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
+	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
+	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
+	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
+	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
+	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
+	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
+	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x8b0e014d // add x13, x10, x14
-	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041af // ldr s15, [x13, #64]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0xbd4045b0 // ldr s16, [x13, #68]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0xbd4049b1 // ldr s17, [x13, #72]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0xbd404db2 // ldr s18, [x13, #76]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
-	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0x4e21da2b // scvtf v11.4s, v17.4s
-	WORD $0x4e2bcda9 // fmla v9.4s, v13.4s, v11.4s
-	WORD $0x4e21da4b // scvtf v11.4s, v18.4s
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x8b0e012c // add x12, x9, x14
+	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
+	WORD $0x8b0e010d // add x13, x8, x14
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd404196 // ldr s22, [x12, #64]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0xbd404597 // ldr s23, [x12, #68]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0xbd404998 // ldr s24, [x12, #72]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0xbd404d99 // ldr s25, [x12, #76]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0xbd4041ba // ldr s26, [x13, #64]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0xbd4045bb // ldr s27, [x13, #68]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	WORD $0xbd4049bc // ldr s28, [x13, #72]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0xbd404dbd // ldr s29, [x13, #76]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e211fbd // and v29.16b, v29.16b, v1.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e36cdc6 // fmla v6.4s, v14.4s, v22.4s
+	WORD $0x4e21daee // scvtf v14.4s, v23.4s
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e21db0e // scvtf v14.4s, v24.4s
+	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
+	WORD $0x4e21db2e // scvtf v14.4s, v25.4s
+	WORD $0x4e2ece29 // fmla v9.4s, v17.4s, v14.4s
+	WORD $0x4e21db4e // scvtf v14.4s, v26.4s
+	WORD $0x4e2ece4a // fmla v10.4s, v18.4s, v14.4s
+	WORD $0x4e21db6e // scvtf v14.4s, v27.4s
+	WORD $0x4e2ece6b // fmla v11.4s, v19.4s, v14.4s
+	WORD $0x4e21db8e // scvtf v14.4s, v28.4s
+	WORD $0x4e2ece8c // fmla v12.4s, v20.4s, v14.4s
+	WORD $0x4e21dbae // scvtf v14.4s, v29.4s
+	WORD $0x4e2ecead // fmla v13.4s, v21.4s, v14.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0xfd40014c // ldr d12, [x10, #0]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0x6e2bdd07 // fmul v7.4s, v8.4s, v11.4s
-	WORD $0xfd400548 // ldr d8, [x10, #8]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd27 // fmul v7.4s, v9.4s, v11.4s
-	WORD $0xfd400948 // ldr d8, [x10, #16]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd47 // fmul v7.4s, v10.4s, v11.4s
-	WORD $0xfd400d48 // ldr d8, [x10, #24]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0xfd40012f // ldr d15, [x9, #0]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4e2fccd0 // fmla v16.4s, v6.4s, v15.4s
+	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x6e2edce6 // fmul v6.4s, v7.4s, v14.4s
+	WORD $0xfd400527 // ldr d7, [x9, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2edd06 // fmul v6.4s, v8.4s, v14.4s
+	WORD $0xfd400927 // ldr d7, [x9, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2edd26 // fmul v6.4s, v9.4s, v14.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0x6e2edd46 // fmul v6.4s, v10.4s, v14.4s
+	WORD $0xfd400107 // ldr d7, [x8, #0]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x6e2edd66 // fmul v6.4s, v11.4s, v14.4s
+	WORD $0xfd400507 // ldr d7, [x8, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x6e2edd86 // fmul v6.4s, v12.4s, v14.4s
+	WORD $0xfd400907 // ldr d7, [x8, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x6e2edda6 // fmul v6.4s, v13.4s, v14.4s
+	WORD $0xfd400d07 // ldr d7, [x8, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
+	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041ab // ldr s11, [x13, #64]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4045ac // ldr s12, [x13, #68]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4049ad // ldr s13, [x13, #72]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd404dae // ldr s14, [x13, #76]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4051ab // ldr s11, [x13, #80]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4055ac // ldr s12, [x13, #84]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4059ad // ldr s13, [x13, #88]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd405dae // ldr s14, [x13, #92]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
+	WORD $0xbd4041ae // ldr s14, [x13, #64]
 	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
 	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4061ab // ldr s11, [x13, #96]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4065ac // ldr s12, [x13, #100]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4069ad // ldr s13, [x13, #104]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd406dae // ldr s14, [x13, #108]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4071ab // ldr s11, [x13, #112]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4075ac // ldr s12, [x13, #116]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4079ad // ldr s13, [x13, #120]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd407dae // ldr s14, [x13, #124]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xbd4045af // ldr s15, [x13, #68]
+	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
+	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0xbd4049b0 // ldr s16, [x13, #72]
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0xbd404db1 // ldr s17, [x13, #76]
+	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
+	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0xbd404192 // ldr s18, [x12, #64]
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0xbd404593 // ldr s19, [x12, #68]
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0xbd404994 // ldr s20, [x12, #72]
+	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0xbd404d95 // ldr s21, [x12, #76]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x91041181 // add x1, x12, #260
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e2ecec6 // fmla v6.4s, v22.4s, v14.4s
+	WORD $0x4e21d9ee // scvtf v14.4s, v15.4s
+	WORD $0x4e2ecec7 // fmla v7.4s, v22.4s, v14.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e2ecec8 // fmla v8.4s, v22.4s, v14.4s
+	WORD $0x4e21da2e // scvtf v14.4s, v17.4s
+	WORD $0x4e2ecec9 // fmla v9.4s, v22.4s, v14.4s
+	WORD $0x4e21da4e // scvtf v14.4s, v18.4s
+	WORD $0x4e2ececa // fmla v10.4s, v22.4s, v14.4s
+	WORD $0x4e21da6e // scvtf v14.4s, v19.4s
+	WORD $0x4e2ececb // fmla v11.4s, v22.4s, v14.4s
+	WORD $0x4e21da8e // scvtf v14.4s, v20.4s
+	WORD $0x4e2ececc // fmla v12.4s, v22.4s, v14.4s
+	WORD $0x4e21daae // scvtf v14.4s, v21.4s
+	WORD $0x4e2ececd // fmla v13.4s, v22.4s, v14.4s
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb01017f // cmp x11, x1
 	BLT min5
-	WORD $0xfd40114b // ldr d11, [x10, #32]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
-	WORD $0xfd401547 // ldr d7, [x10, #40]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
-	WORD $0xfd401947 // ldr d7, [x10, #48]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd25 // fmla v5.4s, v9.4s, v7.4s
-	WORD $0xfd401d47 // ldr d7, [x10, #56]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd46 // fmla v6.4s, v10.4s, v7.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0xfd40112e // ldr d14, [x9, #32]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x4e2ecccf // fmla v15.4s, v6.4s, v14.4s
+	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0xfd401526 // ldr d6, [x9, #40]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
+	WORD $0xfd401926 // ldr d6, [x9, #48]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
+	WORD $0xfd401d26 // ldr d6, [x9, #56]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x4e26cd25 // fmla v5.4s, v9.4s, v6.4s
+	WORD $0xfd401106 // ldr d6, [x8, #32]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0xfd401506 // ldr d6, [x8, #40]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0xfd401906 // ldr d6, [x8, #48]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0xfd401d06 // ldr d6, [x8, #56]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800103 // str q3, [x8, #0]
-	WORD $0x3d800504 // str q4, [x8, #16]
-	WORD $0x3d800905 // str q5, [x8, #32]
-	WORD $0x3d800d06 // str q6, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0300ff // cmp x7, x3
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3d8000e6 // str q6, [x7, #0]
+	WORD $0x3d8004e3 // str q3, [x7, #16]
+	WORD $0x3d8008e4 // str q4, [x7, #32]
+	WORD $0x3d800ce5 // str q5, [x7, #48]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3d8000c3 // str q3, [x6, #0]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3d8004c3 // str q3, [x6, #16]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3d8008c3 // str q3, [x6, #32]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3d800cc3 // str q3, [x6, #48]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q2_k_neon_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q2_k_neon_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q2_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -432,11 +633,10 @@ TEXT ·matmul_q2_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
@@ -479,38 +679,38 @@ token2:
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf940c009 // ldr x9, [x0, #384]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -524,7 +724,6 @@ block3:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -548,6 +747,8 @@ block3:
 	WORD $0x3d809809 // str q9, [x0, #608]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809009 // str q9, [x0, #576]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -910,153 +1111,151 @@ group4:
 	WORD $0xbd4041b9 // ldr s25, [x13, #64]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x3dc0901a // ldr q26, [x0, #576]
-	WORD $0x4e3a1f39 // and v25.16b, v25.16b, v26.16b
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
 	WORD $0xbd4045ba // ldr s26, [x13, #68]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x3dc0901b // ldr q27, [x0, #576]
-	WORD $0x4e3b1f5a // and v26.16b, v26.16b, v27.16b
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
 	WORD $0xbd4049bb // ldr s27, [x13, #72]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x3dc0901c // ldr q28, [x0, #576]
-	WORD $0x4e3c1f7b // and v27.16b, v27.16b, v28.16b
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
 	WORD $0xbd404dbc // ldr s28, [x13, #76]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x3dc0901d // ldr q29, [x0, #576]
-	WORD $0x4e3d1f9c // and v28.16b, v28.16b, v29.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x4e39cde1 // fmla v1.4s, v15.4s, v25.4s
-	WORD $0x4e39ce65 // fmla v5.4s, v19.4s, v25.4s
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
-	WORD $0x3d80b00f // str q15, [x0, #704]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x4e21db49 // scvtf v9.4s, v26.4s
-	WORD $0x4e29ce02 // fmla v2.4s, v16.4s, v9.4s
-	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
+	WORD $0x4e39cde2 // fmla v2.4s, v15.4s, v25.4s
+	WORD $0x4e39ce66 // fmla v6.4s, v19.4s, v25.4s
 	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
 	WORD $0x3d80ac0f // str q15, [x0, #688]
 	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
+	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
 	WORD $0x3d809c0f // str q15, [x0, #624]
+	WORD $0x4e21db49 // scvtf v9.4s, v26.4s
+	WORD $0x4e29ce03 // fmla v3.4s, v16.4s, v9.4s
+	WORD $0x4e29ce87 // fmla v7.4s, v20.4s, v9.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	WORD $0x3d80a80f // str q15, [x0, #672]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
+	WORD $0x3d80980f // str q15, [x0, #608]
 	WORD $0x4e21db69 // scvtf v9.4s, v27.4s
-	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
-	WORD $0x4e29cea7 // fmla v7.4s, v21.4s, v9.4s
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
-	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
-	WORD $0x3d80a80a // str q10, [x0, #672]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x3d80980a // str q10, [x0, #608]
-	WORD $0x4e21db89 // scvtf v9.4s, v28.4s
-	WORD $0x4e29cda4 // fmla v4.4s, v13.4s, v9.4s
-	WORD $0x4e29cdc8 // fmla v8.4s, v14.4s, v9.4s
+	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
+	WORD $0x4e29cea8 // fmla v8.4s, v21.4s, v9.4s
 	WORD $0x3dc0a40a // ldr q10, [x0, #656]
-	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
+	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
 	WORD $0x3d80a40a // str q10, [x0, #656]
 	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
 	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x4e21db89 // scvtf v9.4s, v28.4s
+	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x4e29cdca // fmla v10.4s, v14.4s, v9.4s
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
+	WORD $0x3d80a00a // str q10, [x0, #640]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	WORD $0x3d80900a // str q10, [x0, #576]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
 	WORD $0xfd40014a // ldr d10, [x10, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e2acc2b // fmla v11.4s, v1.4s, v10.4s
+	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
 	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
-	WORD $0xfd400542 // ldr d2, [x10, #8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e22cc2b // fmla v11.4s, v1.4s, v2.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
-	WORD $0xfd400943 // ldr d3, [x10, #16]
+	WORD $0x6e29dc62 // fmul v2.4s, v3.4s, v9.4s
+	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e23cc2b // fmla v11.4s, v1.4s, v3.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
-	WORD $0xfd400d44 // ldr d4, [x10, #24]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e29dc82 // fmul v2.4s, v4.4s, v9.4s
+	WORD $0xfd400944 // ldr d4, [x10, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e24cc4b // fmla v11.4s, v2.4s, v4.4s
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x6e29dca2 // fmul v2.4s, v5.4s, v9.4s
+	WORD $0xfd400d45 // ldr d5, [x10, #24]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
+	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
 	WORD $0x3d808c09 // str q9, [x0, #560]
 	WORD $0x91091161 // add x1, x11, #580
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x4e2acca9 // fmla v9.4s, v5.4s, v10.4s
+	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
 	WORD $0x3d807009 // str q9, [x0, #448]
-	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc07c05 // ldr q5, [x0, #496]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0b005 // ldr q5, [x0, #704]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x91133161 // add x1, x11, #1228
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -1072,260 +1271,129 @@ group4:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0xd280000c // movz x12, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041b1 // ldr s17, [x13, #64]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4045b2 // ldr s18, [x13, #68]
+	WORD $0xbd4041b2 // ldr s18, [x13, #64]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4049b3 // ldr s19, [x13, #72]
+	WORD $0xbd4045b3 // ldr s19, [x13, #68]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd404db4 // ldr s20, [x13, #76]
+	WORD $0xbd4049b4 // ldr s20, [x13, #72]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0xbd404db5 // ldr s21, [x13, #76]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e31c1 // add x1, x14, #908
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911341c1 // add x1, x14, #1232
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4051b1 // ldr s17, [x13, #80]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4055b2 // ldr s18, [x13, #84]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4059b3 // ldr s19, [x13, #88]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd405db4 // ldr s20, [x13, #92]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e41c1 // add x1, x14, #912
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911351c1 // add x1, x14, #1236
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4061b1 // ldr s17, [x13, #96]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4065b2 // ldr s18, [x13, #100]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4069b3 // ldr s19, [x13, #104]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd406db4 // ldr s20, [x13, #108]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e51c1 // add x1, x14, #916
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911361c1 // add x1, x14, #1240
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4071b1 // ldr s17, [x13, #112]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4075b2 // ldr s18, [x13, #116]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4079b3 // ldr s19, [x13, #120]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd407db4 // ldr s20, [x13, #124]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e61c1 // add x1, x14, #920
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911371c1 // add x1, x14, #1244
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x910411a1 // add x1, x13, #260
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
+	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
+	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
+	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
+	WORD $0x910921a1 // add x1, x13, #584
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
+	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
+	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
+	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
+	WORD $0x910e31a1 // add x1, x13, #908
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
+	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
+	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
+	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
+	WORD $0x911341a1 // add x1, x13, #1232
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
+	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
+	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
+	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT min5
-	WORD $0xfd401151 // ldr d17, [x10, #32]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc03c12 // ldr q18, [x0, #240]
-	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d808012 // str q18, [x0, #512]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
-	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
-	WORD $0xfd401541 // ldr d1, [x10, #40]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
-	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0xfd401941 // ldr d1, [x10, #48]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0xfd401d41 // ldr d1, [x10, #56]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0xfd401152 // ldr d18, [x10, #32]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
+	WORD $0x3d808013 // str q19, [x0, #512]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1337,53 +1405,53 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
-	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800d01 // str q1, [x8, #48]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0xeb0800ff // cmp x7, x8

@@ -2,17 +2,22 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_sdot_16x1p2: min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q2_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q2_k_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_q2_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -22,359 +27,505 @@ TEXT ·matmul_q2_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd280a801 // movz x1, #1344
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900b006 // str x6, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd280a801 // movz x1, #1344
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080089 // add x9, x4, x8
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b037cea // mul x10, x7, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x3dc055ad // ldr q13, [x13, #336]
-	WORD $0x4e201dae // and v14.16b, v13.16b, v0.16b
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x4e201df0 // and v16.16b, v15.16b, v0.16b
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf982a180 // prfm pldl1keep, [x12, #1344]
+	WORD $0x3dc051af // ldr q15, [x13, #320]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc055b0 // ldr q16, [x13, #336]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc059b1 // ldr q17, [x13, #352]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc05db2 // ldr q18, [x13, #368]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc05193 // ldr q19, [x12, #320]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc05594 // ldr q20, [x12, #336]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc05995 // ldr q21, [x12, #352]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc05d96 // ldr q22, [x12, #368]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x4d40c9f3 // ld1r {v19.4s}, [x15]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e939594 // sdot v20.4s, v12.16b, v19.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e93960e // sdot v14.4s, v16.16b, v19.16b
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e014f // add x15, x10, x14
+	WORD $0x4d40c9f7 // ld1r {v23.4s}, [x15]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e9795f8 // sdot v24.4s, v15.16b, v23.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e97960f // sdot v15.4s, v16.16b, v23.16b
 	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e939650 // sdot v16.4s, v18.16b, v19.16b
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e979630 // sdot v16.4s, v17.16b, v23.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e979651 // sdot v17.4s, v18.16b, v23.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e979672 // sdot v18.4s, v19.16b, v23.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e979693 // sdot v19.4s, v20.16b, v23.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e9796b4 // sdot v20.4s, v21.16b, v23.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x3dc059b9 // ldr q25, [x13, #352]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc05dba // ldr q26, [x13, #368]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x3dc0519b // ldr q27, [x12, #320]
+	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
+	WORD $0x3dc0559c // ldr q28, [x12, #336]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc0599d // ldr q29, [x12, #352]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x3dc05d9e // ldr q30, [x12, #368]
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929574 // sdot v20.4s, v11.16b, v18.16b
-	WORD $0x4e201dab // and v11.16b, v13.16b, v0.16b
-	WORD $0x4e92956c // sdot v12.4s, v11.16b, v18.16b
-	WORD $0x4e201deb // and v11.16b, v15.16b, v0.16b
-	WORD $0x4e92956e // sdot v14.4s, v11.16b, v18.16b
-	WORD $0x4e201e2b // and v11.16b, v17.16b, v0.16b
-	WORD $0x4e929570 // sdot v16.4s, v11.16b, v18.16b
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc055ad // ldr q13, [x13, #336]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc059b9 // ldr q25, [x13, #352]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc05dba // ldr q26, [x13, #368]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0519b // ldr q27, [x12, #320]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc0559c // ldr q28, [x12, #336]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc0599d // ldr q29, [x12, #352]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc05d9e // ldr q30, [x12, #368]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929574 // sdot v20.4s, v11.16b, v18.16b
-	WORD $0x4e201dab // and v11.16b, v13.16b, v0.16b
-	WORD $0x4e92956c // sdot v12.4s, v11.16b, v18.16b
-	WORD $0x4e201deb // and v11.16b, v15.16b, v0.16b
-	WORD $0x4e92956e // sdot v14.4s, v11.16b, v18.16b
-	WORD $0x4e201e2b // and v11.16b, v17.16b, v0.16b
-	WORD $0x4e929570 // sdot v16.4s, v11.16b, v18.16b
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	WORD $0x3dc055ad // ldr q13, [x13, #336]
-	WORD $0x6f3a05ad // ushr v13.4s, v13.4s, #6
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x6f3a0631 // ushr v17.4s, v17.4s, #6
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
+	WORD $0x3dc059b9 // ldr q25, [x13, #352]
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x3dc05dba // ldr q26, [x13, #368]
+	WORD $0x6f3a075a // ushr v26.4s, v26.4s, #6
+	WORD $0x3dc0519b // ldr q27, [x12, #320]
+	WORD $0x6f3a077b // ushr v27.4s, v27.4s, #6
+	WORD $0x3dc0559c // ldr q28, [x12, #336]
+	WORD $0x6f3a079c // ushr v28.4s, v28.4s, #6
+	WORD $0x3dc0599d // ldr q29, [x12, #352]
+	WORD $0x6f3a07bd // ushr v29.4s, v29.4s, #6
+	WORD $0x3dc05d9e // ldr q30, [x12, #368]
+	WORD $0x6f3a07de // ushr v30.4s, v30.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929574 // sdot v20.4s, v11.16b, v18.16b
-	WORD $0x4e201dab // and v11.16b, v13.16b, v0.16b
-	WORD $0x4e92956c // sdot v12.4s, v11.16b, v18.16b
-	WORD $0x4e201deb // and v11.16b, v15.16b, v0.16b
-	WORD $0x4e92956e // sdot v14.4s, v11.16b, v18.16b
-	WORD $0x4e201e2b // and v11.16b, v17.16b, v0.16b
-	WORD $0x4e929570 // sdot v16.4s, v11.16b, v18.16b
-	WORD $0x4e21da8b // scvtf v11.4s, v20.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9cd // scvtf v13.4s, v14.4s
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x8b0e014d // add x13, x10, x14
-	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041af // ldr s15, [x13, #64]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0xbd4045b0 // ldr s16, [x13, #68]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0xbd4049b1 // ldr s17, [x13, #72]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0xbd404db2 // ldr s18, [x13, #76]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
+	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
+	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
+	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
+	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
+	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
+	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
+	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
+	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
+	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
+	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
+	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
+	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
+	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
+	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
-	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0x4e21da2b // scvtf v11.4s, v17.4s
-	WORD $0x4e2bcda9 // fmla v9.4s, v13.4s, v11.4s
-	WORD $0x4e21da4b // scvtf v11.4s, v18.4s
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x8b0e012c // add x12, x9, x14
+	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
+	WORD $0x8b0e010d // add x13, x8, x14
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd404197 // ldr s23, [x12, #64]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0xbd404598 // ldr s24, [x12, #68]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0xbd404999 // ldr s25, [x12, #72]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0xbd404d9a // ldr s26, [x12, #76]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0xbd4041bb // ldr s27, [x13, #64]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	WORD $0xbd4045bc // ldr s28, [x13, #68]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0xbd4049bd // ldr s29, [x13, #72]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e211fbd // and v29.16b, v29.16b, v1.16b
+	WORD $0xbd404dbe // ldr s30, [x13, #76]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e211fde // and v30.16b, v30.16b, v1.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e37cec7 // fmla v7.4s, v22.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e36cde8 // fmla v8.4s, v15.4s, v22.4s
+	WORD $0x4e21db2f // scvtf v15.4s, v25.4s
+	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
+	WORD $0x4e21db4f // scvtf v15.4s, v26.4s
+	WORD $0x4e2fce2a // fmla v10.4s, v17.4s, v15.4s
+	WORD $0x4e21db6f // scvtf v15.4s, v27.4s
+	WORD $0x4e2fce4b // fmla v11.4s, v18.4s, v15.4s
+	WORD $0x4e21db8f // scvtf v15.4s, v28.4s
+	WORD $0x4e2fce6c // fmla v12.4s, v19.4s, v15.4s
+	WORD $0x4e21dbaf // scvtf v15.4s, v29.4s
+	WORD $0x4e2fce8d // fmla v13.4s, v20.4s, v15.4s
+	WORD $0x4e21dbcf // scvtf v15.4s, v30.4s
+	WORD $0x4e2fceae // fmla v14.4s, v21.4s, v15.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0xfd40014c // ldr d12, [x10, #0]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0x6e2bdd07 // fmul v7.4s, v8.4s, v11.4s
-	WORD $0xfd400548 // ldr d8, [x10, #8]
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0xfd400130 // ldr d16, [x9, #0]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e30cce3 // fmla v3.4s, v7.4s, v16.4s
+	WORD $0x6e2fdd07 // fmul v7.4s, v8.4s, v15.4s
+	WORD $0xfd400528 // ldr d8, [x9, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd27 // fmul v7.4s, v9.4s, v11.4s
-	WORD $0xfd400948 // ldr d8, [x10, #16]
+	WORD $0x6e2fdd27 // fmul v7.4s, v9.4s, v15.4s
+	WORD $0xfd400928 // ldr d8, [x9, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd47 // fmul v7.4s, v10.4s, v11.4s
-	WORD $0xfd400d48 // ldr d8, [x10, #24]
+	WORD $0x6e2fdd47 // fmul v7.4s, v10.4s, v15.4s
+	WORD $0xfd400d28 // ldr d8, [x9, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
+	WORD $0xfd400108 // ldr d8, [x8, #0]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
+	WORD $0xfd400508 // ldr d8, [x8, #8]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
+	WORD $0xfd400908 // ldr d8, [x8, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
+	WORD $0xfd400d08 // ldr d8, [x8, #24]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041ab // ldr s11, [x13, #64]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4045ac // ldr s12, [x13, #68]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4049ad // ldr s13, [x13, #72]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd404dae // ldr s14, [x13, #76]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4051ab // ldr s11, [x13, #80]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4055ac // ldr s12, [x13, #84]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4059ad // ldr s13, [x13, #88]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd405dae // ldr s14, [x13, #92]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4061ab // ldr s11, [x13, #96]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4065ac // ldr s12, [x13, #100]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4069ad // ldr s13, [x13, #104]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd406dae // ldr s14, [x13, #108]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0xbd4071ab // ldr s11, [x13, #112]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0xbd4075ac // ldr s12, [x13, #116]
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0xbd4079ad // ldr s13, [x13, #120]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0xbd407dae // ldr s14, [x13, #124]
-	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
-	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
-	WORD $0x4e21d98b // scvtf v11.4s, v12.4s
-	WORD $0x4e2bcde8 // fmla v8.4s, v15.4s, v11.4s
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e2bcde9 // fmla v9.4s, v15.4s, v11.4s
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x4e2bcdea // fmla v10.4s, v15.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xf9822180 // prfm pldl1keep, [x12, #1088]
+	WORD $0xbd4041af // ldr s15, [x13, #64]
+	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
+	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0xbd4045b0 // ldr s16, [x13, #68]
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0xbd4049b1 // ldr s17, [x13, #72]
+	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
+	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0xbd404db2 // ldr s18, [x13, #76]
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0xbd404193 // ldr s19, [x12, #64]
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0xbd404594 // ldr s20, [x12, #68]
+	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0xbd404995 // ldr s21, [x12, #72]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0xbd404d96 // ldr s22, [x12, #76]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x91041181 // add x1, x12, #260
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4e2fcee7 // fmla v7.4s, v23.4s, v15.4s
+	WORD $0x4e21da0f // scvtf v15.4s, v16.4s
+	WORD $0x4e2fcee8 // fmla v8.4s, v23.4s, v15.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e2fcee9 // fmla v9.4s, v23.4s, v15.4s
+	WORD $0x4e21da4f // scvtf v15.4s, v18.4s
+	WORD $0x4e2fceea // fmla v10.4s, v23.4s, v15.4s
+	WORD $0x4e21da6f // scvtf v15.4s, v19.4s
+	WORD $0x4e2fceeb // fmla v11.4s, v23.4s, v15.4s
+	WORD $0x4e21da8f // scvtf v15.4s, v20.4s
+	WORD $0x4e2fceec // fmla v12.4s, v23.4s, v15.4s
+	WORD $0x4e21daaf // scvtf v15.4s, v21.4s
+	WORD $0x4e2fceed // fmla v13.4s, v23.4s, v15.4s
+	WORD $0x4e21dacf // scvtf v15.4s, v22.4s
+	WORD $0x4e2fceee // fmla v14.4s, v23.4s, v15.4s
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb01017f // cmp x11, x1
 	BLT min5
-	WORD $0xfd40114b // ldr d11, [x10, #32]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
-	WORD $0xfd401547 // ldr d7, [x10, #40]
+	WORD $0xfd40112f // ldr d15, [x9, #32]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x4e2fcce3 // fmla v3.4s, v7.4s, v15.4s
+	WORD $0xfd401527 // ldr d7, [x9, #40]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
-	WORD $0xfd401947 // ldr d7, [x10, #48]
+	WORD $0xfd401927 // ldr d7, [x9, #48]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x4e27cd25 // fmla v5.4s, v9.4s, v7.4s
-	WORD $0xfd401d47 // ldr d7, [x10, #56]
+	WORD $0xfd401d27 // ldr d7, [x9, #56]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x4e27cd46 // fmla v6.4s, v10.4s, v7.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0xfd401107 // ldr d7, [x8, #32]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0xfd401507 // ldr d7, [x8, #40]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0xfd401907 // ldr d7, [x8, #48]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0xfd401d07 // ldr d7, [x8, #56]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e27cdc8 // fmla v8.4s, v14.4s, v7.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b047ce8 // mul x8, x7, x4
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800103 // str q3, [x8, #0]
-	WORD $0x3d800504 // str q4, [x8, #16]
-	WORD $0x3d800905 // str q5, [x8, #32]
-	WORD $0x3d800d06 // str q6, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0300ff // cmp x7, x3
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0x3d8000e3 // str q3, [x7, #0]
+	WORD $0x3d8004e4 // str q4, [x7, #16]
+	WORD $0x3d8008e5 // str q5, [x7, #32]
+	WORD $0x3d800ce6 // str q6, [x7, #48]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3d8000c3 // str q3, [x6, #0]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3d8004c3 // str q3, [x6, #16]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3d8008c3 // str q3, [x6, #32]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3d800cc3 // str q3, [x6, #48]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// matmul_q2_k_sdot_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q2_k_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q2_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -847,7 +998,7 @@ group4:
 	WORD $0xd280000c // movz x12, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
@@ -871,167 +1022,35 @@ min5:
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x910411a1 // add x1, x13, #260
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
 	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
 	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
 	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910921a1 // add x1, x13, #584
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
 	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
 	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
 	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e31c1 // add x1, x14, #908
+	WORD $0x910e31a1 // add x1, x13, #908
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911341c1 // add x1, x14, #1232
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4051b1 // ldr s17, [x13, #80]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4055b2 // ldr s18, [x13, #84]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4059b3 // ldr s19, [x13, #88]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd405db4 // ldr s20, [x13, #92]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e41c1 // add x1, x14, #912
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911351c1 // add x1, x14, #1236
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4061b1 // ldr s17, [x13, #96]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4065b2 // ldr s18, [x13, #100]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4069b3 // ldr s19, [x13, #104]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd406db4 // ldr s20, [x13, #108]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e51c1 // add x1, x14, #916
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911361c1 // add x1, x14, #1240
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd4071b1 // ldr s17, [x13, #112]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0xbd4075b2 // ldr s18, [x13, #116]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0xbd4079b3 // ldr s19, [x13, #120]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0xbd407db4 // ldr s20, [x13, #124]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e61c1 // add x1, x14, #920
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911371c1 // add x1, x14, #1244
+	WORD $0x911341a1 // add x1, x13, #1232
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
 	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
 	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT min5
 	WORD $0xfd401151 // ldr d17, [x10, #32]

@@ -515,2619 +515,6 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx2_32x1p2: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q3_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         320(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 320(DI)
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 864(DI)
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 416(DI)
-	MOVQ         320(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 224(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         320(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   320(DI), BX
-	MOVQ   352(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   352(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 480(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   864(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    384(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	MOVQ    $+0, CX
-	MOVQ    832(DI), DX
-	CMPQ    DX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, CX, DX
-	MOVQ    640(DI), SI
-	ADDQ    DX, SI
-	MOVQ    672(DI), R8
-	LEAQ    (R8)(DX*1), DX
-	MOVQ    CX, R8
-	MOVQ    864(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+324, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 800(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	MOVQ    $+0, R9
-
-group4:
-	IMUL3Q       $+192, R9, R10
-	LEAQ         (SI)(R10*1), R11
-	PREFETCHT0   2336(R11)
-	LEAQ         (DX)(R10*1), R10
-	PREFETCHT0   2336(R10)
-	VPAND        288(R11), Y0, Y4
-	VPAND        320(R11), Y0, Y5
-	VPAND        288(R10), Y0, Y6
-	VPAND        320(R10), Y0, Y7
-	PREFETCHT0   2464(R11)
-	PREFETCHT0   2464(R10)
-	VMOVUPS      416(R11), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(R11), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      416(R10), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(R10), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R9, R12
-	LEAQ         (R8)(R12*1), R13
-	VPBROADCASTD (R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      288(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      320(R11), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 4(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VMOVUPS      288(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VPAND        416(R11), Y1, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        448(R11), Y1, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        416(R10), Y1, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        448(R10), Y1, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 8(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VMOVUPS      288(R11), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      320(R11), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x06, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 12(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y7, Y7
-	IMUL3Q       $+8, R9, R14
-	LEAQ         (R8)(R14*1), R14
-	VPBROADCASTD 260(R14), Y8
-	VPADDD       Y4, Y8, Y4
-	VPADDD       Y5, Y8, Y5
-	VPADDD       Y6, Y8, Y6
-	VPADDD       Y7, Y8, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	LEAQ         (SI)(R12*1), R15
-	PREFETCHT0   2080(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y4, Y3
-	VPMOVSXBD    40(R15), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  800(DI), Y4, Y5
-	VMOVUPS      Y5, 800(DI)
-	VPMOVSXBD    32(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y6
-	VMOVUPS      Y6, 768(DI)
-	VPMOVSXBD    40(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y7
-	VMOVUPS      Y7, 736(DI)
-	PREFETCHT0   2400(R11)
-	PREFETCHT0   2400(R10)
-	VPAND        352(R11), Y0, Y4
-	VPAND        384(R11), Y0, Y5
-	VPAND        352(R10), Y0, Y6
-	VPAND        384(R10), Y0, Y7
-	VMOVUPS      416(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(R11), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      416(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      352(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      384(R11), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 20(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VMOVUPS      352(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 24(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VMOVUPS      352(R11), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      384(R11), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x06, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x05, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 28(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y7, Y7
-	VPBROADCASTD 264(R14), Y8
-	VPADDD       Y4, Y8, Y4
-	VPADDD       Y5, Y8, Y5
-	VPADDD       Y6, Y8, Y6
-	VPADDD       Y7, Y8, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VPMOVSXBD    48(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y4, Y3
-	VPMOVSXBD    56(R15), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  800(DI), Y4, Y5
-	VMOVUPS      Y5, 800(DI)
-	VPMOVSXBD    48(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y6
-	VMOVUPS      Y6, 768(DI)
-	VPMOVSXBD    56(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y7
-	VMOVUPS      Y7, 736(DI)
-	ADDQ         $+1, R9
-	CMPQ         R9, $+8
-	JLT          group4
-	VPBROADCASTD 256(R8), Y4
-	VMULPS       Y4, Y3, Y3
-	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  608(DI), Y5, Y3
-	VMOVUPS      Y3, 608(DI)
-	VMULPS       800(DI), Y4, Y3
-	VCVTPH2PS    16(SI), Y5
-	VFMADD213PS  704(DI), Y5, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       768(DI), Y4, Y3
-	VCVTPH2PS    (DX), Y5
-	VFMADD213PS  544(DI), Y5, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       736(DI), Y4, Y3
-	VCVTPH2PS    16(DX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2048(DX)
-	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
-	CMPQ         CX, DX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), BX
-	MOVQ    416(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    448(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, (CX)
-	VMOVUPS 704(DI), Y3
-	VMOVUPS Y3, 32(CX)
-	MOVQ    480(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (BX)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(BX)
-	MOVQ    512(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 512(DI)
-	MOVQ    512(DI), BX
-	MOVQ    864(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 352(DI)
-	MOVQ 352(DI), BX
-	MOVQ 320(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avx2_16x1p2: group: unroll(2); row: tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q3_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   448(DI), SI
-	IMUL3Q $+324, SI, SI
-	MOVQ   352(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+1824, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y7
-	VPAND        320(R12), Y0, Y8
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      448(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPMADDUBSW   Y9, Y8, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        416(R12), Y1, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        448(R12), Y1, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 8(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 12(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y8, Y8
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	VPADDD       Y7, Y9, Y7
-	VPADDD       Y8, Y9, Y8
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y7, Y5
-	VPMOVSXBD    40(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y7
-	VPAND        384(R12), Y0, Y8
-	VMOVUPS      416(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      448(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 16(R14), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPMADDUBSW   Y9, Y8, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 20(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 24(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSRLD       $0x05, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 28(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y8, Y8
-	VPBROADCASTD 264(R15), Y9
-	VPADDD       Y7, Y9, Y7
-	VPADDD       Y8, Y9, Y8
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VPMOVSXBD    48(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y7, Y5
-	VPMOVSXBD    56(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y7
-	VMULPS       Y7, Y5, Y5
-	VCVTPH2PS    (R9), Y8
-	VFMADD231PS  Y8, Y5, Y3
-	VMULPS       Y7, Y6, Y5
-	VCVTPH2PS    16(R9), Y6
-	VFMADD231PS  Y6, Y5, Y4
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), SI
-	MOVQ    384(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    416(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	MOVQ    448(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 448(DI)
-	MOVQ    448(DI), SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avx2_64x1: group: unroll(2); row: tile(8) lanes(8)
-TEXT ·matmul_q3_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 864(DI)
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 1184(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         256(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   BX, CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	LEAQ   1(BX), CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	LEAQ   2(BX), CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	ADDQ   $+3, BX
-	MOVQ   864(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   320(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   768(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    448(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    352(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1280(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	MOVQ    $+0, BX
-	MOVQ    BX, 1312(DI)
-	MOVQ    864(DI), BX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	MOVQ    1312(DI), BX
-	IMUL3Q  $+1824, BX, BX
-	MOVQ    480(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 3232(DI)
-	MOVQ    608(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 2176(DI)
-	MOVQ    640(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 2144(DI)
-	MOVQ    672(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 2112(DI)
-	MOVQ    1312(DI), BX
-	MOVQ    768(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    1280(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 2080(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1152(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1120(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	MOVQ    $+0, BX
-
-group4:
-	IMUL3Q       $+192, BX, CX
-	MOVQ         3232(DI), DX
-	ADDQ         CX, DX
-	VPAND        288(DX), Y0, Y2
-	VPAND        320(DX), Y0, Y3
-	MOVQ         2176(DI), SI
-	ADDQ         CX, SI
-	VPAND        288(SI), Y0, Y4
-	VPAND        320(SI), Y0, Y5
-	MOVQ         2144(DI), R8
-	ADDQ         CX, R8
-	VPAND        288(R8), Y0, Y6
-	VPAND        320(R8), Y0, Y7
-	MOVQ         2112(DI), R9
-	LEAQ         (R9)(CX*1), CX
-	VPAND        288(CX), Y0, Y8
-	VMOVUPS      Y8, 1248(DI)
-	VPAND        320(CX), Y0, Y8
-	VMOVUPS      Y8, 1216(DI)
-	VMOVUPS      416(DX), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1248(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1216(DI), Y9, Y9
-	IMUL3Q       $+32, BX, R9
-	MOVQ         2080(DI), R10
-	ADDQ         R9, R10
-	VPBROADCASTD (R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 1568(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 1472(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 1440(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 1408(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 1376(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 1344(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x02, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1632(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1600(DI)
-	VMOVUPS      416(DX), Y8
-	VPSLLD       $0x01, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1632(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1600(DI), Y9, Y9
-	VPBROADCASTD 4(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1568(DI), Y2, Y2
-	VMOVUPS      Y2, 1664(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1536(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y4, Y3
-	VPADDW       1504(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y5, Y4
-	VPADDW       1472(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y6, Y5
-	VPADDW       1440(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y7, Y6
-	VPADDW       1408(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y8, Y7
-	VPADDW       1376(DI), Y7, Y7
-	VMOVUPS      Y7, 1696(DI)
-	VPMADDUBSW   Y10, Y9, Y7
-	VPADDW       1344(DI), Y7, Y7
-	VMOVUPS      Y7, 1728(DI)
-	VMOVUPS      288(DX), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      288(SI), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(SI), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      288(R8), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      320(R8), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      288(CX), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      320(CX), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VPAND        Y0, Y14, Y14
-	VPAND        416(DX), Y1, Y15
-	VPOR         Y15, Y7, Y7
-	VPAND        448(DX), Y1, Y15
-	VPOR         Y15, Y8, Y8
-	VPAND        416(SI), Y1, Y15
-	VPOR         Y15, Y9, Y9
-	VPAND        448(SI), Y1, Y15
-	VPOR         Y15, Y10, Y10
-	VPAND        416(R8), Y1, Y15
-	VPOR         Y15, Y11, Y11
-	VPAND        448(R8), Y1, Y15
-	VPOR         Y15, Y12, Y12
-	VPAND        416(CX), Y1, Y15
-	VPOR         Y15, Y13, Y13
-	VPAND        448(CX), Y1, Y15
-	VPOR         Y15, Y14, Y14
-	VPBROADCASTD 8(R10), Y15
-	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1664(DI), Y7, Y7
-	VMOVUPS      Y7, 1824(DI)
-	VPMADDUBSW   Y15, Y8, Y7
-	VPADDW       Y7, Y2, Y2
-	VMOVUPS      Y2, 1856(DI)
-	VPMADDUBSW   Y15, Y9, Y2
-	VPADDW       Y2, Y3, Y2
-	VMOVUPS      Y2, 1984(DI)
-	VPMADDUBSW   Y15, Y10, Y2
-	VPADDW       Y2, Y4, Y2
-	VMOVUPS      Y2, 1952(DI)
-	VPMADDUBSW   Y15, Y11, Y2
-	VPADDW       Y2, Y5, Y2
-	VMOVUPS      Y2, 1920(DI)
-	VPMADDUBSW   Y15, Y12, Y2
-	VPADDW       Y2, Y6, Y2
-	VMOVUPS      Y2, 1888(DI)
-	VPMADDUBSW   Y15, Y13, Y2
-	VPADDW       1696(DI), Y2, Y2
-	VMOVUPS      Y2, 1760(DI)
-	VPMADDUBSW   Y15, Y14, Y2
-	VPADDW       1728(DI), Y2, Y2
-	VMOVUPS      Y2, 1792(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x06, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2048(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2016(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x01, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x01, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x01, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2048(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2016(DI), Y9, Y9
-	VPBROADCASTD 12(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1824(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       1856(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       1984(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       1952(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       1920(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       1888(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1760(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1792(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	IMUL3Q       $+8, BX, R11
-	MOVQ         2080(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VPBROADCASTD 260(R11), Y10
-	VPADDD       Y2, Y10, Y2
-	VPADDD       Y3, Y10, Y3
-	VPADDD       Y4, Y10, Y4
-	VPADDD       Y5, Y10, Y5
-	VPADDD       Y6, Y10, Y6
-	VPADDD       Y7, Y10, Y7
-	VPADDD       Y8, Y10, Y8
-	VPADDD       Y9, Y10, Y9
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	MOVQ         3232(DI), R12
-	ADDQ         R9, R12
-	VPMOVSXBD    32(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    40(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	MOVQ         2176(DI), R13
-	ADDQ         R9, R13
-	VPMOVSXBD    32(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    40(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	MOVQ         2144(DI), R14
-	ADDQ         R9, R14
-	VPMOVSXBD    32(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    40(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	MOVQ         2112(DI), R15
-	LEAQ         (R15)(R9*1), R9
-	VPMOVSXBD    32(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    40(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	VPAND        352(DX), Y0, Y2
-	VPAND        384(DX), Y0, Y3
-	VPAND        352(SI), Y0, Y4
-	VPAND        384(SI), Y0, Y5
-	VPAND        352(R8), Y0, Y6
-	VPAND        384(R8), Y0, Y7
-	VPAND        352(CX), Y0, Y8
-	VMOVUPS      Y8, 2240(DI)
-	VPAND        384(CX), Y0, Y8
-	VMOVUPS      Y8, 2208(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2240(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2208(DI), Y9, Y9
-	VPBROADCASTD 16(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2496(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2464(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2432(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2400(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2368(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2336(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 2304(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 2272(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x02, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2560(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2528(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x03, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x03, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2560(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2528(DI), Y9, Y9
-	VPBROADCASTD 20(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2496(DI), Y2, Y2
-	VMOVUPS      Y2, 2752(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       2464(DI), Y2, Y2
-	VMOVUPS      Y2, 2720(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2432(DI), Y2, Y2
-	VMOVUPS      Y2, 2688(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2400(DI), Y2, Y2
-	VMOVUPS      Y2, 2656(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2368(DI), Y2, Y2
-	VMOVUPS      Y2, 2624(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2336(DI), Y2, Y2
-	VMOVUPS      Y2, 2592(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2304(DI), Y2, Y2
-	VMOVUPS      Y2, 2816(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2272(DI), Y2, Y2
-	VMOVUPS      Y2, 2784(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2880(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2848(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2880(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2848(DI), Y9, Y9
-	VPBROADCASTD 24(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2752(DI), Y2, Y2
-	VMOVUPS      Y2, 2976(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       2720(DI), Y2, Y2
-	VMOVUPS      Y2, 3008(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2688(DI), Y2, Y2
-	VMOVUPS      Y2, 3040(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2656(DI), Y2, Y2
-	VMOVUPS      Y2, 3072(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2624(DI), Y2, Y2
-	VMOVUPS      Y2, 3104(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2592(DI), Y2, Y2
-	VMOVUPS      Y2, 3136(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2816(DI), Y2, Y2
-	VMOVUPS      Y2, 2944(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2784(DI), Y2, Y2
-	VMOVUPS      Y2, 2912(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x06, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 3200(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 3168(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x05, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x05, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x05, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x05, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x05, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         3200(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         3168(DI), Y9, Y9
-	VPBROADCASTD 28(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2976(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       3008(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       3040(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       3072(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       3104(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       3136(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       2944(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       2912(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	VPBROADCASTD 264(R11), Y10
-	VPADDD       Y2, Y10, Y2
-	VPADDD       Y3, Y10, Y3
-	VPADDD       Y4, Y10, Y4
-	VPADDD       Y5, Y10, Y5
-	VPADDD       Y6, Y10, Y6
-	VPADDD       Y7, Y10, Y7
-	VPADDD       Y8, Y10, Y8
-	VPADDD       Y9, Y10, Y9
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    48(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    56(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	VPMOVSXBD    48(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    56(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	VPMOVSXBD    48(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    56(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	VPMOVSXBD    48(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    56(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	ADDQ         $+1, BX
-	CMPQ         BX, $+8
-	JLT          group4
-	MOVQ         2080(DI), BX
-	VPBROADCASTD 256(BX), Y2
-	VMULPS       1152(DI), Y2, Y3
-	MOVQ         3232(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VMULPS       1120(DI), Y2, Y3
-	MOVQ         3232(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       1088(DI), Y2, Y3
-	MOVQ         2176(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         2176(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         2144(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         2144(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  800(DI), Y4, Y3
-	VMOVUPS      Y3, 800(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         2112(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  832(DI), Y4, Y3
-	VMOVUPS      Y3, 832(DI)
-	VMULPS       928(DI), Y2, Y2
-	MOVQ         2112(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  896(DI), Y3, Y2
-	VMOVUPS      Y2, 896(DI)
-	MOVQ         1312(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1312(DI)
-	MOVQ         1312(DI), BX
-	MOVQ         864(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    384(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    416(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(BX)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 96(BX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 128(BX)
-	VMOVUPS 800(DI), Y2
-	VMOVUPS Y2, 160(BX)
-	VMOVUPS 832(DI), Y2
-	VMOVUPS Y2, 192(BX)
-	VMOVUPS 896(DI), Y2
-	VMOVUPS Y2, 224(BX)
-	MOVQ    448(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    768(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 320(DI)
-	MOVQ 320(DI), BX
-	MOVQ 256(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avx2_16x2p2: group: unroll(2); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
-TEXT ·matmul_q3_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	LEAQ         1(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x01, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 576(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    576(DI), SI
-	IMUL3Q  $+648, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 512(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q $+1824, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y8
-	VPAND        320(R12), Y0, Y9
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPMADDUBSW   Y10, Y9, Y10
-	VPBROADCASTD 324(R14), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPMADDUBSW   Y12, Y9, Y9
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 4(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 328(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 8(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 332(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VPMADDWD     Y2, Y11, Y11
-	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y8, Y8
-	VPMADDWD     Y2, Y9, Y9
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 584(R15), Y12
-	VPADDD       Y8, Y12, Y8
-	VPADDD       Y9, Y12, Y9
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y11, Y4
-	VFMADD231PS  Y12, Y8, Y6
-	VPMOVSXBD    40(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y10, Y5
-	VFMADD231PS  Y8, Y9, Y7
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y8
-	VPAND        384(R12), Y0, Y9
-	VMOVUPS      416(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 16(R14), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPMADDUBSW   Y10, Y9, Y10
-	VPBROADCASTD 340(R14), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPMADDUBSW   Y12, Y9, Y9
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 344(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 348(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 352(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VPMADDWD     Y2, Y11, Y11
-	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y8, Y8
-	VPMADDWD     Y2, Y9, Y9
-	VPBROADCASTD 264(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 588(R15), Y12
-	VPADDD       Y8, Y12, Y8
-	VPADDD       Y9, Y12, Y9
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y11, Y4
-	VFMADD231PS  Y12, Y8, Y6
-	VPMOVSXBD    56(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y10, Y5
-	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y8
-	VMULPS       Y8, Y4, Y4
-	VCVTPH2PS    (R9), Y9
-	VFMADD213PS  544(DI), Y9, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       Y8, Y5, Y4
-	VCVTPH2PS    16(R9), Y5
-	VFMADD231PS  Y5, Y4, Y3
-	VPBROADCASTD 580(R10), Y4
-	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  480(DI), Y9, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    576(DI), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    SI, R8
-	MOVQ    416(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y4
-	VMOVUPS Y4, (R8)
-	VMOVUPS Y3, 32(R8)
-	ADDQ    $+1, SI
-	MOVQ    416(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, (SI)
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, 32(SI)
-	MOVQ    576(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 576(DI)
-	MOVQ    576(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avx2_16x3p2: group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
-TEXT ·matmul_q3_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
-	LEAQ         2(CX), DX
-	MOVQ         $+2863311531, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x21, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 768(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    768(DI), SI
-	IMUL3Q  $+972, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 640(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VPXOR   X5, X5, X5
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 736(DI)
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 704(DI)
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 672(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y6
-	VPAND        320(R12), Y0, Y7
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPMADDUBSW   Y8, Y7, Y8
-	VPBROADCASTD 324(R14), Y10
-	VPMADDUBSW   Y10, Y6, Y11
-	VPMADDUBSW   Y10, Y7, Y10
-	VPBROADCASTD 648(R14), Y12
-	VPMADDUBSW   Y12, Y6, Y6
-	VPMADDUBSW   Y12, Y7, Y7
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 4(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 328(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 652(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 8(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 332(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 656(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 660(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VPMADDWD     Y2, Y9, Y9
-	VPMADDWD     Y2, Y8, Y8
-	VPMADDWD     Y2, Y11, Y11
-	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y7, Y7
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y12
-	VPADDD       Y9, Y12, Y9
-	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 584(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 908(R15), Y12
-	VPADDD       Y6, Y12, Y6
-	VPADDD       Y7, Y12, Y7
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y9, Y3
-	VFMADD231PS  Y12, Y11, Y5
-	VFMADD213PS  704(DI), Y12, Y6
-	VMOVUPS      Y6, 704(DI)
-	VPMOVSXBD    40(R13), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD213PS  736(DI), Y6, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y7
-	VMOVUPS      Y7, 672(DI)
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y6
-	VPAND        384(R12), Y0, Y7
-	VMOVUPS      416(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R14), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPMADDUBSW   Y8, Y7, Y8
-	VPBROADCASTD 340(R14), Y10
-	VPMADDUBSW   Y10, Y6, Y11
-	VPMADDUBSW   Y10, Y7, Y10
-	VPBROADCASTD 664(R14), Y12
-	VPMADDUBSW   Y12, Y6, Y6
-	VPMADDUBSW   Y12, Y7, Y7
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 344(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 668(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 348(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 672(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 352(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 676(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VPMADDWD     Y2, Y9, Y9
-	VPMADDWD     Y2, Y8, Y8
-	VPMADDWD     Y2, Y11, Y11
-	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y7, Y7
-	VPBROADCASTD 264(R15), Y12
-	VPADDD       Y9, Y12, Y9
-	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 588(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 912(R15), Y12
-	VPADDD       Y6, Y12, Y6
-	VPADDD       Y7, Y12, Y7
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y9, Y3
-	VFMADD231PS  Y12, Y11, Y5
-	VFMADD213PS  704(DI), Y12, Y6
-	VMOVUPS      Y6, 704(DI)
-	VPMOVSXBD    56(R13), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD213PS  736(DI), Y6, Y10
-	VMOVUPS      Y10, 736(DI)
-	VFMADD213PS  672(DI), Y6, Y7
-	VMOVUPS      Y7, 672(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y6
-	VMULPS       Y6, Y3, Y3
-	VCVTPH2PS    (R9), Y7
-	VFMADD213PS  608(DI), Y7, Y3
-	VMOVUPS      Y3, 608(DI)
-	VMULPS       Y6, Y4, Y3
-	VCVTPH2PS    16(R9), Y4
-	VFMADD213PS  640(DI), Y4, Y3
-	VMOVUPS      Y3, 640(DI)
-	VPBROADCASTD 580(R10), Y3
-	VMULPS       Y3, Y5, Y5
-	VFMADD213PS  480(DI), Y7, Y5
-	VMOVUPS      Y5, 480(DI)
-	VMULPS       736(DI), Y3, Y3
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	VPBROADCASTD 904(R10), Y3
-	VMULPS       704(DI), Y3, Y5
-	VFMADD213PS  416(DI), Y7, Y5
-	VMOVUPS      Y5, 416(DI)
-	VMULPS       672(DI), Y3, Y3
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    768(DI), SI
-	IMUL3Q  $+3, SI, SI
-	MOVQ    SI, R8
-	MOVQ    512(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, (R8)
-	VMOVUPS 640(DI), Y3
-	VMOVUPS Y3, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    512(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, (R8)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(R8)
-	ADDQ    $+2, SI
-	MOVQ    512(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    544(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 416(DI), Y3
-	VMOVUPS Y3, (SI)
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, 32(SI)
-	MOVQ    768(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 768(DI)
-	MOVQ    768(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
 // matmul_q3_k_avx2_16x4p2: group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q3_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
@@ -3685,8 +1072,694 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avx2_16x4: group: unroll(2); row: tile(2) lanes(8); token: tile(4)
-TEXT ·matmul_q3_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q3_k_avx2_32x2p1: group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024
+TEXT ·matmul_q3_k_avx2_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 1344(DI)
+	MOVQ         64(DI), BX
+	ADDQ         $+31, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
+	SHRQ         $0x05, BX
+	MOVQ         BX, 320(DI)
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x04040404, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 928(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 1152(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         320(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         256(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 224(DI)
+	MOVQ         928(DI), BX
+	ADDQ         $+1, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         416(DI), BX
+	SHRQ         $0x01, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), BX
+	MOVQ   1344(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1344(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1312(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 576(DI)
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 608(DI)
+	MOVQ   $+0, BX
+	MOVQ   BX, 640(DI)
+	MOVQ   416(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    640(DI), BX
+	IMUL3Q  $+648, BX, BX
+	MOVQ    384(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 768(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 800(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 736(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 544(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 480(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 512(DI)
+	MOVQ    $+0, CX
+	MOVQ    1344(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q  $+1824, CX, DX
+	MOVQ    960(DI), SI
+	ADDQ    DX, SI
+	MOVQ    1312(DI), R8
+	LEAQ    (R8)(DX*1), DX
+	MOVQ    CX, R8
+	MOVQ    928(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+324, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1120(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1088(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1056(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1024(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 992(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 896(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 864(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 832(DI)
+	MOVQ    $+0, R9
+
+group4:
+	IMUL3Q       $+192, R9, R10
+	LEAQ         (SI)(R10*1), R11
+	PREFETCHT0   1312(R11)
+	LEAQ         (DX)(R10*1), R10
+	PREFETCHT0   1312(R10)
+	VPAND        288(R11), Y0, Y2
+	VPAND        320(R11), Y0, Y3
+	VPAND        288(R10), Y0, Y4
+	VPAND        320(R10), Y0, Y5
+	PREFETCHT0   1440(R11)
+	PREFETCHT0   1440(R10)
+	VMOVUPS      416(R11), Y6
+	VPSLLD       $0x02, Y6, Y6
+	VMOVUPS      448(R11), Y7
+	VPSLLD       $0x02, Y7, Y7
+	VMOVUPS      416(R10), Y8
+	VPSLLD       $0x02, Y8, Y8
+	VMOVUPS      448(R10), Y9
+	VPSLLD       $0x02, Y9, Y9
+	VPAND        Y1, Y6, Y6
+	VPOR         Y6, Y2, Y2
+	VPAND        Y1, Y7, Y6
+	VPOR         Y6, Y3, Y3
+	VPAND        Y1, Y8, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        Y1, Y9, Y6
+	VPOR         Y6, Y5, Y5
+	IMUL3Q       $+32, R9, R12
+	LEAQ         (R8)(R12*1), R13
+	VPBROADCASTD (R13), Y6
+	VPMADDUBSW   Y6, Y2, Y7
+	VPMADDUBSW   Y6, Y3, Y8
+	VPMADDUBSW   Y6, Y4, Y9
+	VPMADDUBSW   Y6, Y5, Y6
+	VPBROADCASTD 324(R13), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VMOVUPS      Y4, 1216(DI)
+	VPMADDUBSW   Y10, Y5, Y4
+	VMOVUPS      Y4, 1184(DI)
+	VMOVUPS      288(R11), Y4
+	VPSRLD       $0x02, Y4, Y4
+	VMOVUPS      320(R11), Y5
+	VPSRLD       $0x02, Y5, Y5
+	VMOVUPS      288(R10), Y10
+	VPSRLD       $0x02, Y10, Y10
+	VMOVUPS      320(R10), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSLLD       $0x01, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSLLD       $0x01, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 4(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 328(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VPMADDUBSW   Y12, Y10, Y4
+	VPADDW       1216(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y11, Y5
+	VPADDW       1184(DI), Y5, Y5
+	VMOVUPS      288(R11), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      320(R11), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VMOVUPS      288(R10), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      320(R10), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VPAND        Y0, Y12, Y12
+	VPAND        Y0, Y13, Y13
+	VPAND        416(R11), Y1, Y14
+	VPOR         Y14, Y10, Y10
+	VPAND        448(R11), Y1, Y14
+	VPOR         Y14, Y11, Y11
+	VPAND        416(R10), Y1, Y14
+	VPOR         Y14, Y12, Y12
+	VPAND        448(R10), Y1, Y14
+	VPOR         Y14, Y13, Y13
+	VPBROADCASTD 8(R13), Y14
+	VPMADDUBSW   Y14, Y10, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y11, Y15
+	VPADDW       Y15, Y8, Y8
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VPBROADCASTD 332(R13), Y14
+	VPMADDUBSW   Y14, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VPMADDUBSW   Y14, Y11, Y10
+	VPADDW       Y10, Y3, Y3
+	VMOVUPS      Y3, 1248(DI)
+	VPMADDUBSW   Y14, Y12, Y3
+	VPADDW       Y3, Y4, Y3
+	VMOVUPS      Y3, 1280(DI)
+	VPMADDUBSW   Y14, Y13, Y3
+	VPADDW       Y3, Y5, Y3
+	VMOVUPS      288(R11), Y4
+	VPSRLD       $0x06, Y4, Y4
+	VMOVUPS      320(R11), Y5
+	VPSRLD       $0x06, Y5, Y5
+	VMOVUPS      288(R10), Y10
+	VPSRLD       $0x06, Y10, Y10
+	VMOVUPS      320(R10), Y11
+	VPSRLD       $0x06, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x01, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x01, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 336(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       1248(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y10, Y5
+	VPADDW       1280(DI), Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y3, Y3
+	VPMADDWD     1152(DI), Y7, Y7
+	VPMADDWD     1152(DI), Y8, Y8
+	VPMADDWD     1152(DI), Y9, Y9
+	VPMADDWD     1152(DI), Y6, Y6
+	VPMADDWD     1152(DI), Y2, Y2
+	VPMADDWD     1152(DI), Y4, Y4
+	VPMADDWD     1152(DI), Y5, Y5
+	VPMADDWD     1152(DI), Y3, Y3
+	IMUL3Q       $+8, R9, R14
+	LEAQ         (R8)(R14*1), R14
+	VPBROADCASTD 260(R14), Y10
+	VPADDD       Y7, Y10, Y7
+	VPADDD       Y8, Y10, Y8
+	VPADDD       Y9, Y10, Y9
+	VPADDD       Y6, Y10, Y6
+	VPBROADCASTD 584(R14), Y10
+	VPADDD       Y2, Y10, Y2
+	VPADDD       Y4, Y10, Y4
+	VPADDD       Y5, Y10, Y5
+	VPADDD       Y3, Y10, Y3
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y3, Y3
+	LEAQ         (SI)(R12*1), R15
+	PREFETCHT0   1056(R15)
+	LEAQ         (DX)(R12*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R15), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD213PS  1120(DI), Y10, Y7
+	VMOVUPS      Y7, 1120(DI)
+	VFMADD213PS  992(DI), Y10, Y2
+	VMOVUPS      Y2, 992(DI)
+	VPMOVSXBD    40(R15), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1088(DI), Y2, Y8
+	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  896(DI), Y2, Y4
+	VMOVUPS      Y4, 896(DI)
+	VPMOVSXBD    32(R12), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1056(DI), Y2, Y9
+	VMOVUPS      Y9, 1056(DI)
+	VFMADD213PS  864(DI), Y2, Y5
+	VMOVUPS      Y5, 864(DI)
+	VPMOVSXBD    40(R12), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1024(DI), Y2, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  832(DI), Y2, Y3
+	VMOVUPS      Y3, 832(DI)
+	PREFETCHT0   1376(R11)
+	PREFETCHT0   1376(R10)
+	VPAND        352(R11), Y0, Y2
+	VPAND        384(R11), Y0, Y3
+	VPAND        352(R10), Y0, Y4
+	VPAND        384(R10), Y0, Y5
+	VMOVUPS      416(R11), Y6
+	VPSRLD       $0x02, Y6, Y6
+	VMOVUPS      448(R11), Y7
+	VPSRLD       $0x02, Y7, Y7
+	VMOVUPS      416(R10), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VMOVUPS      448(R10), Y9
+	VPSRLD       $0x02, Y9, Y9
+	VPAND        Y1, Y6, Y6
+	VPOR         Y6, Y2, Y2
+	VPAND        Y1, Y7, Y6
+	VPOR         Y6, Y3, Y3
+	VPAND        Y1, Y8, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        Y1, Y9, Y6
+	VPOR         Y6, Y5, Y5
+	VPBROADCASTD 16(R13), Y6
+	VPMADDUBSW   Y6, Y2, Y7
+	VPMADDUBSW   Y6, Y3, Y8
+	VPMADDUBSW   Y6, Y4, Y9
+	VPMADDUBSW   Y6, Y5, Y6
+	VPBROADCASTD 340(R13), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VMOVUPS      Y4, 1408(DI)
+	VPMADDUBSW   Y10, Y5, Y4
+	VMOVUPS      Y4, 1376(DI)
+	VMOVUPS      352(R11), Y4
+	VPSRLD       $0x02, Y4, Y4
+	VMOVUPS      384(R11), Y5
+	VPSRLD       $0x02, Y5, Y5
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x02, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x03, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x03, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x03, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 20(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 344(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VMOVUPS      Y2, 1440(DI)
+	VPMADDUBSW   Y12, Y5, Y2
+	VPADDW       Y2, Y3, Y2
+	VMOVUPS      Y2, 1472(DI)
+	VPMADDUBSW   Y12, Y10, Y2
+	VPADDW       1408(DI), Y2, Y2
+	VPMADDUBSW   Y12, Y11, Y3
+	VPADDW       1376(DI), Y3, Y3
+	VMOVUPS      352(R11), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      384(R11), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x04, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x04, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 24(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 348(R13), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       1440(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y5, Y5
+	VPADDW       1472(DI), Y5, Y5
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y2, Y2
+	VMOVUPS      Y2, 1504(DI)
+	VPMADDUBSW   Y12, Y11, Y2
+	VPADDW       Y2, Y3, Y2
+	VMOVUPS      Y2, 1536(DI)
+	VMOVUPS      352(R11), Y2
+	VPSRLD       $0x06, Y2, Y2
+	VMOVUPS      384(R11), Y3
+	VPSRLD       $0x06, Y3, Y3
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x06, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x06, Y11, Y11
+	VPAND        Y0, Y2, Y2
+	VPAND        Y0, Y3, Y3
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x05, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x05, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x05, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x05, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y2, Y2
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 28(R13), Y12
+	VPMADDUBSW   Y12, Y2, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y3, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 352(R13), Y12
+	VPMADDUBSW   Y12, Y2, Y2
+	VPADDW       Y2, Y4, Y2
+	VPMADDUBSW   Y12, Y3, Y3
+	VPADDW       Y3, Y5, Y3
+	VPMADDUBSW   Y12, Y10, Y4
+	VPADDW       1504(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y11, Y5
+	VPADDW       1536(DI), Y5, Y5
+	VPMADDWD     1152(DI), Y7, Y7
+	VPMADDWD     1152(DI), Y8, Y8
+	VPMADDWD     1152(DI), Y9, Y9
+	VPMADDWD     1152(DI), Y6, Y6
+	VPMADDWD     1152(DI), Y2, Y2
+	VPMADDWD     1152(DI), Y3, Y3
+	VPMADDWD     1152(DI), Y4, Y4
+	VPMADDWD     1152(DI), Y5, Y5
+	VPBROADCASTD 264(R14), Y10
+	VPADDD       Y7, Y10, Y7
+	VPADDD       Y8, Y10, Y8
+	VPADDD       Y9, Y10, Y9
+	VPADDD       Y6, Y10, Y6
+	VPBROADCASTD 588(R14), Y10
+	VPADDD       Y2, Y10, Y2
+	VPADDD       Y3, Y10, Y3
+	VPADDD       Y4, Y10, Y4
+	VPADDD       Y5, Y10, Y5
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VPMOVSXBD    48(R15), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD213PS  1120(DI), Y10, Y7
+	VMOVUPS      Y7, 1120(DI)
+	VFMADD213PS  992(DI), Y10, Y2
+	VMOVUPS      Y2, 992(DI)
+	VPMOVSXBD    56(R15), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1088(DI), Y2, Y8
+	VMOVUPS      Y8, 1088(DI)
+	VFMADD213PS  896(DI), Y2, Y3
+	VMOVUPS      Y3, 896(DI)
+	VPMOVSXBD    48(R12), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1056(DI), Y2, Y9
+	VMOVUPS      Y9, 1056(DI)
+	VFMADD213PS  864(DI), Y2, Y4
+	VMOVUPS      Y4, 864(DI)
+	VPMOVSXBD    56(R12), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1024(DI), Y2, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  832(DI), Y2, Y5
+	VMOVUPS      Y5, 832(DI)
+	ADDQ         $+1, R9
+	CMPQ         R9, $+8
+	JLT          group4
+	VPBROADCASTD 256(R8), Y2
+	VMULPS       1120(DI), Y2, Y3
+	VCVTPH2PS    (SI), Y4
+	VFMADD213PS  768(DI), Y4, Y3
+	VMOVUPS      Y3, 768(DI)
+	VMULPS       1088(DI), Y2, Y3
+	VCVTPH2PS    16(SI), Y5
+	VFMADD213PS  800(DI), Y5, Y3
+	VMOVUPS      Y3, 800(DI)
+	VMULPS       1056(DI), Y2, Y3
+	VCVTPH2PS    (DX), Y6
+	VFMADD213PS  704(DI), Y6, Y3
+	VMOVUPS      Y3, 704(DI)
+	VMULPS       1024(DI), Y2, Y2
+	VCVTPH2PS    16(DX), Y3
+	VFMADD213PS  736(DI), Y3, Y2
+	VMOVUPS      Y2, 736(DI)
+	VPBROADCASTD 580(R8), Y2
+	VMULPS       992(DI), Y2, Y7
+	VFMADD213PS  544(DI), Y4, Y7
+	VMOVUPS      Y7, 544(DI)
+	VMULPS       896(DI), Y2, Y4
+	VFMADD213PS  672(DI), Y5, Y4
+	VMOVUPS      Y4, 672(DI)
+	VMULPS       864(DI), Y2, Y4
+	VFMADD213PS  480(DI), Y6, Y4
+	VMOVUPS      Y4, 480(DI)
+	VMULPS       832(DI), Y2, Y2
+	VFMADD213PS  512(DI), Y3, Y2
+	VMOVUPS      Y2, 512(DI)
+	PREFETCHT0   1024(SI)
+	PREFETCHT0   1024(DX)
+	ADDQ         $+1, CX
+	MOVQ         1344(DI), DX
+	CMPQ         CX, DX
+	JLT          block3
+
+block3_end:
+	MOVQ    640(DI), BX
+	IMUL3Q  $+2, BX, BX
+	MOVQ    BX, CX
+	MOVQ    448(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    576(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 32(DX)
+	MOVQ    608(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	ADDQ    $+1, BX
+	MOVQ    448(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    576(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    608(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    640(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 640(DI)
+	MOVQ    640(DI), BX
+	MOVQ    416(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q3_k_avx2_16x3p2: group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+TEXT ·matmul_q3_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3698,7 +1771,7 @@ TEXT ·matmul_q3_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
@@ -3706,12 +1779,16 @@ TEXT ·matmul_q3_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	LEAQ         3(CX), DX
-	MOVQ         DX, 480(DI)
-	MOVQ         480(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 512(DI)
+	LEAQ         2(CX), DX
+	MOVQ         $+2863311531, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
+	IMULQ        DX, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
+	SHRQ         $0x21, DX
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
 	MOVQ         DX, 288(DI)
@@ -3734,34 +1811,30 @@ row1:
 	IMUL3Q $+64, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 672(DI)
+	MOVQ   SI, 544(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 960(DI)
-	MOVQ   480(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   384(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    960(DI), SI
-	IMUL3Q  $+1296, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    768(DI), SI
+	IMUL3Q  $+972, SI, SI
+	MOVQ    352(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 608(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
+	VMOVUPS Y3, 640(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
+	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
+	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3775,48 +1848,41 @@ block3:
 	LEAQ    (SI)(R10*1), R10
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 928(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 896(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 864(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 832(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 800(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
+	VPXOR   X5, X5, X5
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 736(DI)
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 704(DI)
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 672(DI)
 	MOVQ    $+0, R11
 
 group4:
 	IMUL3Q       $+192, R11, R12
 	LEAQ         (R9)(R12*1), R12
-	VPAND        288(R12), Y0, Y4
-	VPAND        320(R12), Y0, Y5
-	VMOVUPS      416(R12), Y6
-	VPSLLD       $0x02, Y6, Y6
-	VMOVUPS      448(R12), Y7
-	VPSLLD       $0x02, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
+	PREFETCHT0   2336(R12)
+	VPAND        288(R12), Y0, Y6
+	VPAND        320(R12), Y0, Y7
+	PREFETCHT0   2464(R12)
+	VMOVUPS      416(R12), Y8
+	VPSLLD       $0x02, Y8, Y8
+	VMOVUPS      448(R12), Y9
+	VPSLLD       $0x02, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y7, Y7
 	IMUL3Q       $+32, R11, R13
 	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y6
-	VPMADDUBSW   Y6, Y4, Y7
-	VPMADDUBSW   Y6, Y5, Y6
-	VPBROADCASTD 324(R14), Y8
-	VPMADDUBSW   Y8, Y4, Y9
-	VPMADDUBSW   Y8, Y5, Y8
-	VPBROADCASTD 648(R14), Y10
-	VPMADDUBSW   Y10, Y4, Y11
-	VPMADDUBSW   Y10, Y5, Y10
-	VPBROADCASTD 972(R14), Y12
-	VPMADDUBSW   Y12, Y4, Y4
-	VPMADDUBSW   Y12, Y5, Y5
+	VPBROADCASTD (R14), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDUBSW   Y8, Y7, Y8
+	VPBROADCASTD 324(R14), Y10
+	VPMADDUBSW   Y10, Y6, Y11
+	VPMADDUBSW   Y10, Y7, Y10
+	VPBROADCASTD 648(R14), Y12
+	VPMADDUBSW   Y12, Y6, Y6
+	VPMADDUBSW   Y12, Y7, Y7
 	VMOVUPS      288(R12), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VMOVUPS      320(R12), Y13
@@ -3833,24 +1899,19 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 4(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 328(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 652(R14), Y14
+	VPBROADCASTD 328(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 976(R14), Y14
+	VPBROADCASTD 652(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
+	VPADDW       Y12, Y7, Y7
 	VMOVUPS      288(R12), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      320(R12), Y13
@@ -3863,24 +1924,19 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 8(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 332(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 656(R14), Y14
+	VPBROADCASTD 332(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 980(R14), Y14
+	VPBROADCASTD 656(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
+	VPADDW       Y12, Y7, Y7
 	VMOVUPS      288(R12), Y12
 	VPSRLD       $0x06, Y12, Y12
 	VMOVUPS      320(R12), Y13
@@ -3897,96 +1953,77 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 12(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 660(R14), Y14
+	VPBROADCASTD 336(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 984(R14), Y14
+	VPBROADCASTD 660(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y6, Y6
+	VPADDW       Y12, Y7, Y7
 	VPMADDWD     Y2, Y9, Y9
 	VPMADDWD     Y2, Y8, Y8
 	VPMADDWD     Y2, Y11, Y11
 	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPMADDWD     Y2, Y7, Y7
 	IMUL3Q       $+8, R11, R15
 	LEAQ         (R10)(R15*1), R15
 	VPBROADCASTD 260(R15), Y12
-	VPADDD       Y7, Y12, Y7
-	VPADDD       Y6, Y12, Y6
-	VPBROADCASTD 584(R15), Y12
 	VPADDD       Y9, Y12, Y9
 	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 908(R15), Y12
+	VPBROADCASTD 584(R15), Y12
 	VPADDD       Y11, Y12, Y11
 	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 1232(R15), Y12
-	VPADDD       Y4, Y12, Y4
-	VPADDD       Y5, Y12, Y5
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
+	VPBROADCASTD 908(R15), Y12
+	VPADDD       Y6, Y12, Y6
+	VPADDD       Y7, Y12, Y7
 	VCVTDQ2PS    Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y7, Y7
 	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y7, Y3
-	VFMADD213PS  896(DI), Y12, Y9
-	VMOVUPS      Y9, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y11
-	VMOVUPS      Y11, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y4
-	VMOVUPS      Y4, 768(DI)
-	VPMOVSXBD    40(R13), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  928(DI), Y4, Y6
-	VMOVUPS      Y6, 928(DI)
-	VFMADD213PS  864(DI), Y4, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y4, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
-	VPAND        352(R12), Y0, Y4
-	VPAND        384(R12), Y0, Y5
-	VMOVUPS      416(R12), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      448(R12), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
-	VPBROADCASTD 16(R14), Y6
-	VPMADDUBSW   Y6, Y4, Y7
-	VPMADDUBSW   Y6, Y5, Y6
-	VPBROADCASTD 340(R14), Y8
-	VPMADDUBSW   Y8, Y4, Y9
-	VPMADDUBSW   Y8, Y5, Y8
-	VPBROADCASTD 664(R14), Y10
-	VPMADDUBSW   Y10, Y4, Y11
-	VPMADDUBSW   Y10, Y5, Y10
-	VPBROADCASTD 988(R14), Y12
-	VPMADDUBSW   Y12, Y4, Y4
-	VPMADDUBSW   Y12, Y5, Y5
+	VFMADD231PS  Y12, Y9, Y3
+	VFMADD231PS  Y12, Y11, Y5
+	VFMADD213PS  704(DI), Y12, Y6
+	VMOVUPS      Y6, 704(DI)
+	VPMOVSXBD    40(R13), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD213PS  736(DI), Y6, Y10
+	VMOVUPS      Y10, 736(DI)
+	VFMADD213PS  672(DI), Y6, Y7
+	VMOVUPS      Y7, 672(DI)
+	PREFETCHT0   2400(R12)
+	VPAND        352(R12), Y0, Y6
+	VPAND        384(R12), Y0, Y7
+	VMOVUPS      416(R12), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VMOVUPS      448(R12), Y9
+	VPSRLD       $0x02, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y7, Y7
+	VPBROADCASTD 16(R14), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDUBSW   Y8, Y7, Y8
+	VPBROADCASTD 340(R14), Y10
+	VPMADDUBSW   Y10, Y6, Y11
+	VPMADDUBSW   Y10, Y7, Y10
+	VPBROADCASTD 664(R14), Y12
+	VPMADDUBSW   Y12, Y6, Y6
+	VPMADDUBSW   Y12, Y7, Y7
 	VMOVUPS      352(R12), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VMOVUPS      384(R12), Y13
@@ -4003,24 +2040,19 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 20(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 344(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 668(R14), Y14
+	VPBROADCASTD 344(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 992(R14), Y14
+	VPBROADCASTD 668(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
+	VPADDW       Y12, Y7, Y7
 	VMOVUPS      352(R12), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      384(R12), Y13
@@ -4037,24 +2069,19 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 24(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 348(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 672(R14), Y14
+	VPBROADCASTD 348(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 996(R14), Y14
+	VPBROADCASTD 672(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
+	VPADDW       Y12, Y7, Y7
 	VMOVUPS      352(R12), Y12
 	VPSRLD       $0x06, Y12, Y12
 	VMOVUPS      384(R12), Y13
@@ -4071,803 +2098,122 @@ group4:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 28(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 352(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 676(R14), Y14
+	VPBROADCASTD 352(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1000(R14), Y14
+	VPBROADCASTD 676(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y4, Y4
+	VPADDW       Y12, Y6, Y6
 	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y5, Y5
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y6, Y6
+	VPADDW       Y12, Y7, Y7
 	VPMADDWD     Y2, Y9, Y9
 	VPMADDWD     Y2, Y8, Y8
 	VPMADDWD     Y2, Y11, Y11
 	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPMADDWD     Y2, Y7, Y7
 	VPBROADCASTD 264(R15), Y12
-	VPADDD       Y7, Y12, Y7
-	VPADDD       Y6, Y12, Y6
-	VPBROADCASTD 588(R15), Y12
 	VPADDD       Y9, Y12, Y9
 	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 912(R15), Y12
+	VPBROADCASTD 588(R15), Y12
 	VPADDD       Y11, Y12, Y11
 	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 1236(R15), Y12
-	VPADDD       Y4, Y12, Y4
-	VPADDD       Y5, Y12, Y5
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
+	VPBROADCASTD 912(R15), Y12
+	VPADDD       Y6, Y12, Y6
+	VPADDD       Y7, Y12, Y7
 	VCVTDQ2PS    Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VCVTDQ2PS    Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y7, Y7
 	VPMOVSXBD    48(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y7, Y3
-	VFMADD213PS  896(DI), Y12, Y9
-	VMOVUPS      Y9, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y11
-	VMOVUPS      Y11, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y4
-	VMOVUPS      Y4, 768(DI)
-	VPMOVSXBD    56(R13), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  928(DI), Y4, Y6
-	VMOVUPS      Y6, 928(DI)
-	VFMADD213PS  864(DI), Y4, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y4, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  736(DI), Y4, Y5
-	VMOVUPS      Y5, 736(DI)
+	VFMADD231PS  Y12, Y9, Y3
+	VFMADD231PS  Y12, Y11, Y5
+	VFMADD213PS  704(DI), Y12, Y6
+	VMOVUPS      Y6, 704(DI)
+	VPMOVSXBD    56(R13), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD213PS  736(DI), Y6, Y10
+	VMOVUPS      Y10, 736(DI)
+	VFMADD213PS  672(DI), Y6, Y7
+	VMOVUPS      Y7, 672(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
-	VPBROADCASTD 256(R10), Y4
-	VMULPS       Y4, Y3, Y3
-	VCVTPH2PS    (R9), Y5
-	VFMADD213PS  608(DI), Y5, Y3
+	VPBROADCASTD 256(R10), Y6
+	VMULPS       Y6, Y3, Y3
+	VCVTPH2PS    (R9), Y7
+	VFMADD213PS  608(DI), Y7, Y3
 	VMOVUPS      Y3, 608(DI)
-	VMULPS       928(DI), Y4, Y3
+	VMULPS       Y6, Y4, Y3
 	VCVTPH2PS    16(R9), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
+	VFMADD213PS  640(DI), Y4, Y3
+	VMOVUPS      Y3, 640(DI)
 	VPBROADCASTD 580(R10), Y3
-	VMULPS       896(DI), Y3, Y6
-	VFMADD213PS  544(DI), Y5, Y6
-	VMOVUPS      Y6, 544(DI)
-	VMULPS       864(DI), Y3, Y3
+	VMULPS       Y3, Y5, Y5
+	VFMADD213PS  480(DI), Y7, Y5
+	VMOVUPS      Y5, 480(DI)
+	VMULPS       736(DI), Y3, Y3
 	VFMADD213PS  576(DI), Y4, Y3
 	VMOVUPS      Y3, 576(DI)
 	VPBROADCASTD 904(R10), Y3
-	VMULPS       832(DI), Y3, Y6
-	VFMADD213PS  416(DI), Y5, Y6
-	VMOVUPS      Y6, 416(DI)
-	VMULPS       800(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VPBROADCASTD 1228(R10), Y3
-	VMULPS       768(DI), Y3, Y6
-	VFMADD213PS  352(DI), Y5, Y6
-	VMOVUPS      Y6, 352(DI)
-	VMULPS       736(DI), Y3, Y3
-	VFMADD213PS  384(DI), Y4, Y3
-	VMOVUPS      Y3, 384(DI)
+	VMULPS       704(DI), Y3, Y5
+	VFMADD213PS  416(DI), Y7, Y5
+	VMOVUPS      Y5, 416(DI)
+	VMULPS       672(DI), Y3, Y3
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
+	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    960(DI), SI
-	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), SI
+	IMUL3Q  $+3, SI, SI
 	MOVQ    SI, R8
-	MOVQ    640(DI), R9
+	MOVQ    512(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 608(DI), Y3
 	VMOVUPS Y3, (R8)
-	VMOVUPS 704(DI), Y3
+	VMOVUPS 640(DI), Y3
 	VMOVUPS Y3, 32(R8)
 	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
+	MOVQ    512(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R8)
 	VMOVUPS 576(DI), Y3
 	VMOVUPS Y3, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
-	LEAQ    (R9)(R8*1), R8
+	ADDQ    $+2, SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    544(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVUPS 416(DI), Y3
-	VMOVUPS Y3, (R8)
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, 32(R8)
-	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    672(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y3
 	VMOVUPS Y3, (SI)
-	VMOVUPS 384(DI), Y3
+	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(SI)
-	MOVQ    960(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 960(DI)
-	MOVQ    960(DI), SI
-	MOVQ    480(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avx2_16x5: group: unroll(2); row: tile(2) lanes(8); token: tile(5)
-TEXT ·matmul_q3_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1120(DI)
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	LEAQ         4(CX), DX
-	MOVQ         $+3435973837, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), DX
-	SHRQ         $0x22, DX
-	MOVQ         DX, 608(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 800(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 1152(DI)
-	MOVQ   608(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    1152(DI), SI
-	IMUL3Q  $+1620, SI, SI
-	MOVQ    576(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      1120(DI), Y2
-	VPAND        288(R12), Y2, Y2
-	VMOVUPS      1120(DI), Y3
-	VPAND        320(R12), Y3, Y3
-	VMOVUPS      416(R12), Y4
-	VPSLLD       $0x02, Y4, Y4
-	VMOVUPS      448(R12), Y5
-	VPSLLD       $0x02, Y5, Y5
-	VPAND        Y0, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y0, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y4
-	VPMADDUBSW   Y4, Y2, Y5
-	VPMADDUBSW   Y4, Y3, Y4
-	VPBROADCASTD 324(R14), Y6
-	VPMADDUBSW   Y6, Y2, Y7
-	VPMADDUBSW   Y6, Y3, Y6
-	VPBROADCASTD 648(R14), Y8
-	VPMADDUBSW   Y8, Y2, Y9
-	VPMADDUBSW   Y8, Y3, Y8
-	VPBROADCASTD 972(R14), Y10
-	VPMADDUBSW   Y10, Y2, Y11
-	VPMADDUBSW   Y10, Y3, Y10
-	VPBROADCASTD 1296(R14), Y12
-	VPMADDUBSW   Y12, Y2, Y2
-	VPMADDUBSW   Y12, Y3, Y3
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 4(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 328(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 652(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 976(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1300(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VPAND        416(R12), Y0, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        448(R12), Y0, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 8(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 332(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 656(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 980(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1304(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      288(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      320(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 660(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 984(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1308(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDWD     Y1, Y5, Y5
-	VPMADDWD     Y1, Y4, Y4
-	VPMADDWD     Y1, Y7, Y7
-	VPMADDWD     Y1, Y6, Y6
-	VPMADDWD     Y1, Y9, Y9
-	VPMADDWD     Y1, Y8, Y8
-	VPMADDWD     Y1, Y11, Y11
-	VPMADDWD     Y1, Y10, Y10
-	VPMADDWD     Y1, Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y12
-	VPADDD       Y5, Y12, Y5
-	VPADDD       Y4, Y12, Y4
-	VPBROADCASTD 584(R15), Y12
-	VPADDD       Y7, Y12, Y7
-	VPADDD       Y6, Y12, Y6
-	VPBROADCASTD 908(R15), Y12
-	VPADDD       Y9, Y12, Y9
-	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 1232(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 1556(R15), Y12
-	VPADDD       Y2, Y12, Y2
-	VPADDD       Y3, Y12, Y3
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	LEAQ         (R9)(R13*1), R13
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1088(DI), Y12, Y5
-	VMOVUPS      Y5, 1088(DI)
-	VFMADD213PS  1024(DI), Y12, Y7
-	VMOVUPS      Y7, 1024(DI)
-	VFMADD213PS  960(DI), Y12, Y9
-	VMOVUPS      Y9, 960(DI)
-	VFMADD213PS  896(DI), Y12, Y11
-	VMOVUPS      Y11, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y2
-	VMOVUPS      Y2, 832(DI)
-	VPMOVSXBD    40(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
-	VFMADD213PS  864(DI), Y2, Y10
-	VMOVUPS      Y10, 864(DI)
-	VFMADD213PS  736(DI), Y2, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMOVUPS      1120(DI), Y2
-	VPAND        352(R12), Y2, Y2
-	VMOVUPS      1120(DI), Y3
-	VPAND        384(R12), Y3, Y3
-	VMOVUPS      416(R12), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      448(R12), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VPAND        Y0, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y0, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	VPBROADCASTD 16(R14), Y4
-	VPMADDUBSW   Y4, Y2, Y5
-	VPMADDUBSW   Y4, Y3, Y4
-	VPBROADCASTD 340(R14), Y6
-	VPMADDUBSW   Y6, Y2, Y7
-	VPMADDUBSW   Y6, Y3, Y6
-	VPBROADCASTD 664(R14), Y8
-	VPMADDUBSW   Y8, Y2, Y9
-	VPMADDUBSW   Y8, Y3, Y8
-	VPBROADCASTD 988(R14), Y10
-	VPMADDUBSW   Y10, Y2, Y11
-	VPMADDUBSW   Y10, Y3, Y10
-	VPBROADCASTD 1312(R14), Y12
-	VPMADDUBSW   Y12, Y2, Y2
-	VPMADDUBSW   Y12, Y3, Y3
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 344(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 668(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 992(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1316(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 348(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 672(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 996(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1320(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x06, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x06, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 352(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 676(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 1000(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1324(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDWD     Y1, Y5, Y5
-	VPMADDWD     Y1, Y4, Y4
-	VPMADDWD     Y1, Y7, Y7
-	VPMADDWD     Y1, Y6, Y6
-	VPMADDWD     Y1, Y9, Y9
-	VPMADDWD     Y1, Y8, Y8
-	VPMADDWD     Y1, Y11, Y11
-	VPMADDWD     Y1, Y10, Y10
-	VPMADDWD     Y1, Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	VPBROADCASTD 264(R15), Y12
-	VPADDD       Y5, Y12, Y5
-	VPADDD       Y4, Y12, Y4
-	VPBROADCASTD 588(R15), Y12
-	VPADDD       Y7, Y12, Y7
-	VPADDD       Y6, Y12, Y6
-	VPBROADCASTD 912(R15), Y12
-	VPADDD       Y9, Y12, Y9
-	VPADDD       Y8, Y12, Y8
-	VPBROADCASTD 1236(R15), Y12
-	VPADDD       Y11, Y12, Y11
-	VPADDD       Y10, Y12, Y10
-	VPBROADCASTD 1560(R15), Y12
-	VPADDD       Y2, Y12, Y2
-	VPADDD       Y3, Y12, Y3
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1088(DI), Y12, Y5
-	VMOVUPS      Y5, 1088(DI)
-	VFMADD213PS  1024(DI), Y12, Y7
-	VMOVUPS      Y7, 1024(DI)
-	VFMADD213PS  960(DI), Y12, Y9
-	VMOVUPS      Y9, 960(DI)
-	VFMADD213PS  896(DI), Y12, Y11
-	VMOVUPS      Y11, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y2
-	VMOVUPS      Y2, 832(DI)
-	VPMOVSXBD    56(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y4
-	VMOVUPS      Y4, 1056(DI)
-	VFMADD213PS  992(DI), Y2, Y6
-	VMOVUPS      Y6, 992(DI)
-	VFMADD213PS  928(DI), Y2, Y8
-	VMOVUPS      Y8, 928(DI)
-	VFMADD213PS  864(DI), Y2, Y10
-	VMOVUPS      Y10, 864(DI)
-	VFMADD213PS  736(DI), Y2, Y3
-	VMOVUPS      Y3, 736(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y2
-	VMULPS       1088(DI), Y2, Y3
-	VCVTPH2PS    (R9), Y4
-	VFMADD213PS  672(DI), Y4, Y3
-	VMOVUPS      Y3, 672(DI)
-	VMULPS       1056(DI), Y2, Y2
-	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	VPBROADCASTD 580(R10), Y2
-	VMULPS       1024(DI), Y2, Y5
-	VFMADD213PS  544(DI), Y4, Y5
-	VMOVUPS      Y5, 544(DI)
-	VMULPS       992(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VPBROADCASTD 904(R10), Y2
-	VMULPS       960(DI), Y2, Y5
-	VFMADD213PS  480(DI), Y4, Y5
-	VMOVUPS      Y5, 480(DI)
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VPBROADCASTD 1228(R10), Y2
-	VMULPS       896(DI), Y2, Y5
-	VFMADD213PS  416(DI), Y4, Y5
-	VMOVUPS      Y5, 416(DI)
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
-	VPBROADCASTD 1552(R10), Y2
-	VMULPS       832(DI), Y2, Y5
-	VFMADD213PS  352(DI), Y4, Y5
-	VMOVUPS      Y5, 352(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  384(DI), Y3, Y2
-	VMOVUPS      Y2, 384(DI)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    1152(DI), SI
-	IMUL3Q  $+5, SI, SI
-	MOVQ    SI, R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	ADDQ    $+4, SI
-	MOVQ    768(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    800(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (SI)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(SI)
-	MOVQ    1152(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 1152(DI)
-	MOVQ    1152(DI), SI
-	MOVQ    608(DI), R8
+	MOVQ    SI, 768(DI)
+	MOVQ    768(DI), SI
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 

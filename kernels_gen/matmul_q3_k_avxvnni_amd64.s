@@ -475,2508 +475,6 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_32x1p2: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q3_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 672(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         320(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 320(DI)
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 416(DI)
-	MOVQ         320(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 224(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         320(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), BX
-	MOVQ   672(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 608(DI)
-	MOVQ   320(DI), BX
-	MOVQ   352(DI), CX
-	ADDQ   CX, BX
-	MOVQ   672(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   352(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 480(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   832(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    384(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	MOVQ    $+0, CX
-	MOVQ    672(DI), DX
-	CMPQ    DX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, CX, DX
-	MOVQ    608(DI), SI
-	ADDQ    DX, SI
-	MOVQ    640(DI), R8
-	LEAQ    (R8)(DX*1), DX
-	MOVQ    CX, R8
-	MOVQ    832(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+324, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 800(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	MOVQ    $+0, R9
-
-group4:
-	IMUL3Q       $+192, R9, R10
-	LEAQ         (SI)(R10*1), R11
-	PREFETCHT0   2336(R11)
-	LEAQ         (DX)(R10*1), R10
-	PREFETCHT0   2336(R10)
-	VPAND        288(R11), Y0, Y4
-	VPAND        320(R11), Y0, Y5
-	VPAND        288(R10), Y0, Y6
-	VPAND        320(R10), Y0, Y7
-	PREFETCHT0   2464(R11)
-	PREFETCHT0   2464(R10)
-	VMOVUPS      416(R11), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(R11), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      416(R10), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(R10), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R9, R12
-	LEAQ         (R8)(R12*1), R13
-	VPBROADCASTD (R13), Y8
-	IMUL3Q       $+8, R9, R14
-	LEAQ         (R8)(R14*1), R14
-	VPBROADCASTD 260(R14), Y9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPBROADCASTD 260(R14), Y4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPBROADCASTD 260(R14), Y5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPBROADCASTD 260(R14), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      288(R11), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      320(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 4(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      288(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VPAND        416(R11), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 8(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        448(R11), Y1, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        416(R10), Y1, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        448(R10), Y1, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      288(R11), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      320(R11), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      288(R10), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      320(R10), Y11
-	VPSRLD       $0x06, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 12(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	LEAQ         (SI)(R12*1), R15
-	PREFETCHT0   2080(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    40(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    32(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  800(DI), Y4, Y5
-	VMOVUPS      Y5, 800(DI)
-	VPMOVSXBD    40(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y6
-	VMOVUPS      Y6, 768(DI)
-	PREFETCHT0   2400(R11)
-	PREFETCHT0   2400(R10)
-	VPAND        352(R11), Y0, Y4
-	VPAND        384(R11), Y0, Y5
-	VPAND        352(R10), Y0, Y6
-	VPAND        384(R10), Y0, Y7
-	VMOVUPS      416(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(R11), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      416(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R13), Y8
-	VPBROADCASTD 264(R14), Y9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPBROADCASTD 264(R14), Y4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPBROADCASTD 264(R14), Y5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPBROADCASTD 264(R14), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      352(R11), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      384(R11), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 20(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      352(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      384(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 24(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      352(R11), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      384(R11), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x06, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x05, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 28(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    48(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    56(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    48(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  800(DI), Y4, Y5
-	VMOVUPS      Y5, 800(DI)
-	VPMOVSXBD    56(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y6
-	VMOVUPS      Y6, 768(DI)
-	ADDQ         $+1, R9
-	CMPQ         R9, $+8
-	JLT          group4
-	VPBROADCASTD 256(R8), Y4
-	VMULPS       Y4, Y2, Y2
-	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  704(DI), Y5, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMULPS       Y4, Y3, Y2
-	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  736(DI), Y3, Y2
-	VMOVUPS      Y2, 736(DI)
-	VMULPS       800(DI), Y4, Y2
-	VCVTPH2PS    (DX), Y3
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
-	VMULPS       768(DI), Y4, Y2
-	VCVTPH2PS    16(DX), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2048(DX)
-	ADDQ         $+1, CX
-	MOVQ         672(DI), DX
-	CMPQ         CX, DX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), BX
-	MOVQ    416(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    448(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, (CX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 32(CX)
-	MOVQ    480(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(BX)
-	MOVQ    512(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 512(DI)
-	MOVQ    512(DI), BX
-	MOVQ    832(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 352(DI)
-	MOVQ 352(DI), BX
-	MOVQ 320(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avxvnni_16x1p2: group: unroll(2); row: tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q3_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   448(DI), SI
-	IMUL3Q $+324, SI, SI
-	MOVQ   352(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXOR  X2, X2, X2
-	VPXOR  X3, X3, X3
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+1824, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y6
-	VPAND        320(R12), Y0, Y7
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y8
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
-	VPBROADCASTD 260(R15), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y7, Y7
-	VPBROADCASTD 4(R14), Y10
-	LONG $0x504542c4; BYTE $0xca // {vex} VPDPBUSD Y10, Y7, Y9
-	VPAND        Y1, Y11, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y7, Y6
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        416(R12), Y1, Y10
-	VPOR         Y10, Y7, Y7
-	VPBROADCASTD 8(R14), Y10
-	LONG $0x504542c4; BYTE $0xca // {vex} VPDPBUSD Y10, Y7, Y9
-	VMOVUPS      448(R12), Y7
-	VPAND        Y1, Y7, Y11
-	VPOR         Y11, Y8, Y8
-	LONG $0x503dc2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y8, Y6
-	VMOVUPS      288(R12), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VPSRLD       $0x01, Y7, Y7
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 12(R14), Y11
-	LONG $0x503d42c4; BYTE $0xcb // {vex} VPDPBUSD Y11, Y8, Y9
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xf3 // {vex} VPDPBUSD Y11, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y6, Y6
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VPMOVSXBD    40(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y6, Y5
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y6
-	VPAND        384(R12), Y0, Y7
-	VMOVUPS      416(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R14), Y8
-	VPBROADCASTD 264(R15), Y9
-	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
-	VPBROADCASTD 264(R15), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y7, Y7
-	VPBROADCASTD 20(R14), Y10
-	LONG $0x504542c4; BYTE $0xca // {vex} VPDPBUSD Y10, Y7, Y9
-	VPAND        Y1, Y11, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y7, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y7, Y7
-	VPBROADCASTD 24(R14), Y10
-	LONG $0x504542c4; BYTE $0xca // {vex} VPDPBUSD Y10, Y7, Y9
-	VPAND        Y1, Y11, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y7, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y10
-	VPSRLD       $0x05, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSRLD       $0x05, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y7, Y7
-	VPBROADCASTD 28(R14), Y10
-	LONG $0x504542c4; BYTE $0xca // {vex} VPDPBUSD Y10, Y7, Y9
-	VPAND        Y1, Y11, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    48(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VPMOVSXBD    56(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y6
-	VMULPS       Y6, Y4, Y4
-	VCVTPH2PS    (R9), Y7
-	VFMADD231PS  Y7, Y4, Y2
-	VMULPS       Y6, Y5, Y4
-	VCVTPH2PS    16(R9), Y5
-	VFMADD231PS  Y5, Y4, Y3
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), SI
-	MOVQ    384(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    416(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Y2, (SI)
-	VMOVUPS Y3, 32(SI)
-	MOVQ    448(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 448(DI)
-	MOVQ    448(DI), SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avxvnni_64x1: group: unroll(2); row: tile(8) lanes(8)
-TEXT ·matmul_q3_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 736(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         256(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   BX, CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	LEAQ   1(BX), CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 576(DI)
-	LEAQ   2(BX), CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1824, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	ADDQ   $+3, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   320(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   736(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    448(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    352(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1248(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 768(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	MOVQ    $+0, BX
-	MOVQ    BX, 1280(DI)
-	MOVQ    832(DI), BX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	MOVQ    1280(DI), BX
-	IMUL3Q  $+1824, BX, BX
-	MOVQ    480(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 2400(DI)
-	MOVQ    576(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1792(DI)
-	MOVQ    608(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 1760(DI)
-	MOVQ    640(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1728(DI)
-	MOVQ    1280(DI), BX
-	MOVQ    736(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    1248(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1312(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1152(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1120(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	MOVQ    $+0, BX
-
-group4:
-	IMUL3Q       $+192, BX, CX
-	MOVQ         2400(DI), DX
-	ADDQ         CX, DX
-	VPAND        288(DX), Y0, Y2
-	VPAND        320(DX), Y0, Y3
-	MOVQ         1792(DI), SI
-	ADDQ         CX, SI
-	VPAND        288(SI), Y0, Y4
-	VPAND        320(SI), Y0, Y5
-	MOVQ         1760(DI), R8
-	ADDQ         CX, R8
-	VPAND        288(R8), Y0, Y6
-	VPAND        320(R8), Y0, Y7
-	MOVQ         1728(DI), R9
-	LEAQ         (R9)(CX*1), CX
-	VPAND        288(CX), Y0, Y8
-	VMOVUPS      Y8, 1216(DI)
-	VPAND        320(CX), Y0, Y8
-	VMOVUPS      Y8, 1184(DI)
-	VMOVUPS      416(DX), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1216(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1184(DI), Y9, Y9
-	IMUL3Q       $+32, BX, R9
-	MOVQ         1312(DI), R10
-	ADDQ         R9, R10
-	VPBROADCASTD (R10), Y10
-	IMUL3Q       $+8, BX, R11
-	MOVQ         1312(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VPBROADCASTD 260(R11), Y11
-	VMOVUPS      Y11, 1344(DI)
-	VMOVUPS      1344(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1344(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1376(DI)
-	VMOVUPS      1376(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1376(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1440(DI)
-	VMOVUPS      1440(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1440(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1472(DI)
-	VMOVUPS      1472(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1472(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1504(DI)
-	VMOVUPS      1504(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1536(DI)
-	VMOVUPS      1536(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1600(DI)
-	VMOVUPS      1600(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
-	VMOVUPS      Y2, 1600(DI)
-	VPBROADCASTD 260(R11), Y2
-	VMOVUPS      Y2, 1632(DI)
-	VMOVUPS      1632(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
-	VMOVUPS      Y2, 1632(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x02, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2336(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1568(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1408(DI)
-	VMOVUPS      416(DX), Y7
-	VPSLLD       $0x01, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSLLD       $0x01, Y8, Y8
-	VMOVUPS      416(SI), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      448(SI), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      416(R8), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      448(R8), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      416(CX), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      448(CX), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 4(R10), Y7
-	VMOVUPS      1344(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1344(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2336(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1568(DI), Y2, Y2
-	VMOVUPS      1600(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1600(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1408(DI), Y2, Y2
-	VMOVUPS      1632(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1632(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        416(DX), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPBROADCASTD 8(R10), Y10
-	VMOVUPS      1344(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1344(DI)
-	VPAND        448(DX), Y1, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        416(SI), Y1, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        448(SI), Y1, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        416(R8), Y1, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        448(R8), Y1, Y2
-	VPOR         Y2, Y7, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        416(CX), Y1, Y2
-	VPOR         Y2, Y8, Y2
-	VMOVUPS      1600(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1600(DI)
-	VPAND        448(CX), Y1, Y2
-	VPOR         Y2, Y9, Y2
-	VMOVUPS      1632(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1632(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x06, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2368(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1696(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1664(DI)
-	VMOVUPS      416(DX), Y7
-	VPSRLD       $0x01, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSRLD       $0x01, Y8, Y8
-	VMOVUPS      416(SI), Y9
-	VPSRLD       $0x01, Y9, Y9
-	VMOVUPS      448(SI), Y10
-	VPSRLD       $0x01, Y10, Y10
-	VMOVUPS      416(R8), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      448(R8), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      416(CX), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      448(CX), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 12(R10), Y7
-	VMOVUPS      1344(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1344(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2368(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1696(DI), Y2, Y2
-	VMOVUPS      1600(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1600(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1664(DI), Y2, Y2
-	VMOVUPS      1632(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1632(DI)
-	VMOVUPS      1344(DI), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1376(DI), Y3
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1440(DI), Y4
-	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1472(DI), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      1504(DI), Y6
-	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1536(DI), Y7
-	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1600(DI), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1632(DI), Y9
-	VCVTDQ2PS    Y9, Y9
-	MOVQ         2400(DI), R12
-	ADDQ         R9, R12
-	VPMOVSXBD    32(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    40(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	MOVQ         1792(DI), R13
-	ADDQ         R9, R13
-	VPMOVSXBD    32(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    40(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	MOVQ         1760(DI), R14
-	ADDQ         R9, R14
-	VPMOVSXBD    32(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    40(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	MOVQ         1728(DI), R15
-	LEAQ         (R15)(R9*1), R9
-	VPMOVSXBD    32(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    40(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	VPAND        352(DX), Y0, Y2
-	VPAND        384(DX), Y0, Y3
-	VPAND        352(SI), Y0, Y4
-	VPAND        384(SI), Y0, Y5
-	VPAND        352(R8), Y0, Y6
-	VPAND        384(R8), Y0, Y7
-	VPAND        352(CX), Y0, Y8
-	VMOVUPS      Y8, 1856(DI)
-	VPAND        384(CX), Y0, Y8
-	VMOVUPS      Y8, 1824(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1856(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1824(DI), Y9, Y9
-	VPBROADCASTD 16(R10), Y10
-	VPBROADCASTD 264(R11), Y11
-	VMOVUPS      Y11, 1888(DI)
-	VMOVUPS      1888(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1888(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 1920(DI)
-	VMOVUPS      1920(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1920(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 1952(DI)
-	VMOVUPS      1952(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1952(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 1984(DI)
-	VMOVUPS      1984(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1984(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 2016(DI)
-	VMOVUPS      2016(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
-	VMOVUPS      Y2, 2016(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 2048(DI)
-	VMOVUPS      2048(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
-	VMOVUPS      Y2, 2048(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 2080(DI)
-	VMOVUPS      2080(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
-	VMOVUPS      Y2, 2080(DI)
-	VPBROADCASTD 264(R11), Y2
-	VMOVUPS      Y2, 2112(DI)
-	VMOVUPS      2112(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
-	VMOVUPS      Y2, 2112(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x02, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2432(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2176(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2144(DI)
-	VMOVUPS      416(DX), Y7
-	VPSRLD       $0x03, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSRLD       $0x03, Y8, Y8
-	VMOVUPS      416(SI), Y9
-	VPSRLD       $0x03, Y9, Y9
-	VMOVUPS      448(SI), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      416(R8), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      448(R8), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      416(CX), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      448(CX), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 20(R10), Y7
-	VMOVUPS      1888(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1888(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1920(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1952(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1984(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2016(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2432(DI), Y2, Y2
-	VMOVUPS      2048(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2048(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2176(DI), Y2, Y2
-	VMOVUPS      2080(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2080(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2144(DI), Y2, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2464(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2240(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2208(DI)
-	VMOVUPS      416(DX), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      416(SI), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      448(SI), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      416(R8), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      448(R8), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      416(CX), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      448(CX), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 24(R10), Y7
-	VMOVUPS      1888(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1888(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1920(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1952(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1984(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2016(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2464(DI), Y2, Y2
-	VMOVUPS      2048(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2048(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2240(DI), Y2, Y2
-	VMOVUPS      2080(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2080(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2208(DI), Y2, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x06, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2496(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2304(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2272(DI)
-	VMOVUPS      416(DX), Y7
-	VPSRLD       $0x05, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSRLD       $0x05, Y8, Y8
-	VMOVUPS      416(SI), Y9
-	VPSRLD       $0x05, Y9, Y9
-	VMOVUPS      448(SI), Y10
-	VPSRLD       $0x05, Y10, Y10
-	VMOVUPS      416(R8), Y11
-	VPSRLD       $0x05, Y11, Y11
-	VMOVUPS      448(R8), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VMOVUPS      416(CX), Y13
-	VPSRLD       $0x05, Y13, Y13
-	VMOVUPS      448(CX), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 28(R10), Y7
-	VMOVUPS      1888(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1888(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1920(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1920(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1952(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1952(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1984(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1984(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2016(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2016(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2496(DI), Y2, Y2
-	VMOVUPS      2048(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2048(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2304(DI), Y2, Y2
-	VMOVUPS      2080(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2080(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2272(DI), Y2, Y2
-	VMOVUPS      2112(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2112(DI)
-	VMOVUPS      1888(DI), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1920(DI), Y3
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1952(DI), Y4
-	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1984(DI), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      2016(DI), Y6
-	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      2048(DI), Y7
-	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      2080(DI), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      2112(DI), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    48(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    56(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	VPMOVSXBD    48(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    56(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	VPMOVSXBD    48(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    56(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	VPMOVSXBD    48(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    56(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	ADDQ         $+1, BX
-	CMPQ         BX, $+8
-	JLT          group4
-	MOVQ         1312(DI), BX
-	VPBROADCASTD 256(BX), Y2
-	VMULPS       1152(DI), Y2, Y3
-	MOVQ         2400(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VMULPS       1120(DI), Y2, Y3
-	MOVQ         2400(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       1088(DI), Y2, Y3
-	MOVQ         1792(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  672(DI), Y4, Y3
-	VMOVUPS      Y3, 672(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         1792(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         1760(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  768(DI), Y4, Y3
-	VMOVUPS      Y3, 768(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         1760(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  800(DI), Y4, Y3
-	VMOVUPS      Y3, 800(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         1728(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  864(DI), Y4, Y3
-	VMOVUPS      Y3, 864(DI)
-	VMULPS       928(DI), Y2, Y2
-	MOVQ         1728(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  896(DI), Y3, Y2
-	VMOVUPS      Y2, 896(DI)
-	MOVQ         1280(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1280(DI)
-	MOVQ         1280(DI), BX
-	MOVQ         832(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    384(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    416(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(BX)
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 96(BX)
-	VMOVUPS 768(DI), Y2
-	VMOVUPS Y2, 128(BX)
-	VMOVUPS 800(DI), Y2
-	VMOVUPS Y2, 160(BX)
-	VMOVUPS 864(DI), Y2
-	VMOVUPS Y2, 192(BX)
-	VMOVUPS 896(DI), Y2
-	VMOVUPS Y2, 224(BX)
-	MOVQ    448(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    736(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 320(DI)
-	MOVQ 320(DI), BX
-	MOVQ 256(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avxvnni_16x2p2: group: unroll(2); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
-TEXT ·matmul_q3_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	LEAQ         1(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x01, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 480(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    480(DI), SI
-	IMUL3Q  $+648, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 512(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 544(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q $+1824, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y8
-	VPAND        320(R12), Y0, Y9
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y10
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y11
-	LONG $0x503d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y8, Y11
-	VPBROADCASTD 260(R15), Y12
-	LONG $0x503542c4; BYTE $0xe2 // {vex} VPDPBUSD Y10, Y9, Y12
-	VPBROADCASTD 324(R14), Y10
-	VPBROADCASTD 584(R15), Y13
-	LONG $0x503d42c4; BYTE $0xea // {vex} VPDPBUSD Y10, Y8, Y13
-	VPBROADCASTD 584(R15), Y8
-	LONG $0x503542c4; BYTE $0xc2 // {vex} VPDPBUSD Y10, Y9, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 4(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 328(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 8(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 332(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 12(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 336(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y8, Y8
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD231PS  Y12, Y11, Y6
-	VPMOVSXBD    40(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y10, Y5
-	VFMADD231PS  Y9, Y8, Y7
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y8
-	VPAND        384(R12), Y0, Y9
-	VMOVUPS      416(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 16(R14), Y10
-	VPBROADCASTD 264(R15), Y11
-	LONG $0x503d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y8, Y11
-	VPBROADCASTD 264(R15), Y12
-	LONG $0x503542c4; BYTE $0xe2 // {vex} VPDPBUSD Y10, Y9, Y12
-	VPBROADCASTD 340(R14), Y10
-	VPBROADCASTD 588(R15), Y13
-	LONG $0x503d42c4; BYTE $0xea // {vex} VPDPBUSD Y10, Y8, Y13
-	VPBROADCASTD 588(R15), Y8
-	LONG $0x503542c4; BYTE $0xc2 // {vex} VPDPBUSD Y10, Y9, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 20(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 344(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 24(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 348(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      352(R12), Y9
-	VPSRLD       $0x06, Y9, Y9
-	VMOVUPS      384(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 28(R14), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 352(R14), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y8, Y8
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD231PS  Y12, Y11, Y6
-	VPMOVSXBD    56(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y10, Y5
-	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y8
-	VMULPS       Y8, Y4, Y4
-	VCVTPH2PS    (R9), Y9
-	VFMADD231PS  Y9, Y4, Y2
-	VMULPS       Y8, Y5, Y4
-	VCVTPH2PS    16(R9), Y5
-	VFMADD231PS  Y5, Y4, Y3
-	VPBROADCASTD 580(R10), Y4
-	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  512(DI), Y9, Y6
-	VMOVUPS      Y6, 512(DI)
-	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    480(DI), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    SI, R8
-	MOVQ    416(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y2, (R8)
-	VMOVUPS Y3, 32(R8)
-	ADDQ    $+1, SI
-	MOVQ    416(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (SI)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(SI)
-	MOVQ    480(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 480(DI)
-	MOVQ    480(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avxvnni_16x3p2: group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
-TEXT ·matmul_q3_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 480(DI)
-	LEAQ         2(CX), DX
-	MOVQ         $+2863311531, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x21, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 512(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 544(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    544(DI), SI
-	IMUL3Q  $+972, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VPXOR   X5, X5, X5
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 736(DI)
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 704(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y6
-	VPAND        320(R12), Y0, Y7
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y8
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
-	VPBROADCASTD 260(R15), Y10
-	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
-	VPBROADCASTD 324(R14), Y8
-	VPBROADCASTD 584(R15), Y11
-	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
-	VPBROADCASTD 584(R15), Y12
-	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
-	VPBROADCASTD 648(R14), Y8
-	VPBROADCASTD 908(R15), Y13
-	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
-	VPBROADCASTD 908(R15), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 4(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 328(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 652(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 8(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 332(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 656(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 12(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 336(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 660(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y6, Y6
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y7, Y2
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
-	VPMOVSXBD    40(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y3
-	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  704(DI), Y7, Y6
-	VMOVUPS      Y6, 704(DI)
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y6
-	VPAND        384(R12), Y0, Y7
-	VMOVUPS      416(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R14), Y8
-	VPBROADCASTD 264(R15), Y9
-	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
-	VPBROADCASTD 264(R15), Y10
-	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
-	VPBROADCASTD 340(R14), Y8
-	VPBROADCASTD 588(R15), Y11
-	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
-	VPBROADCASTD 588(R15), Y12
-	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
-	VPBROADCASTD 664(R14), Y8
-	VPBROADCASTD 912(R15), Y13
-	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
-	VPBROADCASTD 912(R15), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 20(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 344(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 668(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 24(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 348(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 672(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VMOVUPS      352(R12), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      384(R12), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 28(R14), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 352(R14), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 676(R14), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y7, Y2
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  736(DI), Y12, Y11
-	VMOVUPS      Y11, 736(DI)
-	VPMOVSXBD    56(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y3
-	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  704(DI), Y7, Y6
-	VMOVUPS      Y6, 704(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y6
-	VMULPS       Y6, Y2, Y2
-	VCVTPH2PS    (R9), Y7
-	VFMADD213PS  640(DI), Y7, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       Y6, Y3, Y2
-	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
-	VPBROADCASTD 580(R10), Y2
-	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  576(DI), Y7, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       Y2, Y5, Y2
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VPBROADCASTD 904(R10), Y2
-	VMULPS       736(DI), Y2, Y4
-	VFMADD213PS  416(DI), Y7, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       704(DI), Y2, Y2
-	VFMADD213PS  448(DI), Y3, Y2
-	VMOVUPS      Y2, 448(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    544(DI), SI
-	IMUL3Q  $+3, SI, SI
-	MOVQ    SI, R8
-	MOVQ    480(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    512(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    480(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    512(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	ADDQ    $+2, SI
-	MOVQ    480(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    512(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (SI)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(SI)
-	MOVQ    544(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 544(DI)
-	MOVQ    544(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
 // matmul_q3_k_avxvnni_16x4p2: group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q3_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
@@ -3456,8 +954,626 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q3_k_avxvnni_16x4: group: unroll(2); row: tile(2) lanes(8); token: tile(4)
-TEXT ·matmul_q3_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q3_k_avxvnni_32x2p1: group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024
+TEXT ·matmul_q3_k_avxvnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 1248(DI)
+	MOVQ         64(DI), BX
+	ADDQ         $+31, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         320(DI), BX
+	SHRQ         $0x05, BX
+	MOVQ         BX, 320(DI)
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1184(DI)
+	MOVL         $0x04040404, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1216(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 896(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         320(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         256(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 224(DI)
+	MOVQ         896(DI), BX
+	ADDQ         $+1, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         416(DI), BX
+	SHRQ         $0x01, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 352(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), BX
+	MOVQ   1248(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 928(DI)
+	MOVQ   320(DI), BX
+	MOVQ   352(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1248(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   288(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   352(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   256(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 544(DI)
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   $+0, BX
+	MOVQ   BX, 608(DI)
+	MOVQ   416(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    608(DI), BX
+	IMUL3Q  $+648, BX, BX
+	MOVQ    384(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 768(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 800(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 704(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 736(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 640(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 672(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 480(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 512(DI)
+	MOVQ    $+0, CX
+	MOVQ    1248(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q  $+1824, CX, DX
+	MOVQ    928(DI), SI
+	ADDQ    DX, SI
+	MOVQ    960(DI), R8
+	LEAQ    (R8)(DX*1), DX
+	MOVQ    CX, R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+324, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1152(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1120(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1088(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1056(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1024(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 992(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 864(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 832(DI)
+	MOVQ    $+0, R9
+
+group4:
+	IMUL3Q       $+192, R9, R10
+	LEAQ         (SI)(R10*1), R11
+	PREFETCHT0   1312(R11)
+	LEAQ         (DX)(R10*1), R10
+	PREFETCHT0   1312(R10)
+	VMOVUPS      1184(DI), Y0
+	VPAND        288(R11), Y0, Y0
+	VMOVUPS      1184(DI), Y1
+	VPAND        320(R11), Y1, Y1
+	VMOVUPS      1184(DI), Y2
+	VPAND        288(R10), Y2, Y2
+	VMOVUPS      1184(DI), Y3
+	VPAND        320(R10), Y3, Y3
+	PREFETCHT0   1440(R11)
+	PREFETCHT0   1440(R10)
+	VMOVUPS      416(R11), Y4
+	VPSLLD       $0x02, Y4, Y4
+	VMOVUPS      448(R11), Y5
+	VPSLLD       $0x02, Y5, Y5
+	VMOVUPS      416(R10), Y6
+	VPSLLD       $0x02, Y6, Y6
+	VMOVUPS      448(R10), Y7
+	VPSLLD       $0x02, Y7, Y7
+	VPAND        1216(DI), Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPAND        1216(DI), Y5, Y4
+	VPOR         Y4, Y1, Y1
+	VPAND        1216(DI), Y6, Y4
+	VPOR         Y4, Y2, Y2
+	VPAND        1216(DI), Y7, Y4
+	VPOR         Y4, Y3, Y3
+	IMUL3Q       $+32, R9, R12
+	LEAQ         (R8)(R12*1), R13
+	VPBROADCASTD (R13), Y4
+	IMUL3Q       $+8, R9, R14
+	LEAQ         (R8)(R14*1), R14
+	VPBROADCASTD 260(R14), Y5
+	LONG $0x507de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y0, Y5
+	VPBROADCASTD 260(R14), Y6
+	LONG $0x5075e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y1, Y6
+	VPBROADCASTD 260(R14), Y7
+	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
+	VPBROADCASTD 260(R14), Y8
+	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
+	VPBROADCASTD 324(R13), Y4
+	VPBROADCASTD 584(R14), Y9
+	LONG $0x507d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y0, Y9
+	VPBROADCASTD 584(R14), Y0
+	LONG $0x5075e2c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y1, Y0
+	VPBROADCASTD 584(R14), Y1
+	LONG $0x506de2c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y1
+	VPBROADCASTD 584(R14), Y2
+	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
+	VMOVUPS      288(R11), Y3
+	VPSRLD       $0x02, Y3, Y3
+	VMOVUPS      320(R11), Y4
+	VPSRLD       $0x02, Y4, Y4
+	VMOVUPS      288(R10), Y10
+	VPSRLD       $0x02, Y10, Y10
+	VMOVUPS      320(R10), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSLLD       $0x01, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSLLD       $0x01, Y15, Y15
+	VPAND        1216(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1216(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1216(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1216(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 4(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 328(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      288(R11), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      320(R11), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      288(R10), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      320(R10), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      1216(DI), Y12
+	VPAND        416(R11), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VMOVUPS      1216(DI), Y12
+	VPAND        448(R11), Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VMOVUPS      1216(DI), Y12
+	VPAND        416(R10), Y12, Y12
+	VPOR         Y12, Y10, Y10
+	VMOVUPS      1216(DI), Y12
+	VPAND        448(R10), Y12, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 8(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 332(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      288(R11), Y3
+	VPSRLD       $0x06, Y3, Y3
+	VMOVUPS      320(R11), Y4
+	VPSRLD       $0x06, Y4, Y4
+	VMOVUPS      288(R10), Y10
+	VPSRLD       $0x06, Y10, Y10
+	VMOVUPS      320(R10), Y11
+	VPSRLD       $0x06, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x01, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x01, Y15, Y15
+	VPAND        1216(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1216(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1216(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1216(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 336(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VCVTDQ2PS    Y5, Y3
+	VCVTDQ2PS    Y6, Y4
+	VCVTDQ2PS    Y7, Y5
+	VCVTDQ2PS    Y8, Y6
+	VCVTDQ2PS    Y9, Y7
+	VCVTDQ2PS    Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	LEAQ         (SI)(R12*1), R15
+	PREFETCHT0   1056(R15)
+	LEAQ         (DX)(R12*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R15), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD213PS  1152(DI), Y8, Y3
+	VMOVUPS      Y3, 1152(DI)
+	VFMADD213PS  1024(DI), Y8, Y7
+	VMOVUPS      Y7, 1024(DI)
+	VPMOVSXBD    40(R15), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1120(DI), Y3, Y4
+	VMOVUPS      Y4, 1120(DI)
+	VFMADD213PS  992(DI), Y3, Y0
+	VMOVUPS      Y0, 992(DI)
+	VPMOVSXBD    32(R12), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1088(DI), Y0, Y5
+	VMOVUPS      Y5, 1088(DI)
+	VFMADD213PS  864(DI), Y0, Y1
+	VMOVUPS      Y1, 864(DI)
+	VPMOVSXBD    40(R12), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1056(DI), Y0, Y6
+	VMOVUPS      Y6, 1056(DI)
+	VFMADD213PS  832(DI), Y0, Y2
+	VMOVUPS      Y2, 832(DI)
+	PREFETCHT0   1376(R11)
+	PREFETCHT0   1376(R10)
+	VMOVUPS      1184(DI), Y0
+	VPAND        352(R11), Y0, Y0
+	VMOVUPS      1184(DI), Y1
+	VPAND        384(R11), Y1, Y1
+	VMOVUPS      1184(DI), Y2
+	VPAND        352(R10), Y2, Y2
+	VMOVUPS      1184(DI), Y3
+	VPAND        384(R10), Y3, Y3
+	VMOVUPS      416(R11), Y4
+	VPSRLD       $0x02, Y4, Y4
+	VMOVUPS      448(R11), Y5
+	VPSRLD       $0x02, Y5, Y5
+	VMOVUPS      416(R10), Y6
+	VPSRLD       $0x02, Y6, Y6
+	VMOVUPS      448(R10), Y7
+	VPSRLD       $0x02, Y7, Y7
+	VPAND        1216(DI), Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPAND        1216(DI), Y5, Y4
+	VPOR         Y4, Y1, Y1
+	VPAND        1216(DI), Y6, Y4
+	VPOR         Y4, Y2, Y2
+	VPAND        1216(DI), Y7, Y4
+	VPOR         Y4, Y3, Y3
+	VPBROADCASTD 16(R13), Y4
+	VPBROADCASTD 264(R14), Y5
+	LONG $0x507de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y0, Y5
+	VPBROADCASTD 264(R14), Y6
+	LONG $0x5075e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y1, Y6
+	VPBROADCASTD 264(R14), Y7
+	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
+	VPBROADCASTD 264(R14), Y8
+	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
+	VPBROADCASTD 340(R13), Y4
+	VPBROADCASTD 588(R14), Y9
+	LONG $0x507d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y0, Y9
+	VPBROADCASTD 588(R14), Y0
+	LONG $0x5075e2c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y1, Y0
+	VPBROADCASTD 588(R14), Y1
+	LONG $0x506de2c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y1
+	VPBROADCASTD 588(R14), Y2
+	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
+	VMOVUPS      352(R11), Y3
+	VPSRLD       $0x02, Y3, Y3
+	VMOVUPS      384(R11), Y4
+	VPSRLD       $0x02, Y4, Y4
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x02, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x03, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x03, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x03, Y15, Y15
+	VPAND        1216(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1216(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1216(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1216(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 20(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 344(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      352(R11), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      384(R11), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x04, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x04, Y15, Y15
+	VPAND        1216(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1216(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1216(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1216(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 24(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 348(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      352(R11), Y3
+	VPSRLD       $0x06, Y3, Y3
+	VMOVUPS      384(R11), Y4
+	VPSRLD       $0x06, Y4, Y4
+	VMOVUPS      352(R10), Y10
+	VPSRLD       $0x06, Y10, Y10
+	VMOVUPS      384(R10), Y11
+	VPSRLD       $0x06, Y11, Y11
+	VPAND        1184(DI), Y3, Y3
+	VPAND        1184(DI), Y4, Y4
+	VPAND        1184(DI), Y10, Y10
+	VPAND        1184(DI), Y11, Y11
+	VMOVUPS      416(R11), Y12
+	VPSRLD       $0x05, Y12, Y12
+	VMOVUPS      448(R11), Y13
+	VPSRLD       $0x05, Y13, Y13
+	VMOVUPS      416(R10), Y14
+	VPSRLD       $0x05, Y14, Y14
+	VMOVUPS      448(R10), Y15
+	VPSRLD       $0x05, Y15, Y15
+	VPAND        1216(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1216(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1216(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1216(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 28(R13), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 352(R13), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VCVTDQ2PS    Y5, Y3
+	VCVTDQ2PS    Y6, Y4
+	VCVTDQ2PS    Y7, Y5
+	VCVTDQ2PS    Y8, Y6
+	VCVTDQ2PS    Y9, Y7
+	VCVTDQ2PS    Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	VPMOVSXBD    48(R15), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD213PS  1152(DI), Y8, Y3
+	VMOVUPS      Y3, 1152(DI)
+	VFMADD213PS  1024(DI), Y8, Y7
+	VMOVUPS      Y7, 1024(DI)
+	VPMOVSXBD    56(R15), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1120(DI), Y3, Y4
+	VMOVUPS      Y4, 1120(DI)
+	VFMADD213PS  992(DI), Y3, Y0
+	VMOVUPS      Y0, 992(DI)
+	VPMOVSXBD    48(R12), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1088(DI), Y0, Y5
+	VMOVUPS      Y5, 1088(DI)
+	VFMADD213PS  864(DI), Y0, Y1
+	VMOVUPS      Y1, 864(DI)
+	VPMOVSXBD    56(R12), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1056(DI), Y0, Y6
+	VMOVUPS      Y6, 1056(DI)
+	VFMADD213PS  832(DI), Y0, Y2
+	VMOVUPS      Y2, 832(DI)
+	ADDQ         $+1, R9
+	CMPQ         R9, $+8
+	JLT          group4
+	VPBROADCASTD 256(R8), Y0
+	VMULPS       1152(DI), Y0, Y1
+	VCVTPH2PS    (SI), Y2
+	VFMADD213PS  768(DI), Y2, Y1
+	VMOVUPS      Y1, 768(DI)
+	VMULPS       1120(DI), Y0, Y1
+	VCVTPH2PS    16(SI), Y3
+	VFMADD213PS  800(DI), Y3, Y1
+	VMOVUPS      Y1, 800(DI)
+	VMULPS       1088(DI), Y0, Y1
+	VCVTPH2PS    (DX), Y4
+	VFMADD213PS  704(DI), Y4, Y1
+	VMOVUPS      Y1, 704(DI)
+	VMULPS       1056(DI), Y0, Y0
+	VCVTPH2PS    16(DX), Y1
+	VFMADD213PS  736(DI), Y1, Y0
+	VMOVUPS      Y0, 736(DI)
+	VPBROADCASTD 580(R8), Y0
+	VMULPS       1024(DI), Y0, Y5
+	VFMADD213PS  640(DI), Y2, Y5
+	VMOVUPS      Y5, 640(DI)
+	VMULPS       992(DI), Y0, Y2
+	VFMADD213PS  672(DI), Y3, Y2
+	VMOVUPS      Y2, 672(DI)
+	VMULPS       864(DI), Y0, Y2
+	VFMADD213PS  480(DI), Y4, Y2
+	VMOVUPS      Y2, 480(DI)
+	VMULPS       832(DI), Y0, Y0
+	VFMADD213PS  512(DI), Y1, Y0
+	VMOVUPS      Y0, 512(DI)
+	PREFETCHT0   1024(SI)
+	PREFETCHT0   1024(DX)
+	ADDQ         $+1, CX
+	MOVQ         1248(DI), DX
+	CMPQ         CX, DX
+	JLT          block3
+
+block3_end:
+	MOVQ    608(DI), BX
+	IMUL3Q  $+2, BX, BX
+	MOVQ    BX, CX
+	MOVQ    448(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    544(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 768(DI), Y0
+	VMOVUPS Y0, (DX)
+	VMOVUPS 800(DI), Y0
+	VMOVUPS Y0, 32(DX)
+	MOVQ    576(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 704(DI), Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 736(DI), Y0
+	VMOVUPS Y0, 32(CX)
+	ADDQ    $+1, BX
+	MOVQ    448(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 640(DI), Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS 672(DI), Y0
+	VMOVUPS Y0, 32(CX)
+	MOVQ    576(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (BX)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(BX)
+	MOVQ    608(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 608(DI)
+	MOVQ    608(DI), BX
+	MOVQ    416(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 352(DI)
+	MOVQ 352(DI), BX
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q3_k_avxvnni_16x3p2: group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+TEXT ·matmul_q3_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3469,17 +1585,21 @@ TEXT ·matmul_q3_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 608(DI)
-	LEAQ         3(CX), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 480(DI)
+	LEAQ         2(CX), DX
+	MOVQ         $+2863311531, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
+	IMULQ        DX, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
+	SHRQ         $0x21, DX
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
 	MOVQ         DX, 288(DI)
@@ -3502,34 +1622,30 @@ row1:
 	IMUL3Q $+64, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 512(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 672(DI)
-	MOVQ   448(DI), SI
+	MOVQ   SI, 544(DI)
+	MOVQ   384(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    672(DI), SI
-	IMUL3Q  $+1296, SI, SI
-	MOVQ    416(DI), R8
+	MOVQ    544(DI), SI
+	IMUL3Q  $+972, SI, SI
+	MOVQ    352(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
+	VMOVUPS Y2, 448(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3544,925 +1660,314 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 928(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 896(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 864(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 832(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 800(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
+	VPXOR   X5, X5, X5
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 736(DI)
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 704(DI)
 	MOVQ    $+0, R11
 
 group4:
 	IMUL3Q       $+192, R11, R12
 	LEAQ         (R9)(R12*1), R12
-	VPAND        288(R12), Y0, Y4
-	VPAND        320(R12), Y0, Y5
-	VMOVUPS      416(R12), Y6
-	VPSLLD       $0x02, Y6, Y6
-	VMOVUPS      448(R12), Y7
-	VPSLLD       $0x02, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
+	PREFETCHT0   2336(R12)
+	VPAND        288(R12), Y0, Y6
+	VPAND        320(R12), Y0, Y7
+	PREFETCHT0   2464(R12)
+	VMOVUPS      416(R12), Y8
+	VPSLLD       $0x02, Y8, Y8
+	VMOVUPS      448(R12), Y9
+	VPSLLD       $0x02, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y7, Y7
 	IMUL3Q       $+32, R11, R13
 	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y6
+	VPBROADCASTD (R14), Y8
 	IMUL3Q       $+8, R11, R15
 	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y7
-	LONG $0x505de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y4, Y7
-	VPBROADCASTD 260(R15), Y8
-	LONG $0x505562c4; BYTE $0xc6 // {vex} VPDPBUSD Y6, Y5, Y8
-	VPBROADCASTD 324(R14), Y6
-	VPBROADCASTD 584(R15), Y9
-	LONG $0x505d62c4; BYTE $0xce // {vex} VPDPBUSD Y6, Y4, Y9
-	VPBROADCASTD 584(R15), Y10
-	LONG $0x505562c4; BYTE $0xd6 // {vex} VPDPBUSD Y6, Y5, Y10
-	VPBROADCASTD 648(R14), Y6
-	VPBROADCASTD 908(R15), Y11
-	LONG $0x505d62c4; BYTE $0xde // {vex} VPDPBUSD Y6, Y4, Y11
-	VPBROADCASTD 908(R15), Y12
-	LONG $0x505562c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y12
-	VPBROADCASTD 972(R14), Y6
-	VPBROADCASTD 1232(R15), Y13
-	LONG $0x505d62c4; BYTE $0xee // {vex} VPDPBUSD Y6, Y4, Y13
-	VPBROADCASTD 1232(R15), Y4
-	LONG $0x5055e2c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y4
-	VMOVUPS      288(R12), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      320(R12), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VMOVUPS      416(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 4(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 328(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 652(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 976(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      288(R12), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      320(R12), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 8(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 332(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 656(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 980(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      288(R12), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      320(R12), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 12(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 336(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 660(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 984(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y4, Y4
-	LEAQ         (R9)(R13*1), R13
-	VPMOVSXBD    32(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  928(DI), Y12, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y11
-	VMOVUPS      Y11, 800(DI)
-	VPMOVSXBD    40(R13), Y5
-	VCVTDQ2PS    Y5, Y5
-	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  896(DI), Y5, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y5, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y4
-	VMOVUPS      Y4, 768(DI)
-	VPAND        352(R12), Y0, Y4
-	VPAND        384(R12), Y0, Y5
-	VMOVUPS      416(R12), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VMOVUPS      448(R12), Y7
+	VPBROADCASTD 260(R15), Y9
+	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
+	VPBROADCASTD 260(R15), Y10
+	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
+	VPBROADCASTD 324(R14), Y8
+	VPBROADCASTD 584(R15), Y11
+	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
+	VPBROADCASTD 584(R15), Y12
+	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
+	VPBROADCASTD 648(R14), Y8
+	VPBROADCASTD 908(R15), Y13
+	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
+	VPBROADCASTD 908(R15), Y6
+	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
+	VMOVUPS      288(R12), Y7
 	VPSRLD       $0x02, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
-	VPBROADCASTD 16(R14), Y6
-	VPBROADCASTD 264(R15), Y7
-	LONG $0x505de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y4, Y7
-	VPBROADCASTD 264(R15), Y8
-	LONG $0x505562c4; BYTE $0xc6 // {vex} VPDPBUSD Y6, Y5, Y8
-	VPBROADCASTD 340(R14), Y6
-	VPBROADCASTD 588(R15), Y9
-	LONG $0x505d62c4; BYTE $0xce // {vex} VPDPBUSD Y6, Y4, Y9
-	VPBROADCASTD 588(R15), Y10
-	LONG $0x505562c4; BYTE $0xd6 // {vex} VPDPBUSD Y6, Y5, Y10
-	VPBROADCASTD 664(R14), Y6
-	VPBROADCASTD 912(R15), Y11
-	LONG $0x505d62c4; BYTE $0xde // {vex} VPDPBUSD Y6, Y4, Y11
-	VPBROADCASTD 912(R15), Y12
-	LONG $0x505562c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y12
-	VPBROADCASTD 988(R14), Y6
-	VPBROADCASTD 1236(R15), Y13
-	LONG $0x505d62c4; BYTE $0xee // {vex} VPDPBUSD Y6, Y4, Y13
-	VPBROADCASTD 1236(R15), Y4
-	LONG $0x5055e2c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y4
-	VMOVUPS      352(R12), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VMOVUPS      384(R12), Y6
-	VPSRLD       $0x02, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 20(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 344(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 668(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 992(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      352(R12), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      384(R12), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 24(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 348(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 672(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 996(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      352(R12), Y5
-	VPSRLD       $0x06, Y5, Y5
-	VMOVUPS      384(R12), Y6
-	VPSRLD       $0x06, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
-	VPBROADCASTD 28(R14), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
-	VPBROADCASTD 352(R14), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
-	VPBROADCASTD 676(R14), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 1000(R14), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y4, Y4
-	VPMOVSXBD    48(R13), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  928(DI), Y12, Y7
-	VMOVUPS      Y7, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y9
-	VMOVUPS      Y9, 864(DI)
-	VFMADD213PS  800(DI), Y12, Y11
-	VMOVUPS      Y11, 800(DI)
-	VPMOVSXBD    56(R13), Y5
-	VCVTDQ2PS    Y5, Y5
-	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  896(DI), Y5, Y8
-	VMOVUPS      Y8, 896(DI)
-	VFMADD213PS  832(DI), Y5, Y10
-	VMOVUPS      Y10, 832(DI)
-	VFMADD213PS  768(DI), Y5, Y4
-	VMOVUPS      Y4, 768(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y4
-	VMULPS       Y4, Y2, Y2
-	VCVTPH2PS    (R9), Y5
-	VFMADD213PS  704(DI), Y5, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMULPS       Y4, Y3, Y2
-	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  736(DI), Y3, Y2
-	VMOVUPS      Y2, 736(DI)
-	VPBROADCASTD 580(R10), Y2
-	VMULPS       928(DI), Y2, Y4
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       896(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
-	VPBROADCASTD 904(R10), Y2
-	VMULPS       864(DI), Y2, Y4
-	VFMADD213PS  480(DI), Y5, Y4
-	VMOVUPS      Y4, 480(DI)
-	VMULPS       832(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VPBROADCASTD 1228(R10), Y2
-	VMULPS       800(DI), Y2, Y4
-	VFMADD213PS  352(DI), Y5, Y4
-	VMOVUPS      Y4, 352(DI)
-	VMULPS       768(DI), Y2, Y2
-	VFMADD213PS  384(DI), Y3, Y2
-	VMOVUPS      Y2, 384(DI)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    672(DI), SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    SI, R8
-	MOVQ    608(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    608(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    608(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	ADDQ    $+3, SI
-	MOVQ    608(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y2
-	VMOVUPS Y2, (SI)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(SI)
-	MOVQ    672(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 672(DI)
-	MOVQ    672(DI), SI
-	MOVQ    448(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q3_k_avxvnni_16x5: group: unroll(2); row: tile(2) lanes(8); token: tile(5)
-TEXT ·matmul_q3_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x04040404, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 544(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 736(DI)
-	LEAQ         4(CX), DX
-	MOVQ         $+3435973837, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), DX
-	SHRQ         $0x22, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1824, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 800(DI)
-	MOVQ   576(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    800(DI), SI
-	IMUL3Q  $+1620, SI, SI
-	MOVQ    544(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 352(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+1824, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1120(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	VPAND        288(R12), Y0, Y2
-	VPAND        320(R12), Y0, Y3
-	VMOVUPS      416(R12), Y4
-	VPSLLD       $0x02, Y4, Y4
-	VMOVUPS      448(R12), Y5
-	VPSLLD       $0x02, Y5, Y5
-	VPAND        Y1, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y1, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y4
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y5
-	LONG $0x506de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y5
-	VPBROADCASTD 260(R15), Y6
-	LONG $0x5065e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y3, Y6
-	VPBROADCASTD 324(R14), Y4
-	VPBROADCASTD 584(R15), Y7
-	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
-	VPBROADCASTD 584(R15), Y8
-	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
-	VPBROADCASTD 648(R14), Y4
-	VPBROADCASTD 908(R15), Y9
-	LONG $0x506d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y9
-	VPBROADCASTD 908(R15), Y10
-	LONG $0x506562c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y10
-	VPBROADCASTD 972(R14), Y4
-	VPBROADCASTD 1232(R15), Y11
-	LONG $0x506d62c4; BYTE $0xdc // {vex} VPDPBUSD Y4, Y2, Y11
-	VPBROADCASTD 1232(R15), Y12
-	LONG $0x506562c4; BYTE $0xe4 // {vex} VPDPBUSD Y4, Y3, Y12
-	VPBROADCASTD 1296(R14), Y4
-	VPBROADCASTD 1556(R15), Y13
-	LONG $0x506d62c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y13
-	VPBROADCASTD 1556(R15), Y2
-	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
-	VMOVUPS      288(R12), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      320(R12), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	VMOVUPS      320(R12), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      416(R12), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 4(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 328(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 652(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 976(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1300(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      288(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      320(R12), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      288(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      320(R12), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VPAND        416(R12), Y1, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        448(R12), Y1, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 8(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 332(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 656(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 980(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1304(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      288(R12), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      320(R12), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      288(R12), Y7
+	VPSRLD       $0x06, Y7, Y7
+	VMOVUPS      320(R12), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      416(R12), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 12(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 336(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 660(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 984(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1308(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VCVTDQ2PS    Y5, Y3
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
 	VCVTDQ2PS    Y9, Y7
 	VCVTDQ2PS    Y10, Y8
 	VCVTDQ2PS    Y11, Y9
 	VCVTDQ2PS    Y12, Y10
 	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y6, Y6
 	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   2080(R13)
 	VPMOVSXBD    32(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1120(DI), Y12, Y3
-	VMOVUPS      Y3, 1120(DI)
-	VFMADD213PS  1056(DI), Y12, Y5
-	VMOVUPS      Y5, 1056(DI)
-	VFMADD213PS  992(DI), Y12, Y7
-	VMOVUPS      Y7, 992(DI)
-	VFMADD213PS  928(DI), Y12, Y9
-	VMOVUPS      Y9, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y11
-	VMOVUPS      Y11, 864(DI)
-	VPMOVSXBD    40(R13), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  1088(DI), Y3, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VFMADD213PS  1024(DI), Y3, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VFMADD213PS  960(DI), Y3, Y8
-	VMOVUPS      Y8, 960(DI)
-	VFMADD213PS  896(DI), Y3, Y10
-	VMOVUPS      Y10, 896(DI)
-	VFMADD213PS  832(DI), Y3, Y2
-	VMOVUPS      Y2, 832(DI)
-	VPAND        352(R12), Y0, Y2
-	VPAND        384(R12), Y0, Y3
-	VMOVUPS      416(R12), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VMOVUPS      448(R12), Y5
-	VPSRLD       $0x02, Y5, Y5
-	VPAND        Y1, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y1, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	VPBROADCASTD 16(R14), Y4
-	VPBROADCASTD 264(R15), Y5
-	LONG $0x506de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y5
-	VPBROADCASTD 264(R15), Y6
-	LONG $0x5065e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y3, Y6
-	VPBROADCASTD 340(R14), Y4
-	VPBROADCASTD 588(R15), Y7
-	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
-	VPBROADCASTD 588(R15), Y8
-	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
-	VPBROADCASTD 664(R14), Y4
-	VPBROADCASTD 912(R15), Y9
-	LONG $0x506d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y9
-	VPBROADCASTD 912(R15), Y10
-	LONG $0x506562c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y10
-	VPBROADCASTD 988(R14), Y4
-	VPBROADCASTD 1236(R15), Y11
-	LONG $0x506d62c4; BYTE $0xdc // {vex} VPDPBUSD Y4, Y2, Y11
-	VPBROADCASTD 1236(R15), Y12
-	LONG $0x506562c4; BYTE $0xe4 // {vex} VPDPBUSD Y4, Y3, Y12
-	VPBROADCASTD 1312(R14), Y4
-	VPBROADCASTD 1560(R15), Y13
-	LONG $0x506d62c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y13
-	VPBROADCASTD 1560(R15), Y2
-	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
-	VMOVUPS      352(R12), Y3
-	VPSRLD       $0x02, Y3, Y3
-	VMOVUPS      384(R12), Y4
-	VPSRLD       $0x02, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	VFMADD231PS  Y12, Y7, Y2
+	VFMADD231PS  Y12, Y9, Y4
+	VFMADD213PS  736(DI), Y12, Y11
+	VMOVUPS      Y11, 736(DI)
+	VPMOVSXBD    40(R13), Y7
+	VCVTDQ2PS    Y7, Y7
+	VFMADD231PS  Y7, Y8, Y3
+	VFMADD231PS  Y7, Y10, Y5
+	VFMADD213PS  704(DI), Y7, Y6
+	VMOVUPS      Y6, 704(DI)
+	PREFETCHT0   2400(R12)
+	VPAND        352(R12), Y0, Y6
+	VPAND        384(R12), Y0, Y7
+	VMOVUPS      416(R12), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VMOVUPS      448(R12), Y9
+	VPSRLD       $0x02, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y7, Y7
+	VPBROADCASTD 16(R14), Y8
+	VPBROADCASTD 264(R15), Y9
+	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
+	VPBROADCASTD 264(R15), Y10
+	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
+	VPBROADCASTD 340(R14), Y8
+	VPBROADCASTD 588(R15), Y11
+	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
+	VPBROADCASTD 588(R15), Y12
+	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
+	VPBROADCASTD 664(R14), Y8
+	VPBROADCASTD 912(R15), Y13
+	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
+	VPBROADCASTD 912(R15), Y6
+	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
+	VMOVUPS      352(R12), Y7
+	VPSRLD       $0x02, Y7, Y7
+	VMOVUPS      384(R12), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      416(R12), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 20(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 344(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 668(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 992(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1316(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      352(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      384(R12), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      352(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      384(R12), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      416(R12), Y14
 	VPSRLD       $0x04, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSRLD       $0x04, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 24(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 348(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 672(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 996(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1320(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      352(R12), Y3
-	VPSRLD       $0x06, Y3, Y3
-	VMOVUPS      384(R12), Y4
-	VPSRLD       $0x06, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      352(R12), Y7
+	VPSRLD       $0x06, Y7, Y7
+	VMOVUPS      384(R12), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      416(R12), Y14
 	VPSRLD       $0x05, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSRLD       $0x05, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 28(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 352(R14), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 676(R14), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 1000(R14), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1324(R14), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VCVTDQ2PS    Y5, Y3
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
 	VCVTDQ2PS    Y9, Y7
 	VCVTDQ2PS    Y10, Y8
 	VCVTDQ2PS    Y11, Y9
 	VCVTDQ2PS    Y12, Y10
 	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y6, Y6
 	VPMOVSXBD    48(R13), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1120(DI), Y12, Y3
-	VMOVUPS      Y3, 1120(DI)
-	VFMADD213PS  1056(DI), Y12, Y5
-	VMOVUPS      Y5, 1056(DI)
-	VFMADD213PS  992(DI), Y12, Y7
-	VMOVUPS      Y7, 992(DI)
-	VFMADD213PS  928(DI), Y12, Y9
-	VMOVUPS      Y9, 928(DI)
-	VFMADD213PS  864(DI), Y12, Y11
-	VMOVUPS      Y11, 864(DI)
-	VPMOVSXBD    56(R13), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  1088(DI), Y3, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VFMADD213PS  1024(DI), Y3, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VFMADD213PS  960(DI), Y3, Y8
-	VMOVUPS      Y8, 960(DI)
-	VFMADD213PS  896(DI), Y3, Y10
-	VMOVUPS      Y10, 896(DI)
-	VFMADD213PS  832(DI), Y3, Y2
-	VMOVUPS      Y2, 832(DI)
+	VFMADD231PS  Y12, Y7, Y2
+	VFMADD231PS  Y12, Y9, Y4
+	VFMADD213PS  736(DI), Y12, Y11
+	VMOVUPS      Y11, 736(DI)
+	VPMOVSXBD    56(R13), Y7
+	VCVTDQ2PS    Y7, Y7
+	VFMADD231PS  Y7, Y8, Y3
+	VFMADD231PS  Y7, Y10, Y5
+	VFMADD213PS  704(DI), Y7, Y6
+	VMOVUPS      Y6, 704(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
-	VPBROADCASTD 256(R10), Y2
-	VMULPS       1120(DI), Y2, Y3
-	VCVTPH2PS    (R9), Y4
-	VFMADD213PS  672(DI), Y4, Y3
-	VMOVUPS      Y3, 672(DI)
-	VMULPS       1088(DI), Y2, Y2
-	VCVTPH2PS    16(R9), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	VPBROADCASTD 580(R10), Y2
-	VMULPS       1056(DI), Y2, Y5
-	VFMADD213PS  608(DI), Y4, Y5
-	VMOVUPS      Y5, 608(DI)
-	VMULPS       1024(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y3, Y2
+	VPBROADCASTD 256(R10), Y6
+	VMULPS       Y6, Y2, Y2
+	VCVTPH2PS    (R9), Y7
+	VFMADD213PS  640(DI), Y7, Y2
 	VMOVUPS      Y2, 640(DI)
+	VMULPS       Y6, Y3, Y2
+	VCVTPH2PS    16(R9), Y3
+	VFMADD213PS  672(DI), Y3, Y2
+	VMOVUPS      Y2, 672(DI)
+	VPBROADCASTD 580(R10), Y2
+	VMULPS       Y2, Y4, Y4
+	VFMADD213PS  576(DI), Y7, Y4
+	VMOVUPS      Y4, 576(DI)
+	VMULPS       Y2, Y5, Y2
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
 	VPBROADCASTD 904(R10), Y2
-	VMULPS       992(DI), Y2, Y5
-	VFMADD213PS  480(DI), Y4, Y5
-	VMOVUPS      Y5, 480(DI)
-	VMULPS       960(DI), Y2, Y2
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VPBROADCASTD 1228(R10), Y2
-	VMULPS       928(DI), Y2, Y5
-	VFMADD213PS  416(DI), Y4, Y5
-	VMOVUPS      Y5, 416(DI)
-	VMULPS       896(DI), Y2, Y2
+	VMULPS       736(DI), Y2, Y4
+	VFMADD213PS  416(DI), Y7, Y4
+	VMOVUPS      Y4, 416(DI)
+	VMULPS       704(DI), Y2, Y2
 	VFMADD213PS  448(DI), Y3, Y2
 	VMOVUPS      Y2, 448(DI)
-	VPBROADCASTD 1552(R10), Y2
-	VMULPS       864(DI), Y2, Y5
-	VFMADD213PS  352(DI), Y4, Y5
-	VMOVUPS      Y5, 352(DI)
-	VMULPS       832(DI), Y2, Y2
-	VFMADD213PS  384(DI), Y3, Y2
-	VMOVUPS      Y2, 384(DI)
+	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    800(DI), SI
-	IMUL3Q  $+5, SI, SI
+	MOVQ    544(DI), SI
+	IMUL3Q  $+3, SI, SI
 	MOVQ    SI, R8
-	MOVQ    736(DI), R9
+	MOVQ    480(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    512(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, (R8)
-	VMOVUPS 704(DI), Y2
+	VMOVUPS 672(DI), Y2
 	VMOVUPS Y2, 32(R8)
 	LEAQ    1(SI), R8
-	MOVQ    736(DI), R9
+	MOVQ    480(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    512(DI), R9
 	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R8)
 	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    736(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	LEAQ    3(SI), R8
-	MOVQ    736(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R8)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R8)
-	ADDQ    $+4, SI
-	MOVQ    736(DI), R8
+	ADDQ    $+2, SI
+	MOVQ    480(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    512(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (SI)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(SI)
-	MOVQ    800(DI), SI
+	MOVQ    544(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 800(DI)
-	MOVQ    800(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 544(DI)
+	MOVQ    544(DI), SI
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 

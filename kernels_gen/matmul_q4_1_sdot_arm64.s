@@ -2,239 +2,445 @@
 
 #include "textflag.h"
 
-// matmul_q4_1_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q4_1_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q4_1_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_q4_1_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802801 // movz x1, #320
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd280000d // movz x13, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802801 // movz x1, #320
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc011c5 // ldr q5, [x14, #64]
-	WORD $0x4e201ca6 // and v6.16b, v5.16b, v0.16b
-	WORD $0x3dc015c7 // ldr q7, [x14, #80]
-	WORD $0x4e201ce8 // and v8.16b, v7.16b, v0.16b
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x4e201d2a // and v10.16b, v9.16b, v0.16b
-	WORD $0x3dc01dcb // ldr q11, [x14, #112]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d00ce // add x14, x6, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d00ed // add x13, x7, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x3dc011c9 // ldr q9, [x14, #64]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc015ca // ldr q10, [x14, #80]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc019cb // ldr q11, [x14, #96]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc01dcc // ldr q12, [x14, #112]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc011ad // ldr q13, [x13, #64]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc015ae // ldr q14, [x13, #80]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc019af // ldr q15, [x13, #96]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc01db0 // ldr q16, [x13, #112]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x9b047d8f // mul x15, x12, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e8d94ce // sdot v14.4s, v6.16b, v13.16b
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x4e8d9506 // sdot v6.4s, v8.16b, v13.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e8d9548 // sdot v8.4s, v10.16b, v13.16b
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e919532 // sdot v18.4s, v9.16b, v17.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e919549 // sdot v9.4s, v10.16b, v17.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e8d958a // sdot v10.4s, v12.16b, v13.16b
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e91956a // sdot v10.4s, v11.16b, v17.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e91958b // sdot v11.4s, v12.16b, v17.16b
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e9195ac // sdot v12.4s, v13.16b, v17.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e9195cd // sdot v13.4s, v14.16b, v17.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e9195ee // sdot v14.4s, v15.16b, v17.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
+	WORD $0x3dc011d0 // ldr q16, [x14, #64]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc015d1 // ldr q17, [x14, #80]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc011b5 // ldr q21, [x13, #64]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc015b6 // ldr q22, [x13, #80]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc019b7 // ldr q23, [x13, #96]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc01db8 // ldr q24, [x13, #112]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8c94ae // sdot v14.4s, v5.16b, v12.16b
-	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
-	WORD $0x4e8c94a6 // sdot v6.4s, v5.16b, v12.16b
-	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
-	WORD $0x4e8c94a8 // sdot v8.4s, v5.16b, v12.16b
-	WORD $0x4e201d65 // and v5.16b, v11.16b, v0.16b
-	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc021c5 // ldr q5, [x14, #128]
-	WORD $0x4e201ca7 // and v7.16b, v5.16b, v0.16b
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e999612 // sdot v18.4s, v16.16b, v25.16b
+	WORD $0x4e201e30 // and v16.16b, v17.16b, v0.16b
+	WORD $0x4e999609 // sdot v9.4s, v16.16b, v25.16b
+	WORD $0x4e201e70 // and v16.16b, v19.16b, v0.16b
+	WORD $0x4e99960a // sdot v10.4s, v16.16b, v25.16b
+	WORD $0x4e201e90 // and v16.16b, v20.16b, v0.16b
+	WORD $0x4e99960b // sdot v11.4s, v16.16b, v25.16b
+	WORD $0x4e201eb0 // and v16.16b, v21.16b, v0.16b
+	WORD $0x4e99960c // sdot v12.4s, v16.16b, v25.16b
+	WORD $0x4e201ed0 // and v16.16b, v22.16b, v0.16b
+	WORD $0x4e99960d // sdot v13.4s, v16.16b, v25.16b
+	WORD $0x4e201ef0 // and v16.16b, v23.16b, v0.16b
+	WORD $0x4e99960e // sdot v14.4s, v16.16b, v25.16b
+	WORD $0x4e201f10 // and v16.16b, v24.16b, v0.16b
+	WORD $0x4e99960f // sdot v15.4s, v16.16b, v25.16b
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0x3dc021d0 // ldr q16, [x14, #128]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e8994ee // sdot v14.4s, v7.16b, v9.16b
-	WORD $0x3dc025c7 // ldr q7, [x14, #144]
-	WORD $0x4e201ceb // and v11.16b, v7.16b, v0.16b
-	WORD $0x4e899566 // sdot v6.4s, v11.16b, v9.16b
-	WORD $0x3dc029cb // ldr q11, [x14, #160]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x4e899588 // sdot v8.4s, v12.16b, v9.16b
-	WORD $0x3dc02dcc // ldr q12, [x14, #176]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x4e8995aa // sdot v10.4s, v13.16b, v9.16b
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x6f3c0569 // ushr v9.4s, v11.4s, #4
-	WORD $0x6f3c058b // ushr v11.4s, v12.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
+	WORD $0x3dc025d0 // ldr q16, [x14, #144]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
+	WORD $0x3dc029d0 // ldr q16, [x14, #160]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
+	WORD $0x3dc02dd0 // ldr q16, [x14, #176]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
+	WORD $0x3dc021b0 // ldr q16, [x13, #128]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
+	WORD $0x3dc025b0 // ldr q16, [x13, #144]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
+	WORD $0x3dc029b0 // ldr q16, [x13, #160]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
+	WORD $0x3dc02db0 // ldr q16, [x13, #176]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
+	WORD $0x3dc021d0 // ldr q16, [x14, #128]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc029d3 // ldr q19, [x14, #160]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc02dd4 // ldr q20, [x14, #176]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc021b5 // ldr q21, [x13, #128]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc025b6 // ldr q22, [x13, #144]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc029b7 // ldr q23, [x13, #160]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc02db8 // ldr q24, [x13, #176]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8c94ae // sdot v14.4s, v5.16b, v12.16b
-	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
-	WORD $0x4e8c94a6 // sdot v6.4s, v5.16b, v12.16b
-	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
-	WORD $0x4e8c94a8 // sdot v8.4s, v5.16b, v12.16b
-	WORD $0x4e201d65 // and v5.16b, v11.16b, v0.16b
-	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc031c5 // ldr q5, [x14, #192]
-	WORD $0x4e201ca7 // and v7.16b, v5.16b, v0.16b
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e999612 // sdot v18.4s, v16.16b, v25.16b
+	WORD $0x4e201e30 // and v16.16b, v17.16b, v0.16b
+	WORD $0x4e999609 // sdot v9.4s, v16.16b, v25.16b
+	WORD $0x4e201e70 // and v16.16b, v19.16b, v0.16b
+	WORD $0x4e99960a // sdot v10.4s, v16.16b, v25.16b
+	WORD $0x4e201e90 // and v16.16b, v20.16b, v0.16b
+	WORD $0x4e99960b // sdot v11.4s, v16.16b, v25.16b
+	WORD $0x4e201eb0 // and v16.16b, v21.16b, v0.16b
+	WORD $0x4e99960c // sdot v12.4s, v16.16b, v25.16b
+	WORD $0x4e201ed0 // and v16.16b, v22.16b, v0.16b
+	WORD $0x4e99960d // sdot v13.4s, v16.16b, v25.16b
+	WORD $0x4e201ef0 // and v16.16b, v23.16b, v0.16b
+	WORD $0x4e99960e // sdot v14.4s, v16.16b, v25.16b
+	WORD $0x4e201f10 // and v16.16b, v24.16b, v0.16b
+	WORD $0x4e99960f // sdot v15.4s, v16.16b, v25.16b
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x3dc031d0 // ldr q16, [x14, #192]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e8994ee // sdot v14.4s, v7.16b, v9.16b
-	WORD $0x3dc035c7 // ldr q7, [x14, #208]
-	WORD $0x4e201ceb // and v11.16b, v7.16b, v0.16b
-	WORD $0x4e899566 // sdot v6.4s, v11.16b, v9.16b
-	WORD $0x3dc039cb // ldr q11, [x14, #224]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x4e899588 // sdot v8.4s, v12.16b, v9.16b
-	WORD $0x3dc03dcc // ldr q12, [x14, #240]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x4e8995aa // sdot v10.4s, v13.16b, v9.16b
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x6f3c0569 // ushr v9.4s, v11.4s, #4
-	WORD $0x6f3c058b // ushr v11.4s, v12.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
+	WORD $0x3dc035d0 // ldr q16, [x14, #208]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
+	WORD $0x3dc039d0 // ldr q16, [x14, #224]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
+	WORD $0x3dc03dd0 // ldr q16, [x14, #240]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
+	WORD $0x3dc031b0 // ldr q16, [x13, #192]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
+	WORD $0x3dc035b0 // ldr q16, [x13, #208]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
+	WORD $0x3dc039b0 // ldr q16, [x13, #224]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
+	WORD $0x3dc03db0 // ldr q16, [x13, #240]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
+	WORD $0x3dc031d0 // ldr q16, [x14, #192]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc039d3 // ldr q19, [x14, #224]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc03dd4 // ldr q20, [x14, #240]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc031b5 // ldr q21, [x13, #192]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc035b6 // ldr q22, [x13, #208]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc039b7 // ldr q23, [x13, #224]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc03db8 // ldr q24, [x13, #240]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8c94ae // sdot v14.4s, v5.16b, v12.16b
-	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
-	WORD $0x4e8c94a6 // sdot v6.4s, v5.16b, v12.16b
-	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
-	WORD $0x4e8c94a8 // sdot v8.4s, v5.16b, v12.16b
-	WORD $0x4e201d65 // and v5.16b, v11.16b, v0.16b
-	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc041c5 // ldr q5, [x14, #256]
-	WORD $0x4e201ca7 // and v7.16b, v5.16b, v0.16b
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e999612 // sdot v18.4s, v16.16b, v25.16b
+	WORD $0x4e201e30 // and v16.16b, v17.16b, v0.16b
+	WORD $0x4e999609 // sdot v9.4s, v16.16b, v25.16b
+	WORD $0x4e201e70 // and v16.16b, v19.16b, v0.16b
+	WORD $0x4e99960a // sdot v10.4s, v16.16b, v25.16b
+	WORD $0x4e201e90 // and v16.16b, v20.16b, v0.16b
+	WORD $0x4e99960b // sdot v11.4s, v16.16b, v25.16b
+	WORD $0x4e201eb0 // and v16.16b, v21.16b, v0.16b
+	WORD $0x4e99960c // sdot v12.4s, v16.16b, v25.16b
+	WORD $0x4e201ed0 // and v16.16b, v22.16b, v0.16b
+	WORD $0x4e99960d // sdot v13.4s, v16.16b, v25.16b
+	WORD $0x4e201ef0 // and v16.16b, v23.16b, v0.16b
+	WORD $0x4e99960e // sdot v14.4s, v16.16b, v25.16b
+	WORD $0x4e201f10 // and v16.16b, v24.16b, v0.16b
+	WORD $0x4e99960f // sdot v15.4s, v16.16b, v25.16b
+	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
+	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e8994ee // sdot v14.4s, v7.16b, v9.16b
-	WORD $0x3dc045c7 // ldr q7, [x14, #272]
-	WORD $0x4e201ceb // and v11.16b, v7.16b, v0.16b
-	WORD $0x4e899566 // sdot v6.4s, v11.16b, v9.16b
-	WORD $0x3dc049cb // ldr q11, [x14, #288]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x4e899588 // sdot v8.4s, v12.16b, v9.16b
-	WORD $0x3dc04dcc // ldr q12, [x14, #304]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x4e8995aa // sdot v10.4s, v13.16b, v9.16b
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x6f3c0569 // ushr v9.4s, v11.4s, #4
-	WORD $0x6f3c058b // ushr v11.4s, v12.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
+	WORD $0x3dc045d0 // ldr q16, [x14, #272]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
+	WORD $0x3dc049d0 // ldr q16, [x14, #288]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
+	WORD $0x3dc04dd0 // ldr q16, [x14, #304]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
+	WORD $0x3dc041b0 // ldr q16, [x13, #256]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
+	WORD $0x3dc045b0 // ldr q16, [x13, #272]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
+	WORD $0x3dc049b0 // ldr q16, [x13, #288]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
+	WORD $0x3dc04db0 // ldr q16, [x13, #304]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc049d3 // ldr q19, [x14, #288]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc04dd4 // ldr q20, [x14, #304]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc041b5 // ldr q21, [x13, #256]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc045b6 // ldr q22, [x13, #272]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc049b7 // ldr q23, [x13, #288]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc04db8 // ldr q24, [x13, #304]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8c94ae // sdot v14.4s, v5.16b, v12.16b
-	WORD $0x4e201ce5 // and v5.16b, v7.16b, v0.16b
-	WORD $0x4e8c94a6 // sdot v6.4s, v5.16b, v12.16b
-	WORD $0x4e201d25 // and v5.16b, v9.16b, v0.16b
-	WORD $0x4e8c94a8 // sdot v8.4s, v5.16b, v12.16b
-	WORD $0x4e201d65 // and v5.16b, v11.16b, v0.16b
-	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
-	WORD $0x4e21d9c5 // scvtf v5.4s, v14.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d907 // scvtf v7.4s, v8.4s
-	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e999612 // sdot v18.4s, v16.16b, v25.16b
+	WORD $0x4e201e30 // and v16.16b, v17.16b, v0.16b
+	WORD $0x4e999609 // sdot v9.4s, v16.16b, v25.16b
+	WORD $0x4e201e70 // and v16.16b, v19.16b, v0.16b
+	WORD $0x4e99960a // sdot v10.4s, v16.16b, v25.16b
+	WORD $0x4e201e90 // and v16.16b, v20.16b, v0.16b
+	WORD $0x4e99960b // sdot v11.4s, v16.16b, v25.16b
+	WORD $0x4e201eb0 // and v16.16b, v21.16b, v0.16b
+	WORD $0x4e99960c // sdot v12.4s, v16.16b, v25.16b
+	WORD $0x4e201ed0 // and v16.16b, v22.16b, v0.16b
+	WORD $0x4e99960d // sdot v13.4s, v16.16b, v25.16b
+	WORD $0x4e201ef0 // and v16.16b, v23.16b, v0.16b
+	WORD $0x4e99960e // sdot v14.4s, v16.16b, v25.16b
+	WORD $0x4e201f10 // and v16.16b, v24.16b, v0.16b
+	WORD $0x4e99960f // sdot v15.4s, v16.16b, v25.16b
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0xfd4001ca // ldr d10, [x14, #0]
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0xfd4001d2 // ldr d18, [x14, #0]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xfd4005d0 // ldr d16, [x14, #8]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e30cd22 // fmla v2.4s, v9.4s, v16.4s
+	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
+	WORD $0xfd4009ca // ldr d10, [x14, #16]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acca1 // fmla v1.4s, v5.4s, v10.4s
-	WORD $0x6e29dcc5 // fmul v5.4s, v6.4s, v9.4s
-	WORD $0xfd4005c6 // ldr d6, [x14, #8]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
-	WORD $0xfd4009c6 // ldr d6, [x14, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x6e29dd05 // fmul v5.4s, v8.4s, v9.4s
-	WORD $0xfd400dc6 // ldr d6, [x14, #24]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
+	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
+	WORD $0xfd400dca // ldr d10, [x14, #24]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
+	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
+	WORD $0xfd4001aa // ldr d10, [x13, #0]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	WORD $0x6e31dda9 // fmul v9.4s, v13.4s, v17.4s
+	WORD $0xfd4005aa // ldr d10, [x13, #8]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x6e31ddc9 // fmul v9.4s, v14.4s, v17.4s
+	WORD $0xfd4009aa // ldr d10, [x13, #16]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
+	WORD $0x6e31dde9 // fmul v9.4s, v15.4s, v17.4s
+	WORD $0xfd400daa // ldr d10, [x13, #24]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
+	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0xfd4011c6 // ldr d6, [x14, #32]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xfd4015c6 // ldr d6, [x14, #40]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xfd4019c6 // ldr d6, [x14, #48]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xfd401dc6 // ldr d6, [x14, #56]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0xfd4011ca // ldr d10, [x14, #32]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd21 // fmla v1.4s, v9.4s, v10.4s
+	WORD $0xfd4015ca // ldr d10, [x14, #40]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd22 // fmla v2.4s, v9.4s, v10.4s
+	WORD $0xfd4019ca // ldr d10, [x14, #48]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
+	WORD $0xfd401dca // ldr d10, [x14, #56]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
+	WORD $0xfd4011aa // ldr d10, [x13, #32]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	WORD $0xfd4015aa // ldr d10, [x13, #40]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0xfd4019aa // ldr d10, [x13, #48]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
+	WORD $0xfd401daa // ldr d10, [x13, #56]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b067d6c // mul x12, x11, x6
+	WORD $0x9b057d4b // mul x11, x10, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b012c // add x12, x9, x11
 	WORD $0x3d800181 // str q1, [x12, #0]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x3d800983 // str q3, [x12, #32]
 	WORD $0x3d800d84 // str q4, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb04017f // cmp x11, x4
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3d800165 // str q5, [x11, #0]
+	WORD $0x3d800566 // str q6, [x11, #16]
+	WORD $0x3d800967 // str q7, [x11, #32]
+	WORD $0x3d800d68 // str q8, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
 
 token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
@@ -768,6 +974,822 @@ block3_end:
 	WORD $0x3d8009a9 // str q9, [x13, #32]
 	WORD $0x3d800daa // str q10, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x9b057d8c // mul x12, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3d800181 // str q1, [x12, #0]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3d800981 // str q1, [x12, #32]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800d81 // str q1, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT token2
+
+token2_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q4_1_sdot_16x6: row: tile(4) lanes(4); token: tile(6)
+TEXT ·matmul_q4_1_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
+
+row1:
+	WORD $0x9b027d09 // mul x9, x8, x2
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x3dc011c3 // ldr q3, [x14, #64]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc015c4 // ldr q4, [x14, #80]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc019c5 // ldr q5, [x14, #96]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc01dc6 // ldr q6, [x14, #112]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e7 // ld1r {v7.4s}, [x15]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e879468 // sdot v8.4s, v3.16b, v7.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e879489 // sdot v9.4s, v4.16b, v7.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e8794aa // sdot v10.4s, v5.16b, v7.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8794cb // sdot v11.4s, v6.16b, v7.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e87946c // sdot v12.4s, v3.16b, v7.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e87948d // sdot v13.4s, v4.16b, v7.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e8794ae // sdot v14.4s, v5.16b, v7.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8794cf // sdot v15.4s, v6.16b, v7.16b
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e879470 // sdot v16.4s, v3.16b, v7.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e879491 // sdot v17.4s, v4.16b, v7.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8794b2 // sdot v18.4s, v5.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8794d3 // sdot v19.4s, v6.16b, v7.16b
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e879474 // sdot v20.4s, v3.16b, v7.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e879495 // sdot v21.4s, v4.16b, v7.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8794b6 // sdot v22.4s, v5.16b, v7.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8794d7 // sdot v23.4s, v6.16b, v7.16b
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e879478 // sdot v24.4s, v3.16b, v7.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e879499 // sdot v25.4s, v4.16b, v7.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e8794ba // sdot v26.4s, v5.16b, v7.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8794db // sdot v27.4s, v6.16b, v7.16b
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e87947c // sdot v28.4s, v3.16b, v7.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e879483 // sdot v3.4s, v4.16b, v7.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e8794a4 // sdot v4.4s, v5.16b, v7.16b
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e8794c5 // sdot v5.4s, v6.16b, v7.16b
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc019dd // ldr q29, [x14, #96]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc01dde // ldr q30, [x14, #112]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc029dd // ldr q29, [x14, #160]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc02dde // ldr q30, [x14, #176]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc029dd // ldr q29, [x14, #160]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc02dde // ldr q30, [x14, #176]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc039dd // ldr q29, [x14, #224]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc03dde // ldr q30, [x14, #240]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc039dd // ldr q29, [x14, #224]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc03dde // ldr q30, [x14, #240]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc049dd // ldr q29, [x14, #288]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc04dde // ldr q30, [x14, #304]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc049dd // ldr q29, [x14, #288]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc04dde // ldr q30, [x14, #304]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdcc6 // fmul v6.4s, v6.4s, v27.4s
+	WORD $0xfd4001dc // ldr d28, [x14, #0]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x3dc08c1d // ldr q29, [x0, #560]
+	WORD $0x4e3cccdd // fmla v29.4s, v6.4s, v28.4s
+	WORD $0x3d808c1d // str q29, [x0, #560]
+	WORD $0x6e3bdce6 // fmul v6.4s, v7.4s, v27.4s
+	WORD $0xfd4005c7 // ldr d7, [x14, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0901d // ldr q29, [x0, #576]
+	WORD $0x4e27ccdd // fmla v29.4s, v6.4s, v7.4s
+	WORD $0x3d80901d // str q29, [x0, #576]
+	WORD $0x6e3bdd06 // fmul v6.4s, v8.4s, v27.4s
+	WORD $0xfd4009c8 // ldr d8, [x14, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28ccc1 // fmla v1.4s, v6.4s, v8.4s
+	WORD $0x6e3bdd26 // fmul v6.4s, v9.4s, v27.4s
+	WORD $0xfd400dc9 // ldr d9, [x14, #24]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x3dc07c1b // ldr q27, [x0, #496]
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x3d807c1b // str q27, [x0, #496]
+	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6e26dd8a // fmul v10.4s, v12.4s, v6.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26ddca // fmul v10.4s, v14.4s, v6.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e26ddea // fmul v10.4s, v15.4s, v6.4s
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x6e26de0a // fmul v10.4s, v16.4s, v6.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26de4a // fmul v10.4s, v18.4s, v6.4s
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x6e26de6a // fmul v10.4s, v19.4s, v6.4s
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x6e26de8a // fmul v10.4s, v20.4s, v6.4s
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x6e26dea6 // fmul v6.4s, v21.4s, v6.4s
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26deca // fmul v10.4s, v22.4s, v6.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x6e26deea // fmul v10.4s, v23.4s, v6.4s
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x6e26df0a // fmul v10.4s, v24.4s, v6.4s
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x6e26df26 // fmul v6.4s, v25.4s, v6.4s
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26df4a // fmul v10.4s, v26.4s, v6.4s
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x4e27cc6a // fmla v10.4s, v3.4s, v7.4s
+	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x6e26dc83 // fmul v3.4s, v4.4s, v6.4s
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4e28cc64 // fmla v4.4s, v3.4s, v8.4s
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x6e26dca3 // fmul v3.4s, v5.4s, v6.4s
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xfd4011c4 // ldr d4, [x14, #32]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0xfd4015c5 // ldr d5, [x14, #40]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0xfd4019c6 // ldr d6, [x14, #48]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26cc61 // fmla v1.4s, v3.4s, v6.4s
+	WORD $0xfd401dc7 // ldr d7, [x14, #56]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27cc62 // fmla v2.4s, v3.4s, v7.4s
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d808408 // str q8, [x0, #528]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d807408 // str q8, [x0, #464]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
+	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x9103b1e1 // add x1, x15, #236
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4e26cc64 // fmla v4.4s, v3.4s, v6.4s
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d8001a3 // str q3, [x13, #0]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1

@@ -2,554 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q4_k_sdot_16x1p2: group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q4_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
-
-group4:
-	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051aa // ldr q10, [x13, #320]
-	WORD $0x4e201d4b // and v11.16b, v10.16b, v0.16b
-	WORD $0x3dc055ac // ldr q12, [x13, #336]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x3dc059ae // ldr q14, [x13, #352]
-	WORD $0x4e201dcf // and v15.16b, v14.16b, v0.16b
-	WORD $0x3dc05db0 // ldr q16, [x13, #368]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9d2 // ld1r {v18.4s}, [x14]
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e929573 // sdot v19.4s, v11.16b, v18.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e9295ed // sdot v13.4s, v15.16b, v18.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e92962f // sdot v15.4s, v17.16b, v18.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061aa // ldr q10, [x13, #384]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc065ac // ldr q12, [x13, #400]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc069b0 // ldr q16, [x13, #416]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc06db1 // ldr q17, [x13, #432]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071aa // ldr q10, [x13, #448]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc075ac // ldr q12, [x13, #464]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc079b0 // ldr q16, [x13, #480]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc07db1 // ldr q17, [x13, #496]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081aa // ldr q10, [x13, #512]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc085ac // ldr q12, [x13, #528]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc089b0 // ldr q16, [x13, #544]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc08db1 // ldr q17, [x13, #560]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0x4e21da6a // scvtf v10.4s, v19.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d9ac // scvtf v12.4s, v13.4s
-	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041ee // ldr s14, [x15, #64]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
-	WORD $0xbd4045ea // ldr s10, [x15, #68]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd4049ea // ldr s10, [x15, #72]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
-	WORD $0xbd404dea // ldr s10, [x15, #76]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091aa // ldr q10, [x13, #576]
-	WORD $0x4e201d4b // and v11.16b, v10.16b, v0.16b
-	WORD $0x3dc095ac // ldr q12, [x13, #592]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x3dc099ae // ldr q14, [x13, #608]
-	WORD $0x4e201dcf // and v15.16b, v14.16b, v0.16b
-	WORD $0x3dc09db0 // ldr q16, [x13, #624]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e929573 // sdot v19.4s, v11.16b, v18.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e9295ab // sdot v11.4s, v13.16b, v18.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e9295ed // sdot v13.4s, v15.16b, v18.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e92962f // sdot v15.4s, v17.16b, v18.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1aa // ldr q10, [x13, #640]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc0a5ac // ldr q12, [x13, #656]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc0a9b0 // ldr q16, [x13, #672]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc0adb1 // ldr q17, [x13, #688]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1aa // ldr q10, [x13, #704]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc0b5ac // ldr q12, [x13, #720]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc0b9b0 // ldr q16, [x13, #736]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc0bdb1 // ldr q17, [x13, #752]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1aa // ldr q10, [x13, #768]
-	WORD $0x4e201d4c // and v12.16b, v10.16b, v0.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8e9593 // sdot v19.4s, v12.16b, v14.16b
-	WORD $0x3dc0c5ac // ldr q12, [x13, #784]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	WORD $0x3dc0c9b0 // ldr q16, [x13, #800]
-	WORD $0x4e201e11 // and v17.16b, v16.16b, v0.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	WORD $0x3dc0cdb1 // ldr q17, [x13, #816]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x4e8e964f // sdot v15.4s, v18.16b, v14.16b
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x6f3c060e // ushr v14.4s, v16.4s, #4
-	WORD $0x6f3c0630 // ushr v16.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919553 // sdot v19.4s, v10.16b, v17.16b
-	WORD $0x4e201d8a // and v10.16b, v12.16b, v0.16b
-	WORD $0x4e91954b // sdot v11.4s, v10.16b, v17.16b
-	WORD $0x4e201dca // and v10.16b, v14.16b, v0.16b
-	WORD $0x4e91954d // sdot v13.4s, v10.16b, v17.16b
-	WORD $0x4e201e0a // and v10.16b, v16.16b, v0.16b
-	WORD $0x4e91954f // sdot v15.4s, v10.16b, v17.16b
-	WORD $0x4e21da6a // scvtf v10.4s, v19.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d9ac // scvtf v12.4s, v13.4s
-	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
-	WORD $0xbd4051ee // ldr s14, [x15, #80]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
-	WORD $0xbd4055ea // ldr s10, [x15, #84]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd4059ea // ldr s10, [x15, #88]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
-	WORD $0xbd405dea // ldr s10, [x15, #92]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
-	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0xfd40014b // ldr d11, [x10, #0]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
-	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
-	WORD $0xfd400547 // ldr d7, [x10, #8]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
-	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
-	WORD $0xfd400947 // ldr d7, [x10, #16]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
-	WORD $0xfd400d47 // ldr d7, [x10, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
-
-min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1aa // ldr s10, [x13, #192]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40c5aa // ldr s10, [x13, #196]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40c9aa // ldr s10, [x13, #200]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40cdaa // ldr s10, [x13, #204]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40d1aa // ldr s10, [x13, #208]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40d5aa // ldr s10, [x13, #212]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40d9aa // ldr s10, [x13, #216]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40ddaa // ldr s10, [x13, #220]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40e1aa // ldr s10, [x13, #224]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40e5aa // ldr s10, [x13, #228]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40e9aa // ldr s10, [x13, #232]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40edaa // ldr s10, [x13, #236]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40f1aa // ldr s10, [x13, #240]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40f5aa // ldr s10, [x13, #244]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40f9aa // ldr s10, [x13, #248]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40fdaa // ldr s10, [x13, #252]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
-	BLT min5
-	WORD $0xfd40114a // ldr d10, [x10, #32]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
-	WORD $0xfd401546 // ldr d6, [x10, #40]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
-	WORD $0xfd401946 // ldr d6, [x10, #48]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
-	WORD $0xfd401d46 // ldr d6, [x10, #56]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x4e26cd25 // fmla v5.4s, v9.4s, v6.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
-	BLT block3
-
-block3_end:
-	WORD $0x9b047ce8 // mul x8, x7, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x3d800904 // str q4, [x8, #32]
-	WORD $0x3d800d05 // str q5, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0300ff // cmp x7, x3
-	BLT token2
-
-token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_q4_k_sdot_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q4_k_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q4_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -593,36 +46,33 @@ row1:
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900d004 // str x4, [x0, #416]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -634,21 +84,20 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x9b037cc9 // mul x9, x6, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -657,35 +106,35 @@ block3:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf982a180 // prfm pldl1keep, [x12, #1344]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf982a160 // prfm pldl1keep, [x11, #1344]
-	WORD $0x3dc0518f // ldr q15, [x12, #320]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc05590 // ldr q16, [x12, #336]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc05991 // ldr q17, [x12, #352]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc05d92 // ldr q18, [x12, #368]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc05173 // ldr q19, [x11, #320]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc05574 // ldr q20, [x11, #336]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc05975 // ldr q21, [x11, #352]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc05d76 // ldr q22, [x11, #368]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
 	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0x4d40c9b7 // ld1r {v23.4s}, [x13]
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x3dc051cf // ldr q15, [x14, #320]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc055d0 // ldr q16, [x14, #336]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc059d1 // ldr q17, [x14, #352]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc05dd2 // ldr q18, [x14, #368]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc051b3 // ldr q19, [x13, #320]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc055b4 // ldr q20, [x13, #336]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc059b5 // ldr q21, [x13, #352]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc05db6 // ldr q22, [x13, #368]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f7 // ld1r {v23.4s}, [x15]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e9795f8 // sdot v24.4s, v15.16b, v23.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
@@ -702,24 +151,24 @@ group4:
 	WORD $0x4e9796b4 // sdot v20.4s, v21.16b, v23.16b
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc05196 // ldr q22, [x12, #320]
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05597 // ldr q23, [x12, #336]
+	WORD $0x3dc055d7 // ldr q23, [x14, #336]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc05999 // ldr q25, [x12, #352]
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc05d9a // ldr q26, [x12, #368]
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0517b // ldr q27, [x11, #320]
+	WORD $0x3dc051bb // ldr q27, [x13, #320]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0557c // ldr q28, [x11, #336]
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0597d // ldr q29, [x11, #352]
+	WORD $0x3dc059bd // ldr q29, [x13, #352]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc05d7e // ldr q30, [x11, #368]
+	WORD $0x3dc05dbe // ldr q30, [x13, #368]
 	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
 	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
@@ -736,52 +185,52 @@ group4:
 	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
 	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
 	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf982c180 // prfm pldl1keep, [x12, #1408]
-	WORD $0xf982c160 // prfm pldl1keep, [x11, #1408]
-	WORD $0x3dc06196 // ldr q22, [x12, #384]
+	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
+	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
+	WORD $0x3dc061d6 // ldr q22, [x14, #384]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910021a1 // add x1, x13, #8
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc06596 // ldr q22, [x12, #400]
+	WORD $0x3dc065d6 // ldr q22, [x14, #400]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc06996 // ldr q22, [x12, #416]
+	WORD $0x3dc069d6 // ldr q22, [x14, #416]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc06d96 // ldr q22, [x12, #432]
+	WORD $0x3dc06dd6 // ldr q22, [x14, #432]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc06176 // ldr q22, [x11, #384]
+	WORD $0x3dc061b6 // ldr q22, [x13, #384]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc06576 // ldr q22, [x11, #400]
+	WORD $0x3dc065b6 // ldr q22, [x13, #400]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc06976 // ldr q22, [x11, #416]
+	WORD $0x3dc069b6 // ldr q22, [x13, #416]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc06d76 // ldr q22, [x11, #432]
+	WORD $0x3dc06db6 // ldr q22, [x13, #432]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc06196 // ldr q22, [x12, #384]
+	WORD $0x3dc061d6 // ldr q22, [x14, #384]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06597 // ldr q23, [x12, #400]
+	WORD $0x3dc065d7 // ldr q23, [x14, #400]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc06999 // ldr q25, [x12, #416]
+	WORD $0x3dc069d9 // ldr q25, [x14, #416]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc06d9a // ldr q26, [x12, #432]
+	WORD $0x3dc06dda // ldr q26, [x14, #432]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0617b // ldr q27, [x11, #384]
+	WORD $0x3dc061bb // ldr q27, [x13, #384]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0657c // ldr q28, [x11, #400]
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0697d // ldr q29, [x11, #416]
+	WORD $0x3dc069bd // ldr q29, [x13, #416]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc06d7e // ldr q30, [x11, #432]
+	WORD $0x3dc06dbe // ldr q30, [x13, #432]
 	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910031a1 // add x1, x13, #12
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
 	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
@@ -798,52 +247,52 @@ group4:
 	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
 	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
 	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf982e180 // prfm pldl1keep, [x12, #1472]
-	WORD $0xf982e160 // prfm pldl1keep, [x11, #1472]
-	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
+	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
+	WORD $0x3dc071d6 // ldr q22, [x14, #448]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910041a1 // add x1, x13, #16
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc07596 // ldr q22, [x12, #464]
+	WORD $0x3dc075d6 // ldr q22, [x14, #464]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc07996 // ldr q22, [x12, #480]
+	WORD $0x3dc079d6 // ldr q22, [x14, #480]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc07d96 // ldr q22, [x12, #496]
+	WORD $0x3dc07dd6 // ldr q22, [x14, #496]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc07176 // ldr q22, [x11, #448]
+	WORD $0x3dc071b6 // ldr q22, [x13, #448]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc07576 // ldr q22, [x11, #464]
+	WORD $0x3dc075b6 // ldr q22, [x13, #464]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc07976 // ldr q22, [x11, #480]
+	WORD $0x3dc079b6 // ldr q22, [x13, #480]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc07d76 // ldr q22, [x11, #496]
+	WORD $0x3dc07db6 // ldr q22, [x13, #496]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x3dc071d6 // ldr q22, [x14, #448]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x3dc075d7 // ldr q23, [x14, #464]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc07999 // ldr q25, [x12, #480]
+	WORD $0x3dc079d9 // ldr q25, [x14, #480]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc07d9a // ldr q26, [x12, #496]
+	WORD $0x3dc07dda // ldr q26, [x14, #496]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0717b // ldr q27, [x11, #448]
+	WORD $0x3dc071bb // ldr q27, [x13, #448]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0757c // ldr q28, [x11, #464]
+	WORD $0x3dc075bc // ldr q28, [x13, #464]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0797d // ldr q29, [x11, #480]
+	WORD $0x3dc079bd // ldr q29, [x13, #480]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc07d7e // ldr q30, [x11, #496]
+	WORD $0x3dc07dbe // ldr q30, [x13, #496]
 	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910051a1 // add x1, x13, #20
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
 	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
@@ -860,52 +309,52 @@ group4:
 	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
 	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
 	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf9830180 // prfm pldl1keep, [x12, #1536]
-	WORD $0xf9830160 // prfm pldl1keep, [x11, #1536]
-	WORD $0x3dc08196 // ldr q22, [x12, #512]
+	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
+	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
+	WORD $0x3dc081d6 // ldr q22, [x14, #512]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910061a1 // add x1, x13, #24
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc08596 // ldr q22, [x12, #528]
+	WORD $0x3dc085d6 // ldr q22, [x14, #528]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc08996 // ldr q22, [x12, #544]
+	WORD $0x3dc089d6 // ldr q22, [x14, #544]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc08d96 // ldr q22, [x12, #560]
+	WORD $0x3dc08dd6 // ldr q22, [x14, #560]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc08176 // ldr q22, [x11, #512]
+	WORD $0x3dc081b6 // ldr q22, [x13, #512]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc08576 // ldr q22, [x11, #528]
+	WORD $0x3dc085b6 // ldr q22, [x13, #528]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc08976 // ldr q22, [x11, #544]
+	WORD $0x3dc089b6 // ldr q22, [x13, #544]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc08d76 // ldr q22, [x11, #560]
+	WORD $0x3dc08db6 // ldr q22, [x13, #560]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc08196 // ldr q22, [x12, #512]
+	WORD $0x3dc081d6 // ldr q22, [x14, #512]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc08597 // ldr q23, [x12, #528]
+	WORD $0x3dc085d7 // ldr q23, [x14, #528]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc08999 // ldr q25, [x12, #544]
+	WORD $0x3dc089d9 // ldr q25, [x14, #544]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc08d9a // ldr q26, [x12, #560]
+	WORD $0x3dc08dda // ldr q26, [x14, #560]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0817b // ldr q27, [x11, #512]
+	WORD $0x3dc081bb // ldr q27, [x13, #512]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0857c // ldr q28, [x11, #528]
+	WORD $0x3dc085bc // ldr q28, [x13, #528]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0897d // ldr q29, [x11, #544]
+	WORD $0x3dc089bd // ldr q29, [x13, #544]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc08d7e // ldr q30, [x11, #560]
+	WORD $0x3dc08dbe // ldr q30, [x13, #560]
 	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910071a1 // add x1, x13, #28
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
 	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
@@ -930,402 +379,98 @@ group4:
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d4e // mul x14, x10, x1
-	WORD $0x8b0e010f // add x15, x8, x14
-	WORD $0xf98221e0 // prfm pldl1keep, [x15, #1088]
-	WORD $0x8b0e00ee // add x14, x7, x14
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0xbd4041f7 // ldr s23, [x15, #64]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
 	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e37cec7 // fmla v7.4s, v22.4s, v23.4s
-	WORD $0xbd4045f6 // ldr s22, [x15, #68]
+	WORD $0xbd4045d6 // ldr s22, [x14, #68]
 	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
 	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
 	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
 	WORD $0x4e36cde8 // fmla v8.4s, v15.4s, v22.4s
-	WORD $0xbd4049ef // ldr s15, [x15, #72]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd404def // ldr s15, [x15, #76]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce2a // fmla v10.4s, v17.4s, v15.4s
-	WORD $0xbd4041cf // ldr s15, [x14, #64]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce4b // fmla v11.4s, v18.4s, v15.4s
-	WORD $0xbd4045cf // ldr s15, [x14, #68]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce6c // fmla v12.4s, v19.4s, v15.4s
 	WORD $0xbd4049cf // ldr s15, [x14, #72]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce8d // fmla v13.4s, v20.4s, v15.4s
+	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
 	WORD $0xbd404dcf // ldr s15, [x14, #76]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fceae // fmla v14.4s, v21.4s, v15.4s
-	WORD $0xf9832180 // prfm pldl1keep, [x12, #1600]
-	WORD $0xf9832160 // prfm pldl1keep, [x11, #1600]
-	WORD $0x3dc0918f // ldr q15, [x12, #576]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc09590 // ldr q16, [x12, #592]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc09991 // ldr q17, [x12, #608]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc09d92 // ldr q18, [x12, #624]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc09173 // ldr q19, [x11, #576]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc09574 // ldr q20, [x11, #592]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc09975 // ldr q21, [x11, #608]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc09d76 // ldr q22, [x11, #624]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910081a1 // add x1, x13, #32
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e9795f8 // sdot v24.4s, v15.16b, v23.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e97960f // sdot v15.4s, v16.16b, v23.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e979630 // sdot v16.4s, v17.16b, v23.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e979651 // sdot v17.4s, v18.16b, v23.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e979672 // sdot v18.4s, v19.16b, v23.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e979693 // sdot v19.4s, v20.16b, v23.16b
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e9796b4 // sdot v20.4s, v21.16b, v23.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc09196 // ldr q22, [x12, #576]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc09597 // ldr q23, [x12, #592]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc09999 // ldr q25, [x12, #608]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc09d9a // ldr q26, [x12, #624]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0917b // ldr q27, [x11, #576]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0957c // ldr q28, [x11, #592]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0997d // ldr q29, [x11, #608]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc09d7e // ldr q30, [x11, #624]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x910091a1 // add x1, x13, #36
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
-	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
-	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
-	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
-	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
-	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
-	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
-	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
-	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
-	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
-	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
-	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
-	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
-	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
-	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf9834180 // prfm pldl1keep, [x12, #1664]
-	WORD $0xf9834160 // prfm pldl1keep, [x11, #1664]
-	WORD $0x3dc0a196 // ldr q22, [x12, #640]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100a1a1 // add x1, x13, #40
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc0a596 // ldr q22, [x12, #656]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc0a996 // ldr q22, [x12, #672]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc0ad96 // ldr q22, [x12, #688]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc0a176 // ldr q22, [x11, #640]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc0a576 // ldr q22, [x11, #656]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc0a976 // ldr q22, [x11, #672]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc0ad76 // ldr q22, [x11, #688]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc0a196 // ldr q22, [x12, #640]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0a597 // ldr q23, [x12, #656]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc0a999 // ldr q25, [x12, #672]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0ad9a // ldr q26, [x12, #688]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0a17b // ldr q27, [x11, #640]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0a57c // ldr q28, [x11, #656]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0a97d // ldr q29, [x11, #672]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc0ad7e // ldr q30, [x11, #688]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100b1a1 // add x1, x13, #44
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
-	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
-	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
-	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
-	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
-	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
-	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
-	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
-	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
-	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
-	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
-	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
-	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
-	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
-	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf9836180 // prfm pldl1keep, [x12, #1728]
-	WORD $0xf9836160 // prfm pldl1keep, [x11, #1728]
-	WORD $0x3dc0b196 // ldr q22, [x12, #704]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100c1a1 // add x1, x13, #48
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc0b596 // ldr q22, [x12, #720]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc0b996 // ldr q22, [x12, #736]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc0bd96 // ldr q22, [x12, #752]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc0b176 // ldr q22, [x11, #704]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc0b576 // ldr q22, [x11, #720]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc0b976 // ldr q22, [x11, #736]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc0bd76 // ldr q22, [x11, #752]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc0b196 // ldr q22, [x12, #704]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0b597 // ldr q23, [x12, #720]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc0b999 // ldr q25, [x12, #736]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0bd9a // ldr q26, [x12, #752]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0b17b // ldr q27, [x11, #704]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0b57c // ldr q28, [x11, #720]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0b97d // ldr q29, [x11, #736]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc0bd7e // ldr q30, [x11, #752]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100d1a1 // add x1, x13, #52
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
-	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
-	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
-	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
-	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
-	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
-	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
-	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
-	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
-	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
-	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
-	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
-	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
-	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
-	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0xf9838180 // prfm pldl1keep, [x12, #1792]
-	WORD $0xf9838160 // prfm pldl1keep, [x11, #1792]
-	WORD $0x3dc0c196 // ldr q22, [x12, #768]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100e1a1 // add x1, x13, #56
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4e9796d8 // sdot v24.4s, v22.16b, v23.16b
-	WORD $0x3dc0c596 // ldr q22, [x12, #784]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796cf // sdot v15.4s, v22.16b, v23.16b
-	WORD $0x3dc0c996 // ldr q22, [x12, #800]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d0 // sdot v16.4s, v22.16b, v23.16b
-	WORD $0x3dc0cd96 // ldr q22, [x12, #816]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d1 // sdot v17.4s, v22.16b, v23.16b
-	WORD $0x3dc0c176 // ldr q22, [x11, #768]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d2 // sdot v18.4s, v22.16b, v23.16b
-	WORD $0x3dc0c576 // ldr q22, [x11, #784]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d3 // sdot v19.4s, v22.16b, v23.16b
-	WORD $0x3dc0c976 // ldr q22, [x11, #800]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d4 // sdot v20.4s, v22.16b, v23.16b
-	WORD $0x3dc0cd76 // ldr q22, [x11, #816]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e9796d5 // sdot v21.4s, v22.16b, v23.16b
-	WORD $0x3dc0c196 // ldr q22, [x12, #768]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0c597 // ldr q23, [x12, #784]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc0c999 // ldr q25, [x12, #800]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0cd9a // ldr q26, [x12, #816]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0c17b // ldr q27, [x11, #768]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0c57c // ldr q28, [x11, #784]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0c97d // ldr q29, [x11, #800]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc0cd7e // ldr q30, [x11, #816]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x9100f1a1 // add x1, x13, #60
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f96d8 // sdot v24.4s, v22.16b, v31.16b
-	WORD $0x4e201ef6 // and v22.16b, v23.16b, v0.16b
-	WORD $0x4e9f96cf // sdot v15.4s, v22.16b, v31.16b
-	WORD $0x4e201f36 // and v22.16b, v25.16b, v0.16b
-	WORD $0x4e9f96d0 // sdot v16.4s, v22.16b, v31.16b
-	WORD $0x4e201f56 // and v22.16b, v26.16b, v0.16b
-	WORD $0x4e9f96d1 // sdot v17.4s, v22.16b, v31.16b
-	WORD $0x4e201f76 // and v22.16b, v27.16b, v0.16b
-	WORD $0x4e9f96d2 // sdot v18.4s, v22.16b, v31.16b
-	WORD $0x4e201f96 // and v22.16b, v28.16b, v0.16b
-	WORD $0x4e9f96d3 // sdot v19.4s, v22.16b, v31.16b
-	WORD $0x4e201fb6 // and v22.16b, v29.16b, v0.16b
-	WORD $0x4e9f96d4 // sdot v20.4s, v22.16b, v31.16b
-	WORD $0x4e201fd6 // and v22.16b, v30.16b, v0.16b
-	WORD $0x4e9f96d5 // sdot v21.4s, v22.16b, v31.16b
-	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xbd4051f7 // ldr s23, [x15, #80]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e37cec7 // fmla v7.4s, v22.4s, v23.4s
-	WORD $0xbd4055f6 // ldr s22, [x15, #84]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e36cde8 // fmla v8.4s, v15.4s, v22.4s
-	WORD $0xbd4059ef // ldr s15, [x15, #88]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd405def // ldr s15, [x15, #92]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce2a // fmla v10.4s, v17.4s, v15.4s
-	WORD $0xbd4051cf // ldr s15, [x14, #80]
+	WORD $0xbd4041af // ldr s15, [x13, #64]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce4b // fmla v11.4s, v18.4s, v15.4s
-	WORD $0xbd4055cf // ldr s15, [x14, #84]
+	WORD $0xbd4045af // ldr s15, [x13, #68]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce6c // fmla v12.4s, v19.4s, v15.4s
-	WORD $0xbd4059cf // ldr s15, [x14, #88]
+	WORD $0xbd4049af // ldr s15, [x13, #72]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce8d // fmla v13.4s, v20.4s, v15.4s
-	WORD $0xbd405dcf // ldr s15, [x14, #92]
+	WORD $0xbd404daf // ldr s15, [x13, #76]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fceae // fmla v14.4s, v21.4s, v15.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x91040121 // add x1, x9, #256
+	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
-	WORD $0xfd400110 // ldr d16, [x8, #0]
+	WORD $0xfd400150 // ldr d16, [x10, #0]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
 	WORD $0x4e30cce2 // fmla v2.4s, v7.4s, v16.4s
 	WORD $0x6e2fdd07 // fmul v7.4s, v8.4s, v15.4s
-	WORD $0xfd400508 // ldr d8, [x8, #8]
+	WORD $0xfd400548 // ldr d8, [x10, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
 	WORD $0x6e2fdd27 // fmul v7.4s, v9.4s, v15.4s
-	WORD $0xfd400908 // ldr d8, [x8, #16]
+	WORD $0xfd400948 // ldr d8, [x10, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
 	WORD $0x6e2fdd47 // fmul v7.4s, v10.4s, v15.4s
-	WORD $0xfd400d08 // ldr d8, [x8, #24]
+	WORD $0xfd400d48 // ldr d8, [x10, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
 	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
-	WORD $0xfd4000e8 // ldr d8, [x7, #0]
+	WORD $0xfd400128 // ldr d8, [x9, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
 	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
-	WORD $0xfd4004e8 // ldr d8, [x7, #8]
+	WORD $0xfd400528 // ldr d8, [x9, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
 	WORD $0x3d805c09 // str q9, [x0, #368]
 	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
-	WORD $0xfd4008e8 // ldr d8, [x7, #16]
+	WORD $0xfd400928 // ldr d8, [x9, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
 	WORD $0x3d806009 // str q9, [x0, #384]
 	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
-	WORD $0xfd400ce8 // ldr d8, [x7, #24]
+	WORD $0xfd400d28 // ldr d8, [x9, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
+	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -1334,258 +479,128 @@ group4:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd280000c // movz x12, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf9826180 // prfm pldl1keep, [x12, #1216]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf9826160 // prfm pldl1keep, [x11, #1216]
-	WORD $0xbd40c18f // ldr s15, [x12, #192]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
 	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0x910411a1 // add x1, x13, #260
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xbd40c1cf // ldr s15, [x14, #192]
+	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
+	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e2fce07 // fmla v7.4s, v16.4s, v15.4s
-	WORD $0xbd40c58f // ldr s15, [x12, #196]
+	WORD $0xbd40c5cf // ldr s15, [x14, #196]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce08 // fmla v8.4s, v16.4s, v15.4s
-	WORD $0xbd40c98f // ldr s15, [x12, #200]
+	WORD $0xbd40c9cf // ldr s15, [x14, #200]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd40cd8f // ldr s15, [x12, #204]
+	WORD $0xbd40cdcf // ldr s15, [x14, #204]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce0a // fmla v10.4s, v16.4s, v15.4s
-	WORD $0xbd40c16f // ldr s15, [x11, #192]
+	WORD $0xbd40c1af // ldr s15, [x13, #192]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce0b // fmla v11.4s, v16.4s, v15.4s
-	WORD $0xbd40c56f // ldr s15, [x11, #196]
+	WORD $0xbd40c5af // ldr s15, [x13, #196]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce0c // fmla v12.4s, v16.4s, v15.4s
-	WORD $0xbd40c96f // ldr s15, [x11, #200]
+	WORD $0xbd40c9af // ldr s15, [x13, #200]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce0d // fmla v13.4s, v16.4s, v15.4s
-	WORD $0xbd40cd6f // ldr s15, [x11, #204]
+	WORD $0xbd40cdaf // ldr s15, [x13, #204]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
-	WORD $0xbd40d18f // ldr s15, [x12, #208]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x910421a1 // add x1, x13, #264
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e2fce07 // fmla v7.4s, v16.4s, v15.4s
-	WORD $0xbd40d58f // ldr s15, [x12, #212]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce08 // fmla v8.4s, v16.4s, v15.4s
-	WORD $0xbd40d98f // ldr s15, [x12, #216]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd40dd8f // ldr s15, [x12, #220]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0a // fmla v10.4s, v16.4s, v15.4s
-	WORD $0xbd40d16f // ldr s15, [x11, #208]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0b // fmla v11.4s, v16.4s, v15.4s
-	WORD $0xbd40d56f // ldr s15, [x11, #212]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0c // fmla v12.4s, v16.4s, v15.4s
-	WORD $0xbd40d96f // ldr s15, [x11, #216]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0d // fmla v13.4s, v16.4s, v15.4s
-	WORD $0xbd40dd6f // ldr s15, [x11, #220]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
-	WORD $0xbd40e18f // ldr s15, [x12, #224]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x910431a1 // add x1, x13, #268
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e2fce07 // fmla v7.4s, v16.4s, v15.4s
-	WORD $0xbd40e58f // ldr s15, [x12, #228]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce08 // fmla v8.4s, v16.4s, v15.4s
-	WORD $0xbd40e98f // ldr s15, [x12, #232]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd40ed8f // ldr s15, [x12, #236]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0a // fmla v10.4s, v16.4s, v15.4s
-	WORD $0xbd40e16f // ldr s15, [x11, #224]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0b // fmla v11.4s, v16.4s, v15.4s
-	WORD $0xbd40e56f // ldr s15, [x11, #228]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0c // fmla v12.4s, v16.4s, v15.4s
-	WORD $0xbd40e96f // ldr s15, [x11, #232]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0d // fmla v13.4s, v16.4s, v15.4s
-	WORD $0xbd40ed6f // ldr s15, [x11, #236]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
-	WORD $0xbd40f18f // ldr s15, [x12, #240]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x910441a1 // add x1, x13, #272
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e2fce07 // fmla v7.4s, v16.4s, v15.4s
-	WORD $0xbd40f58f // ldr s15, [x12, #244]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce08 // fmla v8.4s, v16.4s, v15.4s
-	WORD $0xbd40f98f // ldr s15, [x12, #248]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce09 // fmla v9.4s, v16.4s, v15.4s
-	WORD $0xbd40fd8f // ldr s15, [x12, #252]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0a // fmla v10.4s, v16.4s, v15.4s
-	WORD $0xbd40f16f // ldr s15, [x11, #240]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0b // fmla v11.4s, v16.4s, v15.4s
-	WORD $0xbd40f56f // ldr s15, [x11, #244]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0c // fmla v12.4s, v16.4s, v15.4s
-	WORD $0xbd40f96f // ldr s15, [x11, #248]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0d // fmla v13.4s, v16.4s, v15.4s
-	WORD $0xbd40fd6f // ldr s15, [x11, #252]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT min5
-	WORD $0xfd40110f // ldr d15, [x8, #32]
+	WORD $0xfd40114f // ldr d15, [x10, #32]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
 	WORD $0x4e2fcce2 // fmla v2.4s, v7.4s, v15.4s
-	WORD $0xfd401507 // ldr d7, [x8, #40]
+	WORD $0xfd401547 // ldr d7, [x10, #40]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x4e27cd03 // fmla v3.4s, v8.4s, v7.4s
-	WORD $0xfd401907 // ldr d7, [x8, #48]
+	WORD $0xfd401947 // ldr d7, [x10, #48]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x4e27cd24 // fmla v4.4s, v9.4s, v7.4s
-	WORD $0xfd401d07 // ldr d7, [x8, #56]
+	WORD $0xfd401d47 // ldr d7, [x10, #56]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x4e27cd45 // fmla v5.4s, v10.4s, v7.4s
-	WORD $0xfd4010e7 // ldr d7, [x7, #32]
+	WORD $0xfd401127 // ldr d7, [x9, #32]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0xfd4014e7 // ldr d7, [x7, #40]
+	WORD $0xfd401527 // ldr d7, [x9, #40]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
 	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0xfd4018e7 // ldr d7, [x7, #48]
+	WORD $0xfd401927 // ldr d7, [x9, #48]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
 	WORD $0x3d806008 // str q8, [x0, #384]
-	WORD $0xfd401ce7 // ldr d7, [x7, #56]
+	WORD $0xfd401d27 // ldr d7, [x9, #56]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
 	WORD $0x4e27cdc6 // fmla v6.4s, v14.4s, v7.4s
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0200df // cmp x6, x2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3d8008c4 // str q4, [x6, #32]
-	WORD $0x3d800cc5 // str q5, [x6, #48]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800503 // str q3, [x8, #16]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d800d05 // str q5, [x8, #48]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
-	WORD $0x3d800ca6 // str q6, [x5, #48]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900c805 // str x5, [x0, #400]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0xeb0300bf // cmp x5, x3
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3d800ce6 // str q6, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
@@ -1600,550 +615,7 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q4_k_sdot_16x2p2: min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
-TEXT ·matmul_q4_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000465 // add x5, x3, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0x91003cc6 // add x6, x6, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-group4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc051d2 // ldr q18, [x14, #320]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc055d3 // ldr q19, [x14, #336]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc059d4 // ldr q20, [x14, #352]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f6 // ld1r {v22.4s}, [x15]
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e969657 // sdot v23.4s, v18.16b, v22.16b
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e969678 // sdot v24.4s, v19.16b, v22.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e969699 // sdot v25.4s, v20.16b, v22.16b
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e9696ba // sdot v26.4s, v21.16b, v22.16b
-	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e96965b // sdot v27.4s, v18.16b, v22.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e969672 // sdot v18.4s, v19.16b, v22.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e969693 // sdot v19.4s, v20.16b, v22.16b
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e9696b4 // sdot v20.4s, v21.16b, v22.16b
-	WORD $0x3dc051d5 // ldr q21, [x14, #320]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc055d6 // ldr q22, [x14, #336]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc059dc // ldr q28, [x14, #352]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc05ddd // ldr q29, [x14, #368]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc061d5 // ldr q21, [x14, #384]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc065d6 // ldr q22, [x14, #400]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc069dc // ldr q28, [x14, #416]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc06ddd // ldr q29, [x14, #432]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0x3dc061d5 // ldr q21, [x14, #384]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc065d6 // ldr q22, [x14, #400]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc069dc // ldr q28, [x14, #416]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc06ddd // ldr q29, [x14, #432]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc071d5 // ldr q21, [x14, #448]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc075d6 // ldr q22, [x14, #464]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc079dc // ldr q28, [x14, #480]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc07ddd // ldr q29, [x14, #496]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0x3dc071d5 // ldr q21, [x14, #448]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc075d6 // ldr q22, [x14, #464]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc079dc // ldr q28, [x14, #480]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc07ddd // ldr q29, [x14, #496]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc081d5 // ldr q21, [x14, #512]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc085d6 // ldr q22, [x14, #528]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc089dc // ldr q28, [x14, #544]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc08ddd // ldr q29, [x14, #560]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0x3dc081d5 // ldr q21, [x14, #512]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc085d6 // ldr q22, [x14, #528]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc089dc // ldr q28, [x14, #544]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc08ddd // ldr q29, [x14, #560]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
-	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
-	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
-	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
-	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
-	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
-	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
-	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
-	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
-	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041da // ldr s26, [x14, #64]
-	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
-	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
-	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
-	WORD $0x4e3aceaa // fmla v10.4s, v21.4s, v26.4s
-	WORD $0x4e3acf2e // fmla v14.4s, v25.4s, v26.4s
-	WORD $0xbd4045d5 // ldr s21, [x14, #68]
-	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
-	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e35cecb // fmla v11.4s, v22.4s, v21.4s
-	WORD $0x4e35ce4f // fmla v15.4s, v18.4s, v21.4s
-	WORD $0xbd4049d2 // ldr s18, [x14, #72]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e32ceec // fmla v12.4s, v23.4s, v18.4s
-	WORD $0x4e32ce70 // fmla v16.4s, v19.4s, v18.4s
-	WORD $0xbd404dd2 // ldr s18, [x14, #76]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e32cf0d // fmla v13.4s, v24.4s, v18.4s
-	WORD $0x4e32ce91 // fmla v17.4s, v20.4s, v18.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT group4
-	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0xfd400173 // ldr d19, [x11, #0]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
-	WORD $0x6e32dd6a // fmul v10.4s, v11.4s, v18.4s
-	WORD $0xfd40056b // ldr d11, [x11, #8]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd43 // fmla v3.4s, v10.4s, v11.4s
-	WORD $0x6e32dd8a // fmul v10.4s, v12.4s, v18.4s
-	WORD $0xfd40096c // ldr d12, [x11, #16]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e2ccd44 // fmla v4.4s, v10.4s, v12.4s
-	WORD $0x6e32ddaa // fmul v10.4s, v13.4s, v18.4s
-	WORD $0xfd400d6d // ldr d13, [x11, #24]
-	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0x4e2dcd45 // fmla v5.4s, v10.4s, v13.4s
-	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s
-	WORD $0x6e2addee // fmul v14.4s, v15.4s, v10.4s
-	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
-	WORD $0x6e2ade0b // fmul v11.4s, v16.4s, v10.4s
-	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
-	WORD $0x6e2ade2a // fmul v10.4s, v17.4s, v10.4s
-	WORD $0x4e2dcd49 // fmla v9.4s, v10.4s, v13.4s
-	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xbd40c1d2 // ldr s18, [x14, #192]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40c5d3 // ldr s19, [x14, #196]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40c9d4 // ldr s20, [x14, #200]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40cdd5 // ldr s21, [x14, #204]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40d1d2 // ldr s18, [x14, #208]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40d5d3 // ldr s19, [x14, #212]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40d9d4 // ldr s20, [x14, #216]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40ddd5 // ldr s21, [x14, #220]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910421e1 // add x1, x15, #264
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9108b1e1 // add x1, x15, #556
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40e1d2 // ldr s18, [x14, #224]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40e5d3 // ldr s19, [x14, #228]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40e9d4 // ldr s20, [x14, #232]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40edd5 // ldr s21, [x14, #236]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910431e1 // add x1, x15, #268
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9108c1e1 // add x1, x15, #560
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40f1d2 // ldr s18, [x14, #240]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40f5d3 // ldr s19, [x14, #244]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40f9d4 // ldr s20, [x14, #248]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40fdd5 // ldr s21, [x14, #252]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910441e1 // add x1, x15, #272
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9108d1e1 // add x1, x15, #564
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT min5
-	WORD $0xfd401172 // ldr d18, [x11, #32]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
-	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
-	WORD $0x4e32cdc6 // fmla v6.4s, v14.4s, v18.4s
-	WORD $0xfd40156a // ldr d10, [x11, #40]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0x4e2acde7 // fmla v7.4s, v15.4s, v10.4s
-	WORD $0xfd40196a // ldr d10, [x11, #48]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x4e2acd84 // fmla v4.4s, v12.4s, v10.4s
-	WORD $0x4e2ace08 // fmla v8.4s, v16.4s, v10.4s
-	WORD $0xfd401d6a // ldr d10, [x11, #56]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x4e2acda5 // fmla v5.4s, v13.4s, v10.4s
-	WORD $0x4e2ace29 // fmla v9.4s, v17.4s, v10.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT block3
-
-block3_end:
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x9b047d2a // mul x10, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3d800543 // str q3, [x10, #16]
-	WORD $0x3d800944 // str q4, [x10, #32]
-	WORD $0x3d800d45 // str q5, [x10, #48]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800126 // str q6, [x9, #0]
-	WORD $0x3d800527 // str q7, [x9, #16]
-	WORD $0x3d800928 // str q8, [x9, #32]
-	WORD $0x3d800d29 // str q9, [x9, #48]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
-	BLT token2
-
-token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_q4_k_sdot_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q4_k_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q4_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -2740,7 +1212,7 @@ group4:
 	WORD $0xd280000d // movz x13, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
@@ -2760,155 +1232,35 @@ min5:
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x910411c1 // add x1, x14, #260
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
 	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
 	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
 	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108a1c1 // add x1, x14, #552
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
 	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
 	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
 	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d31c1 // add x1, x14, #844
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd40d1d1 // ldr s17, [x14, #208]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40d5d2 // ldr s18, [x14, #212]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40d9d3 // ldr s19, [x14, #216]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40ddd4 // ldr s20, [x14, #220]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910421e1 // add x1, x15, #264
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108b1e1 // add x1, x15, #556
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d41e1 // add x1, x15, #848
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111d1e1 // add x1, x15, #1140
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd40e1d1 // ldr s17, [x14, #224]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40e5d2 // ldr s18, [x14, #228]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40e9d3 // ldr s19, [x14, #232]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40edd4 // ldr s20, [x14, #236]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910431e1 // add x1, x15, #268
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108c1e1 // add x1, x15, #560
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d51e1 // add x1, x15, #852
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111e1e1 // add x1, x15, #1144
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
-	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
-	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
-	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
-	WORD $0xbd40f1d1 // ldr s17, [x14, #240]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40f5d2 // ldr s18, [x14, #244]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40f9d3 // ldr s19, [x14, #248]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40fdd4 // ldr s20, [x14, #252]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x910441e1 // add x1, x15, #272
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea1 // fmla v1.4s, v21.4s, v17.4s
-	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
-	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
-	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108d1e1 // add x1, x15, #564
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
-	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
-	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
-	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d61e1 // add x1, x15, #856
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
-	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
-	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
-	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111f1e1 // add x1, x15, #1148
+	WORD $0x9111c1c1 // add x1, x14, #1136
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
 	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
 	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
@@ -3044,6 +1396,2031 @@ token2_end:
 	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0xeb0700df // cmp x6, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q4_k_sdot_16x6: row: tile(4) lanes(4); token: tile(6)
+TEXT ·matmul_q4_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9010806 // str x6, [x0, #528]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9011006 // str x6, [x0, #544]
+	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9411007 // ldr x7, [x0, #544]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd280db01 // movz x1, #1752
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf941380a // ldr x10, [x0, #624]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0xd280000d // movz x13, #0
+
+group4:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc051c3 // ldr q3, [x14, #320]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc055c4 // ldr q4, [x14, #336]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc059c5 // ldr q5, [x14, #352]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05dc6 // ldr q6, [x14, #368]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e7 // ld1r {v7.4s}, [x15]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e879468 // sdot v8.4s, v3.16b, v7.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e879489 // sdot v9.4s, v4.16b, v7.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e8794aa // sdot v10.4s, v5.16b, v7.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8794cb // sdot v11.4s, v6.16b, v7.16b
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e87946c // sdot v12.4s, v3.16b, v7.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e87948d // sdot v13.4s, v4.16b, v7.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e8794ae // sdot v14.4s, v5.16b, v7.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8794cf // sdot v15.4s, v6.16b, v7.16b
+	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e879470 // sdot v16.4s, v3.16b, v7.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e879491 // sdot v17.4s, v4.16b, v7.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8794b2 // sdot v18.4s, v5.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8794d3 // sdot v19.4s, v6.16b, v7.16b
+	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e879474 // sdot v20.4s, v3.16b, v7.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e879495 // sdot v21.4s, v4.16b, v7.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8794b6 // sdot v22.4s, v5.16b, v7.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8794d7 // sdot v23.4s, v6.16b, v7.16b
+	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e879478 // sdot v24.4s, v3.16b, v7.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e879499 // sdot v25.4s, v4.16b, v7.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e8794ba // sdot v26.4s, v5.16b, v7.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8794db // sdot v27.4s, v6.16b, v7.16b
+	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e87947c // sdot v28.4s, v3.16b, v7.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e879483 // sdot v3.4s, v4.16b, v7.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e8794a4 // sdot v4.4s, v5.16b, v7.16b
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e8794c5 // sdot v5.4s, v6.16b, v7.16b
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc059dd // ldr q29, [x14, #352]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc05dde // ldr q30, [x14, #368]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc069dd // ldr q29, [x14, #416]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc06dde // ldr q30, [x14, #432]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc069dd // ldr q29, [x14, #416]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc06dde // ldr q30, [x14, #432]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc079dd // ldr q29, [x14, #480]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc07dde // ldr q30, [x14, #496]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc079dd // ldr q29, [x14, #480]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc07dde // ldr q30, [x14, #496]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc081c6 // ldr q6, [x14, #512]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc085c7 // ldr q7, [x14, #528]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc089dd // ldr q29, [x14, #544]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc08dde // ldr q30, [x14, #560]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x3dc081c6 // ldr q6, [x14, #512]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc085c7 // ldr q7, [x14, #528]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc089dd // ldr q29, [x14, #544]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc08dde // ldr q30, [x14, #560]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94c8 // sdot v8.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
+	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
+	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
+	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
+	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
+	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
+	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
+	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
+	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
+	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
+	WORD $0x4e9f97a4 // sdot v4.4s, v29.16b, v31.16b
+	WORD $0x4e9f97c5 // sdot v5.4s, v30.16b, v31.16b
+	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e3bccc1 // fmla v1.4s, v6.4s, v27.4s
+	WORD $0x3dc0f806 // ldr q6, [x0, #992]
+	WORD $0x4e3bcd46 // fmla v6.4s, v10.4s, v27.4s
+	WORD $0x3d80f806 // str q6, [x0, #992]
+	WORD $0x3dc0e806 // ldr q6, [x0, #928]
+	WORD $0x4e3bcdc6 // fmla v6.4s, v14.4s, v27.4s
+	WORD $0x3d80e806 // str q6, [x0, #928]
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
+	WORD $0x3d80d806 // str q6, [x0, #864]
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x4e3bcec6 // fmla v6.4s, v22.4s, v27.4s
+	WORD $0x3d80c806 // str q6, [x0, #800]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0xbd4045c6 // ldr s6, [x14, #68]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
+	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x4e26cde7 // fmla v7.4s, v15.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e26ce67 // fmla v7.4s, v19.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e26cee7 // fmla v7.4s, v23.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0xbd4049c3 // ldr s3, [x14, #72]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x3dc10006 // ldr q6, [x0, #1024]
+	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
+	WORD $0x3d810006 // str q6, [x0, #1024]
+	WORD $0x3dc0f006 // ldr q6, [x0, #960]
+	WORD $0x4e23cd86 // fmla v6.4s, v12.4s, v3.4s
+	WORD $0x3d80f006 // str q6, [x0, #960]
+	WORD $0x3dc0e006 // ldr q6, [x0, #896]
+	WORD $0x4e23ce06 // fmla v6.4s, v16.4s, v3.4s
+	WORD $0x3d80e006 // str q6, [x0, #896]
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x4e23ce86 // fmla v6.4s, v20.4s, v3.4s
+	WORD $0x3d80d006 // str q6, [x0, #832]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x4e23cf06 // fmla v6.4s, v24.4s, v3.4s
+	WORD $0x3d80c006 // str q6, [x0, #768]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x4e23cc86 // fmla v6.4s, v4.4s, v3.4s
+	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0xbd404dc3 // ldr s3, [x14, #76]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3dc0ec04 // ldr q4, [x0, #944]
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3dc0dc04 // ldr q4, [x0, #880]
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
+	WORD $0x4e23cea4 // fmla v4.4s, v21.4s, v3.4s
+	WORD $0x3d80cc04 // str q4, [x0, #816]
+	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x4e23cf24 // fmla v4.4s, v25.4s, v3.4s
+	WORD $0x3d80bc04 // str q4, [x0, #752]
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT group4
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xfd400164 // ldr d4, [x11, #0]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x6e23dc41 // fmul v1.4s, v2.4s, v3.4s
+	WORD $0xfd400562 // ldr d2, [x11, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x4e22cc25 // fmla v5.4s, v1.4s, v2.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc10001 // ldr q1, [x0, #1024]
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xfd400965 // ldr d5, [x11, #16]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
+	WORD $0x3d80a406 // str q6, [x0, #656]
+	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xfd400d63 // ldr d3, [x11, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0f806 // ldr q6, [x0, #992]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0f006 // ldr q6, [x0, #960]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d809406 // str q6, [x0, #592]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0e806 // ldr q6, [x0, #928]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc0e406 // ldr q6, [x0, #912]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc0e006 // ldr q6, [x0, #896]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4e22cc86 // fmla v6.4s, v4.4s, v2.4s
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0xd280000d // movz x13, #0
+
+min5:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xbd40c1d9 // ldr s25, [x14, #192]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd40c5da // ldr s26, [x14, #196]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd40c9db // ldr s27, [x14, #200]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd40cddc // ldr s28, [x14, #204]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfa1 // fmla v1.4s, v29.4s, v25.4s
+	WORD $0x4e3acfa2 // fmla v2.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfa3 // fmla v3.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfa5 // fmla v5.4s, v29.4s, v25.4s
+	WORD $0x4e3acfa6 // fmla v6.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfa7 // fmla v7.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
+	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfa9 // fmla v9.4s, v29.4s, v25.4s
+	WORD $0x4e3acfaa // fmla v10.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfab // fmla v11.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfad // fmla v13.4s, v29.4s, v25.4s
+	WORD $0x4e3acfae // fmla v14.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfaf // fmla v15.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x911651c1 // add x1, x14, #1428
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfb1 // fmla v17.4s, v29.4s, v25.4s
+	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfb3 // fmla v19.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x911ae1c1 // add x1, x14, #1720
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e39cfb5 // fmla v21.4s, v29.4s, v25.4s
+	WORD $0x4e3acfb6 // fmla v22.4s, v29.4s, v26.4s
+	WORD $0x4e3bcfb7 // fmla v23.4s, v29.4s, v27.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT min5
+	WORD $0xfd401179 // ldr d25, [x11, #32]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3dc03c1a // ldr q26, [x0, #240]
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x3dc0981a // ldr q26, [x0, #608]
+	WORD $0x4e39cc3a // fmla v26.4s, v1.4s, v25.4s
+	WORD $0x3d80981a // str q26, [x0, #608]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x4e39cca1 // fmla v1.4s, v5.4s, v25.4s
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x4e39cd21 // fmla v1.4s, v9.4s, v25.4s
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x4e39cda1 // fmla v1.4s, v13.4s, v25.4s
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x4e39ce21 // fmla v1.4s, v17.4s, v25.4s
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4e39cea1 // fmla v1.4s, v21.4s, v25.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xfd401561 // ldr d1, [x11, #40]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e21cec2 // fmla v2.4s, v22.4s, v1.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0xfd401961 // ldr d1, [x11, #48]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e21cee2 // fmla v2.4s, v23.4s, v1.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0xfd401d61 // ldr d1, [x11, #56]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x91000d2a // add x10, x9, #3
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100112a // add x10, x9, #4
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x91001529 // add x9, x9, #5
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
+	BLT token2
+
+token2_end:
+	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9011006 // str x6, [x0, #544]
+	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9410807 // ldr x7, [x0, #528]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q4_k_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
+TEXT ·matmul_q4_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0x91000464 // add x4, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900b807 // str x7, [x0, #368]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2804901 // movz x1, #584
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0xd280000c // movz x12, #0
+
+group4:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x3dc051c7 // ldr q7, [x14, #320]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc055c8 // ldr q8, [x14, #336]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x3dc059c9 // ldr q9, [x14, #352]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc05dca // ldr q10, [x14, #368]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc051ab // ldr q11, [x13, #320]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc055ac // ldr q12, [x13, #336]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc059ad // ldr q13, [x13, #352]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc05dae // ldr q14, [x13, #368]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ef // ld1r {v15.4s}, [x15]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e8f94f0 // sdot v16.4s, v7.16b, v15.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8f9511 // sdot v17.4s, v8.16b, v15.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8f9532 // sdot v18.4s, v9.16b, v15.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8f9553 // sdot v19.4s, v10.16b, v15.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8f9595 // sdot v21.4s, v12.16b, v15.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e8f94f8 // sdot v24.4s, v7.16b, v15.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8f9507 // sdot v7.4s, v8.16b, v15.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e8f9528 // sdot v8.4s, v9.16b, v15.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e8f9549 // sdot v9.4s, v10.16b, v15.16b
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e8f956a // sdot v10.4s, v11.16b, v15.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc051bb // ldr q27, [x13, #320]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc059bd // ldr q29, [x13, #352]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc05dbe // ldr q30, [x13, #368]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
+	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
+	WORD $0x3dc061ce // ldr q14, [x14, #384]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc065cf // ldr q15, [x14, #400]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc069d9 // ldr q25, [x14, #416]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc06dda // ldr q26, [x14, #432]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc061bb // ldr q27, [x13, #384]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc069bd // ldr q29, [x13, #416]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc06dbe // ldr q30, [x13, #432]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0x3dc061ce // ldr q14, [x14, #384]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc065cf // ldr q15, [x14, #400]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc069d9 // ldr q25, [x14, #416]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc06dda // ldr q26, [x14, #432]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc061bb // ldr q27, [x13, #384]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc069bd // ldr q29, [x13, #416]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc06dbe // ldr q30, [x13, #432]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
+	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
+	WORD $0x3dc071ce // ldr q14, [x14, #448]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc075cf // ldr q15, [x14, #464]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc079d9 // ldr q25, [x14, #480]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc07dda // ldr q26, [x14, #496]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc071bb // ldr q27, [x13, #448]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc075bc // ldr q28, [x13, #464]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc079bd // ldr q29, [x13, #480]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc07dbe // ldr q30, [x13, #496]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0x3dc071ce // ldr q14, [x14, #448]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc075cf // ldr q15, [x14, #464]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc079d9 // ldr q25, [x14, #480]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc07dda // ldr q26, [x14, #496]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc071bb // ldr q27, [x13, #448]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc075bc // ldr q28, [x13, #464]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc079bd // ldr q29, [x13, #480]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc07dbe // ldr q30, [x13, #496]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
+	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
+	WORD $0x3dc081ce // ldr q14, [x14, #512]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc085cf // ldr q15, [x14, #528]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc089d9 // ldr q25, [x14, #544]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc08dda // ldr q26, [x14, #560]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc081bb // ldr q27, [x13, #512]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc085bc // ldr q28, [x13, #528]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc089bd // ldr q29, [x13, #544]
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x3dc08dbe // ldr q30, [x13, #560]
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0x3dc081ce // ldr q14, [x14, #512]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc085cf // ldr q15, [x14, #528]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc089d9 // ldr q25, [x14, #544]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc08dda // ldr q26, [x14, #560]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc081bb // ldr q27, [x13, #512]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc085bc // ldr q28, [x13, #528]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc089bd // ldr q29, [x13, #544]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc08dbe // ldr q30, [x13, #560]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
+	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
+	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
+	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
+	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
+	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
+	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
+	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
+	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
+	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
+	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
+	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
+	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
+	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
+	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e37cdc1 // fmla v1.4s, v14.4s, v23.4s
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
+	WORD $0x3d80bc0e // str q14, [x0, #752]
+	WORD $0xbd4045ce // ldr s14, [x14, #68]
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e2ecde2 // fmla v2.4s, v15.4s, v14.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
+	WORD $0x3d80b80f // str q15, [x0, #736]
+	WORD $0xbd4049c7 // ldr s7, [x14, #72]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e27ce03 // fmla v3.4s, v16.4s, v7.4s
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x4e27cd0e // fmla v14.4s, v8.4s, v7.4s
+	WORD $0x3d80b40e // str q14, [x0, #720]
+	WORD $0xbd404dc7 // ldr s7, [x14, #76]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e27ce24 // fmla v4.4s, v17.4s, v7.4s
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0xbd4041a7 // ldr s7, [x13, #64]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e27ce45 // fmla v5.4s, v18.4s, v7.4s
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0xbd4045a7 // ldr s7, [x13, #68]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e27ce66 // fmla v6.4s, v19.4s, v7.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
+	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0xbd4049a7 // ldr s7, [x13, #72]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x4e27ce88 // fmla v8.4s, v20.4s, v7.4s
+	WORD $0x3d80c408 // str q8, [x0, #784]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
+	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0xbd404da7 // ldr s7, [x13, #76]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e27cea8 // fmla v8.4s, v21.4s, v7.4s
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
+	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
+	BLT group4
+	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	WORD $0xfd400148 // ldr d8, [x10, #0]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x4e28cc29 // fmla v9.4s, v1.4s, v8.4s
+	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x6e27dc41 // fmul v1.4s, v2.4s, v7.4s
+	WORD $0xfd400542 // ldr d2, [x10, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x4e22cc29 // fmla v9.4s, v1.4s, v2.4s
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x6e27dc61 // fmul v1.4s, v3.4s, v7.4s
+	WORD $0xfd400943 // ldr d3, [x10, #16]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x4e23cc29 // fmla v9.4s, v1.4s, v3.4s
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x6e27dc81 // fmul v1.4s, v4.4s, v7.4s
+	WORD $0xfd400d44 // ldr d4, [x10, #24]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
+	WORD $0x3d809809 // str q9, [x0, #608]
+	WORD $0x6e27dca1 // fmul v1.4s, v5.4s, v7.4s
+	WORD $0xfd400125 // ldr d5, [x9, #0]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
+	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x6e27dcc1 // fmul v1.4s, v6.4s, v7.4s
+	WORD $0xfd400526 // ldr d6, [x9, #8]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x4e26cc29 // fmla v9.4s, v1.4s, v6.4s
+	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x3dc0c401 // ldr q1, [x0, #784]
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	WORD $0xfd400929 // ldr d9, [x9, #16]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
+	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3dc0c001 // ldr q1, [x0, #768]
+	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e27cc2a // fmla v10.4s, v1.4s, v7.4s
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x3d80680b // str q11, [x0, #416]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e22cd0a // fmla v10.4s, v8.4s, v2.4s
+	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4e23cc48 // fmla v8.4s, v2.4s, v3.4s
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0xd280000c // movz x12, #0
+
+min5:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xbd40c1d1 // ldr s17, [x14, #192]
+	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
+	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0xbd40c5d2 // ldr s18, [x14, #196]
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0xbd40c9d3 // ldr s19, [x14, #200]
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0xbd40cdd4 // ldr s20, [x14, #204]
+	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0xbd40c1b5 // ldr s21, [x13, #192]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0xbd40c5b6 // ldr s22, [x13, #196]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0xbd40c9b7 // ldr s23, [x13, #200]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd40cdb8 // ldr s24, [x13, #204]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x910411a1 // add x1, x13, #260
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e31cf21 // fmla v1.4s, v25.4s, v17.4s
+	WORD $0x4e32cf22 // fmla v2.4s, v25.4s, v18.4s
+	WORD $0x4e33cf23 // fmla v3.4s, v25.4s, v19.4s
+	WORD $0x4e34cf24 // fmla v4.4s, v25.4s, v20.4s
+	WORD $0x4e35cf25 // fmla v5.4s, v25.4s, v21.4s
+	WORD $0x4e36cf26 // fmla v6.4s, v25.4s, v22.4s
+	WORD $0x4e37cf27 // fmla v7.4s, v25.4s, v23.4s
+	WORD $0x4e38cf28 // fmla v8.4s, v25.4s, v24.4s
+	WORD $0x9108a1a1 // add x1, x13, #552
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e31cf29 // fmla v9.4s, v25.4s, v17.4s
+	WORD $0x4e32cf2a // fmla v10.4s, v25.4s, v18.4s
+	WORD $0x4e33cf2b // fmla v11.4s, v25.4s, v19.4s
+	WORD $0x4e34cf2c // fmla v12.4s, v25.4s, v20.4s
+	WORD $0x4e35cf2d // fmla v13.4s, v25.4s, v21.4s
+	WORD $0x4e36cf2e // fmla v14.4s, v25.4s, v22.4s
+	WORD $0x4e37cf2f // fmla v15.4s, v25.4s, v23.4s
+	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
+	BLT min5
+	WORD $0xfd401151 // ldr d17, [x10, #32]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
+	WORD $0x3d808c12 // str q18, [x0, #560]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0xfd401541 // ldr d1, [x10, #40]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x4e21cc49 // fmla v9.4s, v2.4s, v1.4s
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0xfd401941 // ldr d1, [x10, #48]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0xfd401d41 // ldr d1, [x10, #56]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0xfd401121 // ldr d1, [x9, #32]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0xfd401521 // ldr d1, [x9, #40]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0xfd401921 // ldr d1, [x9, #48]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0xfd401d21 // ldr d1, [x9, #56]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0xf9410009 // ldr x9, [x0, #512]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800101 // str q1, [x8, #0]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800901 // str q1, [x8, #32]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800d01 // str q1, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800101 // str q1, [x8, #0]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d800901 // str q1, [x8, #32]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d800d01 // str q1, [x8, #48]
+	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d8008e1 // str q1, [x7, #32]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d800ce1 // str q1, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT token2
+
+token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

@@ -425,2152 +425,6 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q5_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         320(DI), DX
-	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+352, DX, DX
-	MOVQ   288(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	MOVQ   352(DI), R8
-	ADDQ   R8, SI
-	IMULQ  BX, SI
-	IMUL3Q $+352, SI, SI
-	MOVQ   288(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
-	ADDQ   R8, R9
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R8*1), R8
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+40, R10, R11
-	MOVQ    384(DI), R12
-	LEAQ    (R12)(R11*1), R11
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	MOVQ    $+0, R12
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q       $+352, R12, R13
-	LEAQ         (DX)(R13*1), R14
-	PREFETCHT0   2112(R14)
-	LEAQ         (SI)(R13*1), R13
-	PREFETCHT0   2112(R13)
-	VPAND        32(R14), Y0, Y3
-	VPAND        64(R14), Y0, Y4
-	VPAND        32(R13), Y0, Y5
-	VPAND        64(R13), Y0, Y6
-	PREFETCHT0   2368(R14)
-	PREFETCHT0   2368(R13)
-	VMOVUPS      288(R14), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      320(R14), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      288(R13), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      320(R13), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y4, Y4
-	VPAND        Y1, Y9, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y10, Y7
-	VPOR         Y7, Y6, Y6
-	MOVQ         R12, R15
-	IMULQ        CX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Y7
-	VPMADDUBSW   Y7, Y3, Y3
-	VPMADDUBSW   Y7, Y4, Y4
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      32(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      64(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      32(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      64(R13), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      288(R13), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      320(R13), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R15), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	PREFETCHT0   2176(R14)
-	PREFETCHT0   2176(R13)
-	VPAND        96(R14), Y0, Y7
-	VPAND        128(R14), Y0, Y8
-	VPAND        96(R13), Y0, Y9
-	VPAND        128(R13), Y0, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      288(R13), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      320(R13), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 8(R15), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VMOVUPS      96(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      128(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      96(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      128(R13), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      288(R13), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      320(R13), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 12(R15), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPBROADCASTD 36(R15), Y7
-	VPADDD       Y3, Y7, Y3
-	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 640(DI)
-	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 608(DI)
-	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 576(DI)
-	PREFETCHT0   2240(R14)
-	PREFETCHT0   2240(R13)
-	VPAND        160(R14), Y0, Y4
-	VPAND        192(R14), Y0, Y5
-	VPAND        160(R13), Y0, Y6
-	VPAND        192(R13), Y0, Y7
-	VPAND        288(R14), Y1, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        320(R14), Y1, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        288(R13), Y1, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        320(R13), Y1, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 16(R15), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      160(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      192(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      160(R13), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      192(R13), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      288(R13), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R13), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 20(R15), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	PREFETCHT0   2304(R14)
-	PREFETCHT0   2304(R13)
-	VPAND        224(R14), Y0, Y8
-	VPAND        256(R14), Y0, Y9
-	VPAND        224(R13), Y0, Y10
-	VPAND        256(R13), Y0, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      288(R13), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R13), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 24(R15), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VMOVUPS      224(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      256(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      224(R13), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      256(R13), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      288(R13), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R13), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 28(R15), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       Y4, Y3, Y3
-	VPMADDWD     Y2, Y5, Y4
-	VPADDD       640(DI), Y4, Y4
-	VPMADDWD     Y2, Y6, Y5
-	VPADDD       608(DI), Y5, Y5
-	VPMADDWD     Y2, Y7, Y6
-	VPADDD       576(DI), Y6, Y6
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 32(R15), Y7
-	VMULPS       Y7, Y3, Y3
-	VCVTPH2PS    (R14), Y8
-	VFMADD213PS  512(DI), Y8, Y3
-	VMOVUPS      Y3, 512(DI)
-	VMULPS       Y7, Y4, Y3
-	VCVTPH2PS    16(R14), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       Y7, Y5, Y3
-	VCVTPH2PS    (R13), Y4
-	VFMADD213PS  448(DI), Y4, Y3
-	VMOVUPS      Y3, 448(DI)
-	VMULPS       Y7, Y6, Y3
-	VCVTPH2PS    16(R13), Y4
-	VFMADD213PS  480(DI), Y4, Y3
-	VMOVUPS      Y3, 480(DI)
-	PREFETCHT0   2048(R14)
-	PREFETCHT0   2048(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    R10, R11
-	MOVQ    416(DI), R12
-	IMULQ   R12, R11
-	IMUL3Q  $+4, R11, R11
-	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, (R12)
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, 32(R12)
-	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, (R11)
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, 32(R11)
-	ADDQ    $+1, R10
-	CMPQ    R10, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_0_avx2_16x1p2: row: tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q5_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         72(DI), DX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         88(DI), SI
-	MOVQ         64(DI), R8
-	ADDQ         $+15, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
-	SHRQ         $0x04, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         $+0, R8
-	MOVQ         288(DI), R9
-	CMPQ         R9, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   R8, R9
-	IMULQ  BX, R9
-	IMUL3Q $+352, R9, R9
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	IMUL3Q $+64, R8, R10
-	MOVQ   256(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   $+0, R11
-	CMPQ   DX, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q $+40, R11, R12
-	LEAQ   (CX)(R12*1), R12
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	MOVQ   $+0, R13
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q       $+352, R13, R14
-	LEAQ         (R9)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPAND        32(R14), Y0, Y5
-	VPAND        64(R14), Y0, Y6
-	PREFETCHT0   2368(R14)
-	VMOVUPS      288(R14), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      320(R14), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y6, Y6
-	MOVQ         R13, R15
-	IMULQ        DX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y7
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      32(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      64(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      288(R14), Y9
-	VPSLLD       $0x03, Y9, Y9
-	VMOVUPS      320(R14), Y10
-	VPSLLD       $0x03, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 4(R15), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y9, Y8, Y7
-	VPADDW       Y7, Y6, Y6
-	PREFETCHT0   2176(R14)
-	VPAND        96(R14), Y0, Y7
-	VPAND        128(R14), Y0, Y8
-	VMOVUPS      288(R14), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      320(R14), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 8(R15), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y9, Y8, Y7
-	VPADDW       Y7, Y6, Y6
-	VMOVUPS      96(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      128(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      288(R14), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      320(R14), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 12(R15), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y9, Y8, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPBROADCASTD 36(R15), Y7
-	VPADDD       Y5, Y7, Y5
-	VPADDD       Y6, Y7, Y6
-	PREFETCHT0   2240(R14)
-	VMOVUPS      160(R14), Y7
-	VPAND        Y0, Y7, Y8
-	VMOVUPS      192(R14), Y9
-	VPAND        Y0, Y9, Y10
-	VPAND        288(R14), Y1, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        320(R14), Y1, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 16(R15), Y11
-	VPMADDUBSW   Y11, Y8, Y8
-	VPMADDUBSW   Y11, Y10, Y10
-	VPSRLD       $0x04, Y7, Y7
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      288(R14), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y9, Y9
-	VPBROADCASTD 20(R15), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y8, Y7
-	VPMADDUBSW   Y11, Y9, Y8
-	VPADDW       Y8, Y10, Y8
-	PREFETCHT0   2304(R14)
-	VPAND        224(R14), Y0, Y9
-	VPAND        256(R14), Y0, Y10
-	VMOVUPS      288(R14), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 24(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VMOVUPS      224(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      256(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      288(R14), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 28(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPMADDWD     Y2, Y8, Y7
-	VPADDD       Y7, Y6, Y6
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 32(R15), Y7
-	VMULPS       Y7, Y5, Y5
-	VCVTPH2PS    (R14), Y8
-	VFMADD231PS  Y8, Y5, Y3
-	VMULPS       Y7, Y6, Y5
-	VCVTPH2PS    16(R14), Y6
-	VFMADD231PS  Y6, Y5, Y4
-	PREFETCHT0   2048(R14)
-	ADDQ         $+1, R13
-	CMPQ         R13, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    R11, R12
-	IMULQ   SI, R12
-	IMUL3Q  $+4, R12, R12
-	LEAQ    (R10)(R12*1), R12
-	VMOVUPS Y3, (R12)
-	VMOVUPS Y4, 32(R12)
-	ADDQ    $+1, R11
-	CMPQ    R11, DX
-	JLT     token2
-
-token2_end:
-	ADDQ $+1, R8
-	MOVQ 288(DI), R9
-	CMPQ R8, R9
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_0_avx2_64x1: row: tile(8) lanes(8)
-TEXT ·matmul_q5_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 736(DI)
-	MOVQ         16(DI), DX
-	MOVQ         DX, 224(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+63, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	SHRQ         $0x06, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   DX, SI
-	IMULQ  BX, SI
-	IMUL3Q $+352, SI, SI
-	MOVQ   288(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
-	LEAQ   1(DX), SI
-	IMULQ  BX, SI
-	IMUL3Q $+352, SI, SI
-	MOVQ   288(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	LEAQ   2(DX), R8
-	IMULQ  BX, R8
-	IMUL3Q $+352, R8, R8
-	MOVQ   288(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	ADDQ   $+3, DX
-	IMULQ  BX, DX
-	IMUL3Q $+352, DX, DX
-	MOVQ   288(DI), R9
-	LEAQ   (R9)(DX*1), DX
-	MOVQ   320(DI), R9
-	IMUL3Q $+256, R9, R9
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 416(DI)
-	MOVQ   $+0, R9
-	MOVQ   R9, 448(DI)
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    448(DI), R9
-	IMUL3Q  $+40, R9, R9
-	MOVQ    352(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	MOVQ    $+0, R10
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q       $+352, R10, R11
-	MOVQ         832(DI), R12
-	ADDQ         R11, R12
-	VPAND        32(R12), Y0, Y2
-	VPAND        64(R12), Y0, Y3
-	LEAQ         (SI)(R11*1), R13
-	VPAND        32(R13), Y0, Y4
-	VPAND        64(R13), Y0, Y5
-	LEAQ         (R8)(R11*1), R14
-	VPAND        32(R14), Y0, Y6
-	VPAND        64(R14), Y0, Y7
-	VMOVUPS      Y7, 800(DI)
-	LEAQ         (DX)(R11*1), R11
-	VPAND        32(R11), Y0, Y7
-	VPAND        64(R11), Y0, Y8
-	VMOVUPS      Y8, 768(DI)
-	VMOVUPS      288(R12), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSLLD       $0x04, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSLLD       $0x04, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSLLD       $0x04, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSLLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         800(DI), Y8, Y8
-	VPAND        Y1, Y14, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y15, Y9
-	VPOR         768(DI), Y9, Y9
-	MOVQ         R10, R15
-	IMULQ        CX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R9)(R15*1), R15
-	VPBROADCASTD (R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 1088(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 1056(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 1024(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 992(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 960(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 928(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 896(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 864(DI)
-	VMOVUPS      32(R12), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      64(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      32(R13), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      64(R13), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      32(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      64(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      32(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      64(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1152(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1120(DI)
-	VMOVUPS      288(R12), Y8
-	VPSLLD       $0x03, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSLLD       $0x03, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSLLD       $0x03, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1152(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1120(DI), Y9, Y9
-	VPBROADCASTD 4(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1088(DI), Y2, Y2
-	VMOVUPS      Y2, 1184(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1056(DI), Y2, Y2
-	VMOVUPS      Y2, 1280(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       1024(DI), Y2, Y2
-	VMOVUPS      Y2, 1408(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       992(DI), Y2, Y2
-	VMOVUPS      Y2, 1376(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       960(DI), Y2, Y2
-	VMOVUPS      Y2, 1344(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       928(DI), Y2, Y2
-	VMOVUPS      Y2, 1312(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       896(DI), Y2, Y2
-	VMOVUPS      Y2, 1248(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       864(DI), Y2, Y2
-	VMOVUPS      Y2, 1216(DI)
-	VPAND        96(R12), Y0, Y2
-	VPAND        128(R12), Y0, Y3
-	VPAND        96(R13), Y0, Y4
-	VPAND        128(R13), Y0, Y5
-	VPAND        96(R14), Y0, Y6
-	VPAND        128(R14), Y0, Y7
-	VPAND        96(R11), Y0, Y8
-	VMOVUPS      Y8, 1472(DI)
-	VPAND        128(R11), Y0, Y8
-	VMOVUPS      Y8, 1440(DI)
-	VMOVUPS      288(R12), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1472(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1440(DI), Y9, Y9
-	VPBROADCASTD 8(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1184(DI), Y2, Y2
-	VMOVUPS      Y2, 1568(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       1280(DI), Y2, Y2
-	VMOVUPS      Y2, 1600(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       1408(DI), Y2, Y2
-	VMOVUPS      Y2, 1632(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       1376(DI), Y2, Y2
-	VMOVUPS      Y2, 1664(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       1344(DI), Y2, Y2
-	VMOVUPS      Y2, 1696(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       1312(DI), Y2, Y2
-	VMOVUPS      Y2, 1728(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       1248(DI), Y2, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       1216(DI), Y2, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VMOVUPS      96(R12), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      128(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      96(R13), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      128(R13), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      96(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      128(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      96(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      128(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1792(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1760(DI)
-	VMOVUPS      288(R12), Y8
-	VPSLLD       $0x01, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1792(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1760(DI), Y9, Y9
-	VPBROADCASTD 12(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1568(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       1600(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       1632(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       1664(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       1696(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       1728(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1536(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1504(DI), Y9, Y9
-	VPMADDWD     736(DI), Y2, Y2
-	VPMADDWD     736(DI), Y3, Y3
-	VPMADDWD     736(DI), Y4, Y4
-	VPMADDWD     736(DI), Y5, Y5
-	VPMADDWD     736(DI), Y6, Y6
-	VPMADDWD     736(DI), Y7, Y7
-	VPMADDWD     736(DI), Y8, Y8
-	VPMADDWD     736(DI), Y9, Y9
-	VPBROADCASTD 36(R15), Y10
-	VPADDD       Y2, Y10, Y2
-	VMOVUPS      Y2, 2048(DI)
-	VPADDD       Y3, Y10, Y2
-	VMOVUPS      Y2, 2016(DI)
-	VPADDD       Y4, Y10, Y2
-	VMOVUPS      Y2, 1984(DI)
-	VPADDD       Y5, Y10, Y2
-	VMOVUPS      Y2, 1952(DI)
-	VPADDD       Y6, Y10, Y2
-	VMOVUPS      Y2, 1920(DI)
-	VPADDD       Y7, Y10, Y2
-	VMOVUPS      Y2, 1888(DI)
-	VPADDD       Y8, Y10, Y2
-	VMOVUPS      Y2, 1856(DI)
-	VPADDD       Y9, Y10, Y2
-	VMOVUPS      Y2, 1824(DI)
-	VPAND        160(R12), Y0, Y2
-	VPAND        192(R12), Y0, Y3
-	VPAND        160(R13), Y0, Y4
-	VPAND        192(R13), Y0, Y5
-	VPAND        160(R14), Y0, Y6
-	VPAND        192(R14), Y0, Y7
-	VPAND        160(R11), Y0, Y8
-	VPAND        192(R11), Y0, Y9
-	VPAND        288(R12), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPAND        320(R12), Y1, Y10
-	VPOR         Y10, Y3, Y3
-	VPAND        288(R13), Y1, Y10
-	VPOR         Y10, Y4, Y4
-	VPAND        320(R13), Y1, Y10
-	VPOR         Y10, Y5, Y5
-	VPAND        288(R14), Y1, Y10
-	VPOR         Y10, Y6, Y6
-	VPAND        320(R14), Y1, Y10
-	VPOR         Y10, Y7, Y7
-	VPAND        288(R11), Y1, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        320(R11), Y1, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 16(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2304(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2272(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2240(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2208(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2176(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2144(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 2112(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 2080(DI)
-	VMOVUPS      160(R12), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      192(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      160(R13), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      192(R13), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      160(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      192(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      160(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      192(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2368(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2336(DI)
-	VMOVUPS      288(R12), Y8
-	VPSRLD       $0x01, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSRLD       $0x01, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSRLD       $0x01, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2368(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2336(DI), Y9, Y9
-	VPBROADCASTD 20(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2304(DI), Y2, Y2
-	VMOVUPS      Y2, 2624(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       2272(DI), Y2, Y2
-	VMOVUPS      Y2, 2592(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2240(DI), Y2, Y2
-	VMOVUPS      Y2, 2560(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2208(DI), Y2, Y2
-	VMOVUPS      Y2, 2528(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2176(DI), Y2, Y2
-	VMOVUPS      Y2, 2496(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2144(DI), Y2, Y2
-	VMOVUPS      Y2, 2464(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2112(DI), Y2, Y2
-	VMOVUPS      Y2, 2400(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2080(DI), Y2, Y2
-	VMOVUPS      Y2, 2432(DI)
-	VPAND        224(R12), Y0, Y2
-	VPAND        256(R12), Y0, Y3
-	VPAND        224(R13), Y0, Y4
-	VPAND        256(R13), Y0, Y5
-	VPAND        224(R14), Y0, Y6
-	VPAND        256(R14), Y0, Y7
-	VPAND        224(R11), Y0, Y8
-	VMOVUPS      Y8, 2688(DI)
-	VPAND        256(R11), Y0, Y8
-	VMOVUPS      Y8, 2656(DI)
-	VMOVUPS      288(R12), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2688(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2656(DI), Y9, Y9
-	VPBROADCASTD 24(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2624(DI), Y2, Y2
-	VMOVUPS      Y2, 2784(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VPADDW       2592(DI), Y2, Y2
-	VMOVUPS      Y2, 2816(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VPADDW       2560(DI), Y2, Y2
-	VMOVUPS      Y2, 2848(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VPADDW       2528(DI), Y2, Y2
-	VMOVUPS      Y2, 2880(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VPADDW       2496(DI), Y2, Y2
-	VMOVUPS      Y2, 2912(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VPADDW       2464(DI), Y2, Y2
-	VMOVUPS      Y2, 2944(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VPADDW       2400(DI), Y2, Y2
-	VMOVUPS      Y2, 2752(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VPADDW       2432(DI), Y2, Y2
-	VMOVUPS      Y2, 2720(DI)
-	VMOVUPS      224(R12), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      256(R12), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      224(R13), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      256(R13), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      224(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      256(R14), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      224(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      256(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 3008(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2976(DI)
-	VMOVUPS      288(R12), Y8
-	VPSRLD       $0x03, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSRLD       $0x03, Y9, Y9
-	VMOVUPS      288(R13), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      320(R13), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      288(R14), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      320(R14), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      288(R11), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R11), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         3008(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2976(DI), Y9, Y9
-	VPBROADCASTD 28(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2784(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       2816(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       2848(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       2880(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       2912(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       2944(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       2752(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       2720(DI), Y9, Y9
-	VPMADDWD     736(DI), Y2, Y2
-	VPADDD       2048(DI), Y2, Y2
-	VPMADDWD     736(DI), Y3, Y3
-	VPADDD       2016(DI), Y3, Y3
-	VPMADDWD     736(DI), Y4, Y4
-	VPADDD       1984(DI), Y4, Y4
-	VPMADDWD     736(DI), Y5, Y5
-	VPADDD       1952(DI), Y5, Y5
-	VPMADDWD     736(DI), Y6, Y6
-	VPADDD       1920(DI), Y6, Y6
-	VPMADDWD     736(DI), Y7, Y7
-	VPADDD       1888(DI), Y7, Y7
-	VPMADDWD     736(DI), Y8, Y8
-	VPADDD       1856(DI), Y8, Y8
-	VPMADDWD     736(DI), Y9, Y9
-	VPADDD       1824(DI), Y9, Y9
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 32(R15), Y10
-	VMULPS       Y10, Y2, Y2
-	VCVTPH2PS    (R12), Y11
-	VFMADD213PS  480(DI), Y11, Y2
-	VMOVUPS      Y2, 480(DI)
-	VMULPS       Y10, Y3, Y2
-	VCVTPH2PS    16(R12), Y3
-	VFMADD213PS  512(DI), Y3, Y2
-	VMOVUPS      Y2, 512(DI)
-	VMULPS       Y10, Y4, Y2
-	VCVTPH2PS    (R13), Y3
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
-	VMULPS       Y10, Y5, Y2
-	VCVTPH2PS    16(R13), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
-	VMULPS       Y10, Y6, Y2
-	VCVTPH2PS    (R14), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VMULPS       Y10, Y7, Y2
-	VCVTPH2PS    16(R14), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VMULPS       Y10, Y8, Y2
-	VCVTPH2PS    (R11), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       Y10, Y9, Y2
-	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), R9
-	MOVQ    384(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    416(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R9)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 96(R9)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 128(R9)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 160(R9)
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, 192(R9)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 224(R9)
-	MOVQ    448(DI), R9
-	ADDQ    $+1, R9
-	MOVQ    R9, 448(DI)
-	MOVQ    448(DI), R9
-	CMPQ    R9, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 256(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_0_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
-TEXT ·matmul_q5_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         72(DI), DX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         88(DI), SI
-	LEAQ         1(DX), R8
-	SHRQ         $0x01, R8
-	MOVQ         64(DI), R9
-	ADDQ         $+15, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         288(DI), R9
-	SHRQ         $0x04, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         $+0, R9
-	MOVQ         R9, 320(DI)
-	MOVQ         288(DI), R9
-	CMPQ         R9, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), R9
-	IMULQ  BX, R9
-	IMUL3Q $+352, R9, R9
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	MOVQ   320(DI), R10
-	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   $+0, R11
-	CMPQ   R8, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+80, R11, R12
-	LEAQ    (CX)(R12*1), R12
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 352(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 384(DI)
-	MOVQ    $+0, R13
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q       $+352, R13, R14
-	LEAQ         (R9)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPAND        32(R14), Y0, Y4
-	VPAND        64(R14), Y0, Y5
-	PREFETCHT0   2368(R14)
-	VMOVUPS      288(R14), Y6
-	VPSLLD       $0x04, Y6, Y6
-	VMOVUPS      320(R14), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
-	MOVQ         R13, R15
-	IMULQ        DX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y6
-	VPMADDUBSW   Y6, Y4, Y7
-	VPMADDUBSW   Y6, Y5, Y6
-	VPBROADCASTD 40(R15), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VMOVUPS      32(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      64(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      288(R14), Y10
-	VPSLLD       $0x03, Y10, Y10
-	VMOVUPS      320(R14), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 4(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPADDW       Y11, Y7, Y7
-	VPMADDUBSW   Y10, Y9, Y10
-	VPADDW       Y10, Y6, Y6
-	VPBROADCASTD 44(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y10, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	PREFETCHT0   2176(R14)
-	VPAND        96(R14), Y0, Y8
-	VPAND        128(R14), Y0, Y9
-	VMOVUPS      288(R14), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      320(R14), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 8(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPADDW       Y11, Y7, Y7
-	VPMADDUBSW   Y10, Y9, Y10
-	VPADDW       Y10, Y6, Y6
-	VPBROADCASTD 48(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y10, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VMOVUPS      96(R14), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      128(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      288(R14), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      320(R14), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 12(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPADDW       Y11, Y7, Y7
-	VPMADDUBSW   Y10, Y9, Y10
-	VPADDW       Y10, Y6, Y6
-	VPBROADCASTD 52(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y10, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPBROADCASTD 36(R15), Y8
-	VPADDD       Y7, Y8, Y7
-	VPADDD       Y6, Y8, Y6
-	VPBROADCASTD 76(R15), Y8
-	VPADDD       Y4, Y8, Y4
-	VPADDD       Y5, Y8, Y5
-	PREFETCHT0   2240(R14)
-	VPAND        160(R14), Y0, Y8
-	VPAND        192(R14), Y0, Y9
-	VPAND        288(R14), Y1, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        320(R14), Y1, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 16(R15), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPMADDUBSW   Y10, Y9, Y10
-	VPBROADCASTD 56(R15), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPMADDUBSW   Y12, Y9, Y9
-	VMOVUPS      160(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      192(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 60(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	PREFETCHT0   2304(R14)
-	VPAND        224(R14), Y0, Y12
-	VPAND        256(R14), Y0, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 64(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VMOVUPS      224(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      256(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 68(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VPMADDWD     Y2, Y11, Y11
-	VPADDD       Y11, Y7, Y7
-	VPMADDWD     Y2, Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	VPMADDWD     Y2, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     Y2, Y9, Y8
-	VPADDD       Y8, Y5, Y5
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VPBROADCASTD 32(R15), Y8
-	VMULPS       Y8, Y7, Y7
-	VCVTPH2PS    (R14), Y9
-	VFMADD213PS  416(DI), Y9, Y7
-	VMOVUPS      Y7, 416(DI)
-	VMULPS       Y8, Y6, Y6
-	VCVTPH2PS    16(R14), Y7
-	VFMADD231PS  Y7, Y6, Y3
-	VPBROADCASTD 72(R15), Y6
-	VMULPS       Y6, Y4, Y4
-	VFMADD213PS  352(DI), Y9, Y4
-	VMOVUPS      Y4, 352(DI)
-	VMULPS       Y6, Y5, Y4
-	VFMADD213PS  384(DI), Y7, Y4
-	VMOVUPS      Y4, 384(DI)
-	PREFETCHT0   2048(R14)
-	ADDQ         $+1, R13
-	CMPQ         R13, BX
-	JLT          block3
-
-block3_end:
-	IMUL3Q  $+2, R11, R12
-	MOVQ    R12, R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y4
-	VMOVUPS Y4, (R13)
-	VMOVUPS Y3, 32(R13)
-	ADDQ    $+1, R12
-	IMULQ   SI, R12
-	IMUL3Q  $+4, R12, R12
-	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R12)
-	ADDQ    $+1, R11
-	CMPQ    R11, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), R9
-	ADDQ $+1, R9
-	MOVQ R9, 320(DI)
-	MOVQ 320(DI), R9
-	MOVQ 288(DI), R10
-	CMPQ R9, R10
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_0_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
-TEXT ·matmul_q5_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         72(DI), DX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         88(DI), SI
-	LEAQ         2(DX), R8
-	MOVQ         $+2863311531, R9
-	IMULQ        R8, R9
-	SHRQ         $0x21, R9
-	MOVQ         64(DI), R8
-	ADDQ         $+15, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
-	SHRQ         $0x04, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         288(DI), R8
-	CMPQ         R8, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), R8
-	IMULQ  BX, R8
-	IMUL3Q $+352, R8, R8
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R8*1), R8
-	MOVQ   320(DI), R10
-	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   $+0, R11
-	CMPQ   R9, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+120, R11, R12
-	LEAQ    (CX)(R12*1), R12
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 416(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 448(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 352(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 384(DI)
-	MOVQ    $+0, R13
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q       $+352, R13, R14
-	LEAQ         (R8)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPAND        32(R14), Y0, Y3
-	VPAND        64(R14), Y0, Y4
-	PREFETCHT0   2368(R14)
-	VMOVUPS      288(R14), Y5
-	VPSLLD       $0x04, Y5, Y5
-	VMOVUPS      320(R14), Y6
-	VPSLLD       $0x04, Y6, Y6
-	VPAND        Y1, Y5, Y5
-	VPOR         Y5, Y3, Y3
-	VPAND        Y1, Y6, Y5
-	VPOR         Y5, Y4, Y4
-	MOVQ         R13, R15
-	IMULQ        DX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y5
-	VPMADDUBSW   Y5, Y3, Y6
-	VPMADDUBSW   Y5, Y4, Y5
-	VPBROADCASTD 40(R15), Y7
-	VPMADDUBSW   Y7, Y3, Y8
-	VPMADDUBSW   Y7, Y4, Y7
-	VPBROADCASTD 80(R15), Y9
-	VPMADDUBSW   Y9, Y3, Y3
-	VPMADDUBSW   Y9, Y4, Y4
-	VMOVUPS      32(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      64(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y5, Y5
-	VPBROADCASTD 44(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y7, Y7
-	VPBROADCASTD 84(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y3, Y3
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y4, Y4
-	PREFETCHT0   2176(R14)
-	VPAND        96(R14), Y0, Y9
-	VPAND        128(R14), Y0, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 8(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y5, Y5
-	VPBROADCASTD 48(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y7, Y7
-	VPBROADCASTD 88(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y3, Y3
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y4, Y4
-	VMOVUPS      96(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      128(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      288(R14), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      320(R14), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 12(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y5, Y5
-	VPBROADCASTD 52(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y7, Y7
-	VPBROADCASTD 92(R15), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y3, Y3
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y4, Y4
-	VPMADDWD     Y2, Y6, Y6
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPBROADCASTD 36(R15), Y9
-	VPADDD       Y6, Y9, Y6
-	VPADDD       Y5, Y9, Y5
-	VPBROADCASTD 76(R15), Y9
-	VPADDD       Y8, Y9, Y8
-	VPADDD       Y7, Y9, Y7
-	VMOVUPS      Y7, 608(DI)
-	VPBROADCASTD 116(R15), Y7
-	VPADDD       Y3, Y7, Y3
-	VMOVUPS      Y3, 576(DI)
-	VPADDD       Y4, Y7, Y3
-	VMOVUPS      Y3, 544(DI)
-	PREFETCHT0   2240(R14)
-	VPAND        160(R14), Y0, Y3
-	VPAND        192(R14), Y0, Y4
-	VPAND        288(R14), Y1, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        320(R14), Y1, Y7
-	VPOR         Y7, Y4, Y4
-	VPBROADCASTD 16(R15), Y7
-	VPMADDUBSW   Y7, Y3, Y9
-	VPMADDUBSW   Y7, Y4, Y7
-	VPBROADCASTD 56(R15), Y10
-	VPMADDUBSW   Y10, Y3, Y11
-	VPMADDUBSW   Y10, Y4, Y10
-	VPBROADCASTD 96(R15), Y12
-	VPMADDUBSW   Y12, Y3, Y3
-	VPMADDUBSW   Y12, Y4, Y4
-	VMOVUPS      160(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      192(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y7, Y7
-	VPBROADCASTD 60(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 100(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y4, Y4
-	PREFETCHT0   2304(R14)
-	VPAND        224(R14), Y0, Y12
-	VPAND        256(R14), Y0, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y7, Y7
-	VPBROADCASTD 64(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 104(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y4, Y4
-	VMOVUPS      224(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      256(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y7, Y7
-	VPBROADCASTD 68(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 108(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y4, Y4
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y6, Y6
-	VPMADDWD     Y2, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPMADDWD     Y2, Y11, Y7
-	VPADDD       Y7, Y8, Y7
-	VPMADDWD     Y2, Y10, Y8
-	VPADDD       608(DI), Y8, Y8
-	VPMADDWD     Y2, Y3, Y3
-	VPADDD       576(DI), Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       544(DI), Y4, Y4
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VPBROADCASTD 32(R15), Y9
-	VMULPS       Y9, Y6, Y6
-	VCVTPH2PS    (R14), Y10
-	VFMADD213PS  480(DI), Y10, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       Y9, Y5, Y5
-	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  512(DI), Y6, Y5
-	VMOVUPS      Y5, 512(DI)
-	VPBROADCASTD 72(R15), Y5
-	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  416(DI), Y10, Y7
-	VMOVUPS      Y7, 416(DI)
-	VMULPS       Y5, Y8, Y5
-	VFMADD213PS  448(DI), Y6, Y5
-	VMOVUPS      Y5, 448(DI)
-	VPBROADCASTD 112(R15), Y5
-	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  352(DI), Y10, Y3
-	VMOVUPS      Y3, 352(DI)
-	VMULPS       Y5, Y4, Y3
-	VFMADD213PS  384(DI), Y6, Y3
-	VMOVUPS      Y3, 384(DI)
-	PREFETCHT0   2048(R14)
-	ADDQ         $+1, R13
-	CMPQ         R13, BX
-	JLT          block3
-
-block3_end:
-	IMUL3Q  $+3, R11, R12
-	MOVQ    R12, R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 448(DI), Y3
-	VMOVUPS Y3, 32(R13)
-	ADDQ    $+2, R12
-	IMULQ   SI, R12
-	IMUL3Q  $+4, R12, R12
-	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y3
-	VMOVUPS Y3, (R12)
-	VMOVUPS 384(DI), Y3
-	VMOVUPS Y3, 32(R12)
-	ADDQ    $+1, R11
-	CMPQ    R11, R9
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), R8
-	ADDQ $+1, R8
-	MOVQ R8, 320(DI)
-	MOVQ 320(DI), R8
-	MOVQ 288(DI), R10
-	CMPQ R8, R10
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
 // matmul_q5_0_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
@@ -3027,8 +881,577 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_0_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
-TEXT ·matmul_q5_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_0_avx2_32x2p1: row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024
+TEXT ·matmul_q5_0_avx2_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 736(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 544(DI)
+	MOVQ         320(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         256(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 224(DI)
+	LEAQ         1(CX), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         416(DI), DX
+	SHRQ         $0x01, DX
+	MOVQ         DX, 416(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+352, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
+	ADDQ   R8, SI
+	IMULQ  BX, SI
+	IMUL3Q $+352, SI, SI
+	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   256(DI), R9
+	ADDQ   R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	MOVQ   $+0, R10
+	MOVQ   416(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
+
+token2:
+	IMUL3Q  $+80, R10, R11
+	MOVQ    384(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 704(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 512(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 448(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 480(DI)
+	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q       $+352, R12, R13
+	LEAQ         (DX)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (SI)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPAND        32(R14), Y0, Y2
+	VPAND        64(R14), Y0, Y3
+	VPAND        32(R13), Y0, Y4
+	VPAND        64(R13), Y0, Y5
+	PREFETCHT0   1344(R14)
+	PREFETCHT0   1344(R13)
+	VMOVUPS      288(R14), Y6
+	VPSLLD       $0x04, Y6, Y6
+	VMOVUPS      320(R14), Y7
+	VPSLLD       $0x04, Y7, Y7
+	VMOVUPS      288(R13), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      320(R13), Y9
+	VPSLLD       $0x04, Y9, Y9
+	VPAND        Y1, Y6, Y6
+	VPOR         Y6, Y2, Y2
+	VPAND        Y1, Y7, Y6
+	VPOR         Y6, Y3, Y3
+	VPAND        Y1, Y8, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        Y1, Y9, Y6
+	VPOR         Y6, Y5, Y5
+	MOVQ         R12, R15
+	IMULQ        CX, R15
+	IMUL3Q       $+40, R15, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Y6
+	VPMADDUBSW   Y6, Y2, Y7
+	VPMADDUBSW   Y6, Y3, Y8
+	VPMADDUBSW   Y6, Y4, Y9
+	VPMADDUBSW   Y6, Y5, Y6
+	VPBROADCASTD 40(R15), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VMOVUPS      Y4, 800(DI)
+	VPMADDUBSW   Y10, Y5, Y4
+	VMOVUPS      Y4, 768(DI)
+	VMOVUPS      32(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      64(R14), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      32(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      64(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      288(R14), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VMOVUPS      320(R14), Y13
+	VPSLLD       $0x03, Y13, Y13
+	VMOVUPS      288(R13), Y14
+	VPSLLD       $0x03, Y14, Y14
+	VMOVUPS      320(R13), Y15
+	VPSLLD       $0x03, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 4(R15), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 44(R15), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      Y3, 832(DI)
+	VPMADDUBSW   Y12, Y10, Y3
+	VPADDW       800(DI), Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y4
+	VPADDW       768(DI), Y4, Y4
+	VMOVUPS      Y4, 864(DI)
+	PREFETCHT0   1152(R14)
+	PREFETCHT0   1152(R13)
+	VPAND        96(R14), Y0, Y4
+	VPAND        128(R14), Y0, Y5
+	VPAND        96(R13), Y0, Y10
+	VPAND        128(R13), Y0, Y11
+	VMOVUPS      288(R14), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      320(R14), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      288(R13), Y14
+	VPSLLD       $0x02, Y14, Y14
+	VMOVUPS      320(R13), Y15
+	VPSLLD       $0x02, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 8(R15), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 48(R15), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       832(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y10, Y5
+	VPADDW       Y5, Y3, Y3
+	VMOVUPS      Y3, 896(DI)
+	VPMADDUBSW   Y12, Y11, Y3
+	VPADDW       864(DI), Y3, Y3
+	VMOVUPS      Y3, 928(DI)
+	VMOVUPS      96(R14), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      128(R14), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      96(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      128(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y3, Y3
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      288(R14), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      320(R14), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      288(R13), Y14
+	VPSLLD       $0x01, Y14, Y14
+	VMOVUPS      320(R13), Y15
+	VPSLLD       $0x01, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R15), Y12
+	VPMADDUBSW   Y12, Y3, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 52(R15), Y12
+	VPMADDUBSW   Y12, Y3, Y3
+	VPADDW       Y3, Y2, Y2
+	VPMADDUBSW   Y12, Y5, Y3
+	VPADDW       Y3, Y4, Y3
+	VPMADDUBSW   Y12, Y10, Y4
+	VPADDW       896(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y11, Y5
+	VPADDW       928(DI), Y5, Y5
+	VPMADDWD     736(DI), Y7, Y7
+	VPMADDWD     736(DI), Y8, Y8
+	VPMADDWD     736(DI), Y9, Y9
+	VPMADDWD     736(DI), Y6, Y6
+	VPMADDWD     736(DI), Y2, Y2
+	VPMADDWD     736(DI), Y3, Y3
+	VPMADDWD     736(DI), Y4, Y4
+	VPMADDWD     736(DI), Y5, Y5
+	VPBROADCASTD 36(R15), Y10
+	VPADDD       Y7, Y10, Y7
+	VMOVUPS      Y7, 1184(DI)
+	VPADDD       Y8, Y10, Y7
+	VMOVUPS      Y7, 1152(DI)
+	VPADDD       Y9, Y10, Y7
+	VMOVUPS      Y7, 1120(DI)
+	VPADDD       Y6, Y10, Y6
+	VMOVUPS      Y6, 1088(DI)
+	VPBROADCASTD 76(R15), Y6
+	VPADDD       Y2, Y6, Y2
+	VMOVUPS      Y2, 1056(DI)
+	VPADDD       Y3, Y6, Y2
+	VMOVUPS      Y2, 1024(DI)
+	VPADDD       Y4, Y6, Y2
+	VMOVUPS      Y2, 992(DI)
+	VPADDD       Y5, Y6, Y2
+	VMOVUPS      Y2, 960(DI)
+	PREFETCHT0   1216(R14)
+	PREFETCHT0   1216(R13)
+	VPAND        160(R14), Y0, Y2
+	VPAND        192(R14), Y0, Y3
+	VPAND        160(R13), Y0, Y4
+	VPAND        192(R13), Y0, Y5
+	VPAND        288(R14), Y1, Y6
+	VPOR         Y6, Y2, Y2
+	VPAND        320(R14), Y1, Y6
+	VPOR         Y6, Y3, Y3
+	VPAND        288(R13), Y1, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        320(R13), Y1, Y6
+	VPOR         Y6, Y5, Y5
+	VPBROADCASTD 16(R15), Y6
+	VPMADDUBSW   Y6, Y2, Y7
+	VPMADDUBSW   Y6, Y3, Y8
+	VPMADDUBSW   Y6, Y4, Y9
+	VPMADDUBSW   Y6, Y5, Y6
+	VPBROADCASTD 56(R15), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VMOVUPS      Y4, 1248(DI)
+	VPMADDUBSW   Y10, Y5, Y4
+	VMOVUPS      Y4, 1216(DI)
+	VMOVUPS      160(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      192(R14), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      160(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      192(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      288(R14), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      320(R14), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      288(R13), Y14
+	VPSRLD       $0x01, Y14, Y14
+	VMOVUPS      320(R13), Y15
+	VPSRLD       $0x01, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 20(R15), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y8, Y8
+	VMOVUPS      Y8, 1312(DI)
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y9, Y8
+	VMOVUPS      Y8, 1280(DI)
+	VPMADDUBSW   Y12, Y11, Y8
+	VPADDW       Y8, Y6, Y6
+	VPBROADCASTD 60(R15), Y8
+	VPMADDUBSW   Y8, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y8, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VPMADDUBSW   Y8, Y10, Y4
+	VPADDW       1248(DI), Y4, Y4
+	VPMADDUBSW   Y8, Y11, Y5
+	VPADDW       1216(DI), Y5, Y5
+	PREFETCHT0   1280(R14)
+	PREFETCHT0   1280(R13)
+	VPAND        224(R14), Y0, Y8
+	VPAND        256(R14), Y0, Y9
+	VPAND        224(R13), Y0, Y10
+	VPAND        256(R13), Y0, Y11
+	VMOVUPS      288(R14), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      320(R14), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      288(R13), Y14
+	VPSRLD       $0x02, Y14, Y14
+	VMOVUPS      320(R13), Y15
+	VPSRLD       $0x02, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y8, Y8
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y9, Y9
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 24(R15), Y12
+	VPMADDUBSW   Y12, Y8, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y9, Y13
+	VPADDW       1312(DI), Y13, Y13
+	VPMADDUBSW   Y12, Y10, Y14
+	VPADDW       1280(DI), Y14, Y14
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VPBROADCASTD 64(R15), Y12
+	VPMADDUBSW   Y12, Y8, Y8
+	VPADDW       Y8, Y2, Y2
+	VPMADDUBSW   Y12, Y9, Y8
+	VPADDW       Y8, Y3, Y3
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y4, Y4
+	VMOVUPS      Y4, 1344(DI)
+	VPMADDUBSW   Y12, Y11, Y4
+	VPADDW       Y4, Y5, Y4
+	VMOVUPS      Y4, 1376(DI)
+	VMOVUPS      224(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      256(R14), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      224(R13), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      256(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VMOVUPS      288(R14), Y10
+	VPSRLD       $0x03, Y10, Y10
+	VMOVUPS      320(R14), Y11
+	VPSRLD       $0x03, Y11, Y11
+	VMOVUPS      288(R13), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      320(R13), Y15
+	VPSRLD       $0x03, Y15, Y15
+	VPAND        Y1, Y10, Y10
+	VPOR         Y10, Y4, Y4
+	VPAND        Y1, Y11, Y10
+	VPOR         Y10, Y5, Y5
+	VPAND        Y1, Y12, Y10
+	VPOR         Y10, Y8, Y8
+	VPAND        Y1, Y15, Y10
+	VPOR         Y10, Y9, Y9
+	VPBROADCASTD 28(R15), Y10
+	VPMADDUBSW   Y10, Y4, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y5, Y11
+	VPADDW       Y11, Y13, Y11
+	VPMADDUBSW   Y10, Y8, Y12
+	VPADDW       Y12, Y14, Y12
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VPBROADCASTD 68(R15), Y10
+	VPMADDUBSW   Y10, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y10, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VPMADDUBSW   Y10, Y8, Y4
+	VPADDW       1344(DI), Y4, Y4
+	VPMADDUBSW   Y10, Y9, Y5
+	VPADDW       1376(DI), Y5, Y5
+	VPMADDWD     736(DI), Y7, Y7
+	VPADDD       1184(DI), Y7, Y7
+	VPMADDWD     736(DI), Y11, Y8
+	VPADDD       1152(DI), Y8, Y8
+	VPMADDWD     736(DI), Y12, Y9
+	VPADDD       1120(DI), Y9, Y9
+	VPMADDWD     736(DI), Y6, Y6
+	VPADDD       1088(DI), Y6, Y6
+	VPMADDWD     736(DI), Y2, Y2
+	VPADDD       1056(DI), Y2, Y2
+	VPMADDWD     736(DI), Y3, Y3
+	VPADDD       1024(DI), Y3, Y3
+	VPMADDWD     736(DI), Y4, Y4
+	VPADDD       992(DI), Y4, Y4
+	VPMADDWD     736(DI), Y5, Y5
+	VPADDD       960(DI), Y5, Y5
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VPBROADCASTD 32(R15), Y10
+	VMULPS       Y10, Y7, Y7
+	VCVTPH2PS    (R14), Y11
+	VFMADD213PS  672(DI), Y11, Y7
+	VMOVUPS      Y7, 672(DI)
+	VMULPS       Y10, Y8, Y7
+	VCVTPH2PS    16(R14), Y8
+	VFMADD213PS  704(DI), Y8, Y7
+	VMOVUPS      Y7, 704(DI)
+	VMULPS       Y10, Y9, Y7
+	VCVTPH2PS    (R13), Y9
+	VFMADD213PS  608(DI), Y9, Y7
+	VMOVUPS      Y7, 608(DI)
+	VMULPS       Y10, Y6, Y6
+	VCVTPH2PS    16(R13), Y7
+	VFMADD213PS  640(DI), Y7, Y6
+	VMOVUPS      Y6, 640(DI)
+	VPBROADCASTD 72(R15), Y6
+	VMULPS       Y6, Y2, Y2
+	VFMADD213PS  512(DI), Y11, Y2
+	VMOVUPS      Y2, 512(DI)
+	VMULPS       Y6, Y3, Y2
+	VFMADD213PS  576(DI), Y8, Y2
+	VMOVUPS      Y2, 576(DI)
+	VMULPS       Y6, Y4, Y2
+	VFMADD213PS  448(DI), Y9, Y2
+	VMOVUPS      Y2, 448(DI)
+	VMULPS       Y6, Y5, Y2
+	VFMADD213PS  480(DI), Y7, Y2
+	VMOVUPS      Y2, 480(DI)
+	PREFETCHT0   1024(R14)
+	PREFETCHT0   1024(R13)
+	ADDQ         $+1, R12
+	CMPQ         R12, BX
+	JLT          block3
+
+block3_end:
+	IMUL3Q  $+2, R10, R11
+	MOVQ    R11, R12
+	MOVQ    544(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	MOVQ    544(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R11)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R11)
+	ADDQ    $+1, R10
+	MOVQ    416(DI), R11
+	CMPQ    R10, R11
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q5_0_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+TEXT ·matmul_q5_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3047,41 +1470,39 @@ TEXT ·matmul_q5_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         16(DI), SI
 	MOVQ         SI, 256(DI)
 	MOVQ         88(DI), SI
-	LEAQ         3(DX), R8
-	SHRQ         $0x02, R8
-	MOVQ         64(DI), R9
-	ADDQ         $+15, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         288(DI), R9
-	SHRQ         $0x04, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         $+0, R9
-	MOVQ         R9, 320(DI)
-	MOVQ         288(DI), R9
-	CMPQ         R9, $+1
+	LEAQ         2(DX), R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	SHRQ         $0x21, R9
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 288(DI)
+	MOVQ         288(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 288(DI)
+	MOVQ         $+0, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         288(DI), R8
+	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), R9
-	IMULQ  BX, R9
-	IMUL3Q $+352, R9, R9
+	MOVQ   320(DI), R8
+	IMULQ  BX, R8
+	IMUL3Q $+352, R8, R8
 	MOVQ   224(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	LEAQ   (R10)(R8*1), R8
 	MOVQ   320(DI), R10
 	IMUL3Q $+64, R10, R10
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
-	CMPQ   R8, $+1
+	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
-	IMUL3Q  $+160, R11, R12
+	IMUL3Q  $+120, R11, R12
 	LEAQ    (CX)(R12*1), R12
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
@@ -3100,9 +1521,11 @@ token2:
 
 block3:
 	IMUL3Q       $+352, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R8)(R14*1), R14
+	PREFETCHT0   2112(R14)
 	VPAND        32(R14), Y0, Y3
 	VPAND        64(R14), Y0, Y4
+	PREFETCHT0   2368(R14)
 	VMOVUPS      288(R14), Y5
 	VPSLLD       $0x04, Y5, Y5
 	VMOVUPS      320(R14), Y6
@@ -3122,152 +1545,124 @@ block3:
 	VPMADDUBSW   Y7, Y3, Y8
 	VPMADDUBSW   Y7, Y4, Y7
 	VPBROADCASTD 80(R15), Y9
-	VPMADDUBSW   Y9, Y3, Y10
-	VPMADDUBSW   Y9, Y4, Y9
-	VPBROADCASTD 120(R15), Y11
-	VPMADDUBSW   Y11, Y3, Y3
-	VPMADDUBSW   Y11, Y4, Y4
-	VMOVUPS      32(R14), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      64(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VPAND        Y0, Y11, Y11
-	VPAND        Y0, Y12, Y12
-	VMOVUPS      288(R14), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      320(R14), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VPAND        Y1, Y13, Y13
-	VPOR         Y13, Y11, Y11
-	VPAND        Y1, Y14, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 4(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y6, Y6
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y5, Y5
-	VPBROADCASTD 44(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y8, Y8
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y7, Y7
-	VPBROADCASTD 84(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y9, Y9
-	VPBROADCASTD 124(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y11
-	VPADDW       Y11, Y3, Y3
-	VPMADDUBSW   Y13, Y12, Y11
-	VPADDW       Y11, Y4, Y4
-	VPAND        96(R14), Y0, Y11
-	VPAND        128(R14), Y0, Y12
-	VMOVUPS      288(R14), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      320(R14), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y13, Y13
-	VPOR         Y13, Y11, Y11
-	VPAND        Y1, Y14, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 8(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y6, Y6
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y5, Y5
-	VPBROADCASTD 48(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y8, Y8
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y7, Y7
-	VPBROADCASTD 88(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y9, Y9
-	VPBROADCASTD 128(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y11
-	VPADDW       Y11, Y3, Y3
-	VPMADDUBSW   Y13, Y12, Y11
-	VPADDW       Y11, Y4, Y4
-	VMOVUPS      96(R14), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      128(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VPAND        Y0, Y11, Y11
-	VPAND        Y0, Y12, Y12
-	VMOVUPS      288(R14), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      320(R14), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VPAND        Y1, Y13, Y13
-	VPOR         Y13, Y11, Y11
-	VPAND        Y1, Y14, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 12(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y6, Y6
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y5, Y5
-	VPBROADCASTD 52(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y8, Y8
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y7, Y7
-	VPBROADCASTD 92(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y9, Y9
-	VPBROADCASTD 132(R15), Y13
-	VPMADDUBSW   Y13, Y11, Y11
-	VPADDW       Y11, Y3, Y3
-	VPMADDUBSW   Y13, Y12, Y11
-	VPADDW       Y11, Y4, Y4
+	VPMADDUBSW   Y9, Y3, Y3
+	VPMADDUBSW   Y9, Y4, Y4
+	VMOVUPS      32(R14), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      64(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VMOVUPS      288(R14), Y11
+	VPSLLD       $0x03, Y11, Y11
+	VMOVUPS      320(R14), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 4(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y6, Y6
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y5, Y5
+	VPBROADCASTD 44(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y8, Y8
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y7, Y7
+	VPBROADCASTD 84(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y11, Y10, Y9
+	VPADDW       Y9, Y4, Y4
+	PREFETCHT0   2176(R14)
+	VPAND        96(R14), Y0, Y9
+	VPAND        128(R14), Y0, Y10
+	VMOVUPS      288(R14), Y11
+	VPSLLD       $0x02, Y11, Y11
+	VMOVUPS      320(R14), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 8(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y6, Y6
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y5, Y5
+	VPBROADCASTD 48(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y8, Y8
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y7, Y7
+	VPBROADCASTD 88(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y11, Y10, Y9
+	VPADDW       Y9, Y4, Y4
+	VMOVUPS      96(R14), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      128(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VMOVUPS      288(R14), Y11
+	VPSLLD       $0x01, Y11, Y11
+	VMOVUPS      320(R14), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 12(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y6, Y6
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y5, Y5
+	VPBROADCASTD 52(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPADDW       Y12, Y8, Y8
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y11, Y7, Y7
+	VPBROADCASTD 92(R15), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y11, Y10, Y9
+	VPADDW       Y9, Y4, Y4
 	VPMADDWD     Y2, Y6, Y6
 	VPMADDWD     Y2, Y5, Y5
 	VPMADDWD     Y2, Y8, Y8
 	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y10, Y10
-	VPMADDWD     Y2, Y9, Y9
 	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPBROADCASTD 36(R15), Y11
-	VPADDD       Y6, Y11, Y6
-	VPADDD       Y5, Y11, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPBROADCASTD 76(R15), Y5
-	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 800(DI)
-	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 736(DI)
-	VPBROADCASTD 116(R15), Y5
-	VPADDD       Y10, Y5, Y7
-	VMOVUPS      Y7, 704(DI)
-	VPADDD       Y9, Y5, Y5
-	VMOVUPS      Y5, 672(DI)
-	VPBROADCASTD 156(R15), Y5
-	VPADDD       Y3, Y5, Y3
-	VMOVUPS      Y3, 640(DI)
-	VPADDD       Y4, Y5, Y3
-	VMOVUPS      Y3, 608(DI)
+	VPBROADCASTD 36(R15), Y9
+	VPADDD       Y6, Y9, Y6
+	VPADDD       Y5, Y9, Y5
+	VPBROADCASTD 76(R15), Y9
+	VPADDD       Y8, Y9, Y8
+	VPADDD       Y7, Y9, Y7
+	VMOVUPS      Y7, 608(DI)
+	VPBROADCASTD 116(R15), Y7
+	VPADDD       Y3, Y7, Y3
+	VMOVUPS      Y3, 576(DI)
+	VPADDD       Y4, Y7, Y3
+	VMOVUPS      Y3, 544(DI)
+	PREFETCHT0   2240(R14)
 	VPAND        160(R14), Y0, Y3
 	VPAND        192(R14), Y0, Y4
-	VPAND        288(R14), Y1, Y5
-	VPOR         Y5, Y3, Y3
-	VPAND        320(R14), Y1, Y5
-	VPOR         Y5, Y4, Y4
-	VPBROADCASTD 16(R15), Y5
-	VPMADDUBSW   Y5, Y3, Y7
-	VPMADDUBSW   Y5, Y4, Y5
-	VPBROADCASTD 56(R15), Y8
-	VPMADDUBSW   Y8, Y3, Y9
-	VPMADDUBSW   Y8, Y4, Y8
-	VPBROADCASTD 96(R15), Y10
+	VPAND        288(R14), Y1, Y7
+	VPOR         Y7, Y3, Y3
+	VPAND        320(R14), Y1, Y7
+	VPOR         Y7, Y4, Y4
+	VPBROADCASTD 16(R15), Y7
+	VPMADDUBSW   Y7, Y3, Y9
+	VPMADDUBSW   Y7, Y4, Y7
+	VPBROADCASTD 56(R15), Y10
 	VPMADDUBSW   Y10, Y3, Y11
 	VPMADDUBSW   Y10, Y4, Y10
-	VPBROADCASTD 136(R15), Y12
+	VPBROADCASTD 96(R15), Y12
 	VPMADDUBSW   Y12, Y3, Y3
 	VPMADDUBSW   Y12, Y4, Y4
 	VMOVUPS      160(R14), Y12
@@ -3286,24 +1681,20 @@ block3:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 20(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y5, Y5
-	VPBROADCASTD 60(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 100(R15), Y14
+	VPADDW       Y14, Y7, Y7
+	VPBROADCASTD 60(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 140(R15), Y14
+	VPBROADCASTD 100(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y4, Y4
+	PREFETCHT0   2304(R14)
 	VPAND        224(R14), Y0, Y12
 	VPAND        256(R14), Y0, Y13
 	VMOVUPS      288(R14), Y14
@@ -3316,20 +1707,15 @@ block3:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 24(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y5, Y5
-	VPBROADCASTD 64(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 104(R15), Y14
+	VPADDW       Y14, Y7, Y7
+	VPBROADCASTD 64(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 144(R15), Y14
+	VPBROADCASTD 104(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y12
@@ -3350,93 +1736,68 @@ block3:
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 28(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y5, Y5
-	VPBROADCASTD 68(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 108(R15), Y14
+	VPADDW       Y14, Y7, Y7
+	VPBROADCASTD 68(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 148(R15), Y14
+	VPBROADCASTD 108(R15), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y4, Y4
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y6, Y6
 	VPMADDWD     Y2, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPMADDWD     Y2, Y5, Y5
-	VPADDD       768(DI), Y5, Y5
-	VPMADDWD     Y2, Y9, Y7
-	VPADDD       800(DI), Y7, Y7
-	VPMADDWD     Y2, Y8, Y8
-	VPADDD       736(DI), Y8, Y8
-	VPMADDWD     Y2, Y11, Y9
-	VPADDD       704(DI), Y9, Y9
-	VPMADDWD     Y2, Y10, Y10
-	VPADDD       672(DI), Y10, Y10
+	VPADDD       Y7, Y5, Y5
+	VPMADDWD     Y2, Y11, Y7
+	VPADDD       Y7, Y8, Y7
+	VPMADDWD     Y2, Y10, Y8
+	VPADDD       608(DI), Y8, Y8
 	VPMADDWD     Y2, Y3, Y3
-	VPADDD       640(DI), Y3, Y3
+	VPADDD       576(DI), Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
-	VPADDD       608(DI), Y4, Y4
+	VPADDD       544(DI), Y4, Y4
 	VCVTDQ2PS    Y6, Y6
 	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y10, Y10
 	VCVTDQ2PS    Y3, Y3
 	VCVTDQ2PS    Y4, Y4
-	VPBROADCASTD 32(R15), Y11
-	VMULPS       Y11, Y6, Y6
-	VCVTPH2PS    (R14), Y12
-	VFMADD213PS  544(DI), Y12, Y6
-	VMOVUPS      Y6, 544(DI)
-	VMULPS       Y11, Y5, Y5
+	VPBROADCASTD 32(R15), Y9
+	VMULPS       Y9, Y6, Y6
+	VCVTPH2PS    (R14), Y10
+	VFMADD213PS  480(DI), Y10, Y6
+	VMOVUPS      Y6, 480(DI)
+	VMULPS       Y9, Y5, Y5
 	VCVTPH2PS    16(R14), Y6
-	VFMADD213PS  576(DI), Y6, Y5
-	VMOVUPS      Y5, 576(DI)
-	VPBROADCASTD 72(R15), Y5
-	VMULPS       Y5, Y7, Y7
-	VFMADD213PS  480(DI), Y12, Y7
-	VMOVUPS      Y7, 480(DI)
-	VMULPS       Y5, Y8, Y5
 	VFMADD213PS  512(DI), Y6, Y5
 	VMOVUPS      Y5, 512(DI)
-	VPBROADCASTD 112(R15), Y5
-	VMULPS       Y5, Y9, Y7
-	VFMADD213PS  416(DI), Y12, Y7
+	VPBROADCASTD 72(R15), Y5
+	VMULPS       Y5, Y7, Y7
+	VFMADD213PS  416(DI), Y10, Y7
 	VMOVUPS      Y7, 416(DI)
-	VMULPS       Y5, Y10, Y5
+	VMULPS       Y5, Y8, Y5
 	VFMADD213PS  448(DI), Y6, Y5
 	VMOVUPS      Y5, 448(DI)
-	VPBROADCASTD 152(R15), Y5
+	VPBROADCASTD 112(R15), Y5
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  352(DI), Y12, Y3
+	VFMADD213PS  352(DI), Y10, Y3
 	VMOVUPS      Y3, 352(DI)
 	VMULPS       Y5, Y4, Y3
 	VFMADD213PS  384(DI), Y6, Y3
 	VMOVUPS      Y3, 384(DI)
+	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
 
 block3_end:
-	IMUL3Q  $+4, R11, R12
+	IMUL3Q  $+3, R11, R12
 	MOVQ    R12, R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (R13)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(R13)
-	LEAQ    1(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3444,7 +1805,7 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 512(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	LEAQ    2(R12), R13
+	LEAQ    1(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -3452,7 +1813,7 @@ block3_end:
 	VMOVUPS Y3, (R13)
 	VMOVUPS 448(DI), Y3
 	VMOVUPS Y3, 32(R13)
-	ADDQ    $+3, R12
+	ADDQ    $+2, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
@@ -3461,544 +1822,14 @@ block3_end:
 	VMOVUPS 384(DI), Y3
 	VMOVUPS Y3, 32(R12)
 	ADDQ    $+1, R11
-	CMPQ    R11, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), R9
-	ADDQ $+1, R9
-	MOVQ R9, 320(DI)
-	MOVQ 320(DI), R9
-	MOVQ 288(DI), R10
-	CMPQ R9, R10
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_0_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
-TEXT ·matmul_q5_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 672(DI)
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         8(DI), CX
-	MOVQ         72(DI), DX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         88(DI), SI
-	LEAQ         4(DX), R8
-	MOVQ         $+3435973837, R9
-	IMULQ        R8, R9
-	SHRQ         $0x22, R9
-	MOVQ         64(DI), R8
-	ADDQ         $+15, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
-	SHRQ         $0x04, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 352(DI)
-	MOVQ         288(DI), R8
-	CMPQ         R8, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), R8
-	IMULQ  BX, R8
-	IMUL3Q $+352, R8, R8
-	MOVQ   224(DI), R10
-	LEAQ   (R10)(R8*1), R8
-	MOVQ   352(DI), R10
-	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	MOVQ   $+0, R11
-	CMPQ   R9, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+200, R11, R12
-	LEAQ    (CX)(R12*1), R12
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 320(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	MOVQ    $+0, R13
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q       $+352, R13, R14
-	LEAQ         (R8)(R14*1), R14
-	VMOVUPS      672(DI), Y2
-	VPAND        32(R14), Y2, Y2
-	VMOVUPS      672(DI), Y3
-	VPAND        64(R14), Y3, Y3
-	VMOVUPS      288(R14), Y4
-	VPSLLD       $0x04, Y4, Y4
-	VMOVUPS      320(R14), Y5
-	VPSLLD       $0x04, Y5, Y5
-	VPAND        Y0, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y0, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	MOVQ         R13, R15
-	IMULQ        DX, R15
-	IMUL3Q       $+40, R15, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y4
-	VPMADDUBSW   Y4, Y2, Y5
-	VPMADDUBSW   Y4, Y3, Y4
-	VPBROADCASTD 40(R15), Y6
-	VPMADDUBSW   Y6, Y2, Y7
-	VPMADDUBSW   Y6, Y3, Y6
-	VPBROADCASTD 80(R15), Y8
-	VPMADDUBSW   Y8, Y2, Y9
-	VPMADDUBSW   Y8, Y3, Y8
-	VPBROADCASTD 120(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y11
-	VPMADDUBSW   Y10, Y3, Y10
-	VPBROADCASTD 160(R15), Y12
-	VPMADDUBSW   Y12, Y2, Y2
-	VPMADDUBSW   Y12, Y3, Y3
-	VMOVUPS      32(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      64(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 4(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 44(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 84(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 124(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 164(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      672(DI), Y12
-	VPAND        96(R14), Y12, Y12
-	VMOVUPS      672(DI), Y13
-	VPAND        128(R14), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 8(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 48(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 88(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 128(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 168(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      96(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      128(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 52(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 92(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 132(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 172(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDWD     Y1, Y5, Y5
-	VPMADDWD     Y1, Y4, Y4
-	VPMADDWD     Y1, Y7, Y7
-	VPMADDWD     Y1, Y6, Y6
-	VPMADDWD     Y1, Y9, Y9
-	VPMADDWD     Y1, Y8, Y8
-	VPMADDWD     Y1, Y11, Y11
-	VPMADDWD     Y1, Y10, Y10
-	VPMADDWD     Y1, Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	VPBROADCASTD 36(R15), Y12
-	VPADDD       Y5, Y12, Y5
-	VMOVUPS      Y5, 992(DI)
-	VPADDD       Y4, Y12, Y4
-	VMOVUPS      Y4, 928(DI)
-	VPBROADCASTD 76(R15), Y4
-	VPADDD       Y7, Y4, Y5
-	VMOVUPS      Y5, 960(DI)
-	VPADDD       Y6, Y4, Y4
-	VMOVUPS      Y4, 896(DI)
-	VPBROADCASTD 116(R15), Y4
-	VPADDD       Y9, Y4, Y5
-	VMOVUPS      Y5, 864(DI)
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      Y4, 832(DI)
-	VPBROADCASTD 156(R15), Y4
-	VPADDD       Y11, Y4, Y5
-	VMOVUPS      Y5, 800(DI)
-	VPADDD       Y10, Y4, Y4
-	VMOVUPS      Y4, 768(DI)
-	VPBROADCASTD 196(R15), Y4
-	VPADDD       Y2, Y4, Y2
-	VMOVUPS      Y2, 736(DI)
-	VPADDD       Y3, Y4, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMOVUPS      672(DI), Y2
-	VPAND        160(R14), Y2, Y2
-	VMOVUPS      672(DI), Y3
-	VPAND        192(R14), Y3, Y3
-	VPAND        288(R14), Y0, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        320(R14), Y0, Y4
-	VPOR         Y4, Y3, Y3
-	VPBROADCASTD 16(R15), Y4
-	VPMADDUBSW   Y4, Y2, Y5
-	VPMADDUBSW   Y4, Y3, Y4
-	VPBROADCASTD 56(R15), Y6
-	VPMADDUBSW   Y6, Y2, Y7
-	VPMADDUBSW   Y6, Y3, Y6
-	VPBROADCASTD 96(R15), Y8
-	VPMADDUBSW   Y8, Y2, Y9
-	VPMADDUBSW   Y8, Y3, Y8
-	VPBROADCASTD 136(R15), Y10
-	VPMADDUBSW   Y10, Y2, Y11
-	VPMADDUBSW   Y10, Y3, Y10
-	VPBROADCASTD 176(R15), Y12
-	VPMADDUBSW   Y12, Y2, Y2
-	VPMADDUBSW   Y12, Y3, Y3
-	VMOVUPS      160(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      192(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 20(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 60(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 100(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 140(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 180(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      672(DI), Y12
-	VPAND        224(R14), Y12, Y12
-	VMOVUPS      672(DI), Y13
-	VPAND        256(R14), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 24(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 64(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 104(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 144(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 184(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VMOVUPS      224(R14), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      256(R14), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        672(DI), Y12, Y12
-	VPAND        672(DI), Y13, Y13
-	VMOVUPS      288(R14), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R14), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y0, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y0, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 28(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y4, Y4
-	VPBROADCASTD 68(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 108(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 148(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 188(R15), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y3, Y3
-	VPMADDWD     Y1, Y5, Y5
-	VPADDD       992(DI), Y5, Y5
-	VPMADDWD     Y1, Y4, Y4
-	VPADDD       928(DI), Y4, Y4
-	VPMADDWD     Y1, Y7, Y7
-	VPADDD       960(DI), Y7, Y7
-	VPMADDWD     Y1, Y6, Y6
-	VPADDD       896(DI), Y6, Y6
-	VPMADDWD     Y1, Y9, Y9
-	VPADDD       864(DI), Y9, Y9
-	VPMADDWD     Y1, Y8, Y8
-	VPADDD       832(DI), Y8, Y8
-	VPMADDWD     Y1, Y11, Y11
-	VPADDD       800(DI), Y11, Y11
-	VPMADDWD     Y1, Y10, Y10
-	VPADDD       768(DI), Y10, Y10
-	VPMADDWD     Y1, Y2, Y2
-	VPADDD       736(DI), Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	VPADDD       704(DI), Y3, Y3
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VPBROADCASTD 32(R15), Y12
-	VMULPS       Y12, Y5, Y5
-	VCVTPH2PS    (R14), Y13
-	VFMADD213PS  608(DI), Y13, Y5
-	VMOVUPS      Y5, 608(DI)
-	VMULPS       Y12, Y4, Y4
-	VCVTPH2PS    16(R14), Y5
-	VFMADD213PS  640(DI), Y5, Y4
-	VMOVUPS      Y4, 640(DI)
-	VPBROADCASTD 72(R15), Y4
-	VMULPS       Y4, Y7, Y7
-	VFMADD213PS  544(DI), Y13, Y7
-	VMOVUPS      Y7, 544(DI)
-	VMULPS       Y4, Y6, Y4
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VPBROADCASTD 112(R15), Y4
-	VMULPS       Y4, Y9, Y6
-	VFMADD213PS  480(DI), Y13, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       Y4, Y8, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	VPBROADCASTD 152(R15), Y4
-	VMULPS       Y4, Y11, Y6
-	VFMADD213PS  416(DI), Y13, Y6
-	VMOVUPS      Y6, 416(DI)
-	VMULPS       Y4, Y10, Y4
-	VFMADD213PS  448(DI), Y5, Y4
-	VMOVUPS      Y4, 448(DI)
-	VPBROADCASTD 192(R15), Y4
-	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  320(DI), Y13, Y2
-	VMOVUPS      Y2, 320(DI)
-	VMULPS       Y4, Y3, Y2
-	VFMADD213PS  384(DI), Y5, Y2
-	VMOVUPS      Y2, 384(DI)
-	ADDQ         $+1, R13
-	CMPQ         R13, BX
-	JLT          block3
-
-block3_end:
-	IMUL3Q  $+5, R11, R12
-	MOVQ    R12, R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	LEAQ    1(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	ADDQ    $+4, R12
-	IMULQ   SI, R12
-	IMUL3Q  $+4, R12, R12
-	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 320(DI), Y2
-	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, 32(R12)
-	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 352(DI), R8
+	MOVQ 320(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 352(DI)
-	MOVQ 352(DI), R8
+	MOVQ R8, 320(DI)
+	MOVQ 320(DI), R8
 	MOVQ 288(DI), R10
 	CMPQ R8, R10
 	JLT  row1

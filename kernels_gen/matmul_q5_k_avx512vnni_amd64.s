@@ -2,325 +2,178 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avx512vnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_k_avx512vnni_32x1p1: row: streams(2) lanes(16); prefetch w +1024
+TEXT ·matmul_q5_k_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 448(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
+	MOVQ         16(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         448(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         320(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
-	MOVQ   1024(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   448(DI), CX
 	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	MOVQ   1024(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   512(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 704(DI)
-	MOVQ   256(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 832(DI)
-	CMPQ   BX, $+1
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 896(DI)
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   512(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 704(DI)
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 832(DI)
+	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), CX
-	IMUL3Q $+292, CX, CX
-	MOVQ   576(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   832(DI), SI
+	IMUL3Q $+292, SI, SI
+	MOVQ   576(DI), R8
+	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
-	MOVQ   $+0, DX
-	MOVQ   1024(DI), SI
-	CMPQ   SI, $+1
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q $+2880, DX, SI
-	MOVQ   896(DI), R8
-	ADDQ   SI, R8
-	MOVQ   960(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   DX, R9
-	IMULQ  BX, R9
-	IMUL3Q $+292, R9, R9
-	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+2880, R8, R9
+	MOVQ   896(DI), R10
+	ADDQ   R9, R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R11
+	IMULQ  CX, R11
+	IMUL3Q $+292, R11, R11
+	LEAQ   (SI)(R11*1), R11
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
-	MOVQ   $+0, R10
+	MOVQ   $+0, R12
 
 group4:
-	IMUL3Q       $+640, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2368(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2368(R11)
-	VPANDD       320(R12), Z0, Z7
-	VPANDD       320(R11), Z0, Z8
-	PREFETCHT0   2624(R12)
-	PREFETCHT0   2624(R11)
-	VMOVUPS      576(R12), Z9
-	VPSLLD       $0x04, Z9, Z9
-	VMOVUPS      576(R11), Z10
-	VPSLLD       $0x04, Z10, Z10
-	VPANDD       Z1, Z9, Z9
-	VPORD        Z9, Z7, Z7
-	VPANDD       Z1, Z10, Z9
-	VPORD        Z9, Z8, Z8
-	IMUL3Q       $+64, R10, R13
+	IMUL3Q       $+320, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1344(R14)
 	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD (R13), Z9
-	VPXORD       X10, X10, X10
-	VPDPBUSD     Z9, Z7, Z10
-	VPXORD       X7, X7, X7
-	VPDPBUSD     Z9, Z8, Z7
-	VMOVUPS      320(R12), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      320(R11), Z9
-	VPSRLD       $0x04, Z9, Z9
-	VPANDD       Z0, Z8, Z8
-	VPANDD       Z0, Z9, Z9
-	VMOVUPS      576(R12), Z11
-	VPSLLD       $0x03, Z11, Z11
-	VMOVUPS      576(R11), Z12
-	VPSLLD       $0x03, Z12, Z12
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 4(R13), Z11
-	VPDPBUSD     Z11, Z8, Z10
-	VPANDD       Z1, Z12, Z8
-	VPORD        Z8, Z9, Z8
-	VPDPBUSD     Z11, Z8, Z7
-	PREFETCHT0   2432(R12)
-	PREFETCHT0   2432(R11)
-	VPANDD       384(R12), Z0, Z8
-	VPANDD       384(R11), Z0, Z9
-	VMOVUPS      576(R12), Z11
-	VPSLLD       $0x02, Z11, Z11
-	VMOVUPS      576(R11), Z12
-	VPSLLD       $0x02, Z12, Z12
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 8(R13), Z11
-	VPDPBUSD     Z11, Z8, Z10
-	VPANDD       Z1, Z12, Z8
-	VPORD        Z8, Z9, Z8
-	VPDPBUSD     Z11, Z8, Z7
-	VMOVUPS      384(R12), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      384(R11), Z9
-	VPSRLD       $0x04, Z9, Z9
-	VPANDD       Z0, Z8, Z8
-	VPANDD       Z0, Z9, Z9
-	VMOVUPS      576(R12), Z11
-	VPSLLD       $0x01, Z11, Z11
-	VMOVUPS      576(R11), Z12
-	VPSLLD       $0x01, Z12, Z12
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 12(R13), Z11
-	VPDPBUSD     Z11, Z8, Z10
-	VPANDD       Z1, Z12, Z8
-	VPORD        Z8, Z9, Z8
-	VPDPBUSD     Z11, Z8, Z7
-	PREFETCHT0   2496(R12)
-	PREFETCHT0   2496(R11)
-	VMOVUPS      448(R12), Z8
-	VPANDD       Z0, Z8, Z9
-	VMOVUPS      448(R11), Z11
-	VPANDD       Z0, Z11, Z12
-	VPANDD       576(R12), Z1, Z13
-	VPORD        Z13, Z9, Z9
-	VPBROADCASTD 16(R13), Z13
-	VPDPBUSD     Z13, Z9, Z10
-	VMOVUPS      576(R11), Z9
-	VPANDD       Z1, Z9, Z14
-	VPORD        Z14, Z12, Z12
-	VPDPBUSD     Z13, Z12, Z7
-	VPSRLD       $0x04, Z8, Z8
-	VPSRLD       $0x04, Z11, Z11
-	VPANDD       Z0, Z8, Z8
-	VPANDD       Z0, Z11, Z11
-	VMOVUPS      576(R12), Z12
-	VPSRLD       $0x01, Z12, Z12
-	VPSRLD       $0x01, Z9, Z9
-	VPANDD       Z1, Z12, Z12
-	VPORD        Z12, Z8, Z8
-	VPBROADCASTD 20(R13), Z12
-	VPDPBUSD     Z12, Z8, Z10
-	VPANDD       Z1, Z9, Z8
-	VPORD        Z8, Z11, Z8
-	VPDPBUSD     Z12, Z8, Z7
-	PREFETCHT0   2560(R12)
-	PREFETCHT0   2560(R11)
-	VPANDD       512(R12), Z0, Z8
-	VPANDD       512(R11), Z0, Z9
-	VMOVUPS      576(R12), Z11
-	VPSRLD       $0x02, Z11, Z11
-	VMOVUPS      576(R11), Z12
-	VPSRLD       $0x02, Z12, Z12
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 24(R13), Z11
-	VPDPBUSD     Z11, Z8, Z10
-	VPANDD       Z1, Z12, Z8
-	VPORD        Z8, Z9, Z8
-	VPDPBUSD     Z11, Z8, Z7
-	VMOVUPS      512(R12), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      512(R11), Z9
-	VPSRLD       $0x04, Z9, Z9
-	VPANDD       Z0, Z8, Z8
-	VPANDD       Z0, Z9, Z9
-	VMOVUPS      576(R12), Z11
-	VPSRLD       $0x03, Z11, Z11
-	VMOVUPS      576(R11), Z12
-	VPSRLD       $0x03, Z12, Z12
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 28(R13), Z11
-	VPDPBUSD     Z11, Z8, Z10
-	VPANDD       Z1, Z12, Z8
-	VPORD        Z8, Z9, Z8
-	VPDPBUSD     Z11, Z8, Z7
-	VCVTDQ2PS    Z10, Z8
-	VCVTDQ2PS    Z7, Z7
-	IMUL3Q       $+32, R10, R14
-	LEAQ         (R8)(R14*1), R15
-	PREFETCHT0   2112(R15)
-	LEAQ         (SI)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R15), Z9
-	VCVTDQ2PS    Z9, Z9
-	VFMADD231PS  Z9, Z8, Z5
-	VPMOVSXBD    64(R14), Z8
-	VCVTDQ2PS    Z8, Z8
-	VFMADD231PS  Z8, Z7, Z6
-	PREFETCHT0   2688(R12)
-	PREFETCHT0   2688(R11)
-	VPANDD       640(R12), Z0, Z7
-	VPANDD       640(R11), Z0, Z8
-	PREFETCHT0   2944(R12)
-	PREFETCHT0   2944(R11)
-	VMOVUPS      896(R12), Z9
+	PREFETCHT0   1344(R13)
+	VPANDD       320(R14), Z0, Z7
+	VPANDD       320(R13), Z0, Z8
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
+	VMOVUPS      576(R14), Z9
 	VPSLLD       $0x04, Z9, Z9
-	VMOVUPS      896(R11), Z10
+	VMOVUPS      576(R13), Z10
 	VPSLLD       $0x04, Z10, Z10
 	VPANDD       Z1, Z9, Z9
 	VPORD        Z9, Z7, Z7
 	VPANDD       Z1, Z10, Z9
 	VPORD        Z9, Z8, Z8
-	VPBROADCASTD 32(R13), Z9
+	IMUL3Q       $+32, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z9
 	VPXORD       X10, X10, X10
 	VPDPBUSD     Z9, Z7, Z10
 	VPXORD       X7, X7, X7
 	VPDPBUSD     Z9, Z8, Z7
-	VMOVUPS      640(R12), Z8
+	VMOVUPS      320(R14), Z8
 	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      640(R11), Z9
+	VMOVUPS      320(R13), Z9
 	VPSRLD       $0x04, Z9, Z9
 	VPANDD       Z0, Z8, Z8
 	VPANDD       Z0, Z9, Z9
-	VMOVUPS      896(R12), Z11
+	VMOVUPS      576(R14), Z11
 	VPSLLD       $0x03, Z11, Z11
-	VMOVUPS      896(R11), Z12
+	VMOVUPS      576(R13), Z12
 	VPSLLD       $0x03, Z12, Z12
 	VPANDD       Z1, Z11, Z11
 	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 36(R13), Z11
+	VPBROADCASTD 4(R15), Z11
 	VPDPBUSD     Z11, Z8, Z10
 	VPANDD       Z1, Z12, Z8
 	VPORD        Z8, Z9, Z8
 	VPDPBUSD     Z11, Z8, Z7
-	PREFETCHT0   2752(R12)
-	PREFETCHT0   2752(R11)
-	VPANDD       704(R12), Z0, Z8
-	VPANDD       704(R11), Z0, Z9
-	VMOVUPS      896(R12), Z11
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
+	VPANDD       384(R14), Z0, Z8
+	VPANDD       384(R13), Z0, Z9
+	VMOVUPS      576(R14), Z11
 	VPSLLD       $0x02, Z11, Z11
-	VMOVUPS      896(R11), Z12
+	VMOVUPS      576(R13), Z12
 	VPSLLD       $0x02, Z12, Z12
 	VPANDD       Z1, Z11, Z11
 	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 40(R13), Z11
+	VPBROADCASTD 8(R15), Z11
 	VPDPBUSD     Z11, Z8, Z10
 	VPANDD       Z1, Z12, Z8
 	VPORD        Z8, Z9, Z8
 	VPDPBUSD     Z11, Z8, Z7
-	VMOVUPS      704(R12), Z8
+	VMOVUPS      384(R14), Z8
 	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      704(R11), Z9
+	VMOVUPS      384(R13), Z9
 	VPSRLD       $0x04, Z9, Z9
 	VPANDD       Z0, Z8, Z8
 	VPANDD       Z0, Z9, Z9
-	VMOVUPS      896(R12), Z11
+	VMOVUPS      576(R14), Z11
 	VPSLLD       $0x01, Z11, Z11
-	VMOVUPS      896(R11), Z12
+	VMOVUPS      576(R13), Z12
 	VPSLLD       $0x01, Z12, Z12
 	VPANDD       Z1, Z11, Z11
 	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 44(R13), Z11
+	VPBROADCASTD 12(R15), Z11
 	VPDPBUSD     Z11, Z8, Z10
 	VPANDD       Z1, Z12, Z8
 	VPORD        Z8, Z9, Z8
 	VPDPBUSD     Z11, Z8, Z7
-	PREFETCHT0   2816(R12)
-	PREFETCHT0   2816(R11)
-	VMOVUPS      768(R12), Z8
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
+	VMOVUPS      448(R14), Z8
 	VPANDD       Z0, Z8, Z9
-	VMOVUPS      768(R11), Z11
+	VMOVUPS      448(R13), Z11
 	VPANDD       Z0, Z11, Z12
-	VPANDD       896(R12), Z1, Z13
+	VPANDD       576(R14), Z1, Z13
 	VPORD        Z13, Z9, Z9
-	VPBROADCASTD 48(R13), Z13
+	VPBROADCASTD 16(R15), Z13
 	VPDPBUSD     Z13, Z9, Z10
-	VMOVUPS      896(R11), Z9
+	VMOVUPS      576(R13), Z9
 	VPANDD       Z1, Z9, Z14
 	VPORD        Z14, Z12, Z12
 	VPDPBUSD     Z13, Z12, Z7
@@ -328,398 +181,129 @@ group4:
 	VPSRLD       $0x04, Z11, Z11
 	VPANDD       Z0, Z8, Z8
 	VPANDD       Z0, Z11, Z11
-	VMOVUPS      896(R12), Z12
+	VMOVUPS      576(R14), Z12
 	VPSRLD       $0x01, Z12, Z12
 	VPSRLD       $0x01, Z9, Z9
 	VPANDD       Z1, Z12, Z12
 	VPORD        Z12, Z8, Z8
-	VPBROADCASTD 52(R13), Z12
+	VPBROADCASTD 20(R15), Z12
 	VPDPBUSD     Z12, Z8, Z10
 	VPANDD       Z1, Z9, Z8
 	VPORD        Z8, Z11, Z8
 	VPDPBUSD     Z12, Z8, Z7
-	PREFETCHT0   2880(R12)
-	PREFETCHT0   2880(R11)
-	VPANDD       832(R12), Z0, Z8
-	VPANDD       832(R11), Z0, Z9
-	VMOVUPS      896(R12), Z11
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
+	VPANDD       512(R14), Z0, Z8
+	VPANDD       512(R13), Z0, Z9
+	VMOVUPS      576(R14), Z11
 	VPSRLD       $0x02, Z11, Z11
-	VMOVUPS      896(R11), Z12
+	VMOVUPS      576(R13), Z12
 	VPSRLD       $0x02, Z12, Z12
 	VPANDD       Z1, Z11, Z11
 	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 56(R13), Z11
+	VPBROADCASTD 24(R15), Z11
 	VPDPBUSD     Z11, Z8, Z10
 	VPANDD       Z1, Z12, Z8
 	VPORD        Z8, Z9, Z8
 	VPDPBUSD     Z11, Z8, Z7
-	VMOVUPS      832(R12), Z8
+	VMOVUPS      512(R14), Z8
 	VPSRLD       $0x04, Z8, Z8
-	VMOVUPS      832(R11), Z9
+	VMOVUPS      512(R13), Z9
 	VPSRLD       $0x04, Z9, Z9
 	VPANDD       Z0, Z8, Z8
 	VPANDD       Z0, Z9, Z9
-	VMOVUPS      896(R12), Z11
+	VMOVUPS      576(R14), Z11
 	VPSRLD       $0x03, Z11, Z11
-	VMOVUPS      896(R11), Z12
+	VMOVUPS      576(R13), Z12
 	VPSRLD       $0x03, Z12, Z12
 	VPANDD       Z1, Z11, Z11
 	VPORD        Z11, Z8, Z8
-	VPBROADCASTD 60(R13), Z11
+	VPBROADCASTD 28(R15), Z11
 	VPDPBUSD     Z11, Z8, Z10
 	VPANDD       Z1, Z12, Z8
 	VPORD        Z8, Z9, Z8
 	VPDPBUSD     Z11, Z8, Z7
 	VCVTDQ2PS    Z10, Z8
 	VCVTDQ2PS    Z7, Z7
-	VPMOVSXBD    80(R15), Z9
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPMOVSXBD    64(R14), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z5
-	VPMOVSXBD    80(R14), Z8
+	VPMOVSXBD    64(R13), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z6
-	ADDQ         $+1, R10
-	CMPQ         R10, $+4
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
 	JLT          group4
-	VPBROADCASTD 256(R9), Z7
+	VPBROADCASTD 256(R11), Z7
 	VMULPS       Z7, Z5, Z5
-	VCVTPH2PS    (R8), Z8
+	VCVTPH2PS    (R10), Z8
 	VFMADD231PS  Z8, Z5, Z3
 	VMULPS       Z7, Z6, Z5
-	VCVTPH2PS    (SI), Z6
+	VCVTPH2PS    (R9), Z6
 	VFMADD231PS  Z6, Z5, Z4
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
 	VPXORD       X5, X5, X5
 	VPXORD       X6, X6, X6
-	MOVQ         $+0, R10
+	MOVQ         $+0, R12
 
 min5:
-	IMUL3Q       $+64, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2240(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2240(R11)
-	VPMOVZXBD    192(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	IMUL3Q       $+16, R10, R13
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1216(R14)
 	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD 260(R13), Z8
+	PREFETCHT0   1216(R13)
+	VPMOVZXBD    192(R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	IMUL3Q       $+4, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VPBROADCASTD 260(R14), Z8
 	VFMADD231PS  Z7, Z8, Z5
-	VPMOVZXBD    192(R11), Z7
+	VPMOVZXBD    192(R13), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z8, Z6
-	VPMOVZXBD    208(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 264(R13), Z8
-	VFMADD231PS  Z7, Z8, Z5
-	VPMOVZXBD    208(R11), Z7
-	VCVTDQ2PS    Z7, Z7
-	VFMADD231PS  Z7, Z8, Z6
-	VPMOVZXBD    224(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 268(R13), Z8
-	VFMADD231PS  Z7, Z8, Z5
-	VPMOVZXBD    224(R11), Z7
-	VCVTDQ2PS    Z7, Z7
-	VFMADD231PS  Z7, Z8, Z6
-	VPMOVZXBD    240(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 272(R13), Z8
-	VFMADD231PS  Z7, Z8, Z5
-	VPMOVZXBD    240(R11), Z7
-	VCVTDQ2PS    Z7, Z7
-	VFMADD231PS  Z7, Z8, Z6
-	ADDQ         $+1, R10
-	CMPQ         R10, $+2
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
 	JLT          min5
-	VCVTPH2PS    32(R8), Z7
+	VCVTPH2PS    32(R10), Z7
 	VMULPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z5, Z3
-	VCVTPH2PS    32(SI), Z5
+	VCVTPH2PS    32(R9), Z5
 	VMULPS       Z2, Z5, Z5
 	VFMADD231PS  Z5, Z6, Z4
-	ADDQ         $+1, DX
-	MOVQ         1024(DI), SI
-	CMPQ         DX, SI
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), CX
-	MOVQ    640(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS Z3, (DX)
-	MOVQ    768(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS Z4, (CX)
-	MOVQ    832(DI), CX
-	ADDQ    $+1, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    832(DI), CX
-	CMPQ    CX, BX
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_16x1p2: group: unroll(2); min: unroll(4); row: lanes(16); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   448(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
-	MOVQ   $+0, SI
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q $+292, SI, R8
-	MOVQ   512(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+2880, R9, R10
-	LEAQ   (DX)(R10*1), R10
-	MOVQ   R9, R11
-	IMULQ  CX, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (R8)(R11*1), R11
-	VPXORD X4, X4, X4
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q        $+640, R12, R13
-	LEAQ          (R10)(R13*1), R13
-	PREFETCHT0    2368(R13)
-	VMOVUPS       320(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	PREFETCHT0    2624(R13)
-	VMOVUPS       576(R13), Z7
-	VPSLLD        $0x04, Z7, Z8
-	VPANDD        Z1, Z8, Z8
-	VPORD         Z8, Z6, Z6
-	IMUL3Q        $+64, R12, R14
-	LEAQ          (R11)(R14*1), R14
-	VPXORD        X8, X8, X8
-	VPDPBUSD.BCST (R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 4(R14), Z5, Z8
-	PREFETCHT0    2432(R13)
-	VMOVUPS       384(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSLLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 8(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 12(R14), Z5, Z8
-	PREFETCHT0    2496(R13)
-	VMOVUPS       448(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPANDD        Z1, Z7, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 16(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 20(R14), Z5, Z8
-	PREFETCHT0    2560(R13)
-	VMOVUPS       512(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSRLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 24(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 28(R14), Z5, Z8
-	VCVTDQ2PS     Z8, Z5
-	IMUL3Q        $+32, R12, R15
-	LEAQ          (R10)(R15*1), R15
-	PREFETCHT0    2112(R15)
-	VPMOVSXBD     64(R15), Z6
-	VCVTDQ2PS     Z6, Z6
-	VFMADD231PS   Z6, Z5, Z4
-	PREFETCHT0    2688(R13)
-	VMOVUPS       640(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	PREFETCHT0    2944(R13)
-	VMOVUPS       896(R13), Z7
-	VPSLLD        $0x04, Z7, Z8
-	VPANDD        Z1, Z8, Z8
-	VPORD         Z8, Z6, Z6
-	VPXORD        X8, X8, X8
-	VPDPBUSD.BCST 32(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 36(R14), Z5, Z8
-	PREFETCHT0    2752(R13)
-	VMOVUPS       704(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSLLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 40(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 44(R14), Z5, Z8
-	PREFETCHT0    2816(R13)
-	VMOVUPS       768(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPANDD        Z1, Z7, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 48(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 52(R14), Z5, Z8
-	PREFETCHT0    2880(R13)
-	VMOVUPS       832(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSRLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 56(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 60(R14), Z5, Z8
-	VCVTDQ2PS     Z8, Z5
-	VPMOVSXBD     80(R15), Z6
-	VCVTDQ2PS     Z6, Z6
-	VFMADD231PS   Z6, Z5, Z4
-	ADDQ          $+1, R12
-	CMPQ          R12, $+4
-	JLT           group4
-	VMULPS.BCST   256(R11), Z4, Z4
-	VCVTPH2PS     (R10), Z5
-	VFMADD231PS   Z5, Z4, Z3
-	PREFETCHT0    2048(R10)
-	VPXORD        X4, X4, X4
-	MOVQ          $+0, R12
-
-min5:
-	IMUL3Q           $+64, R12, R13
-	LEAQ             (R10)(R13*1), R13
-	PREFETCHT0       2240(R13)
-	VPMOVZXBD        192(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	IMUL3Q           $+16, R12, R14
-	LEAQ             (R11)(R14*1), R14
-	VFMADD231PS.BCST 260(R14), Z5, Z4
-	VPMOVZXBD        208(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 264(R14), Z5, Z4
-	VPMOVZXBD        224(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 268(R14), Z5, Z4
-	VPMOVZXBD        240(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 272(R14), Z5, Z4
-	ADDQ             $+1, R12
-	CMPQ             R12, $+2
-	JLT              min5
-	VCVTPH2PS        32(R10), Z5
-	VMULPS           Z2, Z5, Z5
-	VFMADD231PS      Z5, Z4, Z3
-	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              block3
-
-block3_end:
-	MOVQ    SI, R8
-	MOVQ    576(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
-	LEAQ    (R9)(R8*1), R8
+	MOVQ    832(DI), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
 	VMOVUPS Z3, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z4, (SI)
+	MOVQ    832(DI), SI
 	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 512(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -727,2766 +311,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avx512vnni_16x1: group: unroll(2); min: unroll(4); row: lanes(16)
-TEXT ·matmul_q5_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   448(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
-	MOVQ   $+0, SI
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q $+292, SI, R8
-	MOVQ   512(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+2880, R9, R10
-	LEAQ   (DX)(R10*1), R10
-	MOVQ   R9, R11
-	IMULQ  CX, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (R8)(R11*1), R11
-	VPXORD X4, X4, X4
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q        $+640, R12, R13
-	LEAQ          (R10)(R13*1), R13
-	VMOVUPS       320(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VMOVUPS       576(R13), Z7
-	VPSLLD        $0x04, Z7, Z8
-	VPANDD        Z1, Z8, Z8
-	VPORD         Z8, Z6, Z6
-	IMUL3Q        $+64, R12, R14
-	LEAQ          (R11)(R14*1), R14
-	VPXORD        X8, X8, X8
-	VPDPBUSD.BCST (R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 4(R14), Z5, Z8
-	VMOVUPS       384(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSLLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 8(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 12(R14), Z5, Z8
-	VMOVUPS       448(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPANDD        Z1, Z7, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 16(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 20(R14), Z5, Z8
-	VMOVUPS       512(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSRLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 24(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 28(R14), Z5, Z8
-	VCVTDQ2PS     Z8, Z5
-	IMUL3Q        $+32, R12, R15
-	LEAQ          (R10)(R15*1), R15
-	VPMOVSXBD     64(R15), Z6
-	VCVTDQ2PS     Z6, Z6
-	VFMADD231PS   Z6, Z5, Z4
-	VMOVUPS       640(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VMOVUPS       896(R13), Z7
-	VPSLLD        $0x04, Z7, Z8
-	VPANDD        Z1, Z8, Z8
-	VPORD         Z8, Z6, Z6
-	VPXORD        X8, X8, X8
-	VPDPBUSD.BCST 32(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 36(R14), Z5, Z8
-	VMOVUPS       704(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSLLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 40(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSLLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 44(R14), Z5, Z8
-	VMOVUPS       768(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPANDD        Z1, Z7, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 48(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x01, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 52(R14), Z5, Z8
-	VMOVUPS       832(R13), Z5
-	VPANDD        Z0, Z5, Z6
-	VPSRLD        $0x02, Z7, Z9
-	VPANDD        Z1, Z9, Z9
-	VPORD         Z9, Z6, Z6
-	VPDPBUSD.BCST 56(R14), Z6, Z8
-	VPSRLD        $0x04, Z5, Z5
-	VPANDD        Z0, Z5, Z5
-	VPSRLD        $0x03, Z7, Z6
-	VPANDD        Z1, Z6, Z6
-	VPORD         Z6, Z5, Z5
-	VPDPBUSD.BCST 60(R14), Z5, Z8
-	VCVTDQ2PS     Z8, Z5
-	VPMOVSXBD     80(R15), Z6
-	VCVTDQ2PS     Z6, Z6
-	VFMADD231PS   Z6, Z5, Z4
-	ADDQ          $+1, R12
-	CMPQ          R12, $+4
-	JLT           group4
-	VMULPS.BCST   256(R11), Z4, Z4
-	VCVTPH2PS     (R10), Z5
-	VFMADD231PS   Z5, Z4, Z3
-	VPXORD        X4, X4, X4
-	MOVQ          $+0, R12
-
-min5:
-	IMUL3Q           $+64, R12, R13
-	LEAQ             (R10)(R13*1), R13
-	VPMOVZXBD        192(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	IMUL3Q           $+16, R12, R14
-	LEAQ             (R11)(R14*1), R14
-	VFMADD231PS.BCST 260(R14), Z5, Z4
-	VPMOVZXBD        208(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 264(R14), Z5, Z4
-	VPMOVZXBD        224(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 268(R14), Z5, Z4
-	VPMOVZXBD        240(R13), Z5
-	VCVTDQ2PS        Z5, Z5
-	VFMADD231PS.BCST 272(R14), Z5, Z4
-	ADDQ             $+1, R12
-	CMPQ             R12, $+2
-	JLT              min5
-	VCVTPH2PS        32(R10), Z5
-	VMULPS           Z2, Z5, Z5
-	VFMADD231PS      Z5, Z4, Z3
-	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              block3
-
-block3_end:
-	MOVQ    SI, R8
-	MOVQ    576(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z3, (R8)
-	ADDQ    $+1, SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 448(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_64x1p1: group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
-TEXT ·matmul_q5_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 1600(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+3, BX, BX
-	MOVQ         BX, 320(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 896(DI)
-	MOVQ         640(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   896(DI), BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   640(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   256(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1408(DI)
-	MOVQ   320(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
-	MOVQ   896(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   1536(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   1216(DI), BX
-	IMUL3Q $+292, BX, BX
-	MOVQ   768(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1664(DI)
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	MOVQ   $+0, BX
-	MOVQ   BX, 1728(DI)
-	MOVQ   1600(DI), BX
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	MOVQ   1728(DI), BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   1280(DI), CX
-	ADDQ   BX, CX
-	MOVQ   1344(DI), DX
-	ADDQ   BX, DX
-	MOVQ   DX, 1984(DI)
-	MOVQ   1408(DI), DX
-	ADDQ   BX, DX
-	MOVQ   DX, 1920(DI)
-	MOVQ   1472(DI), DX
-	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1856(DI)
-	MOVQ   1728(DI), BX
-	MOVQ   1536(DI), DX
-	IMULQ  DX, BX
-	IMUL3Q $+292, BX, BX
-	MOVQ   1664(DI), DX
-	LEAQ   (DX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	MOVQ   $+0, BX
-
-group4:
-	IMUL3Q       $+640, BX, DX
-	LEAQ         (CX)(DX*1), SI
-	PREFETCHT0   1344(SI)
-	MOVQ         1984(DI), R8
-	ADDQ         DX, R8
-	PREFETCHT0   1344(R8)
-	MOVQ         1920(DI), R9
-	ADDQ         DX, R9
-	PREFETCHT0   1344(R9)
-	MOVQ         1856(DI), R10
-	LEAQ         (R10)(DX*1), DX
-	PREFETCHT0   1344(DX)
-	VPANDD       320(SI), Z0, Z11
-	VPANDD       320(R8), Z0, Z12
-	VPANDD       320(R9), Z0, Z13
-	VPANDD       320(DX), Z0, Z14
-	PREFETCHT0   1600(SI)
-	PREFETCHT0   1600(R8)
-	PREFETCHT0   1600(R9)
-	PREFETCHT0   1600(DX)
-	VMOVUPS      576(SI), Z15
-	VPSLLD       $0x04, Z15, Z15
-	VMOVUPS      576(R8), Z16
-	VPSLLD       $0x04, Z16, Z16
-	VMOVUPS      576(R9), Z17
-	VPSLLD       $0x04, Z17, Z17
-	VMOVUPS      576(DX), Z18
-	VPSLLD       $0x04, Z18, Z18
-	VPANDD       Z1, Z15, Z15
-	VPORD        Z15, Z11, Z11
-	VPANDD       Z1, Z16, Z15
-	VPORD        Z15, Z12, Z12
-	VPANDD       Z1, Z17, Z15
-	VPORD        Z15, Z13, Z13
-	VPANDD       Z1, Z18, Z15
-	VPORD        Z15, Z14, Z14
-	IMUL3Q       $+64, BX, R10
-	MOVQ         1792(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD (R10), Z15
-	VPXORD       X16, X16, X16
-	VPDPBUSD     Z15, Z11, Z16
-	VPXORD       X11, X11, X11
-	VPDPBUSD     Z15, Z12, Z11
-	VPXORD       X12, X12, X12
-	VPDPBUSD     Z15, Z13, Z12
-	VPXORD       X13, X13, X13
-	VPDPBUSD     Z15, Z14, Z13
-	VMOVUPS      320(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      320(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      320(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      320(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(SI), Z19
-	VPSLLD       $0x03, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSLLD       $0x03, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSLLD       $0x03, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSLLD       $0x03, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 4(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1408(SI)
-	PREFETCHT0   1408(R8)
-	PREFETCHT0   1408(R9)
-	PREFETCHT0   1408(DX)
-	VPANDD       384(SI), Z0, Z14
-	VPANDD       384(R8), Z0, Z15
-	VPANDD       384(R9), Z0, Z17
-	VPANDD       384(DX), Z0, Z18
-	VMOVUPS      576(SI), Z19
-	VPSLLD       $0x02, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSLLD       $0x02, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSLLD       $0x02, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSLLD       $0x02, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 8(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      384(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      384(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      384(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      384(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(SI), Z19
-	VPSLLD       $0x01, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSLLD       $0x01, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSLLD       $0x01, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSLLD       $0x01, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 12(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1472(SI)
-	PREFETCHT0   1472(R8)
-	PREFETCHT0   1472(R9)
-	PREFETCHT0   1472(DX)
-	VPANDD       448(SI), Z0, Z14
-	VPANDD       448(R8), Z0, Z15
-	VPANDD       448(R9), Z0, Z17
-	VPANDD       448(DX), Z0, Z18
-	VPANDD       576(SI), Z1, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 16(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       576(R8), Z1, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       576(R9), Z1, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       576(DX), Z1, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      448(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      448(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      448(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      448(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(SI), Z19
-	VPSRLD       $0x01, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSRLD       $0x01, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSRLD       $0x01, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSRLD       $0x01, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 20(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1536(SI)
-	PREFETCHT0   1536(R8)
-	PREFETCHT0   1536(R9)
-	PREFETCHT0   1536(DX)
-	VPANDD       512(SI), Z0, Z14
-	VPANDD       512(R8), Z0, Z15
-	VPANDD       512(R9), Z0, Z17
-	VPANDD       512(DX), Z0, Z18
-	VMOVUPS      576(SI), Z19
-	VPSRLD       $0x02, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSRLD       $0x02, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSRLD       $0x02, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSRLD       $0x02, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 24(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      512(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      512(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      512(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      512(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(SI), Z19
-	VPSRLD       $0x03, Z19, Z19
-	VMOVUPS      576(R8), Z20
-	VPSRLD       $0x03, Z20, Z20
-	VMOVUPS      576(R9), Z21
-	VPSRLD       $0x03, Z21, Z21
-	VMOVUPS      576(DX), Z22
-	VPSRLD       $0x03, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 28(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VCVTDQ2PS    Z16, Z14
-	VCVTDQ2PS    Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VCVTDQ2PS    Z13, Z13
-	IMUL3Q       $+32, BX, R11
-	LEAQ         (CX)(R11*1), R12
-	PREFETCHT0   1088(R12)
-	MOVQ         1984(DI), R13
-	ADDQ         R11, R13
-	PREFETCHT0   1088(R13)
-	MOVQ         1920(DI), R14
-	ADDQ         R11, R14
-	PREFETCHT0   1088(R14)
-	MOVQ         1856(DI), R15
-	LEAQ         (R15)(R11*1), R11
-	PREFETCHT0   1088(R11)
-	VPMOVSXBD    64(R12), Z15
-	VCVTDQ2PS    Z15, Z15
-	VFMADD231PS  Z15, Z14, Z7
-	VPMOVSXBD    64(R13), Z14
-	VCVTDQ2PS    Z14, Z14
-	VFMADD231PS  Z14, Z11, Z8
-	VPMOVSXBD    64(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVSXBD    64(R11), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z13, Z10
-	PREFETCHT0   1664(SI)
-	PREFETCHT0   1664(R8)
-	PREFETCHT0   1664(R9)
-	PREFETCHT0   1664(DX)
-	VPANDD       640(SI), Z0, Z11
-	VPANDD       640(R8), Z0, Z12
-	VPANDD       640(R9), Z0, Z13
-	VPANDD       640(DX), Z0, Z14
-	PREFETCHT0   1920(SI)
-	PREFETCHT0   1920(R8)
-	PREFETCHT0   1920(R9)
-	PREFETCHT0   1920(DX)
-	VMOVUPS      896(SI), Z15
-	VPSLLD       $0x04, Z15, Z15
-	VMOVUPS      896(R8), Z16
-	VPSLLD       $0x04, Z16, Z16
-	VMOVUPS      896(R9), Z17
-	VPSLLD       $0x04, Z17, Z17
-	VMOVUPS      896(DX), Z18
-	VPSLLD       $0x04, Z18, Z18
-	VPANDD       Z1, Z15, Z15
-	VPORD        Z15, Z11, Z11
-	VPANDD       Z1, Z16, Z15
-	VPORD        Z15, Z12, Z12
-	VPANDD       Z1, Z17, Z15
-	VPORD        Z15, Z13, Z13
-	VPANDD       Z1, Z18, Z15
-	VPORD        Z15, Z14, Z14
-	VPBROADCASTD 32(R10), Z15
-	VPXORD       X16, X16, X16
-	VPDPBUSD     Z15, Z11, Z16
-	VPXORD       X11, X11, X11
-	VPDPBUSD     Z15, Z12, Z11
-	VPXORD       X12, X12, X12
-	VPDPBUSD     Z15, Z13, Z12
-	VPXORD       X13, X13, X13
-	VPDPBUSD     Z15, Z14, Z13
-	VMOVUPS      640(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      640(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      640(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      640(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      896(SI), Z19
-	VPSLLD       $0x03, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSLLD       $0x03, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSLLD       $0x03, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSLLD       $0x03, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 36(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1728(SI)
-	PREFETCHT0   1728(R8)
-	PREFETCHT0   1728(R9)
-	PREFETCHT0   1728(DX)
-	VPANDD       704(SI), Z0, Z14
-	VPANDD       704(R8), Z0, Z15
-	VPANDD       704(R9), Z0, Z17
-	VPANDD       704(DX), Z0, Z18
-	VMOVUPS      896(SI), Z19
-	VPSLLD       $0x02, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSLLD       $0x02, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSLLD       $0x02, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSLLD       $0x02, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 40(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      704(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      704(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      704(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      704(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      896(SI), Z19
-	VPSLLD       $0x01, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSLLD       $0x01, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSLLD       $0x01, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSLLD       $0x01, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 44(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1792(SI)
-	PREFETCHT0   1792(R8)
-	PREFETCHT0   1792(R9)
-	PREFETCHT0   1792(DX)
-	VPANDD       768(SI), Z0, Z14
-	VPANDD       768(R8), Z0, Z15
-	VPANDD       768(R9), Z0, Z17
-	VPANDD       768(DX), Z0, Z18
-	VPANDD       896(SI), Z1, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 48(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       896(R8), Z1, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       896(R9), Z1, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       896(DX), Z1, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      768(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      768(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      768(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      768(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      896(SI), Z19
-	VPSRLD       $0x01, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSRLD       $0x01, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSRLD       $0x01, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSRLD       $0x01, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 52(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	PREFETCHT0   1856(SI)
-	PREFETCHT0   1856(R8)
-	PREFETCHT0   1856(R9)
-	PREFETCHT0   1856(DX)
-	VPANDD       832(SI), Z0, Z14
-	VPANDD       832(R8), Z0, Z15
-	VPANDD       832(R9), Z0, Z17
-	VPANDD       832(DX), Z0, Z18
-	VMOVUPS      896(SI), Z19
-	VPSRLD       $0x02, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSRLD       $0x02, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSRLD       $0x02, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSRLD       $0x02, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 56(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VMOVUPS      832(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      832(R8), Z15
-	VPSRLD       $0x04, Z15, Z15
-	VMOVUPS      832(R9), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      832(DX), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z15, Z15
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      896(SI), Z19
-	VPSRLD       $0x03, Z19, Z19
-	VMOVUPS      896(R8), Z20
-	VPSRLD       $0x03, Z20, Z20
-	VMOVUPS      896(R9), Z21
-	VPSRLD       $0x03, Z21, Z21
-	VMOVUPS      896(DX), Z22
-	VPSRLD       $0x03, Z22, Z22
-	VPANDD       Z1, Z19, Z19
-	VPORD        Z19, Z14, Z14
-	VPBROADCASTD 60(R10), Z19
-	VPDPBUSD     Z19, Z14, Z16
-	VPANDD       Z1, Z20, Z14
-	VPORD        Z14, Z15, Z14
-	VPDPBUSD     Z19, Z14, Z11
-	VPANDD       Z1, Z21, Z14
-	VPORD        Z14, Z17, Z14
-	VPDPBUSD     Z19, Z14, Z12
-	VPANDD       Z1, Z22, Z14
-	VPORD        Z14, Z18, Z14
-	VPDPBUSD     Z19, Z14, Z13
-	VCVTDQ2PS    Z16, Z14
-	VCVTDQ2PS    Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VCVTDQ2PS    Z13, Z13
-	VPMOVSXBD    80(R12), Z15
-	VCVTDQ2PS    Z15, Z15
-	VFMADD231PS  Z15, Z14, Z7
-	VPMOVSXBD    80(R13), Z14
-	VCVTDQ2PS    Z14, Z14
-	VFMADD231PS  Z14, Z11, Z8
-	VPMOVSXBD    80(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVSXBD    80(R11), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z13, Z10
-	ADDQ         $+1, BX
-	CMPQ         BX, $+4
-	JLT          group4
-	MOVQ         1792(DI), BX
-	VPBROADCASTD 256(BX), Z11
-	VMULPS       Z11, Z7, Z7
-	VCVTPH2PS    (CX), Z12
-	VFMADD231PS  Z12, Z7, Z3
-	VMULPS       Z11, Z8, Z7
-	MOVQ         1984(DI), BX
-	VCVTPH2PS    (BX), Z8
-	VFMADD231PS  Z8, Z7, Z4
-	VMULPS       Z11, Z9, Z7
-	MOVQ         1920(DI), BX
-	VCVTPH2PS    (BX), Z8
-	VFMADD231PS  Z8, Z7, Z5
-	VMULPS       Z11, Z10, Z7
-	MOVQ         1856(DI), BX
-	VCVTPH2PS    (BX), Z8
-	VFMADD231PS  Z8, Z7, Z6
-	PREFETCHT0   1024(CX)
-	MOVQ         1984(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1920(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
-	VPXORD       X7, X7, X7
-	VPXORD       X8, X8, X8
-	VPXORD       X9, X9, X9
-	VPXORD       X10, X10, X10
-	MOVQ         $+0, BX
-
-min5:
-	IMUL3Q       $+64, BX, DX
-	LEAQ         (CX)(DX*1), SI
-	PREFETCHT0   1216(SI)
-	MOVQ         1984(DI), R8
-	ADDQ         DX, R8
-	PREFETCHT0   1216(R8)
-	MOVQ         1920(DI), R9
-	ADDQ         DX, R9
-	PREFETCHT0   1216(R9)
-	MOVQ         1856(DI), R10
-	LEAQ         (R10)(DX*1), DX
-	PREFETCHT0   1216(DX)
-	VPMOVZXBD    192(SI), Z11
-	VCVTDQ2PS    Z11, Z11
-	IMUL3Q       $+16, BX, R10
-	MOVQ         1792(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD 260(R10), Z12
-	VFMADD231PS  Z11, Z12, Z7
-	VPMOVZXBD    192(R8), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z8
-	VPMOVZXBD    192(R9), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVZXBD    192(DX), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z10
-	VPMOVZXBD    208(SI), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPBROADCASTD 264(R10), Z12
-	VFMADD231PS  Z11, Z12, Z7
-	VPMOVZXBD    208(R8), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z8
-	VPMOVZXBD    208(R9), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVZXBD    208(DX), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z10
-	VPMOVZXBD    224(SI), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPBROADCASTD 268(R10), Z12
-	VFMADD231PS  Z11, Z12, Z7
-	VPMOVZXBD    224(R8), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z8
-	VPMOVZXBD    224(R9), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVZXBD    224(DX), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z10
-	VPMOVZXBD    240(SI), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPBROADCASTD 272(R10), Z12
-	VFMADD231PS  Z11, Z12, Z7
-	VPMOVZXBD    240(R8), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z8
-	VPMOVZXBD    240(R9), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z9
-	VPMOVZXBD    240(DX), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z10
-	ADDQ         $+1, BX
-	CMPQ         BX, $+2
-	JLT          min5
-	VCVTPH2PS    32(CX), Z11
-	VMULPS       Z2, Z11, Z11
-	VFMADD231PS  Z11, Z7, Z3
-	MOVQ         1984(DI), BX
-	VCVTPH2PS    32(BX), Z7
-	VMULPS       Z2, Z7, Z7
-	VFMADD231PS  Z7, Z8, Z4
-	MOVQ         1920(DI), BX
-	VCVTPH2PS    32(BX), Z7
-	VMULPS       Z2, Z7, Z7
-	VFMADD231PS  Z7, Z9, Z5
-	MOVQ         1856(DI), BX
-	VCVTPH2PS    32(BX), Z7
-	VMULPS       Z2, Z7, Z7
-	VFMADD231PS  Z7, Z10, Z6
-	MOVQ         1728(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1728(DI)
-	MOVQ         1728(DI), BX
-	MOVQ         1600(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    1216(DI), BX
-	MOVQ    832(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    960(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
-	MOVQ    1024(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
-	MOVQ    1088(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
-	MOVQ    1152(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS Z6, (BX)
-	MOVQ    1216(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 1216(DI)
-	MOVQ    1216(DI), BX
-	MOVQ    1536(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 896(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 896(DI)
-	MOVQ 896(DI), BX
-	MOVQ 640(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_32x2p2: min: unroll(4); row: streams(2) lanes(16); token: tile(2); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
-	ADDQ   SI, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   896(DI), SI
-	IMUL3Q $+584, SI, SI
-	MOVQ   576(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+2880, R8, R9
-	LEAQ   (CX)(R9*1), R10
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R11
-	MOVQ   960(DI), R12
-	IMULQ  R12, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (SI)(R11*1), R11
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q       $+320, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2368(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2368(R13)
-	VPANDD       320(R14), Z0, Z11
-	VPANDD       320(R13), Z0, Z12
-	PREFETCHT0   2624(R14)
-	PREFETCHT0   2624(R13)
-	VMOVUPS      576(R14), Z13
-	VPSLLD       $0x04, Z13, Z13
-	VMOVUPS      576(R13), Z14
-	VPSLLD       $0x04, Z14, Z14
-	VPANDD       Z1, Z13, Z13
-	VPORD        Z13, Z11, Z11
-	VPANDD       Z1, Z14, Z13
-	VPORD        Z13, Z12, Z12
-	IMUL3Q       $+32, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z13
-	VPXORD       X14, X14, X14
-	VPDPBUSD     Z13, Z11, Z14
-	VPXORD       X15, X15, X15
-	VPDPBUSD     Z13, Z12, Z15
-	VPBROADCASTD 292(R15), Z13
-	VPXORD       X16, X16, X16
-	VPDPBUSD     Z13, Z11, Z16
-	VPXORD       X11, X11, X11
-	VPDPBUSD     Z13, Z12, Z11
-	VMOVUPS      320(R14), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VMOVUPS      320(R13), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VPANDD       Z0, Z12, Z12
-	VPANDD       Z0, Z13, Z13
-	VMOVUPS      576(R14), Z17
-	VPSLLD       $0x03, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSLLD       $0x03, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 4(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 296(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	PREFETCHT0   2432(R14)
-	PREFETCHT0   2432(R13)
-	VPANDD       384(R14), Z0, Z12
-	VPANDD       384(R13), Z0, Z13
-	VMOVUPS      576(R14), Z17
-	VPSLLD       $0x02, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSLLD       $0x02, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 8(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 300(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	VMOVUPS      384(R14), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VMOVUPS      384(R13), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VPANDD       Z0, Z12, Z12
-	VPANDD       Z0, Z13, Z13
-	VMOVUPS      576(R14), Z17
-	VPSLLD       $0x01, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSLLD       $0x01, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 12(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 304(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	PREFETCHT0   2496(R14)
-	PREFETCHT0   2496(R13)
-	VPANDD       448(R14), Z0, Z12
-	VPANDD       448(R13), Z0, Z13
-	VPANDD       576(R14), Z1, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       576(R13), Z1, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 16(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 308(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	VMOVUPS      448(R14), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VMOVUPS      448(R13), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VPANDD       Z0, Z12, Z12
-	VPANDD       Z0, Z13, Z13
-	VMOVUPS      576(R14), Z17
-	VPSRLD       $0x01, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSRLD       $0x01, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 20(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 312(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	PREFETCHT0   2560(R14)
-	PREFETCHT0   2560(R13)
-	VPANDD       512(R14), Z0, Z12
-	VPANDD       512(R13), Z0, Z13
-	VMOVUPS      576(R14), Z17
-	VPSRLD       $0x02, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSRLD       $0x02, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 24(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 316(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	VMOVUPS      512(R14), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VMOVUPS      512(R13), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VPANDD       Z0, Z12, Z12
-	VPANDD       Z0, Z13, Z13
-	VMOVUPS      576(R14), Z17
-	VPSRLD       $0x03, Z17, Z17
-	VMOVUPS      576(R13), Z18
-	VPSRLD       $0x03, Z18, Z18
-	VPANDD       Z1, Z17, Z17
-	VPORD        Z17, Z12, Z12
-	VPANDD       Z1, Z18, Z17
-	VPORD        Z17, Z13, Z13
-	VPBROADCASTD 28(R15), Z17
-	VPDPBUSD     Z17, Z12, Z14
-	VPDPBUSD     Z17, Z13, Z15
-	VPBROADCASTD 320(R15), Z17
-	VPDPBUSD     Z17, Z12, Z16
-	VPDPBUSD     Z17, Z13, Z11
-	VCVTDQ2PS    Z14, Z12
-	VCVTDQ2PS    Z15, Z13
-	VCVTDQ2PS    Z16, Z14
-	VCVTDQ2PS    Z11, Z11
-	IMUL3Q       $+16, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2112(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2112(R13)
-	VPMOVSXBD    64(R14), Z15
-	VCVTDQ2PS    Z15, Z15
-	VFMADD231PS  Z15, Z12, Z7
-	VFMADD231PS  Z15, Z14, Z9
-	VPMOVSXBD    64(R13), Z12
-	VCVTDQ2PS    Z12, Z12
-	VFMADD231PS  Z12, Z13, Z8
-	VFMADD231PS  Z12, Z11, Z10
-	ADDQ         $+1, R12
-	CMPQ         R12, $+8
-	JLT          group4
-	VPBROADCASTD 256(R11), Z11
-	VMULPS       Z11, Z7, Z7
-	VCVTPH2PS    (R10), Z12
-	VFMADD231PS  Z12, Z7, Z3
-	VMULPS       Z11, Z8, Z7
-	VCVTPH2PS    (R9), Z8
-	VFMADD231PS  Z8, Z7, Z4
-	VPBROADCASTD 548(R11), Z7
-	VMULPS       Z7, Z9, Z9
-	VFMADD231PS  Z12, Z9, Z5
-	VMULPS       Z7, Z10, Z7
-	VFMADD231PS  Z8, Z7, Z6
-	PREFETCHT0   2048(R10)
-	PREFETCHT0   2048(R9)
-	VPXORD       X7, X7, X7
-	VPXORD       X8, X8, X8
-	VPXORD       X9, X9, X9
-	VPXORD       X10, X10, X10
-	MOVQ         $+0, R12
-
-min5:
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2240(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2240(R13)
-	VPMOVZXBD    192(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPMOVZXBD    192(R13), Z12
-	VCVTDQ2PS    Z12, Z12
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD 260(R15), Z13
-	VFMADD231PS  Z11, Z13, Z7
-	VFMADD231PS  Z12, Z13, Z8
-	VPBROADCASTD 552(R15), Z13
-	VFMADD231PS  Z11, Z13, Z9
-	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    208(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPMOVZXBD    208(R13), Z12
-	VCVTDQ2PS    Z12, Z12
-	VPBROADCASTD 264(R15), Z13
-	VFMADD231PS  Z11, Z13, Z7
-	VFMADD231PS  Z12, Z13, Z8
-	VPBROADCASTD 556(R15), Z13
-	VFMADD231PS  Z11, Z13, Z9
-	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    224(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPMOVZXBD    224(R13), Z12
-	VCVTDQ2PS    Z12, Z12
-	VPBROADCASTD 268(R15), Z13
-	VFMADD231PS  Z11, Z13, Z7
-	VFMADD231PS  Z12, Z13, Z8
-	VPBROADCASTD 560(R15), Z13
-	VFMADD231PS  Z11, Z13, Z9
-	VFMADD231PS  Z12, Z13, Z10
-	VPMOVZXBD    240(R14), Z11
-	VCVTDQ2PS    Z11, Z11
-	VPMOVZXBD    240(R13), Z12
-	VCVTDQ2PS    Z12, Z12
-	VPBROADCASTD 272(R15), Z13
-	VFMADD231PS  Z11, Z13, Z7
-	VFMADD231PS  Z12, Z13, Z8
-	VPBROADCASTD 564(R15), Z13
-	VFMADD231PS  Z11, Z13, Z9
-	VFMADD231PS  Z12, Z13, Z10
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          min5
-	VCVTPH2PS    32(R10), Z11
-	VMULPS       Z2, Z11, Z11
-	VFMADD231PS  Z11, Z7, Z3
-	VFMADD231PS  Z11, Z9, Z5
-	VCVTPH2PS    32(R9), Z7
-	VMULPS       Z2, Z7, Z7
-	VFMADD231PS  Z7, Z8, Z4
-	VFMADD231PS  Z7, Z10, Z6
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    896(DI), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    SI, R8
-	MOVQ    704(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z4, (R8)
-	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS Z5, (R8)
-	MOVQ    832(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Z6, (SI)
-	MOVQ    896(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_32x4p2: min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
-	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
-	ADDQ   SI, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   896(DI), SI
-	IMUL3Q $+1168, SI, SI
-	MOVQ   576(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+2880, R8, R9
-	LEAQ   (CX)(R9*1), R10
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R11
-	MOVQ   960(DI), R12
-	IMULQ  R12, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (SI)(R11*1), R11
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPXORD X18, X18, X18
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q       $+320, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2368(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2368(R13)
-	VPANDD       320(R14), Z0, Z19
-	VPANDD       320(R13), Z0, Z20
-	PREFETCHT0   2624(R14)
-	PREFETCHT0   2624(R13)
-	VMOVUPS      576(R14), Z21
-	VPSLLD       $0x04, Z21, Z21
-	VMOVUPS      576(R13), Z22
-	VPSLLD       $0x04, Z22, Z22
-	VPANDD       Z1, Z21, Z21
-	VPORD        Z21, Z19, Z19
-	VPANDD       Z1, Z22, Z21
-	VPORD        Z21, Z20, Z20
-	IMUL3Q       $+32, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z21
-	VPXORD       X22, X22, X22
-	VPDPBUSD     Z21, Z19, Z22
-	VPXORD       X23, X23, X23
-	VPDPBUSD     Z21, Z20, Z23
-	VPBROADCASTD 292(R15), Z21
-	VPXORD       X24, X24, X24
-	VPDPBUSD     Z21, Z19, Z24
-	VPXORD       X25, X25, X25
-	VPDPBUSD     Z21, Z20, Z25
-	VPBROADCASTD 584(R15), Z21
-	VPXORD       X26, X26, X26
-	VPDPBUSD     Z21, Z19, Z26
-	VPXORD       X27, X27, X27
-	VPDPBUSD     Z21, Z20, Z27
-	VPBROADCASTD 876(R15), Z21
-	VPXORD       X28, X28, X28
-	VPDPBUSD     Z21, Z19, Z28
-	VPXORD       X19, X19, X19
-	VPDPBUSD     Z21, Z20, Z19
-	VMOVUPS      320(R14), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VMOVUPS      320(R13), Z21
-	VPSRLD       $0x04, Z21, Z21
-	VPANDD       Z0, Z20, Z20
-	VPANDD       Z0, Z21, Z21
-	VMOVUPS      576(R14), Z29
-	VPSLLD       $0x03, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSLLD       $0x03, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 4(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 296(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 588(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 880(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	PREFETCHT0   2432(R14)
-	PREFETCHT0   2432(R13)
-	VPANDD       384(R14), Z0, Z20
-	VPANDD       384(R13), Z0, Z21
-	VMOVUPS      576(R14), Z29
-	VPSLLD       $0x02, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSLLD       $0x02, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 8(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 300(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 592(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 884(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	VMOVUPS      384(R14), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VMOVUPS      384(R13), Z21
-	VPSRLD       $0x04, Z21, Z21
-	VPANDD       Z0, Z20, Z20
-	VPANDD       Z0, Z21, Z21
-	VMOVUPS      576(R14), Z29
-	VPSLLD       $0x01, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSLLD       $0x01, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 12(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 304(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 596(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 888(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	PREFETCHT0   2496(R14)
-	PREFETCHT0   2496(R13)
-	VPANDD       448(R14), Z0, Z20
-	VPANDD       448(R13), Z0, Z21
-	VPANDD       576(R14), Z1, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       576(R13), Z1, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 16(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 308(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 600(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 892(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	VMOVUPS      448(R14), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VMOVUPS      448(R13), Z21
-	VPSRLD       $0x04, Z21, Z21
-	VPANDD       Z0, Z20, Z20
-	VPANDD       Z0, Z21, Z21
-	VMOVUPS      576(R14), Z29
-	VPSRLD       $0x01, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSRLD       $0x01, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 20(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 312(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 604(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 896(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	PREFETCHT0   2560(R14)
-	PREFETCHT0   2560(R13)
-	VPANDD       512(R14), Z0, Z20
-	VPANDD       512(R13), Z0, Z21
-	VMOVUPS      576(R14), Z29
-	VPSRLD       $0x02, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSRLD       $0x02, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 24(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 316(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 608(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 900(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	VMOVUPS      512(R14), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VMOVUPS      512(R13), Z21
-	VPSRLD       $0x04, Z21, Z21
-	VPANDD       Z0, Z20, Z20
-	VPANDD       Z0, Z21, Z21
-	VMOVUPS      576(R14), Z29
-	VPSRLD       $0x03, Z29, Z29
-	VMOVUPS      576(R13), Z30
-	VPSRLD       $0x03, Z30, Z30
-	VPANDD       Z1, Z29, Z29
-	VPORD        Z29, Z20, Z20
-	VPANDD       Z1, Z30, Z29
-	VPORD        Z29, Z21, Z21
-	VPBROADCASTD 28(R15), Z29
-	VPDPBUSD     Z29, Z20, Z22
-	VPDPBUSD     Z29, Z21, Z23
-	VPBROADCASTD 320(R15), Z29
-	VPDPBUSD     Z29, Z20, Z24
-	VPDPBUSD     Z29, Z21, Z25
-	VPBROADCASTD 612(R15), Z29
-	VPDPBUSD     Z29, Z20, Z26
-	VPDPBUSD     Z29, Z21, Z27
-	VPBROADCASTD 904(R15), Z29
-	VPDPBUSD     Z29, Z20, Z28
-	VPDPBUSD     Z29, Z21, Z19
-	VCVTDQ2PS    Z22, Z20
-	VCVTDQ2PS    Z23, Z21
-	VCVTDQ2PS    Z24, Z22
-	VCVTDQ2PS    Z25, Z23
-	VCVTDQ2PS    Z26, Z24
-	VCVTDQ2PS    Z27, Z25
-	VCVTDQ2PS    Z28, Z26
-	VCVTDQ2PS    Z19, Z19
-	IMUL3Q       $+16, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2112(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2112(R13)
-	VPMOVSXBD    64(R14), Z27
-	VCVTDQ2PS    Z27, Z27
-	VFMADD231PS  Z27, Z20, Z11
-	VFMADD231PS  Z27, Z22, Z13
-	VFMADD231PS  Z27, Z24, Z15
-	VFMADD231PS  Z27, Z26, Z17
-	VPMOVSXBD    64(R13), Z20
-	VCVTDQ2PS    Z20, Z20
-	VFMADD231PS  Z20, Z21, Z12
-	VFMADD231PS  Z20, Z23, Z14
-	VFMADD231PS  Z20, Z25, Z16
-	VFMADD231PS  Z20, Z19, Z18
-	ADDQ         $+1, R12
-	CMPQ         R12, $+8
-	JLT          group4
-	VPBROADCASTD 256(R11), Z19
-	VMULPS       Z19, Z11, Z11
-	VCVTPH2PS    (R10), Z20
-	VFMADD231PS  Z20, Z11, Z3
-	VMULPS       Z19, Z12, Z11
-	VCVTPH2PS    (R9), Z12
-	VFMADD231PS  Z12, Z11, Z4
-	VPBROADCASTD 548(R11), Z11
-	VMULPS       Z11, Z13, Z13
-	VFMADD231PS  Z20, Z13, Z5
-	VMULPS       Z11, Z14, Z11
-	VFMADD231PS  Z12, Z11, Z6
-	VPBROADCASTD 840(R11), Z11
-	VMULPS       Z11, Z15, Z13
-	VFMADD231PS  Z20, Z13, Z7
-	VMULPS       Z11, Z16, Z11
-	VFMADD231PS  Z12, Z11, Z8
-	VPBROADCASTD 1132(R11), Z11
-	VMULPS       Z11, Z17, Z13
-	VFMADD231PS  Z20, Z13, Z9
-	VMULPS       Z11, Z18, Z11
-	VFMADD231PS  Z12, Z11, Z10
-	PREFETCHT0   2048(R10)
-	PREFETCHT0   2048(R9)
-	VPXORD       X11, X11, X11
-	VPXORD       X12, X12, X12
-	VPXORD       X13, X13, X13
-	VPXORD       X14, X14, X14
-	VPXORD       X15, X15, X15
-	VPXORD       X16, X16, X16
-	VPXORD       X17, X17, X17
-	VPXORD       X18, X18, X18
-	MOVQ         $+0, R12
-
-min5:
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2240(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2240(R13)
-	VPMOVZXBD    192(R14), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPMOVZXBD    192(R13), Z20
-	VCVTDQ2PS    Z20, Z20
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD 260(R15), Z21
-	VFMADD231PS  Z19, Z21, Z11
-	VFMADD231PS  Z20, Z21, Z12
-	VPBROADCASTD 552(R15), Z21
-	VFMADD231PS  Z19, Z21, Z13
-	VFMADD231PS  Z20, Z21, Z14
-	VPBROADCASTD 844(R15), Z21
-	VFMADD231PS  Z19, Z21, Z15
-	VFMADD231PS  Z20, Z21, Z16
-	VPBROADCASTD 1136(R15), Z21
-	VFMADD231PS  Z19, Z21, Z17
-	VFMADD231PS  Z20, Z21, Z18
-	VPMOVZXBD    208(R14), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPMOVZXBD    208(R13), Z20
-	VCVTDQ2PS    Z20, Z20
-	VPBROADCASTD 264(R15), Z21
-	VFMADD231PS  Z19, Z21, Z11
-	VFMADD231PS  Z20, Z21, Z12
-	VPBROADCASTD 556(R15), Z21
-	VFMADD231PS  Z19, Z21, Z13
-	VFMADD231PS  Z20, Z21, Z14
-	VPBROADCASTD 848(R15), Z21
-	VFMADD231PS  Z19, Z21, Z15
-	VFMADD231PS  Z20, Z21, Z16
-	VPBROADCASTD 1140(R15), Z21
-	VFMADD231PS  Z19, Z21, Z17
-	VFMADD231PS  Z20, Z21, Z18
-	VPMOVZXBD    224(R14), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPMOVZXBD    224(R13), Z20
-	VCVTDQ2PS    Z20, Z20
-	VPBROADCASTD 268(R15), Z21
-	VFMADD231PS  Z19, Z21, Z11
-	VFMADD231PS  Z20, Z21, Z12
-	VPBROADCASTD 560(R15), Z21
-	VFMADD231PS  Z19, Z21, Z13
-	VFMADD231PS  Z20, Z21, Z14
-	VPBROADCASTD 852(R15), Z21
-	VFMADD231PS  Z19, Z21, Z15
-	VFMADD231PS  Z20, Z21, Z16
-	VPBROADCASTD 1144(R15), Z21
-	VFMADD231PS  Z19, Z21, Z17
-	VFMADD231PS  Z20, Z21, Z18
-	VPMOVZXBD    240(R14), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPMOVZXBD    240(R13), Z20
-	VCVTDQ2PS    Z20, Z20
-	VPBROADCASTD 272(R15), Z21
-	VFMADD231PS  Z19, Z21, Z11
-	VFMADD231PS  Z20, Z21, Z12
-	VPBROADCASTD 564(R15), Z21
-	VFMADD231PS  Z19, Z21, Z13
-	VFMADD231PS  Z20, Z21, Z14
-	VPBROADCASTD 856(R15), Z21
-	VFMADD231PS  Z19, Z21, Z15
-	VFMADD231PS  Z20, Z21, Z16
-	VPBROADCASTD 1148(R15), Z21
-	VFMADD231PS  Z19, Z21, Z17
-	VFMADD231PS  Z20, Z21, Z18
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          min5
-	VCVTPH2PS    32(R10), Z19
-	VMULPS       Z2, Z19, Z19
-	VFMADD231PS  Z19, Z11, Z3
-	VFMADD231PS  Z19, Z13, Z5
-	VFMADD231PS  Z19, Z15, Z7
-	VFMADD231PS  Z19, Z17, Z9
-	VCVTPH2PS    32(R9), Z11
-	VMULPS       Z2, Z11, Z11
-	VFMADD231PS  Z11, Z12, Z4
-	VFMADD231PS  Z11, Z14, Z6
-	VFMADD231PS  Z11, Z16, Z8
-	VFMADD231PS  Z11, Z18, Z10
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    896(DI), SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    SI, R8
-	MOVQ    704(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z4, (R8)
-	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS Z5, (R9)
-	MOVQ    832(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z6, (R8)
-	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS Z7, (R9)
-	MOVQ    832(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z8, (R8)
-	ADDQ    $+3, SI
-	MOVQ    704(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS Z9, (R8)
-	MOVQ    832(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Z10, (SI)
-	MOVQ    896(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_32x6p2: min: unroll(4); row: streams(2) lanes(16); token: tile(6); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x10101010, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVL         $0xbf800000, AX
-	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 1024(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
-	ADDQ         $+5, CX
-	MOVQ         $+2863311531, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
-	IMULQ        CX, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x22, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
-	ADDQ   SI, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	ADDQ   SI, R8
-	MOVQ   R8, 832(DI)
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 896(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   640(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    704(DI), SI
-	IMUL3Q  $+1752, SI, SI
-	MOVQ    576(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXORD  X2, X2, X2
-	VPXORD  X3, X3, X3
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1664(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1600(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1536(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1472(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1408(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1344(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1280(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1216(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1152(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1088(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q $+2880, R8, R9
-	LEAQ   (CX)(R9*1), R10
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R11
-	MOVQ   960(DI), R12
-	IMULQ  R12, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (SI)(R11*1), R11
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q       $+320, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2368(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2368(R13)
-	VPANDD       320(R14), Z0, Z16
-	VPANDD       320(R13), Z0, Z17
-	PREFETCHT0   2624(R14)
-	PREFETCHT0   2624(R13)
-	VMOVUPS      576(R14), Z18
-	VPSLLD       $0x04, Z18, Z18
-	VMOVUPS      576(R13), Z19
-	VPSLLD       $0x04, Z19, Z19
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z16, Z16
-	VPANDD       Z1, Z19, Z18
-	VPORD        Z18, Z17, Z17
-	IMUL3Q       $+32, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z18
-	VPXORD       X19, X19, X19
-	VPDPBUSD     Z18, Z16, Z19
-	VPXORD       X20, X20, X20
-	VPDPBUSD     Z18, Z17, Z20
-	VPBROADCASTD 292(R15), Z18
-	VPXORD       X21, X21, X21
-	VPDPBUSD     Z18, Z16, Z21
-	VPXORD       X22, X22, X22
-	VPDPBUSD     Z18, Z17, Z22
-	VPBROADCASTD 584(R15), Z18
-	VPXORD       X23, X23, X23
-	VPDPBUSD     Z18, Z16, Z23
-	VPXORD       X24, X24, X24
-	VPDPBUSD     Z18, Z17, Z24
-	VPBROADCASTD 876(R15), Z18
-	VPXORD       X25, X25, X25
-	VPDPBUSD     Z18, Z16, Z25
-	VPXORD       X26, X26, X26
-	VPDPBUSD     Z18, Z17, Z26
-	VPBROADCASTD 1168(R15), Z18
-	VPXORD       X27, X27, X27
-	VPDPBUSD     Z18, Z16, Z27
-	VPXORD       X28, X28, X28
-	VPDPBUSD     Z18, Z17, Z28
-	VPBROADCASTD 1460(R15), Z18
-	VPXORD       X29, X29, X29
-	VPDPBUSD     Z18, Z16, Z29
-	VPXORD       X16, X16, X16
-	VPDPBUSD     Z18, Z17, Z16
-	VMOVUPS      320(R14), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      320(R13), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(R14), Z30
-	VPSLLD       $0x03, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSLLD       $0x03, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 4(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 296(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 588(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 880(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1172(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1464(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	PREFETCHT0   2432(R14)
-	PREFETCHT0   2432(R13)
-	VPANDD       384(R14), Z0, Z17
-	VPANDD       384(R13), Z0, Z18
-	VMOVUPS      576(R14), Z30
-	VPSLLD       $0x02, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSLLD       $0x02, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 8(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 300(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 592(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 884(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1176(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1468(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VMOVUPS      384(R14), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      384(R13), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(R14), Z30
-	VPSLLD       $0x01, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSLLD       $0x01, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 12(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 304(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 596(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 888(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1180(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1472(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	PREFETCHT0   2496(R14)
-	PREFETCHT0   2496(R13)
-	VPANDD       448(R14), Z0, Z17
-	VPANDD       448(R13), Z0, Z18
-	VPANDD       576(R14), Z1, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       576(R13), Z1, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 16(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 308(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 600(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 892(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1184(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1476(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VMOVUPS      448(R14), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      448(R13), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(R14), Z30
-	VPSRLD       $0x01, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSRLD       $0x01, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 20(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 312(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 604(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 896(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1188(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1480(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	PREFETCHT0   2560(R14)
-	PREFETCHT0   2560(R13)
-	VPANDD       512(R14), Z0, Z17
-	VPANDD       512(R13), Z0, Z18
-	VMOVUPS      576(R14), Z30
-	VPSRLD       $0x02, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSRLD       $0x02, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 24(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 316(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 608(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 900(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1192(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1484(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VMOVUPS      512(R14), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      512(R13), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      576(R14), Z30
-	VPSRLD       $0x03, Z30, Z30
-	VMOVUPS      576(R13), Z31
-	VPSRLD       $0x03, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 28(R15), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 320(R15), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 612(R15), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 904(R15), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1196(R15), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1488(R15), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VCVTDQ2PS    Z19, Z17
-	VCVTDQ2PS    Z20, Z18
-	VCVTDQ2PS    Z21, Z19
-	VCVTDQ2PS    Z22, Z20
-	VCVTDQ2PS    Z23, Z21
-	VCVTDQ2PS    Z24, Z22
-	VCVTDQ2PS    Z25, Z23
-	VCVTDQ2PS    Z26, Z24
-	VCVTDQ2PS    Z27, Z25
-	VCVTDQ2PS    Z28, Z26
-	VCVTDQ2PS    Z29, Z27
-	VCVTDQ2PS    Z16, Z16
-	IMUL3Q       $+16, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2112(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2112(R13)
-	VPMOVSXBD    64(R14), Z28
-	VCVTDQ2PS    Z28, Z28
-	VFMADD231PS  Z28, Z17, Z4
-	VFMADD231PS  Z28, Z19, Z6
-	VFMADD231PS  Z28, Z21, Z8
-	VFMADD231PS  Z28, Z23, Z10
-	VFMADD231PS  Z28, Z25, Z12
-	VFMADD231PS  Z28, Z27, Z14
-	VPMOVSXBD    64(R13), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z17, Z18, Z5
-	VFMADD231PS  Z17, Z20, Z7
-	VFMADD231PS  Z17, Z22, Z9
-	VFMADD231PS  Z17, Z24, Z11
-	VFMADD231PS  Z17, Z26, Z13
-	VFMADD231PS  Z17, Z16, Z15
-	ADDQ         $+1, R12
-	CMPQ         R12, $+8
-	JLT          group4
-	VPBROADCASTD 256(R11), Z16
-	VMULPS       Z16, Z4, Z4
-	VCVTPH2PS    (R10), Z17
-	VFMADD231PS  Z17, Z4, Z2
-	VMULPS       Z16, Z5, Z4
-	VCVTPH2PS    (R9), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VPBROADCASTD 548(R11), Z4
-	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1664(DI), Z17, Z6
-	VMOVUPS      Z6, 1664(DI)
-	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1600(DI), Z5, Z4
-	VMOVUPS      Z4, 1600(DI)
-	VPBROADCASTD 840(R11), Z4
-	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1536(DI), Z17, Z6
-	VMOVUPS      Z6, 1536(DI)
-	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1472(DI), Z5, Z4
-	VMOVUPS      Z4, 1472(DI)
-	VPBROADCASTD 1132(R11), Z4
-	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1408(DI), Z17, Z6
-	VMOVUPS      Z6, 1408(DI)
-	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1344(DI), Z5, Z4
-	VMOVUPS      Z4, 1344(DI)
-	VPBROADCASTD 1424(R11), Z4
-	VMULPS       Z4, Z12, Z6
-	VFMADD213PS  1280(DI), Z17, Z6
-	VMOVUPS      Z6, 1280(DI)
-	VMULPS       Z4, Z13, Z4
-	VFMADD213PS  1216(DI), Z5, Z4
-	VMOVUPS      Z4, 1216(DI)
-	VPBROADCASTD 1716(R11), Z4
-	VMULPS       Z4, Z14, Z6
-	VFMADD213PS  1152(DI), Z17, Z6
-	VMOVUPS      Z6, 1152(DI)
-	VMULPS       Z4, Z15, Z4
-	VFMADD213PS  1088(DI), Z5, Z4
-	VMOVUPS      Z4, 1088(DI)
-	PREFETCHT0   2048(R10)
-	PREFETCHT0   2048(R9)
-	VPXORD       X4, X4, X4
-	VPXORD       X5, X5, X5
-	VPXORD       X6, X6, X6
-	VPXORD       X7, X7, X7
-	VPXORD       X8, X8, X8
-	VPXORD       X9, X9, X9
-	VPXORD       X10, X10, X10
-	VPXORD       X11, X11, X11
-	VPXORD       X12, X12, X12
-	VPXORD       X13, X13, X13
-	VPXORD       X14, X14, X14
-	VPXORD       X15, X15, X15
-	MOVQ         $+0, R12
-
-min5:
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2240(R14)
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2240(R13)
-	VPMOVZXBD    192(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VPMOVZXBD    192(R13), Z17
-	VCVTDQ2PS    Z17, Z17
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD 260(R15), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 552(R15), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 844(R15), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 1136(R15), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 1428(R15), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 1720(R15), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VPMOVZXBD    208(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VPMOVZXBD    208(R13), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPBROADCASTD 264(R15), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 556(R15), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 848(R15), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 1140(R15), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 1432(R15), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 1724(R15), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VPMOVZXBD    224(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VPMOVZXBD    224(R13), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPBROADCASTD 268(R15), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 560(R15), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 852(R15), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 1144(R15), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 1436(R15), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 1728(R15), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VPMOVZXBD    240(R14), Z16
-	VCVTDQ2PS    Z16, Z16
-	VPMOVZXBD    240(R13), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPBROADCASTD 272(R15), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 564(R15), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 856(R15), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 1148(R15), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 1440(R15), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 1732(R15), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          min5
-	VCVTPH2PS    32(R10), Z16
-	VMULPS       1024(DI), Z16, Z16
-	VFMADD231PS  Z16, Z4, Z2
-	VFMADD213PS  1664(DI), Z16, Z6
-	VMOVUPS      Z6, 1664(DI)
-	VFMADD213PS  1536(DI), Z16, Z8
-	VMOVUPS      Z8, 1536(DI)
-	VFMADD213PS  1408(DI), Z16, Z10
-	VMOVUPS      Z10, 1408(DI)
-	VFMADD213PS  1280(DI), Z16, Z12
-	VMOVUPS      Z12, 1280(DI)
-	VFMADD213PS  1152(DI), Z16, Z14
-	VMOVUPS      Z14, 1152(DI)
-	VCVTPH2PS    32(R9), Z4
-	VMULPS       1024(DI), Z4, Z4
-	VFMADD231PS  Z4, Z5, Z3
-	VFMADD213PS  1600(DI), Z4, Z7
-	VMOVUPS      Z7, 1600(DI)
-	VFMADD213PS  1472(DI), Z4, Z9
-	VMOVUPS      Z9, 1472(DI)
-	VFMADD213PS  1344(DI), Z4, Z11
-	VMOVUPS      Z11, 1344(DI)
-	VFMADD213PS  1216(DI), Z4, Z13
-	VMOVUPS      Z13, 1216(DI)
-	VFMADD213PS  1088(DI), Z4, Z15
-	VMOVUPS      Z15, 1088(DI)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    704(DI), SI
-	IMUL3Q  $+6, SI, SI
-	MOVQ    SI, R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    832(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS Z2, (R9)
-	MOVQ    896(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z3, (R8)
-	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    832(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1664(DI), Z2
-	VMOVUPS Z2, (R9)
-	MOVQ    896(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1600(DI), Z2
-	VMOVUPS Z2, (R8)
-	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    832(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1536(DI), Z2
-	VMOVUPS Z2, (R9)
-	MOVQ    896(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1472(DI), Z2
-	VMOVUPS Z2, (R8)
-	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    832(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1408(DI), Z2
-	VMOVUPS Z2, (R9)
-	MOVQ    896(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1344(DI), Z2
-	VMOVUPS Z2, (R8)
-	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    832(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1280(DI), Z2
-	VMOVUPS Z2, (R9)
-	MOVQ    896(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1216(DI), Z2
-	VMOVUPS Z2, (R8)
-	ADDQ    $+5, SI
-	MOVQ    768(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    832(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1152(DI), Z2
-	VMOVUPS Z2, (R8)
-	MOVQ    896(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1088(DI), Z2
-	VMOVUPS Z2, (SI)
-	MOVQ    704(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 704(DI)
-	MOVQ    704(DI), SI
-	MOVQ    640(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avx512vnni_32x8p2: min: unroll(4); row: streams(2) lanes(16); token: tile(8); prefetch w +2048
-TEXT ·matmul_q5_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_k_avx512vnni_32x8p1: row: streams(2) lanes(16); token: tile(8); prefetch w +1024
+TEXT ·matmul_q5_k_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
@@ -3635,13 +461,13 @@ block3:
 group4:
 	IMUL3Q       $+320, R12, R13
 	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2368(R14)
+	PREFETCHT0   1344(R14)
 	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2368(R13)
+	PREFETCHT0   1344(R13)
 	VPANDD       320(R14), Z0, Z12
 	VPANDD       320(R13), Z0, Z13
-	PREFETCHT0   2624(R14)
-	PREFETCHT0   2624(R13)
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
 	VMOVUPS      576(R14), Z14
 	VPSLLD       $0x04, Z14, Z14
 	VMOVUPS      576(R13), Z15
@@ -3730,8 +556,8 @@ group4:
 	VPBROADCASTD 2048(R15), Z30
 	VPDPBUSD     Z30, Z13, Z29
 	VPDPBUSD     Z30, Z14, Z12
-	PREFETCHT0   2432(R14)
-	PREFETCHT0   2432(R13)
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
 	VPANDD       384(R14), Z0, Z13
 	VPANDD       384(R13), Z0, Z14
 	VMOVUPS      576(R14), Z30
@@ -3804,8 +630,8 @@ group4:
 	VPBROADCASTD 2056(R15), Z30
 	VPDPBUSD     Z30, Z13, Z29
 	VPDPBUSD     Z30, Z14, Z12
-	PREFETCHT0   2496(R14)
-	PREFETCHT0   2496(R13)
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
 	VPANDD       448(R14), Z0, Z13
 	VPANDD       448(R13), Z0, Z14
 	VPANDD       576(R14), Z1, Z30
@@ -3874,8 +700,8 @@ group4:
 	VPBROADCASTD 2064(R15), Z30
 	VPDPBUSD     Z30, Z13, Z29
 	VPDPBUSD     Z30, Z14, Z12
-	PREFETCHT0   2560(R14)
-	PREFETCHT0   2560(R13)
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
 	VPANDD       512(R14), Z0, Z13
 	VPANDD       512(R13), Z0, Z14
 	VMOVUPS      576(R14), Z30
@@ -3966,9 +792,9 @@ group4:
 	VCVTDQ2PS    Z12, Z12
 	IMUL3Q       $+16, R12, R13
 	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2112(R14)
+	PREFETCHT0   1088(R14)
 	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2112(R13)
+	PREFETCHT0   1088(R13)
 	VPMOVSXBD    64(R14), Z28
 	VCVTDQ2PS    Z28, Z28
 	VFMADD231PS  Z28, Z13, Z2
@@ -4056,8 +882,8 @@ group4:
 	VMULPS       2112(DI), Z2, Z2
 	VFMADD213PS  832(DI), Z3, Z2
 	VMOVUPS      Z2, 832(DI)
-	PREFETCHT0   2048(R10)
-	PREFETCHT0   2048(R9)
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
 	VPXORD       X2, X2, X2
 	VPXORD       X3, X3, X3
 	VPXORD       X4, X4, X4
@@ -4077,127 +903,43 @@ group4:
 	MOVQ         $+0, R12
 
 min5:
-	IMUL3Q       $+64, R12, R13
+	IMUL3Q       $+16, R12, R13
 	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2240(R14)
+	PREFETCHT0   1216(R14)
 	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2240(R13)
+	PREFETCHT0   1216(R13)
 	VPMOVZXBD    192(R14), Z18
 	VCVTDQ2PS    Z18, Z18
 	VPMOVZXBD    192(R13), Z19
 	VCVTDQ2PS    Z19, Z19
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD 260(R15), Z20
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD 260(R13), Z20
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z19, Z20, Z3
-	VPBROADCASTD 552(R15), Z20
+	VPBROADCASTD 552(R13), Z20
 	VFMADD231PS  Z18, Z20, Z4
 	VFMADD231PS  Z19, Z20, Z5
-	VPBROADCASTD 844(R15), Z20
+	VPBROADCASTD 844(R13), Z20
 	VFMADD231PS  Z18, Z20, Z6
 	VFMADD231PS  Z19, Z20, Z7
-	VPBROADCASTD 1136(R15), Z20
+	VPBROADCASTD 1136(R13), Z20
 	VFMADD231PS  Z18, Z20, Z8
 	VFMADD231PS  Z19, Z20, Z9
-	VPBROADCASTD 1428(R15), Z20
+	VPBROADCASTD 1428(R13), Z20
 	VFMADD231PS  Z18, Z20, Z10
 	VFMADD231PS  Z19, Z20, Z11
-	VPBROADCASTD 1720(R15), Z20
+	VPBROADCASTD 1720(R13), Z20
 	VFMADD231PS  Z18, Z20, Z12
 	VFMADD231PS  Z19, Z20, Z13
-	VPBROADCASTD 2012(R15), Z20
+	VPBROADCASTD 2012(R13), Z20
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	VPBROADCASTD 2304(R15), Z20
-	VFMADD231PS  Z18, Z20, Z16
-	VFMADD231PS  Z19, Z20, Z17
-	VPMOVZXBD    208(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VPMOVZXBD    208(R13), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPBROADCASTD 264(R15), Z20
-	VFMADD231PS  Z18, Z20, Z2
-	VFMADD231PS  Z19, Z20, Z3
-	VPBROADCASTD 556(R15), Z20
-	VFMADD231PS  Z18, Z20, Z4
-	VFMADD231PS  Z19, Z20, Z5
-	VPBROADCASTD 848(R15), Z20
-	VFMADD231PS  Z18, Z20, Z6
-	VFMADD231PS  Z19, Z20, Z7
-	VPBROADCASTD 1140(R15), Z20
-	VFMADD231PS  Z18, Z20, Z8
-	VFMADD231PS  Z19, Z20, Z9
-	VPBROADCASTD 1432(R15), Z20
-	VFMADD231PS  Z18, Z20, Z10
-	VFMADD231PS  Z19, Z20, Z11
-	VPBROADCASTD 1724(R15), Z20
-	VFMADD231PS  Z18, Z20, Z12
-	VFMADD231PS  Z19, Z20, Z13
-	VPBROADCASTD 2016(R15), Z20
-	VFMADD231PS  Z18, Z20, Z14
-	VFMADD231PS  Z19, Z20, Z15
-	VPBROADCASTD 2308(R15), Z20
-	VFMADD231PS  Z18, Z20, Z16
-	VFMADD231PS  Z19, Z20, Z17
-	VPMOVZXBD    224(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VPMOVZXBD    224(R13), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPBROADCASTD 268(R15), Z20
-	VFMADD231PS  Z18, Z20, Z2
-	VFMADD231PS  Z19, Z20, Z3
-	VPBROADCASTD 560(R15), Z20
-	VFMADD231PS  Z18, Z20, Z4
-	VFMADD231PS  Z19, Z20, Z5
-	VPBROADCASTD 852(R15), Z20
-	VFMADD231PS  Z18, Z20, Z6
-	VFMADD231PS  Z19, Z20, Z7
-	VPBROADCASTD 1144(R15), Z20
-	VFMADD231PS  Z18, Z20, Z8
-	VFMADD231PS  Z19, Z20, Z9
-	VPBROADCASTD 1436(R15), Z20
-	VFMADD231PS  Z18, Z20, Z10
-	VFMADD231PS  Z19, Z20, Z11
-	VPBROADCASTD 1728(R15), Z20
-	VFMADD231PS  Z18, Z20, Z12
-	VFMADD231PS  Z19, Z20, Z13
-	VPBROADCASTD 2020(R15), Z20
-	VFMADD231PS  Z18, Z20, Z14
-	VFMADD231PS  Z19, Z20, Z15
-	VPBROADCASTD 2312(R15), Z20
-	VFMADD231PS  Z18, Z20, Z16
-	VFMADD231PS  Z19, Z20, Z17
-	VPMOVZXBD    240(R14), Z18
-	VCVTDQ2PS    Z18, Z18
-	VPMOVZXBD    240(R13), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPBROADCASTD 272(R15), Z20
-	VFMADD231PS  Z18, Z20, Z2
-	VFMADD231PS  Z19, Z20, Z3
-	VPBROADCASTD 564(R15), Z20
-	VFMADD231PS  Z18, Z20, Z4
-	VFMADD231PS  Z19, Z20, Z5
-	VPBROADCASTD 856(R15), Z20
-	VFMADD231PS  Z18, Z20, Z6
-	VFMADD231PS  Z19, Z20, Z7
-	VPBROADCASTD 1148(R15), Z20
-	VFMADD231PS  Z18, Z20, Z8
-	VFMADD231PS  Z19, Z20, Z9
-	VPBROADCASTD 1440(R15), Z20
-	VFMADD231PS  Z18, Z20, Z10
-	VFMADD231PS  Z19, Z20, Z11
-	VPBROADCASTD 1732(R15), Z20
-	VFMADD231PS  Z18, Z20, Z12
-	VFMADD231PS  Z19, Z20, Z13
-	VPBROADCASTD 2024(R15), Z20
-	VFMADD231PS  Z18, Z20, Z14
-	VFMADD231PS  Z19, Z20, Z15
-	VPBROADCASTD 2316(R15), Z20
+	VPBROADCASTD 2304(R13), Z20
 	VFMADD231PS  Z18, Z20, Z16
 	VFMADD231PS  Z19, Z20, Z17
 	ADDQ         $+1, R12
-	CMPQ         R12, $+2
+	CMPQ         R12, $+8
 	JLT          min5
 	VCVTPH2PS    32(R10), Z18
 	VMULPS       768(DI), Z18, Z18
@@ -4326,6 +1068,1351 @@ block3_end:
 	ADDQ    $+1, SI
 	MOVQ    SI, 704(DI)
 	MOVQ    704(DI), SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q5_k_avx512vnni_16x12: row: lanes(16); token: tile(12)
+TEXT ·matmul_q5_k_avx512vnni_16x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z2
+	VMOVUPS      Z2, 704(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         88(DI), DX
+	LEAQ         11(CX), SI
+	MOVQ         $+2863311531, R8
+	MOVQ         R8, 576(DI)
+	MOVQ         576(DI), R8
+	IMULQ        SI, R8
+	MOVQ         R8, 576(DI)
+	MOVQ         576(DI), SI
+	SHRQ         $0x23, SI
+	MOVQ         SI, 576(DI)
+	MOVQ         64(DI), SI
+	ADDQ         $+15, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
+	SHRQ         $0x04, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         $+0, SI
+	MOVQ         SI, 448(DI)
+	MOVQ         384(DI), SI
+	CMPQ         SI, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   448(DI), SI
+	IMULQ  BX, SI
+	IMUL3Q $+2880, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   448(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   R9, 640(DI)
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    640(DI), R9
+	IMUL3Q  $+3504, R9, R9
+	MOVQ    512(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VPXORD  X2, X2, X2
+	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1216(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1152(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1088(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1024(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 960(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 896(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 832(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 768(DI)
+	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q $+2880, R10, R11
+	LEAQ   (SI)(R11*1), R11
+	MOVQ   R10, R12
+	IMULQ  CX, R12
+	IMUL3Q $+292, R12, R12
+	LEAQ   (R9)(R12*1), R12
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R13
+
+group4:
+	IMUL3Q        $+320, R13, R14
+	LEAQ          (R11)(R14*1), R14
+	VPANDD        320(R14), Z0, Z18
+	VMOVUPS       576(R14), Z19
+	VPSLLD        $0x04, Z19, Z19
+	VPANDD        Z1, Z19, Z19
+	VPORD         Z19, Z18, Z18
+	IMUL3Q        $+32, R13, R15
+	LEAQ          (R12)(R15*1), R15
+	VPXORD        X19, X19, X19
+	VPDPBUSD.BCST (R15), Z18, Z19
+	VPXORD        X20, X20, X20
+	VPDPBUSD.BCST 292(R15), Z18, Z20
+	VPXORD        X21, X21, X21
+	VPDPBUSD.BCST 584(R15), Z18, Z21
+	VPXORD        X22, X22, X22
+	VPDPBUSD.BCST 876(R15), Z18, Z22
+	VPXORD        X23, X23, X23
+	VPDPBUSD.BCST 1168(R15), Z18, Z23
+	VPXORD        X24, X24, X24
+	VPDPBUSD.BCST 1460(R15), Z18, Z24
+	VPXORD        X25, X25, X25
+	VPDPBUSD.BCST 1752(R15), Z18, Z25
+	VPXORD        X26, X26, X26
+	VPDPBUSD.BCST 2044(R15), Z18, Z26
+	VPXORD        X27, X27, X27
+	VPDPBUSD.BCST 2336(R15), Z18, Z27
+	VPXORD        X28, X28, X28
+	VPDPBUSD.BCST 2628(R15), Z18, Z28
+	VPXORD        X29, X29, X29
+	VPDPBUSD.BCST 2920(R15), Z18, Z29
+	VPXORD        X30, X30, X30
+	VPDPBUSD.BCST 3212(R15), Z18, Z30
+	VMOVUPS       320(R14), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       576(R14), Z31
+	VPSLLD        $0x03, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 4(R15), Z18, Z19
+	VPDPBUSD.BCST 296(R15), Z18, Z20
+	VPDPBUSD.BCST 588(R15), Z18, Z21
+	VPDPBUSD.BCST 880(R15), Z18, Z22
+	VPDPBUSD.BCST 1172(R15), Z18, Z23
+	VPDPBUSD.BCST 1464(R15), Z18, Z24
+	VPDPBUSD.BCST 1756(R15), Z18, Z25
+	VPDPBUSD.BCST 2048(R15), Z18, Z26
+	VPDPBUSD.BCST 2340(R15), Z18, Z27
+	VPDPBUSD.BCST 2632(R15), Z18, Z28
+	VPDPBUSD.BCST 2924(R15), Z18, Z29
+	VPDPBUSD.BCST 3216(R15), Z18, Z30
+	VPANDD        384(R14), Z0, Z18
+	VMOVUPS       576(R14), Z31
+	VPSLLD        $0x02, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 8(R15), Z18, Z19
+	VPDPBUSD.BCST 300(R15), Z18, Z20
+	VPDPBUSD.BCST 592(R15), Z18, Z21
+	VPDPBUSD.BCST 884(R15), Z18, Z22
+	VPDPBUSD.BCST 1176(R15), Z18, Z23
+	VPDPBUSD.BCST 1468(R15), Z18, Z24
+	VPDPBUSD.BCST 1760(R15), Z18, Z25
+	VPDPBUSD.BCST 2052(R15), Z18, Z26
+	VPDPBUSD.BCST 2344(R15), Z18, Z27
+	VPDPBUSD.BCST 2636(R15), Z18, Z28
+	VPDPBUSD.BCST 2928(R15), Z18, Z29
+	VPDPBUSD.BCST 3220(R15), Z18, Z30
+	VMOVUPS       384(R14), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       576(R14), Z31
+	VPSLLD        $0x01, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 12(R15), Z18, Z19
+	VPDPBUSD.BCST 304(R15), Z18, Z20
+	VPDPBUSD.BCST 596(R15), Z18, Z21
+	VPDPBUSD.BCST 888(R15), Z18, Z22
+	VPDPBUSD.BCST 1180(R15), Z18, Z23
+	VPDPBUSD.BCST 1472(R15), Z18, Z24
+	VPDPBUSD.BCST 1764(R15), Z18, Z25
+	VPDPBUSD.BCST 2056(R15), Z18, Z26
+	VPDPBUSD.BCST 2348(R15), Z18, Z27
+	VPDPBUSD.BCST 2640(R15), Z18, Z28
+	VPDPBUSD.BCST 2932(R15), Z18, Z29
+	VPDPBUSD.BCST 3224(R15), Z18, Z30
+	VPANDD        448(R14), Z0, Z18
+	VPANDD        576(R14), Z1, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 16(R15), Z18, Z19
+	VPDPBUSD.BCST 308(R15), Z18, Z20
+	VPDPBUSD.BCST 600(R15), Z18, Z21
+	VPDPBUSD.BCST 892(R15), Z18, Z22
+	VPDPBUSD.BCST 1184(R15), Z18, Z23
+	VPDPBUSD.BCST 1476(R15), Z18, Z24
+	VPDPBUSD.BCST 1768(R15), Z18, Z25
+	VPDPBUSD.BCST 2060(R15), Z18, Z26
+	VPDPBUSD.BCST 2352(R15), Z18, Z27
+	VPDPBUSD.BCST 2644(R15), Z18, Z28
+	VPDPBUSD.BCST 2936(R15), Z18, Z29
+	VPDPBUSD.BCST 3228(R15), Z18, Z30
+	VMOVUPS       448(R14), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       576(R14), Z31
+	VPSRLD        $0x01, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 20(R15), Z18, Z19
+	VPDPBUSD.BCST 312(R15), Z18, Z20
+	VPDPBUSD.BCST 604(R15), Z18, Z21
+	VPDPBUSD.BCST 896(R15), Z18, Z22
+	VPDPBUSD.BCST 1188(R15), Z18, Z23
+	VPDPBUSD.BCST 1480(R15), Z18, Z24
+	VPDPBUSD.BCST 1772(R15), Z18, Z25
+	VPDPBUSD.BCST 2064(R15), Z18, Z26
+	VPDPBUSD.BCST 2356(R15), Z18, Z27
+	VPDPBUSD.BCST 2648(R15), Z18, Z28
+	VPDPBUSD.BCST 2940(R15), Z18, Z29
+	VPDPBUSD.BCST 3232(R15), Z18, Z30
+	VPANDD        512(R14), Z0, Z18
+	VMOVUPS       576(R14), Z31
+	VPSRLD        $0x02, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 24(R15), Z18, Z19
+	VPDPBUSD.BCST 316(R15), Z18, Z20
+	VPDPBUSD.BCST 608(R15), Z18, Z21
+	VPDPBUSD.BCST 900(R15), Z18, Z22
+	VPDPBUSD.BCST 1192(R15), Z18, Z23
+	VPDPBUSD.BCST 1484(R15), Z18, Z24
+	VPDPBUSD.BCST 1776(R15), Z18, Z25
+	VPDPBUSD.BCST 2068(R15), Z18, Z26
+	VPDPBUSD.BCST 2360(R15), Z18, Z27
+	VPDPBUSD.BCST 2652(R15), Z18, Z28
+	VPDPBUSD.BCST 2944(R15), Z18, Z29
+	VPDPBUSD.BCST 3236(R15), Z18, Z30
+	VMOVUPS       512(R14), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       576(R14), Z31
+	VPSRLD        $0x03, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 28(R15), Z18, Z19
+	VPDPBUSD.BCST 320(R15), Z18, Z20
+	VPDPBUSD.BCST 612(R15), Z18, Z21
+	VPDPBUSD.BCST 904(R15), Z18, Z22
+	VPDPBUSD.BCST 1196(R15), Z18, Z23
+	VPDPBUSD.BCST 1488(R15), Z18, Z24
+	VPDPBUSD.BCST 1780(R15), Z18, Z25
+	VPDPBUSD.BCST 2072(R15), Z18, Z26
+	VPDPBUSD.BCST 2364(R15), Z18, Z27
+	VPDPBUSD.BCST 2656(R15), Z18, Z28
+	VPDPBUSD.BCST 2948(R15), Z18, Z29
+	VPDPBUSD.BCST 3240(R15), Z18, Z30
+	VCVTDQ2PS     Z19, Z18
+	VCVTDQ2PS     Z20, Z19
+	VCVTDQ2PS     Z21, Z20
+	VCVTDQ2PS     Z22, Z21
+	VCVTDQ2PS     Z23, Z22
+	VCVTDQ2PS     Z24, Z23
+	VCVTDQ2PS     Z25, Z24
+	VCVTDQ2PS     Z26, Z25
+	VCVTDQ2PS     Z27, Z26
+	VCVTDQ2PS     Z28, Z27
+	VCVTDQ2PS     Z29, Z28
+	VCVTDQ2PS     Z30, Z29
+	IMUL3Q        $+16, R13, R14
+	LEAQ          (R11)(R14*1), R14
+	VPMOVSXBD     64(R14), Z30
+	VCVTDQ2PS     Z30, Z30
+	VFMADD231PS   Z30, Z18, Z6
+	VFMADD231PS   Z30, Z19, Z7
+	VFMADD231PS   Z30, Z20, Z8
+	VFMADD231PS   Z30, Z21, Z9
+	VFMADD231PS   Z30, Z22, Z10
+	VFMADD231PS   Z30, Z23, Z11
+	VFMADD231PS   Z30, Z24, Z12
+	VFMADD231PS   Z30, Z25, Z13
+	VFMADD231PS   Z30, Z26, Z14
+	VFMADD231PS   Z30, Z27, Z15
+	VFMADD231PS   Z30, Z28, Z16
+	VFMADD231PS   Z30, Z29, Z17
+	ADDQ          $+1, R13
+	CMPQ          R13, $+8
+	JLT           group4
+	VMULPS.BCST   256(R12), Z6, Z6
+	VCVTPH2PS     (R11), Z18
+	VFMADD231PS   Z18, Z6, Z2
+	VMULPS.BCST   548(R12), Z7, Z6
+	VFMADD231PS   Z18, Z6, Z3
+	VMULPS.BCST   840(R12), Z8, Z6
+	VFMADD231PS   Z18, Z6, Z4
+	VMULPS.BCST   1132(R12), Z9, Z6
+	VFMADD231PS   Z18, Z6, Z5
+	VMULPS.BCST   1424(R12), Z10, Z6
+	VFMADD213PS   1216(DI), Z18, Z6
+	VMOVUPS       Z6, 1216(DI)
+	VMULPS.BCST   1716(R12), Z11, Z6
+	VFMADD213PS   1152(DI), Z18, Z6
+	VMOVUPS       Z6, 1152(DI)
+	VMULPS.BCST   2008(R12), Z12, Z6
+	VFMADD213PS   1088(DI), Z18, Z6
+	VMOVUPS       Z6, 1088(DI)
+	VMULPS.BCST   2300(R12), Z13, Z6
+	VFMADD213PS   1024(DI), Z18, Z6
+	VMOVUPS       Z6, 1024(DI)
+	VMULPS.BCST   2592(R12), Z14, Z6
+	VFMADD213PS   960(DI), Z18, Z6
+	VMOVUPS       Z6, 960(DI)
+	VMULPS.BCST   2884(R12), Z15, Z6
+	VFMADD213PS   896(DI), Z18, Z6
+	VMOVUPS       Z6, 896(DI)
+	VMULPS.BCST   3176(R12), Z16, Z6
+	VFMADD213PS   832(DI), Z18, Z6
+	VMOVUPS       Z6, 832(DI)
+	VMULPS.BCST   3468(R12), Z17, Z6
+	VFMADD213PS   768(DI), Z18, Z6
+	VMOVUPS       Z6, 768(DI)
+	VPXORD        X6, X6, X6
+	VPXORD        X7, X7, X7
+	VPXORD        X8, X8, X8
+	VPXORD        X9, X9, X9
+	VPXORD        X10, X10, X10
+	VPXORD        X11, X11, X11
+	VPXORD        X12, X12, X12
+	VPXORD        X13, X13, X13
+	VPXORD        X14, X14, X14
+	VPXORD        X15, X15, X15
+	VPXORD        X16, X16, X16
+	VPXORD        X17, X17, X17
+	MOVQ          $+0, R13
+
+min5:
+	IMUL3Q           $+16, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	VPMOVZXBD        192(R14), Z18
+	VCVTDQ2PS        Z18, Z18
+	IMUL3Q           $+4, R13, R14
+	LEAQ             (R12)(R14*1), R14
+	VFMADD231PS.BCST 260(R14), Z18, Z6
+	VFMADD231PS.BCST 552(R14), Z18, Z7
+	VFMADD231PS.BCST 844(R14), Z18, Z8
+	VFMADD231PS.BCST 1136(R14), Z18, Z9
+	VFMADD231PS.BCST 1428(R14), Z18, Z10
+	VFMADD231PS.BCST 1720(R14), Z18, Z11
+	VFMADD231PS.BCST 2012(R14), Z18, Z12
+	VFMADD231PS.BCST 2304(R14), Z18, Z13
+	VFMADD231PS.BCST 2596(R14), Z18, Z14
+	VFMADD231PS.BCST 2888(R14), Z18, Z15
+	VFMADD231PS.BCST 3180(R14), Z18, Z16
+	VFMADD231PS.BCST 3472(R14), Z18, Z17
+	ADDQ             $+1, R13
+	CMPQ             R13, $+8
+	JLT              min5
+	VCVTPH2PS        32(R11), Z18
+	VMULPS           704(DI), Z18, Z18
+	VFMADD231PS      Z18, Z6, Z2
+	VFMADD231PS      Z18, Z7, Z3
+	VFMADD231PS      Z18, Z8, Z4
+	VFMADD231PS      Z18, Z9, Z5
+	VFMADD213PS      1216(DI), Z18, Z10
+	VMOVUPS          Z10, 1216(DI)
+	VFMADD213PS      1152(DI), Z18, Z11
+	VMOVUPS          Z11, 1152(DI)
+	VFMADD213PS      1088(DI), Z18, Z12
+	VMOVUPS          Z12, 1088(DI)
+	VFMADD213PS      1024(DI), Z18, Z13
+	VMOVUPS          Z13, 1024(DI)
+	VFMADD213PS      960(DI), Z18, Z14
+	VMOVUPS          Z14, 960(DI)
+	VFMADD213PS      896(DI), Z18, Z15
+	VMOVUPS          Z15, 896(DI)
+	VFMADD213PS      832(DI), Z18, Z16
+	VMOVUPS          Z16, 832(DI)
+	VFMADD213PS      768(DI), Z18, Z17
+	VMOVUPS          Z17, 768(DI)
+	ADDQ             $+1, R10
+	CMPQ             R10, BX
+	JLT              block3
+
+block3_end:
+	MOVQ    640(DI), R9
+	IMUL3Q  $+12, R9, R9
+	MOVQ    R9, R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS Z2, (R10)
+	LEAQ    1(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS Z3, (R10)
+	LEAQ    2(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS Z4, (R10)
+	LEAQ    3(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS Z5, (R10)
+	LEAQ    4(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    5(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    6(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    7(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    8(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    9(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R10)
+	LEAQ    10(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, (R10)
+	ADDQ    $+11, R9
+	IMULQ   DX, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (R8)(R9*1), R9
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R9)
+	MOVQ    640(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 640(DI)
+	MOVQ    640(DI), R9
+	MOVQ    576(DI), R10
+	CMPQ    R9, R10
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 448(DI)
+	MOVQ 448(DI), SI
+	MOVQ 384(DI), R8
+	CMPQ SI, R8
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q5_k_avx512vnni_32x2p1: row: streams(2) lanes(16); token: tile(2); prefetch w +1024
+TEXT ·matmul_q5_k_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 448(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         320(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   512(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   512(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 832(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ   896(DI), SI
+	IMUL3Q $+584, SI, SI
+	MOVQ   576(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
+
+block3:
+	IMUL3Q $+2880, R8, R9
+	LEAQ   (CX)(R9*1), R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R11
+	MOVQ   960(DI), R12
+	IMULQ  R12, R11
+	IMUL3Q $+292, R11, R11
+	LEAQ   (SI)(R11*1), R11
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	MOVQ   $+0, R12
+
+group4:
+	IMUL3Q       $+320, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1344(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1344(R13)
+	VPANDD       320(R14), Z0, Z11
+	VPANDD       320(R13), Z0, Z12
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
+	VMOVUPS      576(R14), Z13
+	VPSLLD       $0x04, Z13, Z13
+	VMOVUPS      576(R13), Z14
+	VPSLLD       $0x04, Z14, Z14
+	VPANDD       Z1, Z13, Z13
+	VPORD        Z13, Z11, Z11
+	VPANDD       Z1, Z14, Z13
+	VPORD        Z13, Z12, Z12
+	IMUL3Q       $+32, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z13
+	VPXORD       X14, X14, X14
+	VPDPBUSD     Z13, Z11, Z14
+	VPXORD       X15, X15, X15
+	VPDPBUSD     Z13, Z12, Z15
+	VPBROADCASTD 292(R15), Z13
+	VPXORD       X16, X16, X16
+	VPDPBUSD     Z13, Z11, Z16
+	VPXORD       X11, X11, X11
+	VPDPBUSD     Z13, Z12, Z11
+	VMOVUPS      320(R14), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VMOVUPS      320(R13), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       Z0, Z12, Z12
+	VPANDD       Z0, Z13, Z13
+	VMOVUPS      576(R14), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSLLD       $0x03, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 4(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 296(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
+	VPANDD       384(R14), Z0, Z12
+	VPANDD       384(R13), Z0, Z13
+	VMOVUPS      576(R14), Z17
+	VPSLLD       $0x02, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSLLD       $0x02, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 8(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 300(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	VMOVUPS      384(R14), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VMOVUPS      384(R13), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       Z0, Z12, Z12
+	VPANDD       Z0, Z13, Z13
+	VMOVUPS      576(R14), Z17
+	VPSLLD       $0x01, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSLLD       $0x01, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 12(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 304(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
+	VPANDD       448(R14), Z0, Z12
+	VPANDD       448(R13), Z0, Z13
+	VPANDD       576(R14), Z1, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       576(R13), Z1, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 16(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 308(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	VMOVUPS      448(R14), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VMOVUPS      448(R13), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       Z0, Z12, Z12
+	VPANDD       Z0, Z13, Z13
+	VMOVUPS      576(R14), Z17
+	VPSRLD       $0x01, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSRLD       $0x01, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 20(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 312(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
+	VPANDD       512(R14), Z0, Z12
+	VPANDD       512(R13), Z0, Z13
+	VMOVUPS      576(R14), Z17
+	VPSRLD       $0x02, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSRLD       $0x02, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 24(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 316(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	VMOVUPS      512(R14), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VMOVUPS      512(R13), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       Z0, Z12, Z12
+	VPANDD       Z0, Z13, Z13
+	VMOVUPS      576(R14), Z17
+	VPSRLD       $0x03, Z17, Z17
+	VMOVUPS      576(R13), Z18
+	VPSRLD       $0x03, Z18, Z18
+	VPANDD       Z1, Z17, Z17
+	VPORD        Z17, Z12, Z12
+	VPANDD       Z1, Z18, Z17
+	VPORD        Z17, Z13, Z13
+	VPBROADCASTD 28(R15), Z17
+	VPDPBUSD     Z17, Z12, Z14
+	VPDPBUSD     Z17, Z13, Z15
+	VPBROADCASTD 320(R15), Z17
+	VPDPBUSD     Z17, Z12, Z16
+	VPDPBUSD     Z17, Z13, Z11
+	VCVTDQ2PS    Z14, Z12
+	VCVTDQ2PS    Z15, Z13
+	VCVTDQ2PS    Z16, Z14
+	VCVTDQ2PS    Z11, Z11
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPMOVSXBD    64(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VFMADD231PS  Z15, Z12, Z7
+	VFMADD231PS  Z15, Z14, Z9
+	VPMOVSXBD    64(R13), Z12
+	VCVTDQ2PS    Z12, Z12
+	VFMADD231PS  Z12, Z13, Z8
+	VFMADD231PS  Z12, Z11, Z10
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          group4
+	VPBROADCASTD 256(R11), Z11
+	VMULPS       Z11, Z7, Z7
+	VCVTPH2PS    (R10), Z12
+	VFMADD231PS  Z12, Z7, Z3
+	VMULPS       Z11, Z8, Z7
+	VCVTPH2PS    (R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VPBROADCASTD 548(R11), Z7
+	VMULPS       Z7, Z9, Z9
+	VFMADD231PS  Z12, Z9, Z5
+	VMULPS       Z7, Z10, Z7
+	VFMADD231PS  Z8, Z7, Z6
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
+	VPXORD       X7, X7, X7
+	VPXORD       X8, X8, X8
+	VPXORD       X9, X9, X9
+	VPXORD       X10, X10, X10
+	MOVQ         $+0, R12
+
+min5:
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1216(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1216(R13)
+	VPMOVZXBD    192(R14), Z11
+	VCVTDQ2PS    Z11, Z11
+	VPMOVZXBD    192(R13), Z12
+	VCVTDQ2PS    Z12, Z12
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD 260(R13), Z13
+	VFMADD231PS  Z11, Z13, Z7
+	VFMADD231PS  Z12, Z13, Z8
+	VPBROADCASTD 552(R13), Z13
+	VFMADD231PS  Z11, Z13, Z9
+	VFMADD231PS  Z12, Z13, Z10
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          min5
+	VCVTPH2PS    32(R10), Z11
+	VMULPS       Z2, Z11, Z11
+	VFMADD231PS  Z11, Z7, Z3
+	VFMADD231PS  Z11, Z9, Z5
+	VCVTPH2PS    32(R9), Z7
+	VMULPS       Z2, Z7, Z7
+	VFMADD231PS  Z7, Z8, Z4
+	VFMADD231PS  Z7, Z10, Z6
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    896(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z3, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	ADDQ    $+1, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z5, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z6, (SI)
+	MOVQ    896(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q5_k_avx512vnni_32x4p1: row: streams(2) lanes(16); token: tile(4); prefetch w +1024
+TEXT ·matmul_q5_k_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 448(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         320(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   512(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   512(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 768(DI)
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 832(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 896(DI)
+	MOVQ   640(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ   896(DI), SI
+	IMUL3Q $+1168, SI, SI
+	MOVQ   576(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
+
+block3:
+	IMUL3Q $+2880, R8, R9
+	LEAQ   (CX)(R9*1), R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R11
+	MOVQ   960(DI), R12
+	IMULQ  R12, R11
+	IMUL3Q $+292, R11, R11
+	LEAQ   (SI)(R11*1), R11
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	MOVQ   $+0, R12
+
+group4:
+	IMUL3Q       $+320, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1344(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1344(R13)
+	VPANDD       320(R14), Z0, Z19
+	VPANDD       320(R13), Z0, Z20
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
+	VMOVUPS      576(R14), Z21
+	VPSLLD       $0x04, Z21, Z21
+	VMOVUPS      576(R13), Z22
+	VPSLLD       $0x04, Z22, Z22
+	VPANDD       Z1, Z21, Z21
+	VPORD        Z21, Z19, Z19
+	VPANDD       Z1, Z22, Z21
+	VPORD        Z21, Z20, Z20
+	IMUL3Q       $+32, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z21
+	VPXORD       X22, X22, X22
+	VPDPBUSD     Z21, Z19, Z22
+	VPXORD       X23, X23, X23
+	VPDPBUSD     Z21, Z20, Z23
+	VPBROADCASTD 292(R15), Z21
+	VPXORD       X24, X24, X24
+	VPDPBUSD     Z21, Z19, Z24
+	VPXORD       X25, X25, X25
+	VPDPBUSD     Z21, Z20, Z25
+	VPBROADCASTD 584(R15), Z21
+	VPXORD       X26, X26, X26
+	VPDPBUSD     Z21, Z19, Z26
+	VPXORD       X27, X27, X27
+	VPDPBUSD     Z21, Z20, Z27
+	VPBROADCASTD 876(R15), Z21
+	VPXORD       X28, X28, X28
+	VPDPBUSD     Z21, Z19, Z28
+	VPXORD       X19, X19, X19
+	VPDPBUSD     Z21, Z20, Z19
+	VMOVUPS      320(R14), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VMOVUPS      320(R13), Z21
+	VPSRLD       $0x04, Z21, Z21
+	VPANDD       Z0, Z20, Z20
+	VPANDD       Z0, Z21, Z21
+	VMOVUPS      576(R14), Z29
+	VPSLLD       $0x03, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSLLD       $0x03, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 4(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 296(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 588(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 880(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
+	VPANDD       384(R14), Z0, Z20
+	VPANDD       384(R13), Z0, Z21
+	VMOVUPS      576(R14), Z29
+	VPSLLD       $0x02, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSLLD       $0x02, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 8(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 300(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 592(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 884(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	VMOVUPS      384(R14), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VMOVUPS      384(R13), Z21
+	VPSRLD       $0x04, Z21, Z21
+	VPANDD       Z0, Z20, Z20
+	VPANDD       Z0, Z21, Z21
+	VMOVUPS      576(R14), Z29
+	VPSLLD       $0x01, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSLLD       $0x01, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 12(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 304(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 596(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 888(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
+	VPANDD       448(R14), Z0, Z20
+	VPANDD       448(R13), Z0, Z21
+	VPANDD       576(R14), Z1, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       576(R13), Z1, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 16(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 308(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 600(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 892(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	VMOVUPS      448(R14), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VMOVUPS      448(R13), Z21
+	VPSRLD       $0x04, Z21, Z21
+	VPANDD       Z0, Z20, Z20
+	VPANDD       Z0, Z21, Z21
+	VMOVUPS      576(R14), Z29
+	VPSRLD       $0x01, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSRLD       $0x01, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 20(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 312(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 604(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 896(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
+	VPANDD       512(R14), Z0, Z20
+	VPANDD       512(R13), Z0, Z21
+	VMOVUPS      576(R14), Z29
+	VPSRLD       $0x02, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSRLD       $0x02, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 24(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 316(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 608(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 900(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	VMOVUPS      512(R14), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VMOVUPS      512(R13), Z21
+	VPSRLD       $0x04, Z21, Z21
+	VPANDD       Z0, Z20, Z20
+	VPANDD       Z0, Z21, Z21
+	VMOVUPS      576(R14), Z29
+	VPSRLD       $0x03, Z29, Z29
+	VMOVUPS      576(R13), Z30
+	VPSRLD       $0x03, Z30, Z30
+	VPANDD       Z1, Z29, Z29
+	VPORD        Z29, Z20, Z20
+	VPANDD       Z1, Z30, Z29
+	VPORD        Z29, Z21, Z21
+	VPBROADCASTD 28(R15), Z29
+	VPDPBUSD     Z29, Z20, Z22
+	VPDPBUSD     Z29, Z21, Z23
+	VPBROADCASTD 320(R15), Z29
+	VPDPBUSD     Z29, Z20, Z24
+	VPDPBUSD     Z29, Z21, Z25
+	VPBROADCASTD 612(R15), Z29
+	VPDPBUSD     Z29, Z20, Z26
+	VPDPBUSD     Z29, Z21, Z27
+	VPBROADCASTD 904(R15), Z29
+	VPDPBUSD     Z29, Z20, Z28
+	VPDPBUSD     Z29, Z21, Z19
+	VCVTDQ2PS    Z22, Z20
+	VCVTDQ2PS    Z23, Z21
+	VCVTDQ2PS    Z24, Z22
+	VCVTDQ2PS    Z25, Z23
+	VCVTDQ2PS    Z26, Z24
+	VCVTDQ2PS    Z27, Z25
+	VCVTDQ2PS    Z28, Z26
+	VCVTDQ2PS    Z19, Z19
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPMOVSXBD    64(R14), Z27
+	VCVTDQ2PS    Z27, Z27
+	VFMADD231PS  Z27, Z20, Z11
+	VFMADD231PS  Z27, Z22, Z13
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z26, Z17
+	VPMOVSXBD    64(R13), Z20
+	VCVTDQ2PS    Z20, Z20
+	VFMADD231PS  Z20, Z21, Z12
+	VFMADD231PS  Z20, Z23, Z14
+	VFMADD231PS  Z20, Z25, Z16
+	VFMADD231PS  Z20, Z19, Z18
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          group4
+	VPBROADCASTD 256(R11), Z19
+	VMULPS       Z19, Z11, Z11
+	VCVTPH2PS    (R10), Z20
+	VFMADD231PS  Z20, Z11, Z3
+	VMULPS       Z19, Z12, Z11
+	VCVTPH2PS    (R9), Z12
+	VFMADD231PS  Z12, Z11, Z4
+	VPBROADCASTD 548(R11), Z11
+	VMULPS       Z11, Z13, Z13
+	VFMADD231PS  Z20, Z13, Z5
+	VMULPS       Z11, Z14, Z11
+	VFMADD231PS  Z12, Z11, Z6
+	VPBROADCASTD 840(R11), Z11
+	VMULPS       Z11, Z15, Z13
+	VFMADD231PS  Z20, Z13, Z7
+	VMULPS       Z11, Z16, Z11
+	VFMADD231PS  Z12, Z11, Z8
+	VPBROADCASTD 1132(R11), Z11
+	VMULPS       Z11, Z17, Z13
+	VFMADD231PS  Z20, Z13, Z9
+	VMULPS       Z11, Z18, Z11
+	VFMADD231PS  Z12, Z11, Z10
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
+	VPXORD       X11, X11, X11
+	VPXORD       X12, X12, X12
+	VPXORD       X13, X13, X13
+	VPXORD       X14, X14, X14
+	VPXORD       X15, X15, X15
+	VPXORD       X16, X16, X16
+	VPXORD       X17, X17, X17
+	VPXORD       X18, X18, X18
+	MOVQ         $+0, R12
+
+min5:
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1216(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1216(R13)
+	VPMOVZXBD    192(R14), Z19
+	VCVTDQ2PS    Z19, Z19
+	VPMOVZXBD    192(R13), Z20
+	VCVTDQ2PS    Z20, Z20
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD 260(R13), Z21
+	VFMADD231PS  Z19, Z21, Z11
+	VFMADD231PS  Z20, Z21, Z12
+	VPBROADCASTD 552(R13), Z21
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VPBROADCASTD 844(R13), Z21
+	VFMADD231PS  Z19, Z21, Z15
+	VFMADD231PS  Z20, Z21, Z16
+	VPBROADCASTD 1136(R13), Z21
+	VFMADD231PS  Z19, Z21, Z17
+	VFMADD231PS  Z20, Z21, Z18
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          min5
+	VCVTPH2PS    32(R10), Z19
+	VMULPS       Z2, Z19, Z19
+	VFMADD231PS  Z19, Z11, Z3
+	VFMADD231PS  Z19, Z13, Z5
+	VFMADD231PS  Z19, Z15, Z7
+	VFMADD231PS  Z19, Z17, Z9
+	VCVTPH2PS    32(R9), Z11
+	VMULPS       Z2, Z11, Z11
+	VFMADD231PS  Z11, Z12, Z4
+	VFMADD231PS  Z11, Z14, Z6
+	VFMADD231PS  Z11, Z16, Z8
+	VFMADD231PS  Z11, Z18, Z10
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    896(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z3, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z6, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z7, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z8, (R8)
+	ADDQ    $+3, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z9, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z10, (SI)
+	MOVQ    896(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
 	MOVQ    640(DI), R8
 	CMPQ    SI, R8
 	JLT     token2

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_avxvnni_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q5_k_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
@@ -23,4524 +23,455 @@ TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 832(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 544(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         320(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 352(DI)
-	MOVQ         320(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   320(DI), CX
-	MOVQ   352(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 800(DI)
-	MOVQ   352(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 448(DI)
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   832(DI), CX
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), CX
-	IMUL3Q  $+292, CX, CX
-	MOVQ    384(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	MOVQ    $+0, DX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+2880, DX, SI
-	MOVQ    640(DI), R8
-	ADDQ    SI, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(SI*1), SI
-	MOVQ    DX, R9
-	MOVQ    832(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+292, R9, R9
-	LEAQ    (CX)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	MOVQ    $+0, R10
-
-group4:
-	IMUL3Q       $+640, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   1344(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   1344(R11)
-	VPAND        320(R12), Y0, Y4
-	VPAND        352(R12), Y0, Y5
-	VPAND        320(R11), Y0, Y6
-	VPAND        352(R11), Y0, Y7
-	PREFETCHT0   1600(R12)
-	PREFETCHT0   1600(R11)
-	VMOVUPS      576(R12), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      608(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      576(R11), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      608(R11), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+64, R10, R13
-	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD (R13), Y8
-	VPXOR        X9, X9, X9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPXOR        X4, X4, X4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPXOR        X5, X5, X5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPXOR        X6, X6, X6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      320(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      352(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      352(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 4(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1408(R12)
-	PREFETCHT0   1408(R11)
-	VPAND        384(R12), Y0, Y7
-	VPAND        416(R12), Y0, Y8
-	VPAND        384(R11), Y0, Y10
-	VPAND        416(R11), Y0, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 8(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      384(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      416(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      416(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 12(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1472(R12)
-	PREFETCHT0   1472(R11)
-	VPAND        448(R12), Y0, Y7
-	VPAND        480(R12), Y0, Y8
-	VPAND        448(R11), Y0, Y10
-	VPAND        480(R11), Y0, Y11
-	VPAND        576(R12), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 16(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        608(R12), Y1, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        576(R11), Y1, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        608(R11), Y1, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      448(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      480(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      448(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      480(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 20(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1536(R12)
-	PREFETCHT0   1536(R11)
-	VPAND        512(R12), Y0, Y7
-	VPAND        544(R12), Y0, Y8
-	VPAND        512(R11), Y0, Y10
-	VPAND        544(R11), Y0, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 24(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      512(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      544(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      512(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      544(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 28(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+32, R10, R14
-	LEAQ         (R8)(R14*1), R15
-	PREFETCHT0   1088(R15)
-	LEAQ         (SI)(R14*1), R14
-	PREFETCHT0   1088(R14)
-	VPMOVSXBD    64(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    72(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    64(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    72(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y6
-	VMOVUPS      Y6, 736(DI)
-	PREFETCHT0   1664(R12)
-	PREFETCHT0   1664(R11)
-	VPAND        640(R12), Y0, Y4
-	VPAND        672(R12), Y0, Y5
-	VPAND        640(R11), Y0, Y6
-	VPAND        672(R11), Y0, Y7
-	PREFETCHT0   1920(R12)
-	PREFETCHT0   1920(R11)
-	VMOVUPS      896(R12), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      928(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      896(R11), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      928(R11), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 32(R13), Y8
-	VPXOR        X9, X9, X9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPXOR        X4, X4, X4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPXOR        X5, X5, X5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPXOR        X6, X6, X6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      640(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      672(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      640(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      672(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 36(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1728(R12)
-	PREFETCHT0   1728(R11)
-	VPAND        704(R12), Y0, Y7
-	VPAND        736(R12), Y0, Y8
-	VPAND        704(R11), Y0, Y10
-	VPAND        736(R11), Y0, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 40(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      704(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      736(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      704(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      736(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 44(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1792(R12)
-	PREFETCHT0   1792(R11)
-	VPAND        768(R12), Y0, Y7
-	VPAND        800(R12), Y0, Y8
-	VPAND        768(R11), Y0, Y10
-	VPAND        800(R11), Y0, Y11
-	VPAND        896(R12), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 48(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        928(R12), Y1, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        896(R11), Y1, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        928(R11), Y1, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      768(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      800(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      768(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      800(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 52(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1856(R12)
-	PREFETCHT0   1856(R11)
-	VPAND        832(R12), Y0, Y7
-	VPAND        864(R12), Y0, Y8
-	VPAND        832(R11), Y0, Y10
-	VPAND        864(R11), Y0, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 56(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      832(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      864(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      832(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      864(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 60(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    80(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    88(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    80(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    88(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y6
-	VMOVUPS      Y6, 736(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, $+4
-	JLT          group4
-	VPBROADCASTD 256(R9), Y4
-	VMULPS       Y4, Y2, Y2
-	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  672(DI), Y5, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       Y4, Y3, Y2
-	VCVTPH2PS    16(R8), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMULPS       768(DI), Y4, Y2
-	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
-	VMULPS       736(DI), Y4, Y2
-	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	PREFETCHT0   1024(R8)
-	PREFETCHT0   1024(SI)
-	VPXOR        X2, X2, X2
-	VPXOR        X3, X3, X3
-	VPXOR        X4, X4, X4
-	VPXOR        X5, X5, X5
-	MOVQ         $+0, R10
-
-min5:
-	IMUL3Q       $+64, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   1216(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   1216(R11)
-	VPMOVZXBD    192(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+16, R10, R13
-	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD 260(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    200(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    192(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    200(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    208(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 264(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    216(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    208(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    216(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    224(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 268(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    232(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    224(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    232(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    240(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 272(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    248(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    240(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    248(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         $+1, R10
-	CMPQ         R10, $+2
-	JLT          min5
-	VCVTPH2PS    32(R8), Y6
-	VMULPS       544(DI), Y6, Y6
-	VFMADD213PS  672(DI), Y6, Y2
-	VMOVUPS      Y2, 672(DI)
-	VCVTPH2PS    48(R8), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  704(DI), Y2, Y3
-	VMOVUPS      Y3, 704(DI)
-	VCVTPH2PS    32(SI), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y4
-	VMOVUPS      Y4, 576(DI)
-	VCVTPH2PS    48(SI), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  608(DI), Y2, Y5
-	VMOVUPS      Y5, 608(DI)
-	ADDQ         $+1, DX
-	CMPQ         DX, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), CX
-	MOVQ    416(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, (DX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 32(DX)
-	MOVQ    480(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, (CX)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 32(CX)
-	MOVQ    512(DI), CX
-	ADDQ    $+1, CX
-	MOVQ    CX, 512(DI)
-	MOVQ    512(DI), CX
-	MOVQ    832(DI), DX
-	CMPQ    CX, DX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 320(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_32x1p2: group: unroll(2); min: unroll(4); row: streams(2) tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q5_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 832(DI)
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 544(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         320(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 224(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 352(DI)
-	MOVQ         320(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   320(DI), CX
-	MOVQ   352(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 800(DI)
-	MOVQ   352(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 448(DI)
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   832(DI), CX
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), CX
-	IMUL3Q  $+292, CX, CX
-	MOVQ    384(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	MOVQ    $+0, DX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+2880, DX, SI
-	MOVQ    640(DI), R8
-	ADDQ    SI, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(SI*1), SI
-	MOVQ    DX, R9
-	MOVQ    832(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+292, R9, R9
-	LEAQ    (CX)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
-	MOVQ    $+0, R10
-
-group4:
-	IMUL3Q       $+640, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2368(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2368(R11)
-	VPAND        320(R12), Y0, Y4
-	VPAND        352(R12), Y0, Y5
-	VPAND        320(R11), Y0, Y6
-	VPAND        352(R11), Y0, Y7
-	PREFETCHT0   2624(R12)
-	PREFETCHT0   2624(R11)
-	VMOVUPS      576(R12), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      608(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      576(R11), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      608(R11), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+64, R10, R13
-	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD (R13), Y8
-	VPXOR        X9, X9, X9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPXOR        X4, X4, X4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPXOR        X5, X5, X5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPXOR        X6, X6, X6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      320(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      352(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      352(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 4(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2432(R12)
-	PREFETCHT0   2432(R11)
-	VPAND        384(R12), Y0, Y7
-	VPAND        416(R12), Y0, Y8
-	VPAND        384(R11), Y0, Y10
-	VPAND        416(R11), Y0, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 8(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      384(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      416(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      416(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 12(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2496(R12)
-	PREFETCHT0   2496(R11)
-	VPAND        448(R12), Y0, Y7
-	VPAND        480(R12), Y0, Y8
-	VPAND        448(R11), Y0, Y10
-	VPAND        480(R11), Y0, Y11
-	VPAND        576(R12), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 16(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        608(R12), Y1, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        576(R11), Y1, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        608(R11), Y1, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      448(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      480(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      448(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      480(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 20(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2560(R12)
-	PREFETCHT0   2560(R11)
-	VPAND        512(R12), Y0, Y7
-	VPAND        544(R12), Y0, Y8
-	VPAND        512(R11), Y0, Y10
-	VPAND        544(R11), Y0, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 24(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      512(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      544(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      512(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      544(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R12), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      576(R11), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      608(R11), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 28(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+32, R10, R14
-	LEAQ         (R8)(R14*1), R15
-	PREFETCHT0   2112(R15)
-	LEAQ         (SI)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    72(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    64(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    72(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y6
-	VMOVUPS      Y6, 736(DI)
-	PREFETCHT0   2688(R12)
-	PREFETCHT0   2688(R11)
-	VPAND        640(R12), Y0, Y4
-	VPAND        672(R12), Y0, Y5
-	VPAND        640(R11), Y0, Y6
-	VPAND        672(R11), Y0, Y7
-	PREFETCHT0   2944(R12)
-	PREFETCHT0   2944(R11)
-	VMOVUPS      896(R12), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      928(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      896(R11), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      928(R11), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 32(R13), Y8
-	VPXOR        X9, X9, X9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
-	VPXOR        X4, X4, X4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPXOR        X5, X5, X5
-	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPXOR        X6, X6, X6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      640(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      672(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      640(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      672(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 36(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2752(R12)
-	PREFETCHT0   2752(R11)
-	VPAND        704(R12), Y0, Y7
-	VPAND        736(R12), Y0, Y8
-	VPAND        704(R11), Y0, Y10
-	VPAND        736(R11), Y0, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 40(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      704(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      736(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      704(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      736(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 44(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2816(R12)
-	PREFETCHT0   2816(R11)
-	VPAND        768(R12), Y0, Y7
-	VPAND        800(R12), Y0, Y8
-	VPAND        768(R11), Y0, Y10
-	VPAND        800(R11), Y0, Y11
-	VPAND        896(R12), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 48(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        928(R12), Y1, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        896(R11), Y1, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        928(R11), Y1, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      768(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      800(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      768(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      800(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 52(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   2880(R12)
-	PREFETCHT0   2880(R11)
-	VPAND        832(R12), Y0, Y7
-	VPAND        864(R12), Y0, Y8
-	VPAND        832(R11), Y0, Y10
-	VPAND        864(R11), Y0, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 56(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      832(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      864(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      832(R11), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      864(R11), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R12), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      928(R12), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      896(R11), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      928(R11), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPBROADCASTD 60(R13), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPAND        Y1, Y13, Y7
-	VPOR         Y7, Y8, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPAND        Y1, Y14, Y7
-	VPOR         Y7, Y10, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPAND        Y1, Y15, Y7
-	VPOR         Y7, Y11, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    80(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXBD    88(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y4, Y3
-	VPMOVSXBD    80(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  768(DI), Y4, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    88(R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  736(DI), Y4, Y6
-	VMOVUPS      Y6, 736(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, $+4
-	JLT          group4
-	VPBROADCASTD 256(R9), Y4
-	VMULPS       Y4, Y2, Y2
-	VCVTPH2PS    (R8), Y5
-	VFMADD213PS  672(DI), Y5, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       Y4, Y3, Y2
-	VCVTPH2PS    16(R8), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	VMULPS       768(DI), Y4, Y2
-	VCVTPH2PS    (SI), Y3
-	VFMADD213PS  576(DI), Y3, Y2
-	VMOVUPS      Y2, 576(DI)
-	VMULPS       736(DI), Y4, Y2
-	VCVTPH2PS    16(SI), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
-	VPXOR        X2, X2, X2
-	VPXOR        X3, X3, X3
-	VPXOR        X4, X4, X4
-	VPXOR        X5, X5, X5
-	MOVQ         $+0, R10
-
-min5:
-	IMUL3Q       $+64, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2240(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2240(R11)
-	VPMOVZXBD    192(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+16, R10, R13
-	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD 260(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    200(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    192(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    200(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    208(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 264(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    216(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    208(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    216(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    224(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 268(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    232(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    224(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    232(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	VPMOVZXBD    240(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPBROADCASTD 272(R13), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VPMOVZXBD    248(R12), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y3
-	VPMOVZXBD    240(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y4
-	VPMOVZXBD    248(R11), Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         $+1, R10
-	CMPQ         R10, $+2
-	JLT          min5
-	VCVTPH2PS    32(R8), Y6
-	VMULPS       544(DI), Y6, Y6
-	VFMADD213PS  672(DI), Y6, Y2
-	VMOVUPS      Y2, 672(DI)
-	VCVTPH2PS    48(R8), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  704(DI), Y2, Y3
-	VMOVUPS      Y3, 704(DI)
-	VCVTPH2PS    32(SI), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y4
-	VMOVUPS      Y4, 576(DI)
-	VCVTPH2PS    48(SI), Y2
-	VMULPS       544(DI), Y2, Y2
-	VFMADD213PS  608(DI), Y2, Y5
-	VMOVUPS      Y5, 608(DI)
-	ADDQ         $+1, DX
-	CMPQ         DX, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), CX
-	MOVQ    416(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, (DX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 32(DX)
-	MOVQ    480(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, (CX)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 32(CX)
-	MOVQ    512(DI), CX
-	ADDQ    $+1, CX
-	MOVQ    CX, 512(DI)
-	MOVQ    512(DI), CX
-	MOVQ    832(DI), DX
-	CMPQ    CX, DX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 320(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_16x1p2: group: unroll(2); min: unroll(4); row: tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q5_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
-	MOVQ   $+0, SI
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q $+292, SI, R8
-	MOVQ   352(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+2880, R9, R10
-	LEAQ   (DX)(R10*1), R10
-	MOVQ   R9, R11
-	IMULQ  CX, R11
-	IMUL3Q $+292, R11, R11
-	LEAQ   (R8)(R11*1), R11
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	MOVQ   $+0, R12
-
-group4:
-	IMUL3Q       $+640, R12, R13
-	LEAQ         (R10)(R13*1), R13
-	PREFETCHT0   2368(R13)
-	VPAND        320(R13), Y0, Y7
-	VPAND        352(R13), Y0, Y8
-	PREFETCHT0   2624(R13)
-	VMOVUPS      576(R13), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      608(R13), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	IMUL3Q       $+64, R12, R14
-	LEAQ         (R11)(R14*1), R14
-	VPBROADCASTD (R14), Y9
-	VPXOR        X10, X10, X10
-	LONG $0x504542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y7, Y10
-	VPXOR        X7, X7, X7
-	LONG $0x503dc2c4; BYTE $0xf9 // {vex} VPDPBUSD Y9, Y8, Y7
-	VMOVUPS      320(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      352(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      576(R13), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      608(R13), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 4(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	PREFETCHT0   2432(R13)
-	VPAND        384(R13), Y0, Y8
-	VPAND        416(R13), Y0, Y9
-	VMOVUPS      576(R13), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      608(R13), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 8(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VMOVUPS      384(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      416(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      576(R13), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      608(R13), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 12(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	PREFETCHT0   2496(R13)
-	VMOVUPS      448(R13), Y8
-	VPAND        Y0, Y8, Y9
-	VMOVUPS      480(R13), Y11
-	VPAND        Y0, Y11, Y12
-	VPAND        576(R13), Y1, Y13
-	VPOR         Y13, Y9, Y9
-	VPBROADCASTD 16(R14), Y13
-	LONG $0x503542c4; BYTE $0xd5 // {vex} VPDPBUSD Y13, Y9, Y10
-	VMOVUPS      608(R13), Y9
-	VPAND        Y1, Y9, Y14
-	VPOR         Y14, Y12, Y12
-	LONG $0x501dc2c4; BYTE $0xfd // {vex} VPDPBUSD Y13, Y12, Y7
-	VPSRLD       $0x04, Y8, Y8
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      576(R13), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VPSRLD       $0x01, Y9, Y9
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPBROADCASTD 20(R14), Y12
-	LONG $0x503d42c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y8, Y10
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y11, Y8
-	LONG $0x503dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y8, Y7
-	PREFETCHT0   2560(R13)
-	VPAND        512(R13), Y0, Y8
-	VPAND        544(R13), Y0, Y9
-	VMOVUPS      576(R13), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      608(R13), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 24(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VMOVUPS      512(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      544(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      576(R13), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      608(R13), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 28(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y7, Y7
-	IMUL3Q       $+32, R12, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2112(R15)
-	VPMOVSXBD    64(R15), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPMOVSXBD    72(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y6
-	PREFETCHT0   2688(R13)
-	VPAND        640(R13), Y0, Y7
-	VPAND        672(R13), Y0, Y8
-	PREFETCHT0   2944(R13)
-	VMOVUPS      896(R13), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      928(R13), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 32(R14), Y9
-	VPXOR        X10, X10, X10
-	LONG $0x504542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y7, Y10
-	VPXOR        X7, X7, X7
-	LONG $0x503dc2c4; BYTE $0xf9 // {vex} VPDPBUSD Y9, Y8, Y7
-	VMOVUPS      640(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      672(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      896(R13), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      928(R13), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 36(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	PREFETCHT0   2752(R13)
-	VPAND        704(R13), Y0, Y8
-	VPAND        736(R13), Y0, Y9
-	VMOVUPS      896(R13), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      928(R13), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 40(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VMOVUPS      704(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      736(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      896(R13), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      928(R13), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 44(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	PREFETCHT0   2816(R13)
-	VMOVUPS      768(R13), Y8
-	VPAND        Y0, Y8, Y9
-	VMOVUPS      800(R13), Y11
-	VPAND        Y0, Y11, Y12
-	VPAND        896(R13), Y1, Y13
-	VPOR         Y13, Y9, Y9
-	VPBROADCASTD 48(R14), Y13
-	LONG $0x503542c4; BYTE $0xd5 // {vex} VPDPBUSD Y13, Y9, Y10
-	VMOVUPS      928(R13), Y9
-	VPAND        Y1, Y9, Y14
-	VPOR         Y14, Y12, Y12
-	LONG $0x501dc2c4; BYTE $0xfd // {vex} VPDPBUSD Y13, Y12, Y7
-	VPSRLD       $0x04, Y8, Y8
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      896(R13), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VPSRLD       $0x01, Y9, Y9
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPBROADCASTD 52(R14), Y12
-	LONG $0x503d42c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y8, Y10
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y11, Y8
-	LONG $0x503dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y8, Y7
-	PREFETCHT0   2880(R13)
-	VPAND        832(R13), Y0, Y8
-	VPAND        864(R13), Y0, Y9
-	VMOVUPS      896(R13), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      928(R13), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 56(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VMOVUPS      832(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      864(R13), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      896(R13), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      928(R13), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y8, Y8
-	VPBROADCASTD 60(R14), Y11
-	LONG $0x503d42c4; BYTE $0xd3 // {vex} VPDPBUSD Y11, Y8, Y10
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y9, Y8
-	LONG $0x503dc2c4; BYTE $0xfb // {vex} VPDPBUSD Y11, Y8, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y7, Y7
-	VPMOVSXBD    80(R15), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPMOVSXBD    88(R15), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         $+1, R12
-	CMPQ         R12, $+4
-	JLT          group4
-	VPBROADCASTD 256(R11), Y7
-	VMULPS       Y7, Y5, Y5
-	VCVTPH2PS    (R10), Y8
-	VFMADD231PS  Y8, Y5, Y3
-	VMULPS       Y7, Y6, Y5
-	VCVTPH2PS    16(R10), Y6
-	VFMADD231PS  Y6, Y5, Y4
-	PREFETCHT0   2048(R10)
-	VPXOR        X5, X5, X5
-	VPXOR        X6, X6, X6
-	MOVQ         $+0, R12
-
-min5:
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R10)(R13*1), R13
-	PREFETCHT0   2240(R13)
-	VPMOVZXBD    192(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	IMUL3Q       $+16, R12, R14
-	LEAQ         (R11)(R14*1), R14
-	VPBROADCASTD 260(R14), Y8
-	VFMADD231PS  Y7, Y8, Y5
-	VPMOVZXBD    200(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	VPMOVZXBD    208(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VPBROADCASTD 264(R14), Y8
-	VFMADD231PS  Y7, Y8, Y5
-	VPMOVZXBD    216(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	VPMOVZXBD    224(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VPBROADCASTD 268(R14), Y8
-	VFMADD231PS  Y7, Y8, Y5
-	VPMOVZXBD    232(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	VPMOVZXBD    240(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VPBROADCASTD 272(R14), Y8
-	VFMADD231PS  Y7, Y8, Y5
-	VPMOVZXBD    248(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          min5
-	VCVTPH2PS    32(R10), Y7
-	VMULPS       Y2, Y7, Y7
-	VFMADD231PS  Y7, Y5, Y3
-	VCVTPH2PS    48(R10), Y5
-	VMULPS       Y2, Y5, Y5
-	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         $+1, R9
-	CMPQ         R9, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    SI, R8
-	MOVQ    384(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    416(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y3, (R8)
-	VMOVUPS Y4, 32(R8)
-	ADDQ    $+1, SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_64x1: group: unroll(2); min: unroll(4); row: tile(8) lanes(8)
-TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 1280(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 928(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         256(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   BX, CX
-	MOVQ   1280(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	LEAQ   1(BX), CX
-	MOVQ   1280(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	LEAQ   2(BX), CX
-	MOVQ   1280(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	ADDQ   $+3, BX
-	MOVQ   1280(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2880, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   320(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   768(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    448(DI), BX
-	IMUL3Q  $+292, BX, BX
-	MOVQ    352(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 864(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	MOVQ    $+0, BX
-	MOVQ    BX, 1952(DI)
-	MOVQ    1280(DI), BX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	MOVQ    1952(DI), BX
-	IMUL3Q  $+2880, BX, BX
-	MOVQ    480(DI), CX
-	ADDQ    BX, CX
-	MOVQ    608(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 2976(DI)
-	MOVQ    640(DI), DX
-	ADDQ    BX, DX
-	MOVQ    DX, 2048(DI)
-	MOVQ    672(DI), DX
-	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 2016(DI)
-	MOVQ    1952(DI), BX
-	MOVQ    768(DI), DX
-	IMULQ   DX, BX
-	IMUL3Q  $+292, BX, BX
-	MOVQ    864(DI), DX
-	LEAQ    (DX)(BX*1), BX
-	MOVQ    BX, 1984(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1184(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1152(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1120(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	MOVQ    $+0, BX
-
-group4:
-	IMUL3Q       $+640, BX, DX
-	LEAQ         (CX)(DX*1), SI
-	VPAND        320(SI), Y0, Y2
-	VPAND        352(SI), Y0, Y3
-	MOVQ         2976(DI), R8
-	ADDQ         DX, R8
-	VPAND        320(R8), Y0, Y4
-	VPAND        352(R8), Y0, Y5
-	MOVQ         2048(DI), R9
-	ADDQ         DX, R9
-	VPAND        320(R9), Y0, Y6
-	VPAND        352(R9), Y0, Y7
-	VMOVUPS      Y7, 1248(DI)
-	MOVQ         2016(DI), R10
-	LEAQ         (R10)(DX*1), DX
-	VPAND        320(DX), Y0, Y7
-	VPAND        352(DX), Y0, Y8
-	VMOVUPS      Y8, 1216(DI)
-	VMOVUPS      576(SI), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      608(SI), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      576(R8), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      608(R8), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VMOVUPS      576(R9), Y12
-	VPSLLD       $0x04, Y12, Y12
-	VMOVUPS      608(R9), Y13
-	VPSLLD       $0x04, Y13, Y13
-	VMOVUPS      576(DX), Y14
-	VPSLLD       $0x04, Y14, Y14
-	VMOVUPS      608(DX), Y15
-	VPSLLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         1248(DI), Y8, Y8
-	VPAND        Y1, Y14, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y15, Y9
-	VPOR         1216(DI), Y9, Y9
-	IMUL3Q       $+64, BX, R10
-	MOVQ         1984(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD (R10), Y10
-	VPXOR        X11, X11, X11
-	VMOVUPS      Y11, 1312(DI)
-	VMOVUPS      1312(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1312(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1344(DI)
-	VMOVUPS      1344(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 1344(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1376(DI)
-	VMOVUPS      1376(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 1376(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1408(DI)
-	VMOVUPS      1408(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 1408(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1440(DI)
-	VMOVUPS      1440(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
-	VMOVUPS      Y2, 1440(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1472(DI)
-	VMOVUPS      1472(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
-	VMOVUPS      Y2, 1472(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1504(DI)
-	VMOVUPS      1504(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 1536(DI)
-	VMOVUPS      1536(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VMOVUPS      320(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      352(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      320(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      352(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      320(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      352(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      352(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2784(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1600(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1568(DI)
-	VMOVUPS      576(SI), Y7
-	VPSLLD       $0x03, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSLLD       $0x03, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSLLD       $0x03, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSLLD       $0x03, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 4(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2784(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1600(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1568(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        384(SI), Y0, Y2
-	VPAND        416(SI), Y0, Y3
-	VPAND        384(R8), Y0, Y4
-	VPAND        416(R8), Y0, Y5
-	VPAND        384(R9), Y0, Y6
-	VPAND        416(R9), Y0, Y7
-	VMOVUPS      Y7, 2816(DI)
-	VPAND        384(DX), Y0, Y7
-	VMOVUPS      Y7, 1664(DI)
-	VPAND        416(DX), Y0, Y7
-	VMOVUPS      Y7, 1632(DI)
-	VMOVUPS      576(SI), Y7
-	VPSLLD       $0x02, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 8(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2816(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1664(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1632(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VMOVUPS      384(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      416(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      384(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      416(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      384(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      416(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      384(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      416(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2848(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1728(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1696(DI)
-	VMOVUPS      576(SI), Y7
-	VPSLLD       $0x01, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSLLD       $0x01, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 12(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2848(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1728(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1696(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        448(SI), Y0, Y2
-	VPAND        480(SI), Y0, Y3
-	VPAND        448(R8), Y0, Y4
-	VPAND        480(R8), Y0, Y5
-	VPAND        448(R9), Y0, Y6
-	VPAND        480(R9), Y0, Y7
-	VPAND        448(DX), Y0, Y8
-	VPAND        480(DX), Y0, Y9
-	VPAND        576(SI), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPBROADCASTD 16(R10), Y10
-	VMOVUPS      1312(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 1312(DI)
-	VPAND        608(SI), Y1, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        576(R8), Y1, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        608(R8), Y1, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        576(R9), Y1, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        608(R9), Y1, Y2
-	VPOR         Y2, Y7, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        576(DX), Y1, Y2
-	VPOR         Y2, Y8, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        608(DX), Y1, Y2
-	VPOR         Y2, Y9, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VMOVUPS      448(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      480(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      448(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      480(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      448(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      480(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      448(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      480(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2880(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1792(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1760(DI)
-	VMOVUPS      576(SI), Y7
-	VPSRLD       $0x01, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSRLD       $0x01, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSRLD       $0x01, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSRLD       $0x01, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 20(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2880(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1792(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1760(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VPAND        512(SI), Y0, Y2
-	VPAND        544(SI), Y0, Y3
-	VPAND        512(R8), Y0, Y4
-	VPAND        544(R8), Y0, Y5
-	VPAND        512(R9), Y0, Y6
-	VPAND        544(R9), Y0, Y7
-	VMOVUPS      Y7, 2912(DI)
-	VPAND        512(DX), Y0, Y7
-	VMOVUPS      Y7, 1856(DI)
-	VPAND        544(DX), Y0, Y7
-	VMOVUPS      Y7, 1824(DI)
-	VMOVUPS      576(SI), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 24(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2912(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1856(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1824(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VMOVUPS      512(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      544(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      512(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      544(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      512(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      544(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      512(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      544(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 2944(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 1920(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 1888(DI)
-	VMOVUPS      576(SI), Y7
-	VPSRLD       $0x03, Y7, Y7
-	VMOVUPS      608(SI), Y8
-	VPSRLD       $0x03, Y8, Y8
-	VMOVUPS      576(R8), Y9
-	VPSRLD       $0x03, Y9, Y9
-	VMOVUPS      608(R8), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      576(R9), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      608(R9), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      576(DX), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      608(DX), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 28(R10), Y7
-	VMOVUPS      1312(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 1312(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      1344(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1344(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      1376(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      1408(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1408(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      1440(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         2944(DI), Y2, Y2
-	VMOVUPS      1472(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1472(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         1920(DI), Y2, Y2
-	VMOVUPS      1504(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1504(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         1888(DI), Y2, Y2
-	VMOVUPS      1536(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 1536(DI)
-	VMOVUPS      1312(DI), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      1344(DI), Y3
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      1376(DI), Y4
-	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      1408(DI), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      1440(DI), Y6
-	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      1472(DI), Y7
-	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      1504(DI), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      1536(DI), Y9
-	VCVTDQ2PS    Y9, Y9
-	IMUL3Q       $+32, BX, R11
-	LEAQ         (CX)(R11*1), R12
-	VPMOVSXBD    64(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1184(DI), Y10, Y2
-	VMOVUPS      Y2, 1184(DI)
-	VPMOVSXBD    72(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1152(DI), Y2, Y3
-	VMOVUPS      Y3, 1152(DI)
-	MOVQ         2976(DI), R13
-	ADDQ         R11, R13
-	VPMOVSXBD    64(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y4
-	VMOVUPS      Y4, 1120(DI)
-	VPMOVSXBD    72(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y5
-	VMOVUPS      Y5, 1088(DI)
-	MOVQ         2048(DI), R14
-	ADDQ         R11, R14
-	VPMOVSXBD    64(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y6
-	VMOVUPS      Y6, 1056(DI)
-	VPMOVSXBD    72(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y7
-	VMOVUPS      Y7, 1024(DI)
-	MOVQ         2016(DI), R15
-	LEAQ         (R15)(R11*1), R11
-	VPMOVSXBD    64(R11), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y8
-	VMOVUPS      Y8, 992(DI)
-	VPMOVSXBD    72(R11), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y9
-	VMOVUPS      Y9, 960(DI)
-	VPAND        640(SI), Y0, Y2
-	VPAND        672(SI), Y0, Y3
-	VPAND        640(R8), Y0, Y4
-	VPAND        672(R8), Y0, Y5
-	VPAND        640(R9), Y0, Y6
-	VPAND        672(R9), Y0, Y7
-	VPAND        640(DX), Y0, Y8
-	VMOVUPS      Y8, 2112(DI)
-	VPAND        672(DX), Y0, Y8
-	VMOVUPS      Y8, 2080(DI)
-	VMOVUPS      896(SI), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      928(SI), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      896(R8), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      928(R8), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VMOVUPS      896(R9), Y12
-	VPSLLD       $0x04, Y12, Y12
-	VMOVUPS      928(R9), Y13
-	VPSLLD       $0x04, Y13, Y13
-	VMOVUPS      896(DX), Y14
-	VPSLLD       $0x04, Y14, Y14
-	VMOVUPS      928(DX), Y15
-	VPSLLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2112(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2080(DI), Y9, Y9
-	VPBROADCASTD 32(R10), Y10
-	VPXOR        X11, X11, X11
-	VMOVUPS      Y11, 2144(DI)
-	VMOVUPS      2144(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 2144(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2176(DI)
-	VMOVUPS      2176(DI), Y2
-	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
-	VMOVUPS      Y2, 2176(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2208(DI)
-	VMOVUPS      2208(DI), Y2
-	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
-	VMOVUPS      Y2, 2208(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2240(DI)
-	VMOVUPS      2240(DI), Y2
-	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
-	VMOVUPS      Y2, 2240(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2272(DI)
-	VMOVUPS      2272(DI), Y2
-	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
-	VMOVUPS      Y2, 2272(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2304(DI)
-	VMOVUPS      2304(DI), Y2
-	LONG $0x5045c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y7, Y2
-	VMOVUPS      Y2, 2304(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2336(DI)
-	VMOVUPS      2336(DI), Y2
-	LONG $0x503dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y8, Y2
-	VMOVUPS      Y2, 2336(DI)
-	VPXOR        X2, X2, X2
-	VMOVUPS      Y2, 2368(DI)
-	VMOVUPS      2368(DI), Y2
-	LONG $0x5035c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y9, Y2
-	VMOVUPS      Y2, 2368(DI)
-	VMOVUPS      640(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      672(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      640(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      672(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      640(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      672(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      640(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      672(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3008(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2432(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2400(DI)
-	VMOVUPS      896(SI), Y7
-	VPSLLD       $0x03, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSLLD       $0x03, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSLLD       $0x03, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSLLD       $0x03, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSLLD       $0x03, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSLLD       $0x03, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSLLD       $0x03, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 36(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3008(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2432(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2400(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VPAND        704(SI), Y0, Y2
-	VPAND        736(SI), Y0, Y3
-	VPAND        704(R8), Y0, Y4
-	VPAND        736(R8), Y0, Y5
-	VPAND        704(R9), Y0, Y6
-	VPAND        736(R9), Y0, Y7
-	VMOVUPS      Y7, 3040(DI)
-	VPAND        704(DX), Y0, Y7
-	VMOVUPS      Y7, 2496(DI)
-	VPAND        736(DX), Y0, Y7
-	VMOVUPS      Y7, 2464(DI)
-	VMOVUPS      896(SI), Y7
-	VPSLLD       $0x02, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 40(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3040(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2496(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2464(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VMOVUPS      704(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      736(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      704(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      736(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      704(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      736(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      704(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      736(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3072(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2560(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2528(DI)
-	VMOVUPS      896(SI), Y7
-	VPSLLD       $0x01, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSLLD       $0x01, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSLLD       $0x01, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSLLD       $0x01, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSLLD       $0x01, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 44(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3072(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2560(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2528(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VPAND        768(SI), Y0, Y2
-	VPAND        800(SI), Y0, Y3
-	VPAND        768(R8), Y0, Y4
-	VPAND        800(R8), Y0, Y5
-	VPAND        768(R9), Y0, Y6
-	VPAND        800(R9), Y0, Y7
-	VPAND        768(DX), Y0, Y8
-	VPAND        800(DX), Y0, Y9
-	VPAND        896(SI), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPBROADCASTD 48(R10), Y10
-	VMOVUPS      2144(DI), Y11
-	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
-	VMOVUPS      Y11, 2144(DI)
-	VPAND        928(SI), Y1, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        896(R8), Y1, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        928(R8), Y1, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        896(R9), Y1, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        928(R9), Y1, Y2
-	VPOR         Y2, Y7, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        896(DX), Y1, Y2
-	VPOR         Y2, Y8, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        928(DX), Y1, Y2
-	VPOR         Y2, Y9, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506dc2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VMOVUPS      768(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      800(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      768(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      800(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      768(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      800(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      768(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      800(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3104(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2624(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2592(DI)
-	VMOVUPS      896(SI), Y7
-	VPSRLD       $0x01, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSRLD       $0x01, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSRLD       $0x01, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSRLD       $0x01, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSRLD       $0x01, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSRLD       $0x01, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 52(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3104(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2624(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2592(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VPAND        832(SI), Y0, Y2
-	VPAND        864(SI), Y0, Y3
-	VPAND        832(R8), Y0, Y4
-	VPAND        864(R8), Y0, Y5
-	VPAND        832(R9), Y0, Y6
-	VPAND        864(R9), Y0, Y7
-	VMOVUPS      Y7, 3136(DI)
-	VPAND        832(DX), Y0, Y7
-	VMOVUPS      Y7, 2688(DI)
-	VPAND        864(DX), Y0, Y7
-	VMOVUPS      Y7, 2656(DI)
-	VMOVUPS      896(SI), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 56(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3136(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2688(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2656(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VMOVUPS      832(SI), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      864(SI), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      832(R8), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      864(R8), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      832(R9), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      864(R9), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      832(DX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      864(DX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VMOVUPS      Y7, 3168(DI)
-	VPAND        Y0, Y8, Y7
-	VMOVUPS      Y7, 2752(DI)
-	VPAND        Y0, Y9, Y7
-	VMOVUPS      Y7, 2720(DI)
-	VMOVUPS      896(SI), Y7
-	VPSRLD       $0x03, Y7, Y7
-	VMOVUPS      928(SI), Y8
-	VPSRLD       $0x03, Y8, Y8
-	VMOVUPS      896(R8), Y9
-	VPSRLD       $0x03, Y9, Y9
-	VMOVUPS      928(R8), Y10
-	VPSRLD       $0x03, Y10, Y10
-	VMOVUPS      896(R9), Y11
-	VPSRLD       $0x03, Y11, Y11
-	VMOVUPS      928(R9), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      896(DX), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      928(DX), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y2, Y2
-	VPBROADCASTD 60(R10), Y7
-	VMOVUPS      2144(DI), Y15
-	LONG $0x506d62c4; BYTE $0xff // {vex} VPDPBUSD Y7, Y2, Y15
-	VMOVUPS      Y15, 2144(DI)
-	VPAND        Y1, Y8, Y2
-	VPOR         Y2, Y3, Y2
-	VMOVUPS      2176(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2176(DI)
-	VPAND        Y1, Y9, Y2
-	VPOR         Y2, Y4, Y2
-	VMOVUPS      2208(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2208(DI)
-	VPAND        Y1, Y10, Y2
-	VPOR         Y2, Y5, Y2
-	VMOVUPS      2240(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2240(DI)
-	VPAND        Y1, Y11, Y2
-	VPOR         Y2, Y6, Y2
-	VMOVUPS      2272(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2272(DI)
-	VPAND        Y1, Y12, Y2
-	VPOR         3168(DI), Y2, Y2
-	VMOVUPS      2304(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2304(DI)
-	VPAND        Y1, Y13, Y2
-	VPOR         2752(DI), Y2, Y2
-	VMOVUPS      2336(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2336(DI)
-	VPAND        Y1, Y14, Y2
-	VPOR         2720(DI), Y2, Y2
-	VMOVUPS      2368(DI), Y3
-	LONG $0x506de2c4; BYTE $0xdf // {vex} VPDPBUSD Y7, Y2, Y3
-	VMOVUPS      Y3, 2368(DI)
-	VMOVUPS      2144(DI), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      2176(DI), Y3
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      2208(DI), Y4
-	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      2240(DI), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      2272(DI), Y6
-	VCVTDQ2PS    Y6, Y6
-	VMOVUPS      2304(DI), Y7
-	VCVTDQ2PS    Y7, Y7
-	VMOVUPS      2336(DI), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMOVUPS      2368(DI), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    80(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1184(DI), Y10, Y2
-	VMOVUPS      Y2, 1184(DI)
-	VPMOVSXBD    88(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1152(DI), Y2, Y3
-	VMOVUPS      Y3, 1152(DI)
-	VPMOVSXBD    80(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y4
-	VMOVUPS      Y4, 1120(DI)
-	VPMOVSXBD    88(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y5
-	VMOVUPS      Y5, 1088(DI)
-	VPMOVSXBD    80(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y6
-	VMOVUPS      Y6, 1056(DI)
-	VPMOVSXBD    88(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y7
-	VMOVUPS      Y7, 1024(DI)
-	VPMOVSXBD    80(R11), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y8
-	VMOVUPS      Y8, 992(DI)
-	VPMOVSXBD    88(R11), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y9
-	VMOVUPS      Y9, 960(DI)
-	ADDQ         $+1, BX
-	CMPQ         BX, $+4
-	JLT          group4
-	MOVQ         1984(DI), BX
-	VPBROADCASTD 256(BX), Y2
-	VMULPS       1184(DI), Y2, Y3
-	VCVTPH2PS    (CX), Y4
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VMULPS       1152(DI), Y2, Y3
-	VCVTPH2PS    16(CX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       1120(DI), Y2, Y3
-	MOVQ         2976(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	VMULPS       1088(DI), Y2, Y3
-	MOVQ         2976(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         2048(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         2048(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  800(DI), Y4, Y3
-	VMOVUPS      Y3, 800(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         2016(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  832(DI), Y4, Y3
-	VMOVUPS      Y3, 832(DI)
-	VMULPS       960(DI), Y2, Y2
-	MOVQ         2016(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  896(DI), Y3, Y2
-	VMOVUPS      Y2, 896(DI)
-	VPXOR        X2, X2, X2
-	VPXOR        X3, X3, X3
-	VPXOR        X4, X4, X4
-	VPXOR        X5, X5, X5
-	VPXOR        X6, X6, X6
-	VPXOR        X7, X7, X7
-	VPXOR        X8, X8, X8
-	VPXOR        X9, X9, X9
-	MOVQ         $+0, BX
-
-min5:
-	IMUL3Q       $+64, BX, DX
-	LEAQ         (CX)(DX*1), SI
-	VPMOVZXBD    192(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	IMUL3Q       $+16, BX, R8
-	MOVQ         1984(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD 260(R8), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VPMOVZXBD    200(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y3
-	MOVQ         2976(DI), R9
-	ADDQ         DX, R9
-	VPMOVZXBD    192(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y4
-	VPMOVZXBD    200(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y5
-	MOVQ         2048(DI), R10
-	ADDQ         DX, R10
-	VPMOVZXBD    192(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y6
-	VPMOVZXBD    200(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y7
-	MOVQ         2016(DI), R11
-	LEAQ         (R11)(DX*1), DX
-	VPMOVZXBD    192(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y8
-	VPMOVZXBD    200(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y9
-	VPMOVZXBD    208(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPBROADCASTD 264(R8), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VPMOVZXBD    216(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y3
-	VPMOVZXBD    208(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y4
-	VPMOVZXBD    216(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y5
-	VPMOVZXBD    208(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y6
-	VPMOVZXBD    216(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y7
-	VPMOVZXBD    208(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y8
-	VPMOVZXBD    216(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y9
-	VPMOVZXBD    224(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPBROADCASTD 268(R8), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VPMOVZXBD    232(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y3
-	VPMOVZXBD    224(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y4
-	VPMOVZXBD    232(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y5
-	VPMOVZXBD    224(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y6
-	VPMOVZXBD    232(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y7
-	VPMOVZXBD    224(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y8
-	VPMOVZXBD    232(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y9
-	VPMOVZXBD    240(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPBROADCASTD 272(R8), Y11
-	VFMADD231PS  Y10, Y11, Y2
-	VPMOVZXBD    248(SI), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y3
-	VPMOVZXBD    240(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y4
-	VPMOVZXBD    248(R9), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y5
-	VPMOVZXBD    240(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y6
-	VPMOVZXBD    248(R10), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y7
-	VPMOVZXBD    240(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y8
-	VPMOVZXBD    248(DX), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD231PS  Y10, Y11, Y9
-	ADDQ         $+1, BX
-	CMPQ         BX, $+2
-	JLT          min5
-	VCVTPH2PS    32(CX), Y10
-	VMULPS       928(DI), Y10, Y10
-	VFMADD213PS  512(DI), Y10, Y2
-	VMOVUPS      Y2, 512(DI)
-	VCVTPH2PS    48(CX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y2, Y3
-	VMOVUPS      Y3, 544(DI)
-	MOVQ         2976(DI), BX
-	VCVTPH2PS    32(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  576(DI), Y2, Y4
-	VMOVUPS      Y4, 576(DI)
-	MOVQ         2976(DI), BX
-	VCVTPH2PS    48(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  704(DI), Y2, Y5
-	VMOVUPS      Y5, 704(DI)
-	MOVQ         2048(DI), BX
-	VCVTPH2PS    32(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  736(DI), Y2, Y6
-	VMOVUPS      Y6, 736(DI)
-	MOVQ         2048(DI), BX
-	VCVTPH2PS    48(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  800(DI), Y2, Y7
-	VMOVUPS      Y7, 800(DI)
-	MOVQ         2016(DI), BX
-	VCVTPH2PS    32(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  832(DI), Y2, Y8
-	VMOVUPS      Y8, 832(DI)
-	MOVQ         2016(DI), BX
-	VCVTPH2PS    48(BX), Y2
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  896(DI), Y2, Y9
-	VMOVUPS      Y9, 896(DI)
-	MOVQ         1952(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1952(DI)
-	MOVQ         1952(DI), BX
-	MOVQ         1280(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    384(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    416(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(BX)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 96(BX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 128(BX)
-	VMOVUPS 800(DI), Y2
-	VMOVUPS Y2, 160(BX)
-	VMOVUPS 832(DI), Y2
-	VMOVUPS Y2, 192(BX)
-	VMOVUPS 896(DI), Y2
-	VMOVUPS Y2, 224(BX)
-	MOVQ    448(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    768(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 320(DI)
-	MOVQ 320(DI), BX
-	MOVQ 256(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_16x2p2: min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
-TEXT ·matmul_q5_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 448(DI)
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
 	MOVQ         DX, 416(DI)
-	LEAQ         1(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x01, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
+	MOVQ         320(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         256(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   224(DI), SI
+	MOVQ   288(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
+	MOVQ   DX, 640(DI)
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
 	IMUL3Q $+64, SI, SI
 	MOVQ   256(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 448(DI)
+	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   384(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 480(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 512(DI)
+	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	IMUL3Q  $+584, R8, R9
-	MOVQ    352(DI), R10
-	LEAQ    (R10)(R9*1), R9
+	MOVQ    512(DI), SI
+	IMUL3Q  $+292, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 512(DI)
-	MOVQ    $+0, R10
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q $+2880, R10, R11
-	LEAQ   (DX)(R11*1), R11
-	MOVQ   R10, R12
-	IMULQ  CX, R12
-	IMUL3Q $+292, R12, R12
-	LEAQ   (R9)(R12*1), R12
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R13
-
-group4:
-	IMUL3Q       $+320, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2368(R14)
-	VPAND        320(R14), Y0, Y8
-	VPAND        352(R14), Y0, Y9
-	PREFETCHT0   2624(R14)
-	VMOVUPS      576(R14), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      608(R14), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	IMUL3Q       $+32, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y10
-	VPXOR        X11, X11, X11
-	LONG $0x503d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y8, Y11
-	VPXOR        X12, X12, X12
-	LONG $0x503542c4; BYTE $0xe2 // {vex} VPDPBUSD Y10, Y9, Y12
-	VPBROADCASTD 292(R15), Y10
-	VPXOR        X13, X13, X13
-	LONG $0x503d42c4; BYTE $0xea // {vex} VPDPBUSD Y10, Y8, Y13
-	VPXOR        X8, X8, X8
-	LONG $0x503542c4; BYTE $0xc2 // {vex} VPDPBUSD Y10, Y9, Y8
-	VMOVUPS      320(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      352(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 4(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 296(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	PREFETCHT0   2432(R14)
-	VPAND        384(R14), Y0, Y9
-	VPAND        416(R14), Y0, Y10
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 8(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 300(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      384(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      416(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 12(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 304(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	PREFETCHT0   2496(R14)
-	VPAND        448(R14), Y0, Y9
-	VPAND        480(R14), Y0, Y10
-	VPAND        576(R14), Y1, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        608(R14), Y1, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 16(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 308(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      448(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      480(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 20(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 312(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	PREFETCHT0   2560(R14)
-	VPAND        512(R14), Y0, Y9
-	VPAND        544(R14), Y0, Y10
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 24(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 316(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VMOVUPS      512(R14), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      544(R14), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y9, Y9
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y10, Y10
-	VPBROADCASTD 28(R15), Y14
-	LONG $0x503542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y9, Y11
-	LONG $0x502d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y12
-	VPBROADCASTD 320(R15), Y14
-	LONG $0x503542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y13
-	LONG $0x502d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y8, Y8
-	IMUL3Q       $+16, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD231PS  Y12, Y11, Y6
-	VPMOVSXBD    72(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y10, Y5
-	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          group4
-	VPBROADCASTD 256(R12), Y8
-	VMULPS       Y8, Y4, Y4
-	VCVTPH2PS    (R11), Y9
-	VFMADD231PS  Y9, Y4, Y2
-	VMULPS       Y8, Y5, Y4
-	VCVTPH2PS    16(R11), Y5
-	VFMADD231PS  Y5, Y4, Y3
-	VPBROADCASTD 548(R12), Y4
-	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  480(DI), Y9, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	PREFETCHT0   2048(R11)
-	VPXOR        X4, X4, X4
-	VPXOR        X5, X5, X5
-	VPXOR        X6, X6, X6
-	VPXOR        X7, X7, X7
-	MOVQ         $+0, R13
-
-min5:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2240(R14)
-	VPMOVZXBD    192(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    200(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD 260(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 552(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    208(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    216(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 264(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 556(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    224(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    232(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 268(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 560(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    240(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    248(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 272(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 564(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+2
-	JLT          min5
-	VCVTPH2PS    32(R11), Y8
-	VMULPS       448(DI), Y8, Y8
-	VFMADD231PS  Y8, Y4, Y2
-	VFMADD213PS  480(DI), Y8, Y6
-	VMOVUPS      Y6, 480(DI)
-	VCVTPH2PS    48(R11), Y4
-	VMULPS       448(DI), Y4, Y4
-	VFMADD231PS  Y4, Y5, Y3
-	VFMADD213PS  512(DI), Y4, Y7
-	VMOVUPS      Y7, 512(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          block3
-
-block3_end:
-	IMUL3Q  $+2, R8, R9
-	MOVQ    R9, R10
-	MOVQ    416(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS Y2, (R10)
-	VMOVUPS Y3, 32(R10)
-	ADDQ    $+1, R9
-	MOVQ    416(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R9)
-	ADDQ    $+1, R8
-	MOVQ    384(DI), R9
-	CMPQ    R8, R9
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_16x3p2: min: unroll(4); row: tile(2) lanes(8); token: tile(3); prefetch w +2048
-TEXT ·matmul_q5_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 416(DI)
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
-	LEAQ         2(CX), DX
-	MOVQ         $+2863311531, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x21, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   384(DI), R9
-	CMPQ   R9, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+876, R8, R9
-	MOVQ    352(DI), R10
-	LEAQ    (R10)(R9*1), R9
+	VMOVUPS Y2, 672(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
+	VMOVUPS Y2, 704(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	MOVQ    $+0, R10
+	VMOVUPS Y2, 608(DI)
+	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	IMUL3Q  $+2880, R10, R11
-	LEAQ    (DX)(R11*1), R11
-	MOVQ    R10, R12
-	IMULQ   CX, R12
-	IMUL3Q  $+292, R12, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+2880, R8, R9
+	MOVQ    640(DI), R10
+	ADDQ    R9, R10
+	LEAQ    (DX)(R9*1), R9
+	MOVQ    R8, R11
+	IMULQ   CX, R11
+	IMUL3Q  $+292, R11, R11
+	LEAQ    (SI)(R11*1), R11
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VPXOR   X5, X5, X5
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 704(DI)
-	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 672(DI)
-	MOVQ    $+0, R13
+	VMOVUPS Y4, 768(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 736(DI)
+	MOVQ    $+0, R12
 
 group4:
-	IMUL3Q       $+320, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2368(R14)
-	VPAND        320(R14), Y0, Y6
-	VPAND        352(R14), Y0, Y7
-	PREFETCHT0   2624(R14)
+	IMUL3Q       $+320, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1344(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1344(R13)
+	VPAND        320(R14), Y0, Y4
+	VPAND        352(R14), Y0, Y5
+	VPAND        320(R13), Y0, Y6
+	VPAND        352(R13), Y0, Y7
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
 	VMOVUPS      576(R14), Y8
 	VPSLLD       $0x04, Y8, Y8
 	VMOVUPS      608(R14), Y9
 	VPSLLD       $0x04, Y9, Y9
+	VMOVUPS      576(R13), Y10
+	VPSLLD       $0x04, Y10, Y10
+	VMOVUPS      608(R13), Y11
+	VPSLLD       $0x04, Y11, Y11
 	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y6, Y6
+	VPOR         Y8, Y4, Y4
 	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        Y1, Y10, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y11, Y8
 	VPOR         Y8, Y7, Y7
-	IMUL3Q       $+32, R13, R15
-	LEAQ         (R12)(R15*1), R15
+	IMUL3Q       $+32, R12, R15
+	LEAQ         (R11)(R15*1), R15
 	VPBROADCASTD (R15), Y8
 	VPXOR        X9, X9, X9
-	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
-	VPXOR        X10, X10, X10
-	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
-	VPBROADCASTD 292(R15), Y8
-	VPXOR        X11, X11, X11
-	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
-	VPXOR        X12, X12, X12
-	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
-	VPBROADCASTD 584(R15), Y8
-	VPXOR        X13, X13, X13
-	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
+	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
+	VPXOR        X4, X4, X4
+	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
+	VPXOR        X5, X5, X5
+	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
 	VPXOR        X6, X6, X6
 	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
 	VMOVUPS      320(R14), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      352(R14), Y8
 	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      320(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      352(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x03, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 4(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 296(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 588(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	PREFETCHT0   2432(R14)
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 4(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
 	VPAND        384(R14), Y0, Y7
 	VPAND        416(R14), Y0, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        384(R13), Y0, Y10
+	VPAND        416(R13), Y0, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 8(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 300(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 592(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 8(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
 	VMOVUPS      384(R14), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      416(R14), Y8
 	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      384(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      416(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 12(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 304(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 596(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	PREFETCHT0   2496(R14)
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 12(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
 	VPAND        448(R14), Y0, Y7
 	VPAND        480(R14), Y0, Y8
-	VPAND        576(R14), Y1, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        608(R14), Y1, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 16(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 308(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 600(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VPAND        448(R13), Y0, Y10
+	VPAND        480(R13), Y0, Y11
+	VPAND        576(R14), Y1, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 16(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        608(R14), Y1, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        576(R13), Y1, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        608(R13), Y1, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
 	VMOVUPS      448(R14), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      480(R14), Y8
 	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      448(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      480(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 20(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 312(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 604(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
-	PREFETCHT0   2560(R14)
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 20(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
 	VPAND        512(R14), Y0, Y7
 	VPAND        544(R14), Y0, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        512(R13), Y0, Y10
+	VPAND        544(R13), Y0, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 24(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 316(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 608(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 24(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
 	VMOVUPS      512(R14), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      544(R14), Y8
 	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      512(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      544(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
 	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
-	VMOVUPS      576(R14), Y14
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x03, Y13, Y13
+	VMOVUPS      576(R13), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
+	VMOVUPS      608(R13), Y15
 	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y7, Y7
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y8, Y8
-	VPBROADCASTD 28(R15), Y14
-	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
-	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
-	VPBROADCASTD 320(R15), Y14
-	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
-	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
-	VPBROADCASTD 612(R15), Y14
-	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
-	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y7, Y7
+	VPBROADCASTD 28(R15), Y12
+	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
+	VPAND        Y1, Y13, Y7
+	VPOR         Y7, Y8, Y7
+	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
+	VPAND        Y1, Y14, Y7
+	VPOR         Y7, Y10, Y7
+	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
+	VPAND        Y1, Y15, Y7
+	VPOR         Y7, Y11, Y7
+	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
 	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+16, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2112(R14)
-	VPMOVSXBD    64(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y7, Y2
-	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  704(DI), Y12, Y11
-	VMOVUPS      Y11, 704(DI)
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPMOVSXBD    64(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y2
 	VPMOVSXBD    72(R14), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y3
-	VFMADD231PS  Y7, Y10, Y5
-	VFMADD213PS  672(DI), Y7, Y6
-	VMOVUPS      Y6, 672(DI)
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
+	VFMADD231PS  Y7, Y4, Y3
+	VPMOVSXBD    64(R13), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD213PS  768(DI), Y4, Y5
+	VMOVUPS      Y5, 768(DI)
+	VPMOVSXBD    72(R13), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD213PS  736(DI), Y4, Y6
+	VMOVUPS      Y6, 736(DI)
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
 	JLT          group4
-	VPBROADCASTD 256(R12), Y6
-	VMULPS       Y6, Y2, Y2
-	VCVTPH2PS    (R11), Y7
-	VFMADD213PS  608(DI), Y7, Y2
-	VMOVUPS      Y2, 608(DI)
-	VMULPS       Y6, Y3, Y2
-	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  640(DI), Y3, Y2
-	VMOVUPS      Y2, 640(DI)
-	VPBROADCASTD 548(R12), Y2
-	VMULPS       Y2, Y4, Y4
-	VFMADD213PS  544(DI), Y7, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       Y2, Y5, Y2
+	VPBROADCASTD 256(R11), Y4
+	VMULPS       Y4, Y2, Y2
+	VCVTPH2PS    (R10), Y5
+	VFMADD213PS  672(DI), Y5, Y2
+	VMOVUPS      Y2, 672(DI)
+	VMULPS       Y4, Y3, Y2
+	VCVTPH2PS    16(R10), Y3
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
+	VMULPS       768(DI), Y4, Y2
+	VCVTPH2PS    (R9), Y3
 	VFMADD213PS  576(DI), Y3, Y2
 	VMOVUPS      Y2, 576(DI)
-	VPBROADCASTD 840(R12), Y2
-	VMULPS       704(DI), Y2, Y4
-	VFMADD213PS  448(DI), Y7, Y4
-	VMOVUPS      Y4, 448(DI)
-	VMULPS       672(DI), Y2, Y2
-	VFMADD213PS  480(DI), Y3, Y2
-	VMOVUPS      Y2, 480(DI)
-	PREFETCHT0   2048(R11)
+	VMULPS       736(DI), Y4, Y2
+	VCVTPH2PS    16(R9), Y3
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
 	VPXOR        X5, X5, X5
-	VPXOR        X6, X6, X6
-	VPXOR        X7, X7, X7
-	MOVQ         $+0, R13
+	MOVQ         $+0, R12
 
 min5:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2240(R14)
-	VPMOVZXBD    192(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    200(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD 260(R15), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VPBROADCASTD 552(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 844(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    208(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    216(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 264(R15), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VPBROADCASTD 556(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 848(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    224(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    232(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 268(R15), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VPBROADCASTD 560(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 852(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VPMOVZXBD    240(R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVZXBD    248(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPBROADCASTD 272(R15), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VPBROADCASTD 564(R15), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VPBROADCASTD 856(R15), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+2
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1216(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1216(R13)
+	VPMOVZXBD    192(R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	IMUL3Q       $+4, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD 260(R15), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VPMOVZXBD    200(R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y7, Y3
+	VPMOVZXBD    192(R13), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y7, Y4
+	VPMOVZXBD    200(R13), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
 	JLT          min5
-	VCVTPH2PS    32(R11), Y8
-	VMULPS       416(DI), Y8, Y8
-	VFMADD213PS  608(DI), Y8, Y2
-	VMOVUPS      Y2, 608(DI)
-	VFMADD213PS  544(DI), Y8, Y4
-	VMOVUPS      Y4, 544(DI)
-	VFMADD213PS  448(DI), Y8, Y6
-	VMOVUPS      Y6, 448(DI)
-	VCVTPH2PS    48(R11), Y2
-	VMULPS       416(DI), Y2, Y2
-	VFMADD213PS  640(DI), Y2, Y3
-	VMOVUPS      Y3, 640(DI)
-	VFMADD213PS  576(DI), Y2, Y5
-	VMOVUPS      Y5, 576(DI)
-	VFMADD213PS  480(DI), Y2, Y7
-	VMOVUPS      Y7, 480(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
+	VCVTPH2PS    32(R10), Y6
+	VMULPS       544(DI), Y6, Y6
+	VFMADD213PS  672(DI), Y6, Y2
+	VMOVUPS      Y2, 672(DI)
+	VCVTPH2PS    48(R10), Y2
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  704(DI), Y2, Y3
+	VMOVUPS      Y3, 704(DI)
+	VCVTPH2PS    32(R9), Y2
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  576(DI), Y2, Y4
+	VMOVUPS      Y4, 576(DI)
+	VCVTPH2PS    48(R9), Y2
+	VMULPS       544(DI), Y2, Y2
+	VFMADD213PS  608(DI), Y2, Y5
+	VMOVUPS      Y5, 608(DI)
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	IMUL3Q  $+3, R8, R9
-	MOVQ    R9, R10
-	MOVQ    512(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    512(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R10)
+	MOVQ    512(DI), SI
+	MOVQ    416(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    448(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	MOVQ    480(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	ADDQ    $+2, R9
-	MOVQ    512(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 448(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, 32(R9)
-	ADDQ    $+1, R8
-	MOVQ    384(DI), R9
-	CMPQ    R8, R9
+	VMOVUPS Y2, (SI)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    512(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 512(DI)
+	MOVQ    512(DI), SI
+	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 320(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -4548,7 +479,7 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x4p2: min: unroll(4); row: tile(2) lanes(8); token: tile(4); prefetch w +2048
+// matmul_q5_k_avxvnni_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
@@ -4930,77 +861,29 @@ group4:
 	MOVQ         $+0, R13
 
 min5:
-	IMUL3Q       $+64, R13, R14
+	IMUL3Q       $+16, R13, R14
 	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2240(R14)
 	VPMOVZXBD    192(R14), Y10
 	VCVTDQ2PS    Y10, Y10
 	VPMOVZXBD    200(R14), Y11
 	VCVTDQ2PS    Y11, Y11
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD 260(R15), Y12
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD 260(R14), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 552(R15), Y12
+	VPBROADCASTD 552(R14), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 844(R15), Y12
+	VPBROADCASTD 844(R14), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1136(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    208(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    216(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 264(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 556(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 848(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1140(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    224(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    232(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 268(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 560(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 852(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1144(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    240(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    248(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 272(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 564(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 856(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1148(R15), Y12
+	VPBROADCASTD 1136(R14), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	ADDQ         $+1, R13
-	CMPQ         R13, $+2
+	CMPQ         R13, $+8
 	JLT          min5
 	VCVTPH2PS    32(R11), Y10
 	VMULPS       352(DI), Y10, Y10
@@ -5082,8 +965,639 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q5_k_avxvnni_16x4: min: unroll(4); row: tile(2) lanes(8); token: tile(4)
-TEXT ·matmul_q5_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_k_avxvnni_32x2p1: row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024
+TEXT ·matmul_q5_k_avxvnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1152(DI)
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1184(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 928(DI)
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 480(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         320(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         928(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         416(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   320(DI), DX
+	MOVQ   352(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 576(DI)
+	MOVQ   224(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 608(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+	MOVQ   416(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+584, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 800(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 832(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 736(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 768(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 672(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 704(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 512(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 544(DI)
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q  $+2880, R8, R9
+	LEAQ    (CX)(R9*1), R10
+	LEAQ    (DX)(R9*1), R9
+	MOVQ    R8, R11
+	MOVQ    928(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+292, R11, R11
+	LEAQ    (SI)(R11*1), R11
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1120(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1088(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1056(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 1024(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 992(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 960(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 896(DI)
+	VPXOR   X0, X0, X0
+	VMOVUPS Y0, 864(DI)
+	MOVQ    $+0, R12
+
+group4:
+	IMUL3Q       $+320, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1344(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1344(R13)
+	VMOVUPS      1152(DI), Y0
+	VPAND        320(R14), Y0, Y0
+	VMOVUPS      1152(DI), Y1
+	VPAND        352(R14), Y1, Y1
+	VMOVUPS      1152(DI), Y2
+	VPAND        320(R13), Y2, Y2
+	VMOVUPS      1152(DI), Y3
+	VPAND        352(R13), Y3, Y3
+	PREFETCHT0   1600(R14)
+	PREFETCHT0   1600(R13)
+	VMOVUPS      576(R14), Y4
+	VPSLLD       $0x04, Y4, Y4
+	VMOVUPS      608(R14), Y5
+	VPSLLD       $0x04, Y5, Y5
+	VMOVUPS      576(R13), Y6
+	VPSLLD       $0x04, Y6, Y6
+	VMOVUPS      608(R13), Y7
+	VPSLLD       $0x04, Y7, Y7
+	VPAND        1184(DI), Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPAND        1184(DI), Y5, Y4
+	VPOR         Y4, Y1, Y1
+	VPAND        1184(DI), Y6, Y4
+	VPOR         Y4, Y2, Y2
+	VPAND        1184(DI), Y7, Y4
+	VPOR         Y4, Y3, Y3
+	IMUL3Q       $+32, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Y4
+	VPXOR        X5, X5, X5
+	LONG $0x507de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y0, Y5
+	VPXOR        X6, X6, X6
+	LONG $0x5075e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y1, Y6
+	VPXOR        X7, X7, X7
+	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
+	VPXOR        X8, X8, X8
+	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
+	VPBROADCASTD 292(R15), Y4
+	VPXOR        X9, X9, X9
+	LONG $0x507d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y0, Y9
+	VPXOR        X0, X0, X0
+	LONG $0x5075e2c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y1, Y0
+	VPXOR        X1, X1, X1
+	LONG $0x506de2c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y1
+	VPXOR        X2, X2, X2
+	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
+	VMOVUPS      320(R14), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      352(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      320(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      352(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1152(DI), Y3, Y3
+	VPAND        1152(DI), Y4, Y4
+	VPAND        1152(DI), Y10, Y10
+	VPAND        1152(DI), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x03, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSLLD       $0x03, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSLLD       $0x03, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 4(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 296(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1408(R13)
+	VMOVUPS      1152(DI), Y3
+	VPAND        384(R14), Y3, Y3
+	VMOVUPS      1152(DI), Y4
+	VPAND        416(R14), Y4, Y4
+	VMOVUPS      1152(DI), Y10
+	VPAND        384(R13), Y10, Y10
+	VMOVUPS      1152(DI), Y11
+	VPAND        416(R13), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSLLD       $0x02, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSLLD       $0x02, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 8(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 300(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      384(R14), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      416(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      384(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      416(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1152(DI), Y3, Y3
+	VPAND        1152(DI), Y4, Y4
+	VPAND        1152(DI), Y10, Y10
+	VPAND        1152(DI), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSLLD       $0x01, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSLLD       $0x01, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 304(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	PREFETCHT0   1472(R14)
+	PREFETCHT0   1472(R13)
+	VMOVUPS      1152(DI), Y3
+	VPAND        448(R14), Y3, Y3
+	VMOVUPS      1152(DI), Y4
+	VPAND        480(R14), Y4, Y4
+	VMOVUPS      1152(DI), Y10
+	VPAND        448(R13), Y10, Y10
+	VMOVUPS      1152(DI), Y11
+	VPAND        480(R13), Y11, Y11
+	VMOVUPS      1184(DI), Y12
+	VPAND        576(R14), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VMOVUPS      1184(DI), Y12
+	VPAND        608(R14), Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VMOVUPS      1184(DI), Y12
+	VPAND        576(R13), Y12, Y12
+	VPOR         Y12, Y10, Y10
+	VMOVUPS      1184(DI), Y12
+	VPAND        608(R13), Y12, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 16(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 308(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      448(R14), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      480(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      448(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      480(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1152(DI), Y3, Y3
+	VPAND        1152(DI), Y4, Y4
+	VPAND        1152(DI), Y10, Y10
+	VPAND        1152(DI), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSRLD       $0x01, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSRLD       $0x01, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 20(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 312(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1536(R13)
+	VMOVUPS      1152(DI), Y3
+	VPAND        512(R14), Y3, Y3
+	VMOVUPS      1152(DI), Y4
+	VPAND        544(R14), Y4, Y4
+	VMOVUPS      1152(DI), Y10
+	VPAND        512(R13), Y10, Y10
+	VMOVUPS      1152(DI), Y11
+	VPAND        544(R13), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSRLD       $0x02, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSRLD       $0x02, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 24(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 316(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VMOVUPS      512(R14), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      544(R14), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      512(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      544(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        1152(DI), Y3, Y3
+	VPAND        1152(DI), Y4, Y4
+	VPAND        1152(DI), Y10, Y10
+	VPAND        1152(DI), Y11, Y11
+	VMOVUPS      576(R14), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      608(R14), Y13
+	VPSRLD       $0x03, Y13, Y13
+	VMOVUPS      576(R13), Y14
+	VPSRLD       $0x03, Y14, Y14
+	VMOVUPS      608(R13), Y15
+	VPSRLD       $0x03, Y15, Y15
+	VPAND        1184(DI), Y12, Y12
+	VPOR         Y12, Y3, Y3
+	VPAND        1184(DI), Y13, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        1184(DI), Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        1184(DI), Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 28(R15), Y12
+	LONG $0x5065c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y3, Y5
+	LONG $0x505dc2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y4, Y6
+	LONG $0x502dc2c4; BYTE $0xfc // {vex} VPDPBUSD Y12, Y10, Y7
+	LONG $0x502542c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y11, Y8
+	VPBROADCASTD 320(R15), Y12
+	LONG $0x506542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y3, Y9
+	LONG $0x505dc2c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y4, Y0
+	LONG $0x502dc2c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y10, Y1
+	LONG $0x5025c2c4; BYTE $0xd4 // {vex} VPDPBUSD Y12, Y11, Y2
+	VCVTDQ2PS    Y5, Y3
+	VCVTDQ2PS    Y6, Y4
+	VCVTDQ2PS    Y7, Y5
+	VCVTDQ2PS    Y8, Y6
+	VCVTDQ2PS    Y9, Y7
+	VCVTDQ2PS    Y0, Y0
+	VCVTDQ2PS    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1088(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1088(R13)
+	VPMOVSXBD    64(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD213PS  1120(DI), Y8, Y3
+	VMOVUPS      Y3, 1120(DI)
+	VFMADD213PS  992(DI), Y8, Y7
+	VMOVUPS      Y7, 992(DI)
+	VPMOVSXBD    72(R14), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1088(DI), Y3, Y4
+	VMOVUPS      Y4, 1088(DI)
+	VFMADD213PS  960(DI), Y3, Y0
+	VMOVUPS      Y0, 960(DI)
+	VPMOVSXBD    64(R13), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1056(DI), Y0, Y5
+	VMOVUPS      Y5, 1056(DI)
+	VFMADD213PS  896(DI), Y0, Y1
+	VMOVUPS      Y1, 896(DI)
+	VPMOVSXBD    72(R13), Y0
+	VCVTDQ2PS    Y0, Y0
+	VFMADD213PS  1024(DI), Y0, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VFMADD213PS  864(DI), Y0, Y2
+	VMOVUPS      Y2, 864(DI)
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          group4
+	VPBROADCASTD 256(R11), Y0
+	VMULPS       1120(DI), Y0, Y1
+	VCVTPH2PS    (R10), Y2
+	VFMADD213PS  800(DI), Y2, Y1
+	VMOVUPS      Y1, 800(DI)
+	VMULPS       1088(DI), Y0, Y1
+	VCVTPH2PS    16(R10), Y3
+	VFMADD213PS  832(DI), Y3, Y1
+	VMOVUPS      Y1, 832(DI)
+	VMULPS       1056(DI), Y0, Y1
+	VCVTPH2PS    (R9), Y4
+	VFMADD213PS  736(DI), Y4, Y1
+	VMOVUPS      Y1, 736(DI)
+	VMULPS       1024(DI), Y0, Y0
+	VCVTPH2PS    16(R9), Y1
+	VFMADD213PS  768(DI), Y1, Y0
+	VMOVUPS      Y0, 768(DI)
+	VPBROADCASTD 548(R11), Y0
+	VMULPS       992(DI), Y0, Y5
+	VFMADD213PS  672(DI), Y2, Y5
+	VMOVUPS      Y5, 672(DI)
+	VMULPS       960(DI), Y0, Y2
+	VFMADD213PS  704(DI), Y3, Y2
+	VMOVUPS      Y2, 704(DI)
+	VMULPS       896(DI), Y0, Y2
+	VFMADD213PS  512(DI), Y4, Y2
+	VMOVUPS      Y2, 512(DI)
+	VMULPS       864(DI), Y0, Y0
+	VFMADD213PS  544(DI), Y1, Y0
+	VMOVUPS      Y0, 544(DI)
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R9)
+	VPXOR        X0, X0, X0
+	VPXOR        X1, X1, X1
+	VPXOR        X2, X2, X2
+	VPXOR        X3, X3, X3
+	VPXOR        X4, X4, X4
+	VPXOR        X5, X5, X5
+	VPXOR        X6, X6, X6
+	VPXOR        X7, X7, X7
+	MOVQ         $+0, R12
+
+min5:
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1216(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   1216(R13)
+	VPMOVZXBD    192(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVZXBD    200(R14), Y9
+	VCVTDQ2PS    Y9, Y9
+	VPMOVZXBD    192(R13), Y10
+	VCVTDQ2PS    Y10, Y10
+	VPMOVZXBD    200(R13), Y11
+	VCVTDQ2PS    Y11, Y11
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD 260(R13), Y12
+	VFMADD231PS  Y8, Y12, Y0
+	VFMADD231PS  Y9, Y12, Y1
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPBROADCASTD 552(R13), Y12
+	VFMADD231PS  Y8, Y12, Y4
+	VFMADD231PS  Y9, Y12, Y5
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          min5
+	VCVTPH2PS    32(R10), Y8
+	VMULPS       480(DI), Y8, Y8
+	VFMADD213PS  800(DI), Y8, Y0
+	VMOVUPS      Y0, 800(DI)
+	VFMADD213PS  672(DI), Y8, Y4
+	VMOVUPS      Y4, 672(DI)
+	VCVTPH2PS    48(R10), Y0
+	VMULPS       480(DI), Y0, Y0
+	VFMADD213PS  832(DI), Y0, Y1
+	VMOVUPS      Y1, 832(DI)
+	VFMADD213PS  704(DI), Y0, Y5
+	VMOVUPS      Y5, 704(DI)
+	VCVTPH2PS    32(R9), Y0
+	VMULPS       480(DI), Y0, Y0
+	VFMADD213PS  736(DI), Y0, Y2
+	VMOVUPS      Y2, 736(DI)
+	VFMADD213PS  512(DI), Y0, Y6
+	VMOVUPS      Y6, 512(DI)
+	VCVTPH2PS    48(R9), Y0
+	VMULPS       480(DI), Y0, Y0
+	VFMADD213PS  768(DI), Y0, Y3
+	VMOVUPS      Y3, 768(DI)
+	VFMADD213PS  544(DI), Y0, Y7
+	VMOVUPS      Y7, 544(DI)
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    448(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 800(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 832(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 736(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 768(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    448(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 672(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 704(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	MOVQ    608(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, (SI)
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, 32(SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q5_k_avxvnni_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+TEXT ·matmul_q5_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -5095,21 +1609,25 @@ TEXT ·matmul_q5_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMOVUPS      Y2, 416(DI)
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	LEAQ         3(CX), DX
-	MOVQ         DX, 480(DI)
-	MOVQ         480(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 512(DI)
+	LEAQ         2(CX), DX
+	MOVQ         $+2863311531, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
+	IMULQ        DX, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
+	SHRQ         $0x21, DX
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
 	MOVQ         DX, 288(DI)
@@ -5133,30 +1651,26 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   480(DI), R9
+	MOVQ   384(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
-	IMUL3Q  $+1168, R8, R9
-	MOVQ    448(DI), R10
+	IMUL3Q  $+876, R8, R9
+	MOVQ    352(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 608(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 640(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
+	VMOVUPS Y2, 576(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
+	VMOVUPS Y2, 448(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 480(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -5171,1035 +1685,322 @@ block3:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 896(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 864(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 832(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 800(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 768(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 736(DI)
+	VPXOR   X5, X5, X5
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 704(DI)
+	VPXOR   X6, X6, X6
+	VMOVUPS Y6, 672(DI)
 	MOVQ    $+0, R13
 
 group4:
 	IMUL3Q       $+320, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	VPAND        320(R14), Y0, Y4
-	VPAND        352(R14), Y0, Y5
-	VMOVUPS      576(R14), Y6
-	VPSLLD       $0x04, Y6, Y6
-	VMOVUPS      608(R14), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
+	PREFETCHT0   2368(R14)
+	VPAND        320(R14), Y0, Y6
+	VPAND        352(R14), Y0, Y7
+	PREFETCHT0   2624(R14)
+	VMOVUPS      576(R14), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      608(R14), Y9
+	VPSLLD       $0x04, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y7, Y7
 	IMUL3Q       $+32, R13, R15
 	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y6
-	VPXOR        X7, X7, X7
-	LONG $0x505de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y4, Y7
-	VPXOR        X8, X8, X8
-	LONG $0x505562c4; BYTE $0xc6 // {vex} VPDPBUSD Y6, Y5, Y8
-	VPBROADCASTD 292(R15), Y6
+	VPBROADCASTD (R15), Y8
 	VPXOR        X9, X9, X9
-	LONG $0x505d62c4; BYTE $0xce // {vex} VPDPBUSD Y6, Y4, Y9
+	LONG $0x504d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y6, Y9
 	VPXOR        X10, X10, X10
-	LONG $0x505562c4; BYTE $0xd6 // {vex} VPDPBUSD Y6, Y5, Y10
-	VPBROADCASTD 584(R15), Y6
+	LONG $0x504542c4; BYTE $0xd0 // {vex} VPDPBUSD Y8, Y7, Y10
+	VPBROADCASTD 292(R15), Y8
 	VPXOR        X11, X11, X11
-	LONG $0x505d62c4; BYTE $0xde // {vex} VPDPBUSD Y6, Y4, Y11
+	LONG $0x504d42c4; BYTE $0xd8 // {vex} VPDPBUSD Y8, Y6, Y11
 	VPXOR        X12, X12, X12
-	LONG $0x505562c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y12
-	VPBROADCASTD 876(R15), Y6
+	LONG $0x504542c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y7, Y12
+	VPBROADCASTD 584(R15), Y8
 	VPXOR        X13, X13, X13
-	LONG $0x505d62c4; BYTE $0xee // {vex} VPDPBUSD Y6, Y4, Y13
-	VPXOR        X4, X4, X4
-	LONG $0x5055e2c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y4
-	VMOVUPS      320(R14), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      352(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
+	LONG $0x504d42c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y13
+	VPXOR        X6, X6, X6
+	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
+	VMOVUPS      320(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      352(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 4(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 296(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 588(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 880(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VPAND        384(R14), Y0, Y5
-	VPAND        416(R14), Y0, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	PREFETCHT0   2432(R14)
+	VPAND        384(R14), Y0, Y7
+	VPAND        416(R14), Y0, Y8
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x02, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 8(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 300(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 592(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 884(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      384(R14), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      416(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      384(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      416(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      576(R14), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 12(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 304(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 596(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 888(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VPAND        448(R14), Y0, Y5
-	VPAND        480(R14), Y0, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	PREFETCHT0   2496(R14)
+	VPAND        448(R14), Y0, Y7
+	VPAND        480(R14), Y0, Y8
 	VPAND        576(R14), Y1, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        608(R14), Y1, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 16(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 308(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 600(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 892(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      448(R14), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      480(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      448(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      480(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 20(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 312(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 604(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 896(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VPAND        512(R14), Y0, Y5
-	VPAND        544(R14), Y0, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	PREFETCHT0   2560(R14)
+	VPAND        512(R14), Y0, Y7
+	VPAND        544(R14), Y0, Y8
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 24(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 316(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 608(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 900(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VMOVUPS      512(R14), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      544(R14), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
+	VMOVUPS      512(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      544(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VMOVUPS      576(R14), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VMOVUPS      608(R14), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y5, Y5
+	VPOR         Y14, Y7, Y7
 	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y6, Y6
+	VPOR         Y14, Y8, Y8
 	VPBROADCASTD 28(R15), Y14
-	LONG $0x5055c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y5, Y7
-	LONG $0x504d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y6, Y8
+	LONG $0x504542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y7, Y9
+	LONG $0x503d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y8, Y10
 	VPBROADCASTD 320(R15), Y14
-	LONG $0x505542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y5, Y9
-	LONG $0x504d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y10
+	LONG $0x504542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y7, Y11
+	LONG $0x503d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y8, Y12
 	VPBROADCASTD 612(R15), Y14
-	LONG $0x505542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y5, Y11
-	LONG $0x504d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y12
-	VPBROADCASTD 904(R15), Y14
-	LONG $0x505542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y5, Y13
-	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
+	LONG $0x504542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y7, Y13
+	LONG $0x503dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y8, Y6
 	VCVTDQ2PS    Y9, Y7
 	VCVTDQ2PS    Y10, Y8
 	VCVTDQ2PS    Y11, Y9
 	VCVTDQ2PS    Y12, Y10
 	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y6, Y6
 	IMUL3Q       $+16, R13, R14
 	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2112(R14)
 	VPMOVSXBD    64(R14), Y12
 	VCVTDQ2PS    Y12, Y12
-	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  896(DI), Y12, Y7
-	VMOVUPS      Y7, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y9
-	VMOVUPS      Y9, 832(DI)
-	VFMADD213PS  768(DI), Y12, Y11
-	VMOVUPS      Y11, 768(DI)
-	VPMOVSXBD    72(R14), Y5
-	VCVTDQ2PS    Y5, Y5
-	VFMADD231PS  Y5, Y6, Y3
-	VFMADD213PS  864(DI), Y5, Y8
-	VMOVUPS      Y8, 864(DI)
-	VFMADD213PS  800(DI), Y5, Y10
-	VMOVUPS      Y10, 800(DI)
-	VFMADD213PS  736(DI), Y5, Y4
-	VMOVUPS      Y4, 736(DI)
+	VFMADD231PS  Y12, Y7, Y2
+	VFMADD231PS  Y12, Y9, Y4
+	VFMADD213PS  704(DI), Y12, Y11
+	VMOVUPS      Y11, 704(DI)
+	VPMOVSXBD    72(R14), Y7
+	VCVTDQ2PS    Y7, Y7
+	VFMADD231PS  Y7, Y8, Y3
+	VFMADD231PS  Y7, Y10, Y5
+	VFMADD213PS  672(DI), Y7, Y6
+	VMOVUPS      Y6, 672(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, $+8
 	JLT          group4
-	VPBROADCASTD 256(R12), Y4
-	VMULPS       Y4, Y2, Y2
-	VCVTPH2PS    (R11), Y5
-	VFMADD213PS  672(DI), Y5, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       Y4, Y3, Y2
-	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  704(DI), Y3, Y2
-	VMOVUPS      Y2, 704(DI)
-	VPBROADCASTD 548(R12), Y2
-	VMULPS       896(DI), Y2, Y4
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VMULPS       864(DI), Y2, Y2
-	VFMADD213PS  608(DI), Y3, Y2
+	VPBROADCASTD 256(R12), Y6
+	VMULPS       Y6, Y2, Y2
+	VCVTPH2PS    (R11), Y7
+	VFMADD213PS  608(DI), Y7, Y2
 	VMOVUPS      Y2, 608(DI)
-	VPBROADCASTD 840(R12), Y2
-	VMULPS       832(DI), Y2, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	VMULPS       800(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
-	VPBROADCASTD 1132(R12), Y2
-	VMULPS       768(DI), Y2, Y4
-	VFMADD213PS  384(DI), Y5, Y4
-	VMOVUPS      Y4, 384(DI)
-	VMULPS       736(DI), Y2, Y2
-	VFMADD213PS  416(DI), Y3, Y2
-	VMOVUPS      Y2, 416(DI)
-	VPXOR        X2, X2, X2
-	VPXOR        X3, X3, X3
-	VPXOR        X4, X4, X4
-	VPXOR        X5, X5, X5
-	VPXOR        X6, X6, X6
-	VPXOR        X7, X7, X7
-	VPXOR        X8, X8, X8
-	VPXOR        X9, X9, X9
-	MOVQ         $+0, R13
-
-min5:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VPMOVZXBD    192(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    200(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD 260(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 552(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 844(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1136(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    208(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    216(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 264(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 556(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 848(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1140(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    224(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    232(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 268(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 560(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 852(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1144(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	VPMOVZXBD    240(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVZXBD    248(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	VPBROADCASTD 272(R15), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VPBROADCASTD 564(R15), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VPBROADCASTD 856(R15), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPBROADCASTD 1148(R15), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         $+1, R13
-	CMPQ         R13, $+2
-	JLT          min5
-	VCVTPH2PS    32(R11), Y10
-	VMULPS       352(DI), Y10, Y10
-	VFMADD213PS  672(DI), Y10, Y2
-	VMOVUPS      Y2, 672(DI)
-	VFMADD213PS  576(DI), Y10, Y4
-	VMOVUPS      Y4, 576(DI)
-	VFMADD213PS  512(DI), Y10, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  384(DI), Y10, Y8
-	VMOVUPS      Y8, 384(DI)
-	VCVTPH2PS    48(R11), Y2
-	VMULPS       352(DI), Y2, Y2
-	VFMADD213PS  704(DI), Y2, Y3
-	VMOVUPS      Y3, 704(DI)
-	VFMADD213PS  608(DI), Y2, Y5
-	VMOVUPS      Y5, 608(DI)
-	VFMADD213PS  544(DI), Y2, Y7
-	VMOVUPS      Y7, 544(DI)
-	VFMADD213PS  416(DI), Y2, Y9
-	VMOVUPS      Y9, 416(DI)
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          block3
-
-block3_end:
-	IMUL3Q  $+4, R8, R9
-	MOVQ    R9, R10
-	MOVQ    640(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	LEAQ    1(R9), R10
-	MOVQ    640(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 608(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    640(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	ADDQ    $+3, R9
-	MOVQ    640(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 384(DI), Y2
-	VMOVUPS Y2, (R9)
-	VMOVUPS 416(DI), Y2
-	VMOVUPS Y2, 32(R9)
-	ADDQ    $+1, R8
-	MOVQ    480(DI), R9
-	CMPQ    R8, R9
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q5_k_avxvnni_16x5: min: unroll(4); row: tile(2) lanes(8); token: tile(5)
-TEXT ·matmul_q5_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x10101010, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0xbf800000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 352(DI)
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	LEAQ         4(CX), DX
-	MOVQ         $+3435973837, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), DX
-	SHRQ         $0x22, DX
-	MOVQ         DX, 608(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   608(DI), R9
-	CMPQ   R9, $+1
-	JLT    token2_end
-
-token2:
-	IMUL3Q  $+1460, R8, R9
-	MOVQ    576(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 448(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 384(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 416(DI)
-	MOVQ    $+0, R10
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+2880, R10, R11
-	LEAQ    (DX)(R11*1), R11
-	MOVQ    R10, R12
-	IMULQ   CX, R12
-	IMUL3Q  $+292, R12, R12
-	LEAQ    (R9)(R12*1), R12
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 864(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	MOVQ    $+0, R13
-
-group4:
-	IMUL3Q       $+320, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VPAND        320(R14), Y0, Y2
-	VPAND        352(R14), Y0, Y3
-	VMOVUPS      576(R14), Y4
-	VPSLLD       $0x04, Y4, Y4
-	VMOVUPS      608(R14), Y5
-	VPSLLD       $0x04, Y5, Y5
-	VPAND        Y1, Y4, Y4
-	VPOR         Y4, Y2, Y2
-	VPAND        Y1, Y5, Y4
-	VPOR         Y4, Y3, Y3
-	IMUL3Q       $+32, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Y4
-	VPXOR        X5, X5, X5
-	LONG $0x506de2c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y5
-	VPXOR        X6, X6, X6
-	LONG $0x5065e2c4; BYTE $0xf4 // {vex} VPDPBUSD Y4, Y3, Y6
-	VPBROADCASTD 292(R15), Y4
-	VPXOR        X7, X7, X7
-	LONG $0x506de2c4; BYTE $0xfc // {vex} VPDPBUSD Y4, Y2, Y7
-	VPXOR        X8, X8, X8
-	LONG $0x506562c4; BYTE $0xc4 // {vex} VPDPBUSD Y4, Y3, Y8
-	VPBROADCASTD 584(R15), Y4
-	VPXOR        X9, X9, X9
-	LONG $0x506d62c4; BYTE $0xcc // {vex} VPDPBUSD Y4, Y2, Y9
-	VPXOR        X10, X10, X10
-	LONG $0x506562c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y10
-	VPBROADCASTD 876(R15), Y4
-	VPXOR        X11, X11, X11
-	LONG $0x506d62c4; BYTE $0xdc // {vex} VPDPBUSD Y4, Y2, Y11
-	VPXOR        X12, X12, X12
-	LONG $0x506562c4; BYTE $0xe4 // {vex} VPDPBUSD Y4, Y3, Y12
-	VPBROADCASTD 1168(R15), Y4
-	VPXOR        X13, X13, X13
-	LONG $0x506d62c4; BYTE $0xec // {vex} VPDPBUSD Y4, Y2, Y13
-	VPXOR        X2, X2, X2
-	LONG $0x5065e2c4; BYTE $0xd4 // {vex} VPDPBUSD Y4, Y3, Y2
-	VMOVUPS      320(R14), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      352(R14), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 4(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 296(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 588(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 880(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1172(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VPAND        384(R14), Y0, Y3
-	VPAND        416(R14), Y0, Y4
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 8(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 300(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 592(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 884(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1176(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      384(R14), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      416(R14), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VMOVUPS      576(R14), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 12(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 304(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 596(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 888(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1180(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VPAND        448(R14), Y0, Y3
-	VPAND        480(R14), Y0, Y4
-	VPAND        576(R14), Y1, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        608(R14), Y1, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 16(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 308(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 600(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 892(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1184(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      448(R14), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      480(R14), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x01, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 20(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 312(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 604(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 896(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1188(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VPAND        512(R14), Y0, Y3
-	VPAND        544(R14), Y0, Y4
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 24(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 316(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 608(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 900(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1192(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VMOVUPS      512(R14), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      544(R14), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VMOVUPS      576(R14), Y14
-	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      608(R14), Y15
-	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y3, Y3
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y4, Y4
-	VPBROADCASTD 28(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y5
-	LONG $0x505dc2c4; BYTE $0xf6 // {vex} VPDPBUSD Y14, Y4, Y6
-	VPBROADCASTD 320(R15), Y14
-	LONG $0x5065c2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y3, Y7
-	LONG $0x505d42c4; BYTE $0xc6 // {vex} VPDPBUSD Y14, Y4, Y8
-	VPBROADCASTD 612(R15), Y14
-	LONG $0x506542c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y3, Y9
-	LONG $0x505d42c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y10
-	VPBROADCASTD 904(R15), Y14
-	LONG $0x506542c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y3, Y11
-	LONG $0x505d42c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y4, Y12
-	VPBROADCASTD 1196(R15), Y14
-	LONG $0x506542c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y3, Y13
-	LONG $0x505dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y4, Y2
-	VCVTDQ2PS    Y5, Y3
-	VCVTDQ2PS    Y6, Y4
-	VCVTDQ2PS    Y7, Y5
-	VCVTDQ2PS    Y8, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y10, Y8
-	VCVTDQ2PS    Y11, Y9
-	VCVTDQ2PS    Y12, Y10
-	VCVTDQ2PS    Y13, Y11
-	VCVTDQ2PS    Y2, Y2
-	IMUL3Q       $+16, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VPMOVSXBD    64(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VFMADD213PS  1088(DI), Y12, Y3
-	VMOVUPS      Y3, 1088(DI)
-	VFMADD213PS  1024(DI), Y12, Y5
-	VMOVUPS      Y5, 1024(DI)
-	VFMADD213PS  960(DI), Y12, Y7
-	VMOVUPS      Y7, 960(DI)
-	VFMADD213PS  896(DI), Y12, Y9
-	VMOVUPS      Y9, 896(DI)
-	VFMADD213PS  832(DI), Y12, Y11
-	VMOVUPS      Y11, 832(DI)
-	VPMOVSXBD    72(R14), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  1056(DI), Y3, Y4
-	VMOVUPS      Y4, 1056(DI)
-	VFMADD213PS  992(DI), Y3, Y6
-	VMOVUPS      Y6, 992(DI)
-	VFMADD213PS  928(DI), Y3, Y8
-	VMOVUPS      Y8, 928(DI)
-	VFMADD213PS  864(DI), Y3, Y10
-	VMOVUPS      Y10, 864(DI)
-	VFMADD213PS  800(DI), Y3, Y2
-	VMOVUPS      Y2, 800(DI)
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          group4
-	VPBROADCASTD 256(R12), Y2
-	VMULPS       1088(DI), Y2, Y3
-	VCVTPH2PS    (R11), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       1056(DI), Y2, Y2
+	VMULPS       Y6, Y3, Y2
 	VCVTPH2PS    16(R11), Y3
-	VFMADD213PS  736(DI), Y3, Y2
-	VMOVUPS      Y2, 736(DI)
+	VFMADD213PS  640(DI), Y3, Y2
+	VMOVUPS      Y2, 640(DI)
 	VPBROADCASTD 548(R12), Y2
-	VMULPS       1024(DI), Y2, Y5
-	VFMADD213PS  640(DI), Y4, Y5
-	VMOVUPS      Y5, 640(DI)
-	VMULPS       992(DI), Y2, Y2
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
+	VMULPS       Y2, Y4, Y4
+	VFMADD213PS  544(DI), Y7, Y4
+	VMOVUPS      Y4, 544(DI)
+	VMULPS       Y2, Y5, Y2
+	VFMADD213PS  576(DI), Y3, Y2
+	VMOVUPS      Y2, 576(DI)
 	VPBROADCASTD 840(R12), Y2
-	VMULPS       960(DI), Y2, Y5
-	VFMADD213PS  512(DI), Y4, Y5
-	VMOVUPS      Y5, 512(DI)
-	VMULPS       928(DI), Y2, Y2
-	VFMADD213PS  544(DI), Y3, Y2
-	VMOVUPS      Y2, 544(DI)
-	VPBROADCASTD 1132(R12), Y2
-	VMULPS       896(DI), Y2, Y5
-	VFMADD213PS  448(DI), Y4, Y5
-	VMOVUPS      Y5, 448(DI)
-	VMULPS       864(DI), Y2, Y2
+	VMULPS       704(DI), Y2, Y4
+	VFMADD213PS  448(DI), Y7, Y4
+	VMOVUPS      Y4, 448(DI)
+	VMULPS       672(DI), Y2, Y2
 	VFMADD213PS  480(DI), Y3, Y2
 	VMOVUPS      Y2, 480(DI)
-	VPBROADCASTD 1424(R12), Y2
-	VMULPS       832(DI), Y2, Y5
-	VFMADD213PS  384(DI), Y4, Y5
-	VMOVUPS      Y5, 384(DI)
-	VMULPS       800(DI), Y2, Y2
-	VFMADD213PS  416(DI), Y3, Y2
-	VMOVUPS      Y2, 416(DI)
+	PREFETCHT0   2048(R11)
 	VPXOR        X2, X2, X2
 	VPXOR        X3, X3, X3
 	VPXOR        X4, X4, X4
 	VPXOR        X5, X5, X5
 	VPXOR        X6, X6, X6
 	VPXOR        X7, X7, X7
-	VPXOR        X8, X8, X8
-	VPXOR        X9, X9, X9
-	VPXOR        X10, X10, X10
-	VPXOR        X11, X11, X11
 	MOVQ         $+0, R13
 
 min5:
-	IMUL3Q       $+64, R13, R14
+	IMUL3Q       $+16, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	VPMOVZXBD    192(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VPMOVZXBD    200(R14), Y13
-	VCVTDQ2PS    Y13, Y13
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD 260(R15), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VPBROADCASTD 552(R15), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VPBROADCASTD 844(R15), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VPBROADCASTD 1136(R15), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VPBROADCASTD 1428(R15), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	VPMOVZXBD    208(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VPMOVZXBD    216(R14), Y13
-	VCVTDQ2PS    Y13, Y13
-	VPBROADCASTD 264(R15), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VPBROADCASTD 556(R15), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VPBROADCASTD 848(R15), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VPBROADCASTD 1140(R15), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VPBROADCASTD 1432(R15), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	VPMOVZXBD    224(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VPMOVZXBD    232(R14), Y13
-	VCVTDQ2PS    Y13, Y13
-	VPBROADCASTD 268(R15), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VPBROADCASTD 560(R15), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VPBROADCASTD 852(R15), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VPBROADCASTD 1144(R15), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VPBROADCASTD 1436(R15), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	VPMOVZXBD    240(R14), Y12
-	VCVTDQ2PS    Y12, Y12
-	VPMOVZXBD    248(R14), Y13
-	VCVTDQ2PS    Y13, Y13
-	VPBROADCASTD 272(R15), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VPBROADCASTD 564(R15), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VPBROADCASTD 856(R15), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VPBROADCASTD 1148(R15), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VPBROADCASTD 1440(R15), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
+	PREFETCHT0   2240(R14)
+	VPMOVZXBD    192(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVZXBD    200(R14), Y9
+	VCVTDQ2PS    Y9, Y9
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD 260(R14), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VPBROADCASTD 552(R14), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VPBROADCASTD 844(R14), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
 	ADDQ         $+1, R13
-	CMPQ         R13, $+2
+	CMPQ         R13, $+8
 	JLT          min5
-	VCVTPH2PS    32(R11), Y12
-	VMULPS       352(DI), Y12, Y12
-	VFMADD213PS  704(DI), Y12, Y2
-	VMOVUPS      Y2, 704(DI)
-	VFMADD213PS  640(DI), Y12, Y4
-	VMOVUPS      Y4, 640(DI)
-	VFMADD213PS  512(DI), Y12, Y6
-	VMOVUPS      Y6, 512(DI)
-	VFMADD213PS  448(DI), Y12, Y8
-	VMOVUPS      Y8, 448(DI)
-	VFMADD213PS  384(DI), Y12, Y10
-	VMOVUPS      Y10, 384(DI)
+	VCVTPH2PS    32(R11), Y8
+	VMULPS       416(DI), Y8, Y8
+	VFMADD213PS  608(DI), Y8, Y2
+	VMOVUPS      Y2, 608(DI)
+	VFMADD213PS  544(DI), Y8, Y4
+	VMOVUPS      Y4, 544(DI)
+	VFMADD213PS  448(DI), Y8, Y6
+	VMOVUPS      Y6, 448(DI)
 	VCVTPH2PS    48(R11), Y2
-	VMULPS       352(DI), Y2, Y2
-	VFMADD213PS  736(DI), Y2, Y3
-	VMOVUPS      Y3, 736(DI)
-	VFMADD213PS  672(DI), Y2, Y5
-	VMOVUPS      Y5, 672(DI)
-	VFMADD213PS  544(DI), Y2, Y7
-	VMOVUPS      Y7, 544(DI)
-	VFMADD213PS  480(DI), Y2, Y9
-	VMOVUPS      Y9, 480(DI)
-	VFMADD213PS  416(DI), Y2, Y11
-	VMOVUPS      Y11, 416(DI)
+	VMULPS       416(DI), Y2, Y2
+	VFMADD213PS  640(DI), Y2, Y3
+	VMOVUPS      Y3, 640(DI)
+	VFMADD213PS  576(DI), Y2, Y5
+	VMOVUPS      Y5, 576(DI)
+	VFMADD213PS  480(DI), Y2, Y7
+	VMOVUPS      Y7, 480(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
 
 block3_end:
-	IMUL3Q  $+5, R8, R9
+	IMUL3Q  $+3, R8, R9
 	MOVQ    R9, R10
-	MOVQ    768(DI), R11
+	MOVQ    512(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 704(DI), Y2
+	VMOVUPS 608(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 736(DI), Y2
+	VMOVUPS 640(DI), Y2
 	VMOVUPS Y2, 32(R10)
 	LEAQ    1(R9), R10
-	MOVQ    768(DI), R11
+	MOVQ    512(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 640(DI), Y2
-	VMOVUPS Y2, (R10)
-	VMOVUPS 672(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	LEAQ    2(R9), R10
-	MOVQ    768(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (R10)
 	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(R10)
-	LEAQ    3(R9), R10
-	MOVQ    768(DI), R11
-	IMULQ   R11, R10
-	IMUL3Q  $+4, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, (R10)
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 576(DI), Y2
 	VMOVUPS Y2, 32(R10)
-	ADDQ    $+4, R9
-	MOVQ    768(DI), R10
+	ADDQ    $+2, R9
+	MOVQ    512(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, (R9)
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 480(DI), Y2
 	VMOVUPS Y2, 32(R9)
 	ADDQ    $+1, R8
-	MOVQ    608(DI), R9
+	MOVQ    384(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 

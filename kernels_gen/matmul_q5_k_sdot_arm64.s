@@ -2,839 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_sdot_16x1p2: group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q5_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2820201 // movz x1, #4112
-	WORD $0xf2a20201 // movk x1, #4112, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
-
-group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc055ac // ldr q12, [x13, #336]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc059ad // ldr q13, [x13, #352]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc05dae // ldr q14, [x13, #368]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091af // ldr q15, [x13, #576]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc095b0 // ldr q16, [x13, #592]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc099b1 // ldr q17, [x13, #608]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x3dc09db2 // ldr q18, [x13, #624]
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4eaf1d8c // orr v12.16b, v12.16b, v15.16b
-	WORD $0x4e211e2f // and v15.16b, v17.16b, v1.16b
-	WORD $0x4eaf1dad // orr v13.16b, v13.16b, v15.16b
-	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
-	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8f9570 // sdot v16.4s, v11.16b, v15.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc059b1 // ldr q17, [x13, #352]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc05db2 // ldr q18, [x13, #368]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc069b1 // ldr q17, [x13, #416]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc06db2 // ldr q18, [x13, #432]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc069b1 // ldr q17, [x13, #416]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc06db2 // ldr q18, [x13, #432]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071ae // ldr q14, [x13, #448]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc075af // ldr q15, [x13, #464]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc079b1 // ldr q17, [x13, #480]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc07db2 // ldr q18, [x13, #496]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x3dc095ae // ldr q14, [x13, #592]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x3dc099ae // ldr q14, [x13, #608]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x3dc09dae // ldr q14, [x13, #624]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc071ae // ldr q14, [x13, #448]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc075af // ldr q15, [x13, #464]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc079b1 // ldr q17, [x13, #480]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc07db2 // ldr q18, [x13, #496]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x6f3f0673 // ushr v19.4s, v19.4s, #1
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x6f3f06d6 // ushr v22.4s, v22.4s, #1
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081ae // ldr q14, [x13, #512]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc085af // ldr q15, [x13, #528]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc089b1 // ldr q17, [x13, #544]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc08db2 // ldr q18, [x13, #560]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc081ae // ldr q14, [x13, #512]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc085af // ldr q15, [x13, #528]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc089b1 // ldr q17, [x13, #544]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc08db2 // ldr q18, [x13, #560]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc091b3 // ldr q19, [x13, #576]
-	WORD $0x6f3d0673 // ushr v19.4s, v19.4s, #3
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
-	WORD $0x3dc099b5 // ldr q21, [x13, #608]
-	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
-	WORD $0x3dc09db6 // ldr q22, [x13, #624]
-	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041ef // ldr s15, [x15, #64]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
-	WORD $0xbd4045ee // ldr s14, [x15, #68]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecd68 // fmla v8.4s, v11.4s, v14.4s
-	WORD $0xbd4049eb // ldr s11, [x15, #72]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd404deb // ldr s11, [x15, #76]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcdaa // fmla v10.4s, v13.4s, v11.4s
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1ab // ldr q11, [x13, #640]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0a5ac // ldr q12, [x13, #656]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0a9ad // ldr q13, [x13, #672]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0adae // ldr q14, [x13, #688]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0xf985c1a0 // prfm pldl1keep, [x13, #2944]
-	WORD $0x3dc0e1af // ldr q15, [x13, #896]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc0e5b0 // ldr q16, [x13, #912]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc0e9b1 // ldr q17, [x13, #928]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x3dc0edb2 // ldr q18, [x13, #944]
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4eaf1d8c // orr v12.16b, v12.16b, v15.16b
-	WORD $0x4e211e2f // and v15.16b, v17.16b, v1.16b
-	WORD $0x4eaf1dad // orr v13.16b, v13.16b, v15.16b
-	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
-	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8f9570 // sdot v16.4s, v11.16b, v15.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
-	WORD $0x3dc0a1ae // ldr q14, [x13, #640]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc0a5af // ldr q15, [x13, #656]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0a9b1 // ldr q17, [x13, #672]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0adb2 // ldr q18, [x13, #688]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1ae // ldr q14, [x13, #704]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0b5af // ldr q15, [x13, #720]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0b9b1 // ldr q17, [x13, #736]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0bdb2 // ldr q18, [x13, #752]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc0b1ae // ldr q14, [x13, #704]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc0b5af // ldr q15, [x13, #720]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0b9b1 // ldr q17, [x13, #736]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0bdb2 // ldr q18, [x13, #752]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1ae // ldr q14, [x13, #768]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0c5af // ldr q15, [x13, #784]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0c9b1 // ldr q17, [x13, #800]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0cdb2 // ldr q18, [x13, #816]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x3dc0e5ae // ldr q14, [x13, #912]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x3dc0e9ae // ldr q14, [x13, #928]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x3dc0edae // ldr q14, [x13, #944]
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc0c1ae // ldr q14, [x13, #768]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc0c5af // ldr q15, [x13, #784]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0c9b1 // ldr q17, [x13, #800]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0cdb2 // ldr q18, [x13, #816]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x6f3f0673 // ushr v19.4s, v19.4s, #1
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x6f3f06d6 // ushr v22.4s, v22.4s, #1
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0xf985a1a0 // prfm pldl1keep, [x13, #2880]
-	WORD $0x3dc0d1ae // ldr q14, [x13, #832]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0d5af // ldr q15, [x13, #848]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0d9b1 // ldr q17, [x13, #864]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0ddb2 // ldr q18, [x13, #880]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x3dc0d1ae // ldr q14, [x13, #832]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc0d5af // ldr q15, [x13, #848]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0d9b1 // ldr q17, [x13, #864]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0ddb2 // ldr q18, [x13, #880]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0e1b3 // ldr q19, [x13, #896]
-	WORD $0x6f3d0673 // ushr v19.4s, v19.4s, #3
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
-	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
-	WORD $0x3dc0e9b5 // ldr q21, [x13, #928]
-	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
-	WORD $0x3dc0edb6 // ldr q22, [x13, #944]
-	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4eb31dce // orr v14.16b, v14.16b, v19.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e9395d0 // sdot v16.4s, v14.16b, v19.16b
-	WORD $0x4e211e8e // and v14.16b, v20.16b, v1.16b
-	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
-	WORD $0x4e9395cb // sdot v11.4s, v14.16b, v19.16b
-	WORD $0x4e211eae // and v14.16b, v21.16b, v1.16b
-	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
-	WORD $0x4e9395cc // sdot v12.4s, v14.16b, v19.16b
-	WORD $0x4e211ece // and v14.16b, v22.16b, v1.16b
-	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
-	WORD $0x4e9395cd // sdot v13.4s, v14.16b, v19.16b
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0xbd4051ef // ldr s15, [x15, #80]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
-	WORD $0xbd4055ee // ldr s14, [x15, #84]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecd68 // fmla v8.4s, v11.4s, v14.4s
-	WORD $0xbd4059eb // ldr s11, [x15, #88]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd405deb // ldr s11, [x15, #92]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcdaa // fmla v10.4s, v13.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
-	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0xfd40014c // ldr d12, [x10, #0]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0x6e2bdd07 // fmul v7.4s, v8.4s, v11.4s
-	WORD $0xfd400548 // ldr d8, [x10, #8]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd27 // fmul v7.4s, v9.4s, v11.4s
-	WORD $0xfd400948 // ldr d8, [x10, #16]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x6e2bdd47 // fmul v7.4s, v10.4s, v11.4s
-	WORD $0xfd400d48 // ldr d8, [x10, #24]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
-
-min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1ab // ldr s11, [x13, #192]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0xbd40c5ab // ldr s11, [x13, #196]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0xbd40c9ab // ldr s11, [x13, #200]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd40cdab // ldr s11, [x13, #204]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
-	WORD $0xbd40d1ab // ldr s11, [x13, #208]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0xbd40d5ab // ldr s11, [x13, #212]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0xbd40d9ab // ldr s11, [x13, #216]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd40ddab // ldr s11, [x13, #220]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
-	WORD $0xbd40e1ab // ldr s11, [x13, #224]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0xbd40e5ab // ldr s11, [x13, #228]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0xbd40e9ab // ldr s11, [x13, #232]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd40edab // ldr s11, [x13, #236]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
-	WORD $0xbd40f1ab // ldr s11, [x13, #240]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0xbd40f5ab // ldr s11, [x13, #244]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0xbd40f9ab // ldr s11, [x13, #248]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0xbd40fdab // ldr s11, [x13, #252]
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
-	BLT min5
-	WORD $0xfd40114b // ldr d11, [x10, #32]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
-	WORD $0xfd401547 // ldr d7, [x10, #40]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
-	WORD $0xfd401947 // ldr d7, [x10, #48]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd25 // fmla v5.4s, v9.4s, v7.4s
-	WORD $0xfd401d47 // ldr d7, [x10, #56]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x4e27cd46 // fmla v6.4s, v10.4s, v7.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
-	BLT block3
-
-block3_end:
-	WORD $0x9b047ce8 // mul x8, x7, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800103 // str q3, [x8, #0]
-	WORD $0x3d800504 // str q4, [x8, #16]
-	WORD $0x3d800905 // str q5, [x8, #32]
-	WORD $0x3d800d06 // str q6, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0300ff // cmp x7, x3
-	BLT token2
-
-token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_q5_k_sdot_32x1p1: group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
+// matmul_q5_k_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -882,36 +50,33 @@ row1:
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9011004 // str x4, [x0, #544]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900c005 // str x5, [x0, #384]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9010805 // str x5, [x0, #528]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900c006 // str x6, [x0, #384]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf9410805 // ldr x5, [x0, #528]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -928,21 +93,20 @@ token2:
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x9b037cc9 // mul x9, x6, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -953,48 +117,48 @@ block3:
 	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d807c08 // str q8, [x0, #496]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf982a180 // prfm pldl1keep, [x12, #1344]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf982a160 // prfm pldl1keep, [x11, #1344]
-	WORD $0x3dc05188 // ldr q8, [x12, #320]
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x3dc051c8 // ldr q8, [x14, #320]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05589 // ldr q9, [x12, #336]
+	WORD $0x3dc055c9 // ldr q9, [x14, #336]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0598a // ldr q10, [x12, #352]
+	WORD $0x3dc059ca // ldr q10, [x14, #352]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc05d8b // ldr q11, [x12, #368]
+	WORD $0x3dc05dcb // ldr q11, [x14, #368]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0516c // ldr q12, [x11, #320]
+	WORD $0x3dc051ac // ldr q12, [x13, #320]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0556d // ldr q13, [x11, #336]
+	WORD $0x3dc055ad // ldr q13, [x13, #336]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0596e // ldr q14, [x11, #352]
+	WORD $0x3dc059ae // ldr q14, [x13, #352]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc05d6f // ldr q15, [x11, #368]
+	WORD $0x3dc05daf // ldr q15, [x13, #368]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0xf9832180 // prfm pldl1keep, [x12, #1600]
-	WORD $0xf9832160 // prfm pldl1keep, [x11, #1600]
-	WORD $0x3dc09190 // ldr q16, [x12, #576]
+	WORD $0xf98321c0 // prfm pldl1keep, [x14, #1600]
+	WORD $0xf98321a0 // prfm pldl1keep, [x13, #1600]
+	WORD $0x3dc091d0 // ldr q16, [x14, #576]
 	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc09591 // ldr q17, [x12, #592]
+	WORD $0x3dc095d1 // ldr q17, [x14, #592]
 	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x3dc09992 // ldr q18, [x12, #608]
+	WORD $0x3dc099d2 // ldr q18, [x14, #608]
 	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x3dc09d93 // ldr q19, [x12, #624]
+	WORD $0x3dc09dd3 // ldr q19, [x14, #624]
 	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	WORD $0x3dc09174 // ldr q20, [x11, #576]
+	WORD $0x3dc091b4 // ldr q20, [x13, #576]
 	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc09575 // ldr q21, [x11, #592]
+	WORD $0x3dc095b5 // ldr q21, [x13, #592]
 	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc09976 // ldr q22, [x11, #608]
+	WORD $0x3dc099b6 // ldr q22, [x13, #608]
 	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc09d77 // ldr q23, [x11, #624]
+	WORD $0x3dc09db7 // ldr q23, [x13, #624]
 	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
@@ -1012,10 +176,10 @@ group4:
 	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
 	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
 	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d4d // mul x13, x10, x1
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0x4d40c9b0 // ld1r {v16.4s}, [x13]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f0 // ld1r {v16.4s}, [x15]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -1032,21 +196,21 @@ group4:
 	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc0518f // ldr q15, [x12, #320]
+	WORD $0x3dc051cf // ldr q15, [x14, #320]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc05590 // ldr q16, [x12, #336]
+	WORD $0x3dc055d0 // ldr q16, [x14, #336]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc05992 // ldr q18, [x12, #352]
+	WORD $0x3dc059d2 // ldr q18, [x14, #352]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc05d93 // ldr q19, [x12, #368]
+	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc05174 // ldr q20, [x11, #320]
+	WORD $0x3dc051b4 // ldr q20, [x13, #320]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05575 // ldr q21, [x11, #336]
+	WORD $0x3dc055b5 // ldr q21, [x13, #336]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc05976 // ldr q22, [x11, #352]
+	WORD $0x3dc059b6 // ldr q22, [x13, #352]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05d77 // ldr q23, [x11, #368]
+	WORD $0x3dc05db7 // ldr q23, [x13, #368]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
@@ -1056,25 +220,25 @@ group4:
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1098,43 +262,43 @@ group4:
 	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf982c180 // prfm pldl1keep, [x12, #1408]
-	WORD $0xf982c160 // prfm pldl1keep, [x11, #1408]
-	WORD $0x3dc0618f // ldr q15, [x12, #384]
+	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
+	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc06590 // ldr q16, [x12, #400]
+	WORD $0x3dc065d0 // ldr q16, [x14, #400]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc06992 // ldr q18, [x12, #416]
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc06d93 // ldr q19, [x12, #432]
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc06174 // ldr q20, [x11, #384]
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc06575 // ldr q21, [x11, #400]
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc06976 // ldr q22, [x11, #416]
+	WORD $0x3dc069b6 // ldr q22, [x13, #416]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc06d77 // ldr q23, [x11, #432]
+	WORD $0x3dc06db7 // ldr q23, [x13, #432]
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910021a1 // add x1, x13, #8
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1158,21 +322,21 @@ group4:
 	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0618f // ldr q15, [x12, #384]
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc06590 // ldr q16, [x12, #400]
+	WORD $0x3dc065d0 // ldr q16, [x14, #400]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc06992 // ldr q18, [x12, #416]
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc06d93 // ldr q19, [x12, #432]
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc06174 // ldr q20, [x11, #384]
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc06575 // ldr q21, [x11, #400]
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc06976 // ldr q22, [x11, #416]
+	WORD $0x3dc069b6 // ldr q22, [x13, #416]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06d77 // ldr q23, [x11, #432]
+	WORD $0x3dc06db7 // ldr q23, [x13, #432]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
@@ -1182,25 +346,25 @@ group4:
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910031a1 // add x1, x13, #12
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1224,73 +388,73 @@ group4:
 	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf982e180 // prfm pldl1keep, [x12, #1472]
-	WORD $0xf982e160 // prfm pldl1keep, [x11, #1472]
-	WORD $0x3dc0718f // ldr q15, [x12, #448]
+	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
+	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
+	WORD $0x3dc071cf // ldr q15, [x14, #448]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc07590 // ldr q16, [x12, #464]
+	WORD $0x3dc075d0 // ldr q16, [x14, #464]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc07992 // ldr q18, [x12, #480]
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc07d93 // ldr q19, [x12, #496]
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc07174 // ldr q20, [x11, #448]
+	WORD $0x3dc071b4 // ldr q20, [x13, #448]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc07575 // ldr q21, [x11, #464]
+	WORD $0x3dc075b5 // ldr q21, [x13, #464]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc07976 // ldr q22, [x11, #480]
+	WORD $0x3dc079b6 // ldr q22, [x13, #480]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc07d77 // ldr q23, [x11, #496]
+	WORD $0x3dc07db7 // ldr q23, [x13, #496]
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910041a1 // add x1, x13, #16
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x3dc0958f // ldr q15, [x12, #592]
+	WORD $0x3dc095cf // ldr q15, [x14, #592]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
 	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x3dc0998f // ldr q15, [x12, #608]
+	WORD $0x3dc099cf // ldr q15, [x14, #608]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
 	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x3dc09d8f // ldr q15, [x12, #624]
+	WORD $0x3dc09dcf // ldr q15, [x14, #624]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
 	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x3dc0916f // ldr q15, [x11, #576]
+	WORD $0x3dc091af // ldr q15, [x13, #576]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
 	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x3dc0956f // ldr q15, [x11, #592]
+	WORD $0x3dc095af // ldr q15, [x13, #592]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
 	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x3dc0996f // ldr q15, [x11, #608]
+	WORD $0x3dc099af // ldr q15, [x13, #608]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
 	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x3dc09d6f // ldr q15, [x11, #624]
+	WORD $0x3dc09daf // ldr q15, [x13, #624]
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0718f // ldr q15, [x12, #448]
+	WORD $0x3dc071cf // ldr q15, [x14, #448]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc07590 // ldr q16, [x12, #464]
+	WORD $0x3dc075d0 // ldr q16, [x14, #464]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc07992 // ldr q18, [x12, #480]
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc07d93 // ldr q19, [x12, #496]
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc07174 // ldr q20, [x11, #448]
+	WORD $0x3dc071b4 // ldr q20, [x13, #448]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc07575 // ldr q21, [x11, #464]
+	WORD $0x3dc075b5 // ldr q21, [x13, #464]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc07976 // ldr q22, [x11, #480]
+	WORD $0x3dc079b6 // ldr q22, [x13, #480]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc07d77 // ldr q23, [x11, #496]
+	WORD $0x3dc07db7 // ldr q23, [x13, #496]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
@@ -1300,25 +464,25 @@ group4:
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910051a1 // add x1, x13, #20
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1342,43 +506,43 @@ group4:
 	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf9830180 // prfm pldl1keep, [x12, #1536]
-	WORD $0xf9830160 // prfm pldl1keep, [x11, #1536]
-	WORD $0x3dc0818f // ldr q15, [x12, #512]
+	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
+	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
+	WORD $0x3dc081cf // ldr q15, [x14, #512]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc08590 // ldr q16, [x12, #528]
+	WORD $0x3dc085d0 // ldr q16, [x14, #528]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc08992 // ldr q18, [x12, #544]
+	WORD $0x3dc089d2 // ldr q18, [x14, #544]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc08d93 // ldr q19, [x12, #560]
+	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc08174 // ldr q20, [x11, #512]
+	WORD $0x3dc081b4 // ldr q20, [x13, #512]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc08575 // ldr q21, [x11, #528]
+	WORD $0x3dc085b5 // ldr q21, [x13, #528]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc08976 // ldr q22, [x11, #544]
+	WORD $0x3dc089b6 // ldr q22, [x13, #544]
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc08d77 // ldr q23, [x11, #560]
+	WORD $0x3dc08db7 // ldr q23, [x13, #560]
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910061a1 // add x1, x13, #24
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1402,21 +566,21 @@ group4:
 	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
 	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
 	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0818f // ldr q15, [x12, #512]
+	WORD $0x3dc081cf // ldr q15, [x14, #512]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc08590 // ldr q16, [x12, #528]
+	WORD $0x3dc085d0 // ldr q16, [x14, #528]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc08992 // ldr q18, [x12, #544]
+	WORD $0x3dc089d2 // ldr q18, [x14, #544]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc08d93 // ldr q19, [x12, #560]
+	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc08174 // ldr q20, [x11, #512]
+	WORD $0x3dc081b4 // ldr q20, [x13, #512]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc08575 // ldr q21, [x11, #528]
+	WORD $0x3dc085b5 // ldr q21, [x13, #528]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc08976 // ldr q22, [x11, #544]
+	WORD $0x3dc089b6 // ldr q22, [x13, #544]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc08d77 // ldr q23, [x11, #560]
+	WORD $0x3dc08db7 // ldr q23, [x13, #560]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
@@ -1426,25 +590,25 @@ group4:
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc09198 // ldr q24, [x12, #576]
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
 	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc09599 // ldr q25, [x12, #592]
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
 	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc0999a // ldr q26, [x12, #608]
+	WORD $0x3dc099da // ldr q26, [x14, #608]
 	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc09d9b // ldr q27, [x12, #624]
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
 	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc0917c // ldr q28, [x11, #576]
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0957d // ldr q29, [x11, #592]
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0997e // ldr q30, [x11, #608]
+	WORD $0x3dc099be // ldr q30, [x13, #608]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09d7f // ldr q31, [x11, #624]
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
 	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
 	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910071a1 // add x1, x13, #28
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
 	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
@@ -1476,672 +640,114 @@ group4:
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d4e // mul x14, x10, x1
-	WORD $0x8b0e010f // add x15, x8, x14
-	WORD $0xf98221e0 // prfm pldl1keep, [x15, #1088]
-	WORD $0x8b0e00ee // add x14, x7, x14
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0xbd4041f0 // ldr s16, [x15, #64]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd4041d0 // ldr s16, [x14, #64]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e30cde2 // fmla v2.4s, v15.4s, v16.4s
-	WORD $0xbd4045ef // ldr s15, [x15, #68]
+	WORD $0xbd4045cf // ldr s15, [x14, #68]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e2fcd03 // fmla v3.4s, v8.4s, v15.4s
-	WORD $0xbd4049e8 // ldr s8, [x15, #72]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
-	WORD $0xbd404de8 // ldr s8, [x15, #76]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0xbd4041c8 // ldr s8, [x14, #64]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
-	WORD $0xbd4045c8 // ldr s8, [x14, #68]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd87 // fmla v7.4s, v12.4s, v8.4s
 	WORD $0xbd4049c8 // ldr s8, [x14, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
 	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x4e28cdc9 // fmla v9.4s, v14.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0xf9834180 // prfm pldl1keep, [x12, #1664]
-	WORD $0xf9834160 // prfm pldl1keep, [x11, #1664]
-	WORD $0x3dc0a188 // ldr q8, [x12, #640]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc0a589 // ldr q9, [x12, #656]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0a98a // ldr q10, [x12, #672]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0ad8b // ldr q11, [x12, #688]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0a16c // ldr q12, [x11, #640]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0a56d // ldr q13, [x11, #656]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0a96e // ldr q14, [x11, #672]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0ad6f // ldr q15, [x11, #688]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0xf983c180 // prfm pldl1keep, [x12, #1920]
-	WORD $0xf983c160 // prfm pldl1keep, [x11, #1920]
-	WORD $0x3dc0e190 // ldr q16, [x12, #896]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc0e591 // ldr q17, [x12, #912]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x3dc0e992 // ldr q18, [x12, #928]
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x3dc0ed93 // ldr q19, [x12, #944]
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	WORD $0x3dc0e174 // ldr q20, [x11, #896]
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc0e575 // ldr q21, [x11, #912]
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc0e976 // ldr q22, [x11, #928]
-	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc0ed77 // ldr q23, [x11, #944]
-	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211ed0 // and v16.16b, v22.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x910081a1 // add x1, x13, #32
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e909528 // sdot v8.4s, v9.16b, v16.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e909549 // sdot v9.4s, v10.16b, v16.16b
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e90958b // sdot v11.4s, v12.16b, v16.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc0a18f // ldr q15, [x12, #640]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0a590 // ldr q16, [x12, #656]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc0a992 // ldr q18, [x12, #672]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0ad93 // ldr q19, [x12, #688]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0a174 // ldr q20, [x11, #640]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0a575 // ldr q21, [x11, #656]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0a976 // ldr q22, [x11, #672]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0ad77 // ldr q23, [x11, #688]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910091a1 // add x1, x13, #36
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf9836180 // prfm pldl1keep, [x12, #1728]
-	WORD $0xf9836160 // prfm pldl1keep, [x11, #1728]
-	WORD $0x3dc0b18f // ldr q15, [x12, #704]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0b590 // ldr q16, [x12, #720]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc0b992 // ldr q18, [x12, #736]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0bd93 // ldr q19, [x12, #752]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0b174 // ldr q20, [x11, #704]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0b575 // ldr q21, [x11, #720]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0b976 // ldr q22, [x11, #736]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc0bd77 // ldr q23, [x11, #752]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100a1a1 // add x1, x13, #40
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0b18f // ldr q15, [x12, #704]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0b590 // ldr q16, [x12, #720]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc0b992 // ldr q18, [x12, #736]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0bd93 // ldr q19, [x12, #752]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0b174 // ldr q20, [x11, #704]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0b575 // ldr q21, [x11, #720]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0b976 // ldr q22, [x11, #736]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0bd77 // ldr q23, [x11, #752]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100b1a1 // add x1, x13, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf9838180 // prfm pldl1keep, [x12, #1792]
-	WORD $0xf9838160 // prfm pldl1keep, [x11, #1792]
-	WORD $0x3dc0c18f // ldr q15, [x12, #768]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0c590 // ldr q16, [x12, #784]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc0c992 // ldr q18, [x12, #800]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0cd93 // ldr q19, [x12, #816]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0c174 // ldr q20, [x11, #768]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0c575 // ldr q21, [x11, #784]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0c976 // ldr q22, [x11, #800]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc0cd77 // ldr q23, [x11, #816]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100c1a1 // add x1, x13, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x3dc0e58f // ldr q15, [x12, #912]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x3dc0e98f // ldr q15, [x12, #928]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x3dc0ed8f // ldr q15, [x12, #944]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x3dc0e16f // ldr q15, [x11, #896]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x3dc0e56f // ldr q15, [x11, #912]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x3dc0e96f // ldr q15, [x11, #928]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x3dc0ed6f // ldr q15, [x11, #944]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0c18f // ldr q15, [x12, #768]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0c590 // ldr q16, [x12, #784]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc0c992 // ldr q18, [x12, #800]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0cd93 // ldr q19, [x12, #816]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0c174 // ldr q20, [x11, #768]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0c575 // ldr q21, [x11, #784]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0c976 // ldr q22, [x11, #800]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0cd77 // ldr q23, [x11, #816]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100d1a1 // add x1, x13, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf983a180 // prfm pldl1keep, [x12, #1856]
-	WORD $0xf983a160 // prfm pldl1keep, [x11, #1856]
-	WORD $0x3dc0d18f // ldr q15, [x12, #832]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0d590 // ldr q16, [x12, #848]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc0d992 // ldr q18, [x12, #864]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0dd93 // ldr q19, [x12, #880]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0d174 // ldr q20, [x11, #832]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0d575 // ldr q21, [x11, #848]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0d976 // ldr q22, [x11, #864]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc0dd77 // ldr q23, [x11, #880]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100e1a1 // add x1, x13, #56
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0d18f // ldr q15, [x12, #832]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0d590 // ldr q16, [x12, #848]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc0d992 // ldr q18, [x12, #864]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0dd93 // ldr q19, [x12, #880]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0d174 // ldr q20, [x11, #832]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0d575 // ldr q21, [x11, #848]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0d976 // ldr q22, [x11, #864]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc0dd77 // ldr q23, [x11, #880]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc0e198 // ldr q24, [x12, #896]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc0e599 // ldr q25, [x12, #912]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc0e99a // ldr q26, [x12, #928]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc0ed9b // ldr q27, [x12, #944]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc0e17c // ldr q28, [x11, #896]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0e57d // ldr q29, [x11, #912]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0e97e // ldr q30, [x11, #928]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0ed7f // ldr q31, [x11, #944]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x9100f1a1 // add x1, x13, #60
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xbd4051f0 // ldr s16, [x15, #80]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30cde2 // fmla v2.4s, v15.4s, v16.4s
-	WORD $0xbd4055ef // ldr s15, [x15, #84]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcd03 // fmla v3.4s, v8.4s, v15.4s
-	WORD $0xbd4059e8 // ldr s8, [x15, #88]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
-	WORD $0xbd405de8 // ldr s8, [x15, #92]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0xbd4051c8 // ldr s8, [x14, #80]
+	WORD $0xbd4041a8 // ldr s8, [x13, #64]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
-	WORD $0xbd4055c8 // ldr s8, [x14, #84]
+	WORD $0xbd4045a8 // ldr s8, [x13, #68]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd87 // fmla v7.4s, v12.4s, v8.4s
-	WORD $0xbd4059c8 // ldr s8, [x14, #88]
+	WORD $0xbd4049a8 // ldr s8, [x13, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
 	WORD $0x3d808009 // str q9, [x0, #512]
-	WORD $0xbd405dc8 // ldr s8, [x14, #92]
+	WORD $0xbd404da8 // ldr s8, [x13, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e28cdc9 // fmla v9.4s, v14.4s, v8.4s
 	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x91040121 // add x1, x9, #256
+	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd400109 // ldr d9, [x8, #0]
+	WORD $0xfd400149 // ldr d9, [x10, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
 	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
 	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
-	WORD $0xfd400503 // ldr d3, [x8, #8]
+	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4e23cc49 // fmla v9.4s, v2.4s, v3.4s
 	WORD $0x3d806c09 // str q9, [x0, #432]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
-	WORD $0xfd400903 // ldr d3, [x8, #16]
+	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc07004 // ldr q4, [x0, #448]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
-	WORD $0xfd400d03 // ldr d3, [x8, #24]
+	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d807404 // str q4, [x0, #464]
 	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
-	WORD $0xfd4000e3 // ldr d3, [x7, #0]
+	WORD $0xfd400123 // ldr d3, [x9, #0]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d805404 // str q4, [x0, #336]
 	WORD $0x6e28dce2 // fmul v2.4s, v7.4s, v8.4s
-	WORD $0xfd4004e3 // ldr d3, [x7, #8]
+	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc05804 // ldr q4, [x0, #352]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d805804 // str q4, [x0, #352]
 	WORD $0x3dc08002 // ldr q2, [x0, #512]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd4008e3 // ldr d3, [x7, #16]
+	WORD $0xfd400923 // ldr d3, [x9, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc05c04 // ldr q4, [x0, #368]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d805c04 // str q4, [x0, #368]
 	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd400ce3 // ldr d3, [x7, #24]
+	WORD $0xfd400d23 // ldr d3, [x9, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc06404 // ldr q4, [x0, #400]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
+	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -2150,281 +756,151 @@ group4:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd280000c // movz x12, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf9826180 // prfm pldl1keep, [x12, #1216]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf9826160 // prfm pldl1keep, [x11, #1216]
-	WORD $0xbd40c18a // ldr s10, [x12, #192]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
 	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0x910411a1 // add x1, x13, #260
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xbd40c1ca // ldr s10, [x14, #192]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0xbd40c58a // ldr s10, [x12, #196]
+	WORD $0xbd40c5ca // ldr s10, [x14, #196]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0xbd40c98a // ldr s10, [x12, #200]
+	WORD $0xbd40c9ca // ldr s10, [x14, #200]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0xbd40cd8a // ldr s10, [x12, #204]
+	WORD $0xbd40cdca // ldr s10, [x14, #204]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0xbd40c16a // ldr s10, [x11, #192]
+	WORD $0xbd40c1aa // ldr s10, [x13, #192]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40c56a // ldr s10, [x11, #196]
+	WORD $0xbd40c5aa // ldr s10, [x13, #196]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40c96a // ldr s10, [x11, #200]
+	WORD $0xbd40c9aa // ldr s10, [x13, #200]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40cd6a // ldr s10, [x11, #204]
+	WORD $0xbd40cdaa // ldr s10, [x13, #204]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40d18a // ldr s10, [x12, #208]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910421a1 // add x1, x13, #264
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0xbd40d58a // ldr s10, [x12, #212]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0xbd40d98a // ldr s10, [x12, #216]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0xbd40dd8a // ldr s10, [x12, #220]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0xbd40d16a // ldr s10, [x11, #208]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40d56a // ldr s10, [x11, #212]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40d96a // ldr s10, [x11, #216]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40dd6a // ldr s10, [x11, #220]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40e18a // ldr s10, [x12, #224]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910431a1 // add x1, x13, #268
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0xbd40e58a // ldr s10, [x12, #228]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0xbd40e98a // ldr s10, [x12, #232]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0xbd40ed8a // ldr s10, [x12, #236]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0xbd40e16a // ldr s10, [x11, #224]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40e56a // ldr s10, [x11, #228]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40e96a // ldr s10, [x11, #232]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40ed6a // ldr s10, [x11, #236]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0xbd40f18a // ldr s10, [x12, #240]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x910441a1 // add x1, x13, #272
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0xbd40f58a // ldr s10, [x12, #244]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0xbd40f98a // ldr s10, [x12, #248]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0xbd40fd8a // ldr s10, [x12, #252]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0xbd40f16a // ldr s10, [x11, #240]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40f56a // ldr s10, [x11, #244]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40f96a // ldr s10, [x11, #248]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40fd6a // ldr s10, [x11, #252]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT min5
-	WORD $0xfd40110a // ldr d10, [x8, #32]
+	WORD $0xfd40114a // ldr d10, [x10, #32]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
 	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
 	WORD $0x3d80680b // str q11, [x0, #416]
-	WORD $0xfd401502 // ldr d2, [x8, #40]
+	WORD $0xfd401542 // ldr d2, [x10, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
 	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
 	WORD $0x3d806c0a // str q10, [x0, #432]
-	WORD $0xfd401902 // ldr d2, [x8, #48]
+	WORD $0xfd401942 // ldr d2, [x10, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
 	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0xfd401d02 // ldr d2, [x8, #56]
+	WORD $0xfd401d42 // ldr d2, [x10, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
 	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0xfd4010e2 // ldr d2, [x7, #32]
+	WORD $0xfd401122 // ldr d2, [x9, #32]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0xfd4014e2 // ldr d2, [x7, #40]
+	WORD $0xfd401522 // ldr d2, [x9, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc05803 // ldr q3, [x0, #352]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0xfd4018e2 // ldr d2, [x7, #48]
+	WORD $0xfd401922 // ldr d2, [x9, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0xfd401ce2 // ldr d2, [x7, #56]
+	WORD $0xfd401d22 // ldr d2, [x9, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0200df // cmp x6, x2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9410805 // ldr x5, [x0, #528]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3d800502 // str q2, [x8, #16]
 	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
+	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf9410805 // ldr x5, [x0, #528]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9010805 // str x5, [x0, #528]
-	WORD $0xf9410805 // ldr x5, [x0, #528]
-	WORD $0xeb0300bf // cmp x5, x3
+	WORD $0x3d800ce2 // str q2, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
@@ -2439,695 +915,7 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_k_sdot_16x2p2: min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
-TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd281e1e1 // movz x1, #3855
-	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2820201 // movz x1, #4112
-	WORD $0xf2a20201 // movk x1, #4112, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000465 // add x5, x3, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0x91003cc6 // add x6, x6, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT row1_end
-
-row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-group4:
-	WORD $0xd2802801 // movz x1, #320
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc051d0 // ldr q16, [x14, #320]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc055d1 // ldr q17, [x14, #336]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc059d2 // ldr q18, [x14, #352]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
-	WORD $0x3dc091d4 // ldr q20, [x14, #576]
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc095d5 // ldr q21, [x14, #592]
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc099d6 // ldr q22, [x14, #608]
-	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
-	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
-	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f4 // ld1r {v20.4s}, [x15]
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e949615 // sdot v21.4s, v16.16b, v20.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e949636 // sdot v22.4s, v17.16b, v20.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e949657 // sdot v23.4s, v18.16b, v20.16b
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e949678 // sdot v24.4s, v19.16b, v20.16b
-	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e949619 // sdot v25.4s, v16.16b, v20.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e949630 // sdot v16.4s, v17.16b, v20.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e949651 // sdot v17.4s, v18.16b, v20.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e949672 // sdot v18.4s, v19.16b, v20.16b
-	WORD $0x3dc051d3 // ldr q19, [x14, #320]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc055d4 // ldr q20, [x14, #336]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc059da // ldr q26, [x14, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05ddb // ldr q27, [x14, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc061d3 // ldr q19, [x14, #384]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc065d4 // ldr q20, [x14, #400]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc069da // ldr q26, [x14, #416]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc06ddb // ldr q27, [x14, #432]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc061d3 // ldr q19, [x14, #384]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc065d4 // ldr q20, [x14, #400]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc069da // ldr q26, [x14, #416]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc06ddb // ldr q27, [x14, #432]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc071d3 // ldr q19, [x14, #448]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc075d4 // ldr q20, [x14, #464]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc079da // ldr q26, [x14, #480]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc07ddb // ldr q27, [x14, #496]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x3dc095dc // ldr q28, [x14, #592]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x3dc099dc // ldr q28, [x14, #608]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x3dc09ddc // ldr q28, [x14, #624]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc071d3 // ldr q19, [x14, #448]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc075d4 // ldr q20, [x14, #464]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc079da // ldr q26, [x14, #480]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc07ddb // ldr q27, [x14, #496]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc081d3 // ldr q19, [x14, #512]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc085d4 // ldr q20, [x14, #528]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc089da // ldr q26, [x14, #544]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc08ddb // ldr q27, [x14, #560]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc081d3 // ldr q19, [x14, #512]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc085d4 // ldr q20, [x14, #528]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc089da // ldr q26, [x14, #544]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc08ddb // ldr q27, [x14, #560]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091dc // ldr q28, [x14, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095dd // ldr q29, [x14, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099de // ldr q30, [x14, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09ddf // ldr q31, [x14, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
-	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
-	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
-	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041d8 // ldr s24, [x14, #64]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4e38ce68 // fmla v8.4s, v19.4s, v24.4s
-	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
-	WORD $0xbd4045d3 // ldr s19, [x14, #68]
-	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
-	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e33ce89 // fmla v9.4s, v20.4s, v19.4s
-	WORD $0x4e33ce0d // fmla v13.4s, v16.4s, v19.4s
-	WORD $0xbd4049d0 // ldr s16, [x14, #72]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30ceaa // fmla v10.4s, v21.4s, v16.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	WORD $0xbd404dd0 // ldr s16, [x14, #76]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30cecb // fmla v11.4s, v22.4s, v16.4s
-	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT group4
-	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0xfd400171 // ldr d17, [x11, #0]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x4e31cd02 // fmla v2.4s, v8.4s, v17.4s
-	WORD $0x6e30dd28 // fmul v8.4s, v9.4s, v16.4s
-	WORD $0xfd400569 // ldr d9, [x11, #8]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0x6e30dd48 // fmul v8.4s, v10.4s, v16.4s
-	WORD $0xfd40096a // ldr d10, [x11, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
-	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
-	WORD $0xfd400d6b // ldr d11, [x11, #24]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd05 // fmla v5.4s, v8.4s, v11.4s
-	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
-	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	WORD $0x3d804c10 // str q16, [x0, #304]
-	WORD $0x6e28ddac // fmul v12.4s, v13.4s, v8.4s
-	WORD $0x3dc0500d // ldr q13, [x0, #320]
-	WORD $0x4e29cd8d // fmla v13.4s, v12.4s, v9.4s
-	WORD $0x3d80500d // str q13, [x0, #320]
-	WORD $0x6e28ddc9 // fmul v9.4s, v14.4s, v8.4s
-	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
-	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
-	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
-	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-min5:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xbd40c1d0 // ldr s16, [x14, #192]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40c5d1 // ldr s17, [x14, #196]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40c9d2 // ldr s18, [x14, #200]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40cdd3 // ldr s19, [x14, #204]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
-	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
-	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40d1d0 // ldr s16, [x14, #208]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40d5d1 // ldr s17, [x14, #212]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40d9d2 // ldr s18, [x14, #216]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40ddd3 // ldr s19, [x14, #220]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910421e1 // add x1, x15, #264
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
-	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108b1e1 // add x1, x15, #556
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
-	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40e1d0 // ldr s16, [x14, #224]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40e5d1 // ldr s17, [x14, #228]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40e9d2 // ldr s18, [x14, #232]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40edd3 // ldr s19, [x14, #236]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910431e1 // add x1, x15, #268
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
-	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108c1e1 // add x1, x15, #560
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
-	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40f1d0 // ldr s16, [x14, #240]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40f5d1 // ldr s17, [x14, #244]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40f9d2 // ldr s18, [x14, #248]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40fdd3 // ldr s19, [x14, #252]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910441e1 // add x1, x15, #272
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
-	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108d1e1 // add x1, x15, #564
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
-	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
-	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
-	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT min5
-	WORD $0xfd401170 // ldr d16, [x11, #32]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0x4e30cd02 // fmla v2.4s, v8.4s, v16.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0xfd401568 // ldr d8, [x11, #40]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc0480c // ldr q12, [x0, #288]
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
-	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d805009 // str q9, [x0, #320]
-	WORD $0xfd401968 // ldr d8, [x11, #48]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
-	WORD $0xfd401d68 // ldr d8, [x11, #56]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
-	WORD $0x4e28cde7 // fmla v7.4s, v15.4s, v8.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT block3
-
-block3_end:
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x9b047d2a // mul x10, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3d800543 // str q3, [x10, #16]
-	WORD $0x3d800944 // str q4, [x10, #32]
-	WORD $0x3d800d45 // str q5, [x10, #48]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3d800926 // str q6, [x9, #32]
-	WORD $0x3d800d27 // str q7, [x9, #48]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
-	BLT token2
-
-token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_q5_k_sdot_16x4p2: min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q5_k_sdot_16x4p2: row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -3868,7 +1656,7 @@ group4:
 	WORD $0xd280000d // movz x13, #0
 
 min5:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
@@ -3888,155 +1676,35 @@ min5:
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x910411c1 // add x1, x14, #260
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108a1c1 // add x1, x14, #552
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d31c1 // add x1, x14, #844
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40d1d2 // ldr s18, [x14, #208]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40d5d3 // ldr s19, [x14, #212]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40d9d4 // ldr s20, [x14, #216]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40ddd5 // ldr s21, [x14, #220]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910421e1 // add x1, x15, #264
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
-	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
-	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
-	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108b1e1 // add x1, x15, #556
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
-	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
-	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
-	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d41e1 // add x1, x15, #848
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111d1e1 // add x1, x15, #1140
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40e1d2 // ldr s18, [x14, #224]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40e5d3 // ldr s19, [x14, #228]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40e9d4 // ldr s20, [x14, #232]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40edd5 // ldr s21, [x14, #236]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910431e1 // add x1, x15, #268
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
-	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
-	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
-	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108c1e1 // add x1, x15, #560
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
-	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
-	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
-	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d51e1 // add x1, x15, #852
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111e1e1 // add x1, x15, #1144
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
-	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
-	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
-	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40f1d2 // ldr s18, [x14, #240]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40f5d3 // ldr s19, [x14, #244]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40f9d4 // ldr s20, [x14, #248]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40fdd5 // ldr s21, [x14, #252]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910441e1 // add x1, x15, #272
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
-	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
-	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
-	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108d1e1 // add x1, x15, #564
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
-	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
-	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
-	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d61e1 // add x1, x15, #856
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
-	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
-	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
-	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111f1e1 // add x1, x15, #1148
+	WORD $0x9111c1c1 // add x1, x14, #1136
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0xfd401172 // ldr d18, [x11, #32]
@@ -4172,6 +1840,1248 @@ token2_end:
 	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q5_k_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
+TEXT ·matmul_q5_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2820201 // movz x1, #4112
+	WORD $0xf2a20201 // movk x1, #4112, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0x91000464 // add x4, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2816801 // movz x1, #2880
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2816801 // movz x1, #2880
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf900c007 // str x7, [x0, #384]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9014806 // str x6, [x0, #656]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2804901 // movz x1, #584
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2816801 // movz x1, #2880
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0xd280000c // movz x12, #0
+
+group4:
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x3dc051c2 // ldr q2, [x14, #320]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc055c3 // ldr q3, [x14, #336]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc051a6 // ldr q6, [x13, #320]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc055a7 // ldr q7, [x13, #336]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc059a8 // ldr q8, [x13, #352]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x3dc05da9 // ldr q9, [x13, #368]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0xf98321c0 // prfm pldl1keep, [x14, #1600]
+	WORD $0xf98321a0 // prfm pldl1keep, [x13, #1600]
+	WORD $0x3dc091ca // ldr q10, [x14, #576]
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x3dc095cb // ldr q11, [x14, #592]
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x3dc099cc // ldr q12, [x14, #608]
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	WORD $0x3dc09dcd // ldr q13, [x14, #624]
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x3dc091ae // ldr q14, [x13, #576]
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x3dc095af // ldr q15, [x13, #592]
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x3dc099b0 // ldr q16, [x13, #608]
+	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
+	WORD $0x3dc09db1 // ldr q17, [x13, #624]
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
+	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
+	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
+	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
+	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
+	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
+	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
+	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
+	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
+	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
+	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x4e8a944b // sdot v11.4s, v2.16b, v10.16b
+	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
+	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8a948b // sdot v11.4s, v4.16b, v10.16b
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e8a94ac // sdot v12.4s, v5.16b, v10.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8a94cd // sdot v13.4s, v6.16b, v10.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e8a94ee // sdot v14.4s, v7.16b, v10.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8a950f // sdot v15.4s, v8.16b, v10.16b
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e8a9530 // sdot v16.4s, v9.16b, v10.16b
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8a9451 // sdot v17.4s, v2.16b, v10.16b
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x4e8a9462 // sdot v2.4s, v3.16b, v10.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e8a9483 // sdot v3.4s, v4.16b, v10.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e8a94a4 // sdot v4.4s, v5.16b, v10.16b
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e8a94c5 // sdot v5.4s, v6.16b, v10.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
+	WORD $0x3dc051c9 // ldr q9, [x14, #320]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc055ca // ldr q10, [x14, #336]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc059d2 // ldr q18, [x14, #352]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc051b4 // ldr q20, [x13, #320]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc055b5 // ldr q21, [x13, #336]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc059b6 // ldr q22, [x13, #352]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc05db7 // ldr q23, [x13, #368]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
+	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
+	WORD $0x3dc061c9 // ldr q9, [x14, #384]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc065ca // ldr q10, [x14, #400]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc069b6 // ldr q22, [x13, #416]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc06db7 // ldr q23, [x13, #432]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0x3dc061c9 // ldr q9, [x14, #384]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc065ca // ldr q10, [x14, #400]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc069b6 // ldr q22, [x13, #416]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc06db7 // ldr q23, [x13, #432]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
+	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
+	WORD $0x3dc071c9 // ldr q9, [x14, #448]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc075ca // ldr q10, [x14, #464]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc071b4 // ldr q20, [x13, #448]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc075b5 // ldr q21, [x13, #464]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc079b6 // ldr q22, [x13, #480]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc07db7 // ldr q23, [x13, #496]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x3dc095d8 // ldr q24, [x14, #592]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x3dc099d8 // ldr q24, [x14, #608]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x3dc09dd8 // ldr q24, [x14, #624]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x3dc091b8 // ldr q24, [x13, #576]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x3dc095b8 // ldr q24, [x13, #592]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x3dc099b8 // ldr q24, [x13, #608]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x3dc09db8 // ldr q24, [x13, #624]
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0x3dc071c9 // ldr q9, [x14, #448]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc075ca // ldr q10, [x14, #464]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc071b4 // ldr q20, [x13, #448]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc075b5 // ldr q21, [x13, #464]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc079b6 // ldr q22, [x13, #480]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc07db7 // ldr q23, [x13, #496]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
+	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
+	WORD $0x3dc081c9 // ldr q9, [x14, #512]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc085ca // ldr q10, [x14, #528]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc089d2 // ldr q18, [x14, #544]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc081b4 // ldr q20, [x13, #512]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc085b5 // ldr q21, [x13, #528]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc089b6 // ldr q22, [x13, #544]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc08db7 // ldr q23, [x13, #560]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0x3dc081c9 // ldr q9, [x14, #512]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc085ca // ldr q10, [x14, #528]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc089d2 // ldr q18, [x14, #544]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc081b4 // ldr q20, [x13, #512]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc085b5 // ldr q21, [x13, #528]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc089b6 // ldr q22, [x13, #544]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc08db7 // ldr q23, [x13, #560]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc091d8 // ldr q24, [x14, #576]
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x3dc095d9 // ldr q25, [x14, #592]
+	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
+	WORD $0x3dc099da // ldr q26, [x14, #608]
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x3dc09ddb // ldr q27, [x14, #624]
+	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
+	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
+	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
+	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
+	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
+	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
+	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
+	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
+	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
+	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
+	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
+	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
+	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
+	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
+	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
+	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
+	WORD $0x3d80e019 // str q25, [x0, #896]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
+	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
+	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
+	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
+	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
+	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
+	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
+	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
+	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
+	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
+	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
+	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
+	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
+	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0xbd4041d2 // ldr s18, [x14, #64]
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x4e32cd33 // fmla v19.4s, v9.4s, v18.4s
+	WORD $0x3d80dc13 // str q19, [x0, #880]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4e32ce29 // fmla v9.4s, v17.4s, v18.4s
+	WORD $0x3d80bc09 // str q9, [x0, #752]
+	WORD $0xbd4045c9 // ldr s9, [x14, #68]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4e29cd51 // fmla v17.4s, v10.4s, v9.4s
+	WORD $0x3d80d811 // str q17, [x0, #864]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	WORD $0x3d80b80a // str q10, [x0, #736]
+	WORD $0xbd4049c2 // ldr s2, [x14, #72]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x4e22cd69 // fmla v9.4s, v11.4s, v2.4s
+	WORD $0x3d80d409 // str q9, [x0, #848]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x4e22cc69 // fmla v9.4s, v3.4s, v2.4s
+	WORD $0x3d80b409 // str q9, [x0, #720]
+	WORD $0xbd404dc2 // ldr s2, [x14, #76]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0d003 // ldr q3, [x0, #832]
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0xbd4041a2 // ldr s2, [x13, #64]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0xbd4045a2 // ldr s2, [x13, #68]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0xbd4049a2 // ldr s2, [x13, #72]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0xbd404da2 // ldr s2, [x13, #76]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
+	BLT group4
+	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0dc03 // ldr q3, [x0, #880]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400144 // ldr d4, [x10, #0]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc0d803 // ldr q3, [x0, #864]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400545 // ldr d5, [x10, #8]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0d403 // ldr q3, [x0, #848]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400946 // ldr d6, [x10, #16]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc0d003 // ldr q3, [x0, #832]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400d47 // ldr d7, [x10, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d809408 // str q8, [x0, #592]
+	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400128 // ldr d8, [x9, #0]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
+	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd400529 // ldr d9, [x9, #8]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
+	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0xfd40092a // ldr d10, [x9, #16]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x3dc0680c // ldr q12, [x0, #416]
+	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
+	WORD $0x3d80680c // str q12, [x0, #416]
+	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
+	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0xd280000c // movz x12, #0
+
+min5:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0xbd40c1d2 // ldr s18, [x14, #192]
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0xbd40c5d3 // ldr s19, [x14, #196]
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0xbd40c9d4 // ldr s20, [x14, #200]
+	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0xbd40cdd5 // ldr s21, [x14, #204]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0xbd40c1b6 // ldr s22, [x13, #192]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0xbd40c5b7 // ldr s23, [x13, #196]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd40c9b8 // ldr s24, [x13, #200]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd40cdb9 // ldr s25, [x13, #204]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x910411a1 // add x1, x13, #260
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e32cf42 // fmla v2.4s, v26.4s, v18.4s
+	WORD $0x4e33cf43 // fmla v3.4s, v26.4s, v19.4s
+	WORD $0x4e34cf44 // fmla v4.4s, v26.4s, v20.4s
+	WORD $0x4e35cf45 // fmla v5.4s, v26.4s, v21.4s
+	WORD $0x4e36cf46 // fmla v6.4s, v26.4s, v22.4s
+	WORD $0x4e37cf47 // fmla v7.4s, v26.4s, v23.4s
+	WORD $0x4e38cf48 // fmla v8.4s, v26.4s, v24.4s
+	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
+	WORD $0x9108a1a1 // add x1, x13, #552
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e32cf4a // fmla v10.4s, v26.4s, v18.4s
+	WORD $0x4e33cf4b // fmla v11.4s, v26.4s, v19.4s
+	WORD $0x4e34cf4c // fmla v12.4s, v26.4s, v20.4s
+	WORD $0x4e35cf4d // fmla v13.4s, v26.4s, v21.4s
+	WORD $0x4e36cf4e // fmla v14.4s, v26.4s, v22.4s
+	WORD $0x4e37cf4f // fmla v15.4s, v26.4s, v23.4s
+	WORD $0x4e38cf50 // fmla v16.4s, v26.4s, v24.4s
+	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
+	BLT min5
+	WORD $0xfd401152 // ldr d18, [x10, #32]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
+	WORD $0x3d808813 // str q19, [x0, #544]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0xfd401122 // ldr d2, [x9, #32]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0xfd401522 // ldr d2, [x9, #40]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0xfd401922 // ldr d2, [x9, #48]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xfd401d22 // ldr d2, [x9, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0xf9414809 // ldr x9, [x0, #656]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800ce2 // str q2, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT token2
+
+token2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q6_k_avx2_32x1p1: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024
+// matmul_q6_k_avx2_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
 TEXT ·matmul_q6_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
@@ -24,2844 +24,324 @@ TEXT ·matmul_q6_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 992(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 416(DI)
-	MOVQ         320(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 224(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         320(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   320(DI), BX
-	MOVQ   352(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   352(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 480(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   992(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    384(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	MOVQ    $+0, CX
-	MOVQ    832(DI), DX
-	CMPQ    DX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+3360, CX, DX
-	MOVQ    640(DI), SI
-	ADDQ    DX, SI
-	MOVQ    672(DI), R8
-	LEAQ    (R8)(DX*1), DX
-	MOVQ    CX, R8
-	MOVQ    992(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+324, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 864(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 800(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 768(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 736(DI)
-	MOVQ    $+0, R9
-
-group4:
-	IMUL3Q       $+384, R9, R10
-	LEAQ         (SI)(R10*1), R11
-	PREFETCHT0   1312(R11)
-	LEAQ         (DX)(R10*1), R10
-	PREFETCHT0   1312(R10)
-	VPAND        288(R11), Y0, Y3
-	VPAND        320(R11), Y0, Y4
-	VPAND        288(R10), Y0, Y5
-	VPAND        320(R10), Y0, Y6
-	PREFETCHT0   1440(R11)
-	PREFETCHT0   1440(R10)
-	VMOVUPS      416(R11), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      448(R11), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      416(R10), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      448(R10), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y4, Y4
-	VPAND        Y1, Y9, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y10, Y7
-	VPOR         Y7, Y6, Y6
-	IMUL3Q       $+32, R9, R12
-	LEAQ         (R8)(R12*1), R13
-	VPBROADCASTD (R13), Y7
-	VPMADDUBSW   Y7, Y3, Y3
-	VPMADDUBSW   Y7, Y4, Y4
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      288(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      288(R10), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R11), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      448(R11), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      416(R10), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      448(R10), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R13), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	IMUL3Q       $+8, R9, R14
-	LEAQ         (R8)(R14*1), R14
-	VPBROADCASTD 260(R14), Y7
-	VPADDD       Y3, Y7, Y3
-	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 960(DI)
-	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 928(DI)
-	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 896(DI)
-	PREFETCHT0   1376(R11)
-	PREFETCHT0   1376(R10)
-	VPAND        352(R11), Y0, Y4
-	VPAND        384(R11), Y0, Y5
-	VPAND        352(R10), Y0, Y6
-	VPAND        384(R10), Y0, Y7
-	VPAND        416(R11), Y1, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        448(R11), Y1, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        416(R10), Y1, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        448(R10), Y1, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 8(R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      352(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 12(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       Y4, Y3, Y3
-	VPMADDWD     Y2, Y5, Y4
-	VPADDD       960(DI), Y4, Y4
-	VPMADDWD     Y2, Y6, Y5
-	VPADDD       928(DI), Y5, Y5
-	VPMADDWD     Y2, Y7, Y6
-	VPADDD       896(DI), Y6, Y6
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	LEAQ         (SI)(R12*1), R15
-	PREFETCHT0   1056(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   1056(R12)
-	VPMOVSXBD    32(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  864(DI), Y7, Y3
-	VMOVUPS      Y3, 864(DI)
-	VPMOVSXBD    40(R15), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  800(DI), Y3, Y4
-	VMOVUPS      Y4, 800(DI)
-	VPMOVSXBD    32(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  768(DI), Y3, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    40(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y6
-	VMOVUPS      Y6, 736(DI)
-	PREFETCHT0   1504(R11)
-	PREFETCHT0   1504(R10)
-	VPAND        480(R11), Y0, Y3
-	VPAND        512(R11), Y0, Y4
-	VPAND        480(R10), Y0, Y5
-	VPAND        512(R10), Y0, Y6
-	PREFETCHT0   1632(R11)
-	PREFETCHT0   1632(R10)
-	VMOVUPS      608(R11), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      640(R11), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      608(R10), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      640(R10), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y4, Y4
-	VPAND        Y1, Y9, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y10, Y7
-	VPOR         Y7, Y6, Y6
-	VPBROADCASTD 16(R13), Y7
-	VPMADDUBSW   Y7, Y3, Y3
-	VPMADDUBSW   Y7, Y4, Y4
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      480(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      512(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      480(R10), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      512(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      608(R11), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      640(R11), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      608(R10), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      640(R10), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 20(R13), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPBROADCASTD 264(R14), Y7
-	VPADDD       Y3, Y7, Y3
-	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 1056(DI)
-	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 1024(DI)
-	PREFETCHT0   1568(R11)
-	PREFETCHT0   1568(R10)
-	VPAND        544(R11), Y0, Y4
-	VPAND        576(R11), Y0, Y5
-	VPAND        544(R10), Y0, Y6
-	VPAND        576(R10), Y0, Y7
-	VPAND        608(R11), Y1, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        640(R11), Y1, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        608(R10), Y1, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        640(R10), Y1, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 24(R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      544(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      576(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      544(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      576(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      608(R11), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      640(R11), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      608(R10), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      640(R10), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 28(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       Y4, Y3, Y3
-	VPMADDWD     Y2, Y5, Y4
-	VPADDD       1088(DI), Y4, Y4
-	VPMADDWD     Y2, Y6, Y5
-	VPADDD       1056(DI), Y5, Y5
-	VPMADDWD     Y2, Y7, Y6
-	VPADDD       1024(DI), Y6, Y6
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    48(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  864(DI), Y7, Y3
-	VMOVUPS      Y3, 864(DI)
-	VPMOVSXBD    56(R15), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  800(DI), Y3, Y4
-	VMOVUPS      Y4, 800(DI)
-	VPMOVSXBD    48(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  768(DI), Y3, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    56(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y6
-	VMOVUPS      Y6, 736(DI)
-	ADDQ         $+1, R9
-	CMPQ         R9, $+8
-	JLT          group4
-	VPBROADCASTD 256(R8), Y3
-	VMULPS       864(DI), Y3, Y4
-	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  608(DI), Y5, Y4
-	VMOVUPS      Y4, 608(DI)
-	VMULPS       800(DI), Y3, Y4
-	VCVTPH2PS    16(SI), Y5
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
-	VMULPS       768(DI), Y3, Y4
-	VCVTPH2PS    (DX), Y5
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       736(DI), Y3, Y3
-	VCVTPH2PS    16(DX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	PREFETCHT0   1024(SI)
-	PREFETCHT0   1024(DX)
-	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
-	CMPQ         CX, DX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), BX
-	MOVQ    416(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    448(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, (CX)
-	VMOVUPS 704(DI), Y3
-	VMOVUPS Y3, 32(CX)
-	MOVQ    480(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (BX)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(BX)
-	MOVQ    512(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 512(DI)
-	MOVQ    512(DI), BX
-	MOVQ    992(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 352(DI)
-	MOVQ 352(DI), BX
-	MOVQ 320(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_32x1p2: group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q6_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         320(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 320(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 992(DI)
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 416(DI)
-	MOVQ         320(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 224(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         320(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   352(DI), BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   320(DI), BX
-	MOVQ   352(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   352(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 480(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   992(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    512(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    384(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 704(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	MOVQ    $+0, CX
-	MOVQ    832(DI), DX
-	CMPQ    DX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+3360, CX, DX
-	MOVQ    640(DI), SI
-	ADDQ    DX, SI
-	MOVQ    672(DI), R8
-	LEAQ    (R8)(DX*1), DX
-	MOVQ    CX, R8
-	MOVQ    992(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+324, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 864(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 800(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 768(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 736(DI)
-	MOVQ    $+0, R9
-
-group4:
-	IMUL3Q       $+384, R9, R10
-	LEAQ         (SI)(R10*1), R11
-	PREFETCHT0   2336(R11)
-	LEAQ         (DX)(R10*1), R10
-	PREFETCHT0   2336(R10)
-	VPAND        288(R11), Y0, Y3
-	VPAND        320(R11), Y0, Y4
-	VPAND        288(R10), Y0, Y5
-	VPAND        320(R10), Y0, Y6
-	PREFETCHT0   2464(R11)
-	PREFETCHT0   2464(R10)
-	VMOVUPS      416(R11), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      448(R11), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      416(R10), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      448(R10), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y4, Y4
-	VPAND        Y1, Y9, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y10, Y7
-	VPOR         Y7, Y6, Y6
-	IMUL3Q       $+32, R9, R12
-	LEAQ         (R8)(R12*1), R13
-	VPBROADCASTD (R13), Y7
-	VPMADDUBSW   Y7, Y3, Y3
-	VPMADDUBSW   Y7, Y4, Y4
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      288(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      288(R10), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      416(R11), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      448(R11), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      416(R10), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      448(R10), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R13), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	IMUL3Q       $+8, R9, R14
-	LEAQ         (R8)(R14*1), R14
-	VPBROADCASTD 260(R14), Y7
-	VPADDD       Y3, Y7, Y3
-	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 960(DI)
-	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 928(DI)
-	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 896(DI)
-	PREFETCHT0   2400(R11)
-	PREFETCHT0   2400(R10)
-	VPAND        352(R11), Y0, Y4
-	VPAND        384(R11), Y0, Y5
-	VPAND        352(R10), Y0, Y6
-	VPAND        384(R10), Y0, Y7
-	VPAND        416(R11), Y1, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        448(R11), Y1, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        416(R10), Y1, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        448(R10), Y1, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 8(R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      352(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      352(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      384(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R11), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      448(R11), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      416(R10), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(R10), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 12(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       Y4, Y3, Y3
-	VPMADDWD     Y2, Y5, Y4
-	VPADDD       960(DI), Y4, Y4
-	VPMADDWD     Y2, Y6, Y5
-	VPADDD       928(DI), Y5, Y5
-	VPMADDWD     Y2, Y7, Y6
-	VPADDD       896(DI), Y6, Y6
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	LEAQ         (SI)(R12*1), R15
-	PREFETCHT0   2080(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  864(DI), Y7, Y3
-	VMOVUPS      Y3, 864(DI)
-	VPMOVSXBD    40(R15), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  800(DI), Y3, Y4
-	VMOVUPS      Y4, 800(DI)
-	VPMOVSXBD    32(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  768(DI), Y3, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    40(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y6
-	VMOVUPS      Y6, 736(DI)
-	PREFETCHT0   2528(R11)
-	PREFETCHT0   2528(R10)
-	VPAND        480(R11), Y0, Y3
-	VPAND        512(R11), Y0, Y4
-	VPAND        480(R10), Y0, Y5
-	VPAND        512(R10), Y0, Y6
-	PREFETCHT0   2656(R11)
-	PREFETCHT0   2656(R10)
-	VMOVUPS      608(R11), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VMOVUPS      640(R11), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      608(R10), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      640(R10), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y7, Y7
-	VPOR         Y7, Y3, Y3
-	VPAND        Y1, Y8, Y7
-	VPOR         Y7, Y4, Y4
-	VPAND        Y1, Y9, Y7
-	VPOR         Y7, Y5, Y5
-	VPAND        Y1, Y10, Y7
-	VPOR         Y7, Y6, Y6
-	VPBROADCASTD 16(R13), Y7
-	VPMADDUBSW   Y7, Y3, Y3
-	VPMADDUBSW   Y7, Y4, Y4
-	VPMADDUBSW   Y7, Y5, Y5
-	VPMADDUBSW   Y7, Y6, Y6
-	VMOVUPS      480(R11), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      512(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      480(R10), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      512(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      608(R11), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      640(R11), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      608(R10), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      640(R10), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y7, Y7
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y8, Y8
-	VPAND        Y1, Y13, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y14, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 20(R13), Y11
-	VPMADDUBSW   Y11, Y7, Y7
-	VPADDW       Y7, Y3, Y3
-	VPMADDUBSW   Y11, Y8, Y7
-	VPADDW       Y7, Y4, Y4
-	VPMADDUBSW   Y11, Y9, Y7
-	VPADDW       Y7, Y5, Y5
-	VPMADDUBSW   Y11, Y10, Y7
-	VPADDW       Y7, Y6, Y6
-	VPMADDWD     Y2, Y3, Y3
-	VPMADDWD     Y2, Y4, Y4
-	VPMADDWD     Y2, Y5, Y5
-	VPMADDWD     Y2, Y6, Y6
-	VPBROADCASTD 264(R14), Y7
-	VPADDD       Y3, Y7, Y3
-	VPADDD       Y4, Y7, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPADDD       Y5, Y7, Y4
-	VMOVUPS      Y4, 1056(DI)
-	VPADDD       Y6, Y7, Y4
-	VMOVUPS      Y4, 1024(DI)
-	PREFETCHT0   2592(R11)
-	PREFETCHT0   2592(R10)
-	VPAND        544(R11), Y0, Y4
-	VPAND        576(R11), Y0, Y5
-	VPAND        544(R10), Y0, Y6
-	VPAND        576(R10), Y0, Y7
-	VPAND        608(R11), Y1, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        640(R11), Y1, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        608(R10), Y1, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        640(R10), Y1, Y8
-	VPOR         Y8, Y7, Y7
-	VPBROADCASTD 24(R13), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VPMADDUBSW   Y8, Y6, Y6
-	VPMADDUBSW   Y8, Y7, Y7
-	VMOVUPS      544(R11), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      576(R11), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      544(R10), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      576(R10), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      608(R11), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      640(R11), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      608(R10), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      640(R10), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y9, Y9
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPBROADCASTD 28(R13), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y12, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDUBSW   Y12, Y10, Y8
-	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y12, Y11, Y8
-	VPADDW       Y8, Y7, Y7
-	VPMADDWD     Y2, Y4, Y4
-	VPADDD       Y4, Y3, Y3
-	VPMADDWD     Y2, Y5, Y4
-	VPADDD       1088(DI), Y4, Y4
-	VPMADDWD     Y2, Y6, Y5
-	VPADDD       1056(DI), Y5, Y5
-	VPMADDWD     Y2, Y7, Y6
-	VPADDD       1024(DI), Y6, Y6
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    48(R15), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  864(DI), Y7, Y3
-	VMOVUPS      Y3, 864(DI)
-	VPMOVSXBD    56(R15), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  800(DI), Y3, Y4
-	VMOVUPS      Y4, 800(DI)
-	VPMOVSXBD    48(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  768(DI), Y3, Y5
-	VMOVUPS      Y5, 768(DI)
-	VPMOVSXBD    56(R12), Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD213PS  736(DI), Y3, Y6
-	VMOVUPS      Y6, 736(DI)
-	ADDQ         $+1, R9
-	CMPQ         R9, $+8
-	JLT          group4
-	VPBROADCASTD 256(R8), Y3
-	VMULPS       864(DI), Y3, Y4
-	VCVTPH2PS    (SI), Y5
-	VFMADD213PS  608(DI), Y5, Y4
-	VMOVUPS      Y4, 608(DI)
-	VMULPS       800(DI), Y3, Y4
-	VCVTPH2PS    16(SI), Y5
-	VFMADD213PS  704(DI), Y5, Y4
-	VMOVUPS      Y4, 704(DI)
-	VMULPS       768(DI), Y3, Y4
-	VCVTPH2PS    (DX), Y5
-	VFMADD213PS  544(DI), Y5, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       736(DI), Y3, Y3
-	VCVTPH2PS    16(DX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2048(DX)
-	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
-	CMPQ         CX, DX
-	JLT          block3
-
-block3_end:
-	MOVQ    512(DI), BX
-	MOVQ    416(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    448(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, (CX)
-	VMOVUPS 704(DI), Y3
-	VMOVUPS Y3, 32(CX)
-	MOVQ    480(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (BX)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(BX)
-	MOVQ    512(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 512(DI)
-	MOVQ    512(DI), BX
-	MOVQ    992(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 352(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 352(DI)
-	MOVQ 352(DI), BX
-	MOVQ 320(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_16x1p2: group: unroll(2); row: tile(2) lanes(8); prefetch w +2048
-TEXT ·matmul_q6_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         $+0, CX
 	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
+	MOVQ         320(DI), CX
+	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 416(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
-	CMPQ   CX, $+1
+	MOVQ   352(DI), CX
+	MOVQ   832(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
+	ADDQ   DX, CX
+	MOVQ   832(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 672(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 448(DI)
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 480(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   448(DI), SI
-	IMUL3Q $+324, SI, SI
-	MOVQ   352(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
+	MOVQ    512(DI), CX
+	IMUL3Q  $+324, CX, CX
+	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 608(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 704(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 576(DI)
+	MOVQ    $+0, DX
+	MOVQ    832(DI), SI
+	CMPQ    SI, $+1
+	JLT     block3_end
 
 block3:
-	IMUL3Q $+3360, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	MOVQ   $+0, R11
+	IMUL3Q  $+3360, DX, SI
+	MOVQ    640(DI), R8
+	ADDQ    SI, R8
+	MOVQ    672(DI), R9
+	LEAQ    (R9)(SI*1), SI
+	MOVQ    DX, R9
+	IMULQ   BX, R9
+	IMUL3Q  $+324, R9, R9
+	LEAQ    (CX)(R9*1), R9
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 864(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 768(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 736(DI)
+	MOVQ    $+0, R10
 
 group4:
-	IMUL3Q       $+384, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y7
-	VPAND        320(R12), Y0, Y8
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y9
+	IMUL3Q       $+192, R10, R11
+	LEAQ         (R8)(R11*1), R12
+	PREFETCHT0   1312(R12)
+	LEAQ         (SI)(R11*1), R11
+	PREFETCHT0   1312(R11)
+	VPAND        288(R12), Y0, Y3
+	VPAND        320(R12), Y0, Y4
+	VPAND        288(R11), Y0, Y5
+	VPAND        320(R11), Y0, Y6
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
+	VMOVUPS      416(R12), Y7
+	VPSLLD       $0x04, Y7, Y7
+	VMOVUPS      448(R12), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      416(R11), Y9
 	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      448(R12), Y10
+	VMOVUPS      448(R11), Y10
 	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	IMUL3Q       $+32, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPMADDUBSW   Y9, Y8, Y8
-	VMOVUPS      288(R12), Y9
+	VPAND        Y1, Y7, Y7
+	VPOR         Y7, Y3, Y3
+	VPAND        Y1, Y8, Y7
+	VPOR         Y7, Y4, Y4
+	VPAND        Y1, Y9, Y7
+	VPOR         Y7, Y5, Y5
+	VPAND        Y1, Y10, Y7
+	VPOR         Y7, Y6, Y6
+	IMUL3Q       $+16, R10, R13
+	LEAQ         (R9)(R13*1), R14
+	VPBROADCASTD (R14), Y7
+	VPMADDUBSW   Y7, Y3, Y3
+	VPMADDUBSW   Y7, Y4, Y4
+	VPMADDUBSW   Y7, Y5, Y5
+	VPMADDUBSW   Y7, Y6, Y6
+	VMOVUPS      288(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      320(R12), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      288(R11), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R12), Y10
+	VMOVUPS      320(R11), Y10
 	VPSRLD       $0x04, Y10, Y10
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
 	VPAND        Y0, Y9, Y9
 	VPAND        Y0, Y10, Y10
 	VMOVUPS      416(R12), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VMOVUPS      448(R12), Y12
 	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      416(R11), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      448(R11), Y14
+	VPSLLD       $0x02, Y14, Y14
 	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
+	VPOR         Y11, Y7, Y7
 	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y8, Y8
+	VPAND        Y1, Y13, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y14, Y11
 	VPOR         Y11, Y10, Y10
 	VPBROADCASTD 4(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y8, Y8
-	IMUL3Q       $+8, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	VPADDD       Y7, Y9, Y7
-	VPADDD       Y8, Y9, Y8
-	PREFETCHT0   2400(R12)
-	VMOVUPS      352(R12), Y9
-	VPAND        Y0, Y9, Y10
-	VMOVUPS      384(R12), Y11
-	VPAND        Y0, Y11, Y12
-	VPAND        416(R12), Y1, Y13
-	VPOR         Y13, Y10, Y10
-	VPAND        448(R12), Y1, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 8(R14), Y13
-	VPMADDUBSW   Y13, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y12
-	VPSRLD       $0x04, Y9, Y9
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      416(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      448(R12), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VPAND        Y1, Y13, Y13
-	VPOR         Y13, Y9, Y9
-	VPAND        Y1, Y14, Y13
-	VPOR         Y13, Y11, Y11
-	VPBROADCASTD 12(R14), Y13
-	VPMADDUBSW   Y13, Y9, Y9
-	VPADDW       Y9, Y10, Y9
-	VPMADDUBSW   Y13, Y11, Y10
-	VPADDW       Y10, Y12, Y10
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPMADDWD     Y2, Y10, Y9
-	VPADDD       Y9, Y8, Y8
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	LEAQ         (R9)(R13*1), R13
-	PREFETCHT0   2080(R13)
-	VPMOVSXBD    32(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y7, Y5
-	VPMOVSXBD    40(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	PREFETCHT0   2528(R12)
-	VPAND        480(R12), Y0, Y7
-	VPAND        512(R12), Y0, Y8
-	PREFETCHT0   2656(R12)
-	VMOVUPS      608(R12), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      640(R12), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPAND        Y1, Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        Y1, Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 16(R14), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPMADDUBSW   Y9, Y8, Y8
-	VMOVUPS      480(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      512(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y10, Y10
-	VMOVUPS      608(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      640(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VPAND        Y1, Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        Y1, Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 20(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y7, Y7
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y8, Y8
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y8, Y8
-	VPBROADCASTD 264(R15), Y9
-	VPADDD       Y7, Y9, Y7
-	VPADDD       Y8, Y9, Y8
-	PREFETCHT0   2592(R12)
-	VMOVUPS      544(R12), Y9
-	VPAND        Y0, Y9, Y10
-	VMOVUPS      576(R12), Y11
-	VPAND        Y0, Y11, Y12
-	VPAND        608(R12), Y1, Y13
-	VPOR         Y13, Y10, Y10
-	VPAND        640(R12), Y1, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 24(R14), Y13
-	VPMADDUBSW   Y13, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y12
-	VPSRLD       $0x04, Y9, Y9
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y9, Y9
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      608(R12), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      640(R12), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VPAND        Y1, Y13, Y13
-	VPOR         Y13, Y9, Y9
-	VPAND        Y1, Y14, Y13
-	VPOR         Y13, Y11, Y11
-	VPBROADCASTD 28(R14), Y13
-	VPMADDUBSW   Y13, Y9, Y9
-	VPADDW       Y9, Y10, Y9
-	VPMADDUBSW   Y13, Y11, Y10
-	VPADDW       Y10, Y12, Y10
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPMADDWD     Y2, Y10, Y9
-	VPADDD       Y9, Y8, Y8
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VPMOVSXBD    48(R13), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD231PS  Y9, Y7, Y5
-	VPMOVSXBD    56(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
-	JLT          group4
-	VPBROADCASTD 256(R10), Y7
-	VMULPS       Y7, Y5, Y5
-	VCVTPH2PS    (R9), Y8
-	VFMADD231PS  Y8, Y5, Y3
-	VMULPS       Y7, Y6, Y5
-	VCVTPH2PS    16(R9), Y6
-	VFMADD231PS  Y6, Y5, Y4
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), SI
-	MOVQ    384(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    416(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	MOVQ    448(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 448(DI)
-	MOVQ    448(DI), SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_64x1: group: unroll(2); row: tile(8) lanes(8)
-TEXT ·matmul_q6_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 864(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 1184(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         256(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   BX, CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 480(DI)
-	LEAQ   1(BX), CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 608(DI)
-	LEAQ   2(BX), CX
-	MOVQ   864(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   288(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 640(DI)
-	ADDQ   $+3, BX
-	MOVQ   864(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   288(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
-	MOVQ   320(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 416(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   768(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    448(DI), BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    352(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1280(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 736(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 800(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 832(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 896(DI)
-	MOVQ    $+0, BX
-	MOVQ    BX, 1312(DI)
-	MOVQ    864(DI), BX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	MOVQ    1312(DI), BX
-	IMUL3Q  $+3360, BX, BX
-	MOVQ    480(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 3328(DI)
-	MOVQ    608(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 2336(DI)
-	MOVQ    640(DI), CX
-	ADDQ    BX, CX
-	MOVQ    CX, 2304(DI)
-	MOVQ    672(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 2272(DI)
-	MOVQ    1312(DI), BX
-	MOVQ    768(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+324, BX, BX
-	MOVQ    1280(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1664(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1152(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1120(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1088(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1056(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 1024(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 992(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 960(DI)
-	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 928(DI)
-	MOVQ    $+0, BX
-
-group4:
-	IMUL3Q       $+384, BX, CX
-	MOVQ         3328(DI), DX
-	ADDQ         CX, DX
-	VPAND        288(DX), Y0, Y2
-	VPAND        320(DX), Y0, Y3
-	MOVQ         2336(DI), SI
-	ADDQ         CX, SI
-	VPAND        288(SI), Y0, Y4
-	VPAND        320(SI), Y0, Y5
-	MOVQ         2304(DI), R8
-	ADDQ         CX, R8
-	VPAND        288(R8), Y0, Y6
-	VPAND        320(R8), Y0, Y7
-	MOVQ         2272(DI), R9
-	LEAQ         (R9)(CX*1), CX
-	VPAND        288(CX), Y0, Y8
-	VMOVUPS      Y8, 1248(DI)
-	VPAND        320(CX), Y0, Y8
-	VMOVUPS      Y8, 1216(DI)
-	VMOVUPS      416(DX), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSLLD       $0x04, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSLLD       $0x04, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSLLD       $0x04, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSLLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1248(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1216(DI), Y9, Y9
-	IMUL3Q       $+32, BX, R9
-	MOVQ         1664(DI), R10
-	ADDQ         R9, R10
-	VPBROADCASTD (R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 1568(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 1536(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 1504(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 1472(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 1440(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 1408(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 1376(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 1344(DI)
-	VMOVUPS      288(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      320(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      288(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      320(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      288(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      320(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      288(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 1632(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 1600(DI)
-	VMOVUPS      416(DX), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         1632(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         1600(DI), Y9, Y9
-	VPBROADCASTD 4(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       1568(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       1536(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       1504(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       1472(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       1440(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       1408(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1376(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1344(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	IMUL3Q       $+8, BX, R11
-	MOVQ         1664(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VPBROADCASTD 260(R11), Y10
-	VPADDD       Y2, Y10, Y2
-	VMOVUPS      Y2, 1920(DI)
-	VPADDD       Y3, Y10, Y2
-	VMOVUPS      Y2, 1888(DI)
-	VPADDD       Y4, Y10, Y2
-	VMOVUPS      Y2, 1856(DI)
-	VPADDD       Y5, Y10, Y2
-	VMOVUPS      Y2, 1824(DI)
-	VPADDD       Y6, Y10, Y2
-	VMOVUPS      Y2, 1792(DI)
-	VPADDD       Y7, Y10, Y2
-	VMOVUPS      Y2, 1760(DI)
-	VPADDD       Y8, Y10, Y2
-	VMOVUPS      Y2, 1728(DI)
-	VPADDD       Y9, Y10, Y2
-	VMOVUPS      Y2, 1696(DI)
-	VPAND        352(DX), Y0, Y2
-	VPAND        384(DX), Y0, Y3
-	VPAND        352(SI), Y0, Y4
-	VPAND        384(SI), Y0, Y5
-	VPAND        352(R8), Y0, Y6
-	VPAND        384(R8), Y0, Y7
-	VPAND        352(CX), Y0, Y8
-	VPAND        384(CX), Y0, Y9
-	VPAND        416(DX), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPAND        448(DX), Y1, Y10
-	VPOR         Y10, Y3, Y3
-	VPAND        416(SI), Y1, Y10
-	VPOR         Y10, Y4, Y4
-	VPAND        448(SI), Y1, Y10
-	VPOR         Y10, Y5, Y5
-	VPAND        416(R8), Y1, Y10
-	VPOR         Y10, Y6, Y6
-	VPAND        448(R8), Y1, Y10
-	VPOR         Y10, Y7, Y7
-	VPAND        416(CX), Y1, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        448(CX), Y1, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 8(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2176(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2144(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2112(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2080(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2048(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2016(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 1984(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 1952(DI)
-	VMOVUPS      352(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      384(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      352(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      384(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      352(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      384(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      352(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      384(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2240(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2208(DI)
-	VMOVUPS      416(DX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      448(DX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      416(SI), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      448(SI), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      416(R8), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      448(R8), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      416(CX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(CX), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2240(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2208(DI), Y9, Y9
-	VPBROADCASTD 12(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2176(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       2144(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       2112(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       2080(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       2048(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       2016(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       1984(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       1952(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPADDD       1920(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPADDD       1888(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPADDD       1856(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPADDD       1824(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPADDD       1792(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPADDD       1760(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPADDD       1728(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	VPADDD       1696(DI), Y9, Y9
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	MOVQ         3328(DI), R12
-	ADDQ         R9, R12
-	VPMOVSXBD    32(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    40(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	MOVQ         2336(DI), R13
-	ADDQ         R9, R13
-	VPMOVSXBD    32(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    40(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	MOVQ         2304(DI), R14
-	ADDQ         R9, R14
-	VPMOVSXBD    32(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    40(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	MOVQ         2272(DI), R15
-	LEAQ         (R15)(R9*1), R9
-	VPMOVSXBD    32(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    40(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	VPAND        480(DX), Y0, Y2
-	VPAND        512(DX), Y0, Y3
-	VPAND        480(SI), Y0, Y4
-	VPAND        512(SI), Y0, Y5
-	VPAND        480(R8), Y0, Y6
-	VPAND        512(R8), Y0, Y7
-	VPAND        480(CX), Y0, Y8
-	VMOVUPS      Y8, 2400(DI)
-	VPAND        512(CX), Y0, Y8
-	VMOVUPS      Y8, 2368(DI)
-	VMOVUPS      608(DX), Y8
-	VPSLLD       $0x04, Y8, Y8
-	VMOVUPS      640(DX), Y9
-	VPSLLD       $0x04, Y9, Y9
-	VMOVUPS      608(SI), Y10
-	VPSLLD       $0x04, Y10, Y10
-	VMOVUPS      640(SI), Y11
-	VPSLLD       $0x04, Y11, Y11
-	VMOVUPS      608(R8), Y12
-	VPSLLD       $0x04, Y12, Y12
-	VMOVUPS      640(R8), Y13
-	VPSLLD       $0x04, Y13, Y13
-	VMOVUPS      608(CX), Y14
-	VPSLLD       $0x04, Y14, Y14
-	VMOVUPS      640(CX), Y15
-	VPSLLD       $0x04, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2400(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2368(DI), Y9, Y9
-	VPBROADCASTD 16(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 2656(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 2624(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 2592(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 2560(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 2528(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 2496(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 2464(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 2432(DI)
-	VMOVUPS      480(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      512(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      480(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      512(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      480(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      512(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      480(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      512(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 2720(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 2688(DI)
-	VMOVUPS      608(DX), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      640(DX), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      608(SI), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      640(SI), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      608(R8), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VMOVUPS      640(R8), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      608(CX), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VMOVUPS      640(CX), Y15
-	VPSLLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         2720(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         2688(DI), Y9, Y9
-	VPBROADCASTD 20(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       2656(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       2624(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       2592(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       2560(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       2528(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       2496(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       2464(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       2432(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	VPBROADCASTD 264(R11), Y10
-	VPADDD       Y2, Y10, Y2
-	VMOVUPS      Y2, 2976(DI)
-	VPADDD       Y3, Y10, Y2
-	VMOVUPS      Y2, 2944(DI)
-	VPADDD       Y4, Y10, Y2
-	VMOVUPS      Y2, 2912(DI)
-	VPADDD       Y5, Y10, Y2
-	VMOVUPS      Y2, 2880(DI)
-	VPADDD       Y6, Y10, Y2
-	VMOVUPS      Y2, 2848(DI)
-	VPADDD       Y7, Y10, Y2
-	VMOVUPS      Y2, 2816(DI)
-	VPADDD       Y8, Y10, Y2
-	VMOVUPS      Y2, 2784(DI)
-	VPADDD       Y9, Y10, Y2
-	VMOVUPS      Y2, 2752(DI)
-	VPAND        544(DX), Y0, Y2
-	VPAND        576(DX), Y0, Y3
-	VPAND        544(SI), Y0, Y4
-	VPAND        576(SI), Y0, Y5
-	VPAND        544(R8), Y0, Y6
-	VPAND        576(R8), Y0, Y7
-	VPAND        544(CX), Y0, Y8
-	VPAND        576(CX), Y0, Y9
-	VPAND        608(DX), Y1, Y10
-	VPOR         Y10, Y2, Y2
-	VPAND        640(DX), Y1, Y10
-	VPOR         Y10, Y3, Y3
-	VPAND        608(SI), Y1, Y10
-	VPOR         Y10, Y4, Y4
-	VPAND        640(SI), Y1, Y10
-	VPOR         Y10, Y5, Y5
-	VPAND        608(R8), Y1, Y10
-	VPOR         Y10, Y6, Y6
-	VPAND        640(R8), Y1, Y10
-	VPOR         Y10, Y7, Y7
-	VPAND        608(CX), Y1, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        640(CX), Y1, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 24(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VMOVUPS      Y2, 3232(DI)
-	VPMADDUBSW   Y10, Y3, Y2
-	VMOVUPS      Y2, 3200(DI)
-	VPMADDUBSW   Y10, Y4, Y2
-	VMOVUPS      Y2, 3168(DI)
-	VPMADDUBSW   Y10, Y5, Y2
-	VMOVUPS      Y2, 3136(DI)
-	VPMADDUBSW   Y10, Y6, Y2
-	VMOVUPS      Y2, 3104(DI)
-	VPMADDUBSW   Y10, Y7, Y2
-	VMOVUPS      Y2, 3072(DI)
-	VPMADDUBSW   Y10, Y8, Y2
-	VMOVUPS      Y2, 3040(DI)
-	VPMADDUBSW   Y10, Y9, Y2
-	VMOVUPS      Y2, 3008(DI)
-	VMOVUPS      544(DX), Y2
-	VPSRLD       $0x04, Y2, Y2
-	VMOVUPS      576(DX), Y3
-	VPSRLD       $0x04, Y3, Y3
-	VMOVUPS      544(SI), Y4
-	VPSRLD       $0x04, Y4, Y4
-	VMOVUPS      576(SI), Y5
-	VPSRLD       $0x04, Y5, Y5
-	VMOVUPS      544(R8), Y6
-	VPSRLD       $0x04, Y6, Y6
-	VMOVUPS      576(R8), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      544(CX), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      576(CX), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y2, Y2
-	VPAND        Y0, Y3, Y3
-	VPAND        Y0, Y4, Y4
-	VPAND        Y0, Y5, Y5
-	VPAND        Y0, Y6, Y6
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VMOVUPS      Y8, 3296(DI)
-	VPAND        Y0, Y9, Y8
-	VMOVUPS      Y8, 3264(DI)
-	VMOVUPS      608(DX), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      640(DX), Y9
-	VPSRLD       $0x02, Y9, Y9
-	VMOVUPS      608(SI), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      640(SI), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VMOVUPS      608(R8), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      640(R8), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      608(CX), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      640(CX), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y3, Y3
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y12, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y13, Y8
-	VPOR         Y8, Y7, Y7
-	VPAND        Y1, Y14, Y8
-	VPOR         3296(DI), Y8, Y8
-	VPAND        Y1, Y15, Y9
-	VPOR         3264(DI), Y9, Y9
-	VPBROADCASTD 28(R10), Y10
-	VPMADDUBSW   Y10, Y2, Y2
-	VPADDW       3232(DI), Y2, Y2
-	VPMADDUBSW   Y10, Y3, Y3
-	VPADDW       3200(DI), Y3, Y3
-	VPMADDUBSW   Y10, Y4, Y4
-	VPADDW       3168(DI), Y4, Y4
-	VPMADDUBSW   Y10, Y5, Y5
-	VPADDW       3136(DI), Y5, Y5
-	VPMADDUBSW   Y10, Y6, Y6
-	VPADDW       3104(DI), Y6, Y6
-	VPMADDUBSW   Y10, Y7, Y7
-	VPADDW       3072(DI), Y7, Y7
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       3040(DI), Y8, Y8
-	VPMADDUBSW   Y10, Y9, Y9
-	VPADDW       3008(DI), Y9, Y9
-	VPMADDWD     1184(DI), Y2, Y2
-	VPADDD       2976(DI), Y2, Y2
-	VPMADDWD     1184(DI), Y3, Y3
-	VPADDD       2944(DI), Y3, Y3
-	VPMADDWD     1184(DI), Y4, Y4
-	VPADDD       2912(DI), Y4, Y4
-	VPMADDWD     1184(DI), Y5, Y5
-	VPADDD       2880(DI), Y5, Y5
-	VPMADDWD     1184(DI), Y6, Y6
-	VPADDD       2848(DI), Y6, Y6
-	VPMADDWD     1184(DI), Y7, Y7
-	VPADDD       2816(DI), Y7, Y7
-	VPMADDWD     1184(DI), Y8, Y8
-	VPADDD       2784(DI), Y8, Y8
-	VPMADDWD     1184(DI), Y9, Y9
-	VPADDD       2752(DI), Y9, Y9
-	VCVTDQ2PS    Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    48(R12), Y10
-	VCVTDQ2PS    Y10, Y10
-	VFMADD213PS  1152(DI), Y10, Y2
-	VMOVUPS      Y2, 1152(DI)
-	VPMOVSXBD    56(R12), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1120(DI), Y2, Y3
-	VMOVUPS      Y3, 1120(DI)
-	VPMOVSXBD    48(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1088(DI), Y2, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VPMOVSXBD    56(R13), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1056(DI), Y2, Y5
-	VMOVUPS      Y5, 1056(DI)
-	VPMOVSXBD    48(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  1024(DI), Y2, Y6
-	VMOVUPS      Y6, 1024(DI)
-	VPMOVSXBD    56(R14), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  992(DI), Y2, Y7
-	VMOVUPS      Y7, 992(DI)
-	VPMOVSXBD    48(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  960(DI), Y2, Y8
-	VMOVUPS      Y8, 960(DI)
-	VPMOVSXBD    56(R9), Y2
-	VCVTDQ2PS    Y2, Y2
-	VFMADD213PS  928(DI), Y2, Y9
-	VMOVUPS      Y9, 928(DI)
-	ADDQ         $+1, BX
-	CMPQ         BX, $+8
-	JLT          group4
-	MOVQ         1664(DI), BX
-	VPBROADCASTD 256(BX), Y2
-	VMULPS       1152(DI), Y2, Y3
-	MOVQ         3328(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	VMULPS       1120(DI), Y2, Y3
-	MOVQ         3328(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  544(DI), Y4, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       1088(DI), Y2, Y3
-	MOVQ         2336(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	VMULPS       1056(DI), Y2, Y3
-	MOVQ         2336(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  704(DI), Y4, Y3
-	VMOVUPS      Y3, 704(DI)
-	VMULPS       1024(DI), Y2, Y3
-	MOVQ         2304(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  736(DI), Y4, Y3
-	VMOVUPS      Y3, 736(DI)
-	VMULPS       992(DI), Y2, Y3
-	MOVQ         2304(DI), BX
-	VCVTPH2PS    16(BX), Y4
-	VFMADD213PS  800(DI), Y4, Y3
-	VMOVUPS      Y3, 800(DI)
-	VMULPS       960(DI), Y2, Y3
-	MOVQ         2272(DI), BX
-	VCVTPH2PS    (BX), Y4
-	VFMADD213PS  832(DI), Y4, Y3
-	VMOVUPS      Y3, 832(DI)
-	VMULPS       928(DI), Y2, Y2
-	MOVQ         2272(DI), BX
-	VCVTPH2PS    16(BX), Y3
-	VFMADD213PS  896(DI), Y3, Y2
-	VMOVUPS      Y2, 896(DI)
-	MOVQ         1312(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1312(DI)
-	MOVQ         1312(DI), BX
-	MOVQ         864(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    448(DI), BX
-	MOVQ    384(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    416(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, (BX)
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, 32(BX)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS 704(DI), Y2
-	VMOVUPS Y2, 96(BX)
-	VMOVUPS 736(DI), Y2
-	VMOVUPS Y2, 128(BX)
-	VMOVUPS 800(DI), Y2
-	VMOVUPS Y2, 160(BX)
-	VMOVUPS 832(DI), Y2
-	VMOVUPS Y2, 192(BX)
-	VMOVUPS 896(DI), Y2
-	VMOVUPS Y2, 224(BX)
-	MOVQ    448(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
-	MOVQ    768(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 320(DI)
-	MOVQ 320(DI), BX
-	MOVQ 256(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_16x2p2: row: tile(2) lanes(8); token: tile(2); prefetch w +2048
-TEXT ·matmul_q6_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	LEAQ         1(CX), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x01, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 576(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    576(DI), SI
-	IMUL3Q  $+648, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+3360, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X3, X3, X3
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 704(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 672(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 640(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VPAND        288(R12), Y0, Y4
-	VPAND        320(R12), Y0, Y5
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y6
-	VPSLLD       $0x04, Y6, Y6
-	VMOVUPS      448(R12), Y7
-	VPSLLD       $0x04, Y7, Y7
-	VPAND        Y1, Y6, Y6
-	VPOR         Y6, Y4, Y4
-	VPAND        Y1, Y7, Y6
-	VPOR         Y6, Y5, Y5
-	IMUL3Q       $+16, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y6
-	VPMADDUBSW   Y6, Y4, Y7
-	VPMADDUBSW   Y6, Y5, Y6
-	VPBROADCASTD 324(R14), Y8
-	VPMADDUBSW   Y8, Y4, Y4
-	VPMADDUBSW   Y8, Y5, Y5
-	VMOVUPS      288(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      320(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y9, Y9
-	VMOVUPS      416(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      448(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y10, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        Y1, Y11, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 4(R14), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPADDW       Y11, Y7, Y7
-	VPMADDUBSW   Y10, Y9, Y10
-	VPADDW       Y10, Y6, Y6
-	VPBROADCASTD 328(R14), Y10
-	VPMADDUBSW   Y10, Y8, Y8
-	VPADDW       Y8, Y4, Y4
-	VPMADDUBSW   Y10, Y9, Y8
-	VPADDW       Y8, Y5, Y5
-	VPMADDWD     Y2, Y7, Y7
-	VPMADDWD     Y2, Y6, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y11, Y8, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y11, Y9, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y11, Y10, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     Y2, Y3, Y3
 	VPMADDWD     Y2, Y4, Y4
 	VPMADDWD     Y2, Y5, Y5
-	IMUL3Q       $+4, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y8
-	VPADDD       Y7, Y8, Y7
-	VPADDD       Y6, Y8, Y6
-	VPBROADCASTD 584(R15), Y8
-	VPADDD       Y4, Y8, Y4
-	VPADDD       Y5, Y8, Y5
-	PREFETCHT0   2400(R12)
-	VPAND        352(R12), Y0, Y8
-	VPAND        384(R12), Y0, Y9
-	VPAND        416(R12), Y1, Y10
-	VPOR         Y10, Y8, Y8
-	VPAND        448(R12), Y1, Y10
-	VPOR         Y10, Y9, Y9
-	VPBROADCASTD 8(R14), Y10
-	VPMADDUBSW   Y10, Y8, Y11
-	VPMADDUBSW   Y10, Y9, Y10
-	VPBROADCASTD 332(R14), Y12
-	VPMADDUBSW   Y12, Y8, Y8
-	VPMADDUBSW   Y12, Y9, Y9
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        Y0, Y12, Y12
-	VPAND        Y0, Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        Y1, Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y9, Y9
-	VPMADDWD     Y2, Y11, Y11
-	VPADDD       Y11, Y7, Y7
-	VPMADDWD     Y2, Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	VPMADDWD     Y2, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     Y2, Y9, Y8
-	VPADDD       Y8, Y5, Y5
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	LEAQ         (R9)(R13*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R12), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD231PS  Y8, Y7, Y3
-	VFMADD213PS  672(DI), Y8, Y4
-	VMOVUPS      Y4, 672(DI)
-	VPMOVSXBD    40(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  704(DI), Y4, Y6
-	VMOVUPS      Y6, 704(DI)
-	VFMADD213PS  640(DI), Y4, Y5
-	VMOVUPS      Y5, 640(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+16
-	JLT          group4
-	VPBROADCASTD 256(R10), Y4
-	VMULPS       Y4, Y3, Y3
-	VCVTPH2PS    (R9), Y5
-	VFMADD213PS  544(DI), Y5, Y3
-	VMOVUPS      Y3, 544(DI)
-	VMULPS       704(DI), Y4, Y3
-	VCVTPH2PS    16(R9), Y4
-	VFMADD213PS  608(DI), Y4, Y3
-	VMOVUPS      Y3, 608(DI)
-	VPBROADCASTD 580(R10), Y3
-	VMULPS       672(DI), Y3, Y6
-	VFMADD213PS  480(DI), Y5, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       640(DI), Y3, Y3
-	VFMADD213PS  512(DI), Y4, Y3
-	VMOVUPS      Y3, 512(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    576(DI), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    SI, R8
-	MOVQ    416(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (R8)
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, 32(R8)
-	ADDQ    $+1, SI
-	MOVQ    416(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 480(DI), Y3
-	VMOVUPS Y3, (SI)
-	VMOVUPS 512(DI), Y3
-	VMOVUPS Y3, 32(SI)
-	MOVQ    576(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 576(DI)
-	MOVQ    576(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
-TEXT ·matmul_q6_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 896(DI)
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 928(DI)
-	MOVQ         8(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 512(DI)
-	LEAQ         2(CX), DX
-	MOVQ         $+2863311531, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x21, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 544(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 768(DI)
-	MOVQ   384(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    768(DI), SI
-	IMUL3Q  $+972, SI, SI
-	MOVQ    352(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 608(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 640(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 480(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 576(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+3360, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 864(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 832(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 800(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 736(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 704(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 672(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	PREFETCHT0   2336(R12)
-	VMOVUPS      896(DI), Y1
-	VPAND        288(R12), Y1, Y1
-	VMOVUPS      896(DI), Y2
-	VPAND        320(R12), Y2, Y2
-	PREFETCHT0   2464(R12)
-	VMOVUPS      416(R12), Y3
-	VPSLLD       $0x04, Y3, Y3
-	VMOVUPS      448(R12), Y4
-	VPSLLD       $0x04, Y4, Y4
-	VPAND        928(DI), Y3, Y3
-	VPOR         Y3, Y1, Y1
-	VPAND        928(DI), Y4, Y3
-	VPOR         Y3, Y2, Y2
-	IMUL3Q       $+16, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y3
-	VPMADDUBSW   Y3, Y1, Y4
-	VPMADDUBSW   Y3, Y2, Y3
-	VPBROADCASTD 324(R14), Y5
-	VPMADDUBSW   Y5, Y1, Y6
-	VPMADDUBSW   Y5, Y2, Y5
-	VPBROADCASTD 648(R14), Y7
-	VPMADDUBSW   Y7, Y1, Y1
-	VPMADDUBSW   Y7, Y2, Y2
-	VMOVUPS      288(R12), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      320(R12), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VPAND        896(DI), Y7, Y7
-	VPAND        896(DI), Y8, Y8
-	VMOVUPS      416(R12), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      448(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VPAND        928(DI), Y9, Y9
-	VPOR         Y9, Y7, Y7
-	VPAND        928(DI), Y10, Y9
-	VPOR         Y9, Y8, Y8
-	VPBROADCASTD 4(R14), Y9
-	VPMADDUBSW   Y9, Y7, Y10
-	VPADDW       Y10, Y4, Y4
-	VPMADDUBSW   Y9, Y8, Y9
-	VPADDW       Y9, Y3, Y3
-	VPBROADCASTD 328(R14), Y9
-	VPMADDUBSW   Y9, Y7, Y10
-	VPADDW       Y10, Y6, Y6
-	VPMADDUBSW   Y9, Y8, Y9
-	VPADDW       Y9, Y5, Y5
-	VPBROADCASTD 652(R14), Y9
-	VPMADDUBSW   Y9, Y7, Y7
-	VPADDW       Y7, Y1, Y1
-	VPMADDUBSW   Y9, Y8, Y7
-	VPADDW       Y7, Y2, Y2
-	VPMADDWD     Y0, Y4, Y4
-	VPMADDWD     Y0, Y3, Y3
-	VPMADDWD     Y0, Y6, Y6
-	VPMADDWD     Y0, Y5, Y5
-	VPMADDWD     Y0, Y1, Y1
-	VPMADDWD     Y0, Y2, Y2
-	IMUL3Q       $+4, R11, R15
-	LEAQ         (R10)(R15*1), R15
+	VPMADDWD     Y2, Y6, Y6
+	IMUL3Q       $+4, R10, R15
+	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD 260(R15), Y7
-	VPADDD       Y4, Y7, Y4
 	VPADDD       Y3, Y7, Y3
-	VPBROADCASTD 584(R15), Y7
-	VPADDD       Y6, Y7, Y6
-	VPADDD       Y5, Y7, Y5
-	VPBROADCASTD 908(R15), Y7
-	VPADDD       Y1, Y7, Y1
-	VPADDD       Y2, Y7, Y2
-	VMOVUPS      Y2, 960(DI)
-	PREFETCHT0   2400(R12)
-	VMOVUPS      896(DI), Y2
-	VPAND        352(R12), Y2, Y2
-	VMOVUPS      896(DI), Y7
-	VPAND        384(R12), Y7, Y7
-	VMOVUPS      928(DI), Y8
-	VPAND        416(R12), Y8, Y8
-	VPOR         Y8, Y2, Y2
-	VMOVUPS      928(DI), Y8
-	VPAND        448(R12), Y8, Y8
+	VPADDD       Y4, Y7, Y4
+	VMOVUPS      Y4, 960(DI)
+	VPADDD       Y5, Y7, Y4
+	VMOVUPS      Y4, 928(DI)
+	VPADDD       Y6, Y7, Y4
+	VMOVUPS      Y4, 896(DI)
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
+	VPAND        352(R12), Y0, Y4
+	VPAND        384(R12), Y0, Y5
+	VPAND        352(R11), Y0, Y6
+	VPAND        384(R11), Y0, Y7
+	VPAND        416(R12), Y1, Y8
+	VPOR         Y8, Y4, Y4
+	VPAND        448(R12), Y1, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        416(R11), Y1, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        448(R11), Y1, Y8
 	VPOR         Y8, Y7, Y7
 	VPBROADCASTD 8(R14), Y8
-	VPMADDUBSW   Y8, Y2, Y9
-	VPMADDUBSW   Y8, Y7, Y8
-	VPBROADCASTD 332(R14), Y10
-	VPMADDUBSW   Y10, Y2, Y11
-	VPMADDUBSW   Y10, Y7, Y10
-	VPBROADCASTD 656(R14), Y12
-	VPMADDUBSW   Y12, Y2, Y2
-	VPMADDUBSW   Y12, Y7, Y7
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        896(DI), Y12, Y12
-	VPAND        896(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
+	VPMADDUBSW   Y8, Y4, Y4
+	VPMADDUBSW   Y8, Y5, Y5
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDUBSW   Y8, Y7, Y7
+	VMOVUPS      352(R12), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      384(R12), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      352(R11), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      384(R11), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      416(R11), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(R12), Y15
+	VMOVUPS      448(R11), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VPAND        928(DI), Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        928(DI), Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 660(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y7, Y7
-	VPMADDWD     Y0, Y9, Y9
-	VPADDD       Y9, Y4, Y4
-	VPMADDWD     Y0, Y8, Y8
-	VPADDD       Y8, Y3, Y3
-	VPMADDWD     Y0, Y11, Y8
-	VPADDD       Y8, Y6, Y6
-	VPMADDWD     Y0, Y10, Y8
-	VPADDD       Y8, Y5, Y5
-	VPMADDWD     Y0, Y2, Y2
-	VPADDD       Y2, Y1, Y1
-	VPMADDWD     Y0, Y7, Y2
-	VPADDD       960(DI), Y2, Y2
-	VCVTDQ2PS    Y4, Y4
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y8, Y8
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y9, Y9
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R14), Y12
+	VPMADDUBSW   Y12, Y8, Y8
+	VPADDW       Y8, Y4, Y4
+	VPMADDUBSW   Y12, Y9, Y8
+	VPADDW       Y8, Y5, Y5
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y8
+	VPADDW       Y8, Y7, Y7
+	VPMADDWD     Y2, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     Y2, Y5, Y4
+	VPADDD       960(DI), Y4, Y4
+	VPMADDWD     Y2, Y6, Y5
+	VPADDD       928(DI), Y5, Y5
+	VPMADDWD     Y2, Y7, Y6
+	VPADDD       896(DI), Y6, Y6
 	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	LEAQ         (R9)(R13*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R12), Y7
+	VCVTDQ2PS    Y6, Y6
+	LEAQ         (R8)(R13*1), R11
+	PREFETCHT0   1056(R11)
+	LEAQ         (SI)(R13*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R11), Y7
 	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  864(DI), Y7, Y4
-	VMOVUPS      Y4, 864(DI)
-	VFMADD213PS  800(DI), Y7, Y6
-	VMOVUPS      Y6, 800(DI)
-	VFMADD213PS  704(DI), Y7, Y1
-	VMOVUPS      Y1, 704(DI)
-	VPMOVSXBD    40(R12), Y1
-	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  832(DI), Y1, Y3
-	VMOVUPS      Y3, 832(DI)
-	VFMADD213PS  736(DI), Y1, Y5
-	VMOVUPS      Y5, 736(DI)
-	VFMADD213PS  672(DI), Y1, Y2
-	VMOVUPS      Y2, 672(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+16
+	VFMADD213PS  864(DI), Y7, Y3
+	VMOVUPS      Y3, 864(DI)
+	VPMOVSXBD    40(R11), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  800(DI), Y3, Y4
+	VMOVUPS      Y4, 800(DI)
+	VPMOVSXBD    32(R12), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  768(DI), Y3, Y5
+	VMOVUPS      Y5, 768(DI)
+	VPMOVSXBD    40(R12), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  736(DI), Y3, Y6
+	VMOVUPS      Y6, 736(DI)
+	ADDQ         $+1, R10
+	CMPQ         R10, $+16
 	JLT          group4
-	VPBROADCASTD 256(R10), Y1
-	VMULPS       864(DI), Y1, Y2
-	VCVTPH2PS    (R9), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VMULPS       832(DI), Y1, Y1
-	VCVTPH2PS    16(R9), Y2
-	VFMADD213PS  640(DI), Y2, Y1
-	VMOVUPS      Y1, 640(DI)
-	VPBROADCASTD 580(R10), Y1
-	VMULPS       800(DI), Y1, Y4
-	VFMADD213PS  480(DI), Y3, Y4
-	VMOVUPS      Y4, 480(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  576(DI), Y2, Y1
-	VMOVUPS      Y1, 576(DI)
-	VPBROADCASTD 904(R10), Y1
-	VMULPS       704(DI), Y1, Y4
-	VFMADD213PS  416(DI), Y3, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       672(DI), Y1, Y1
-	VFMADD213PS  448(DI), Y2, Y1
-	VMOVUPS      Y1, 448(DI)
-	PREFETCHT0   2048(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
+	VPBROADCASTD 256(R9), Y3
+	VMULPS       864(DI), Y3, Y4
+	VCVTPH2PS    (R8), Y5
+	VFMADD213PS  608(DI), Y5, Y4
+	VMOVUPS      Y4, 608(DI)
+	VMULPS       800(DI), Y3, Y4
+	VCVTPH2PS    16(R8), Y5
+	VFMADD213PS  704(DI), Y5, Y4
+	VMOVUPS      Y4, 704(DI)
+	VMULPS       768(DI), Y3, Y4
+	VCVTPH2PS    (SI), Y5
+	VFMADD213PS  544(DI), Y5, Y4
+	VMOVUPS      Y4, 544(DI)
+	VMULPS       736(DI), Y3, Y3
+	VCVTPH2PS    16(SI), Y4
+	VFMADD213PS  576(DI), Y4, Y3
+	VMOVUPS      Y3, 576(DI)
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+1, DX
+	MOVQ         832(DI), SI
+	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    768(DI), SI
-	IMUL3Q  $+3, SI, SI
-	MOVQ    SI, R8
-	MOVQ    512(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 640(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    512(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    544(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 480(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 576(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	ADDQ    $+2, SI
-	MOVQ    512(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    544(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 416(DI), Y1
-	VMOVUPS Y1, (SI)
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, 32(SI)
-	MOVQ    768(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 768(DI)
-	MOVQ    768(DI), SI
-	MOVQ    384(DI), R8
-	CMPQ    SI, R8
+	MOVQ    512(DI), CX
+	MOVQ    416(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    448(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 704(DI), Y3
+	VMOVUPS Y3, 32(DX)
+	MOVQ    480(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    512(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	CMPQ    CX, BX
 	JLT     token2
 
 token2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
 	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
+	CMPQ CX, DX
 	JLT  row1
 
 row1_end:
@@ -3273,8 +753,474 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx2_16x4: row: tile(2) lanes(8); token: tile(4)
-TEXT ·matmul_q6_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_avx2_32x2p1: row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024
+TEXT ·matmul_q6_k_avx2_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x30303030, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 928(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         320(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         928(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         416(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   320(DI), CX
+	MOVQ   352(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   288(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1248(DI)
+	MOVQ   352(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 576(DI)
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   416(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+648, CX, CX
+	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 768(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 800(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 704(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 736(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 672(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 480(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q  $+3360, DX, SI
+	MOVQ    960(DI), R8
+	ADDQ    SI, R8
+	MOVQ    1248(DI), R9
+	LEAQ    (R9)(SI*1), SI
+	MOVQ    DX, R9
+	MOVQ    928(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+324, R9, R9
+	LEAQ    (CX)(R9*1), R9
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1120(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1088(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1056(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 1024(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 992(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 896(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 864(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 832(DI)
+	MOVQ    $+0, R10
+
+group4:
+	IMUL3Q       $+192, R10, R11
+	LEAQ         (R8)(R11*1), R12
+	PREFETCHT0   1312(R12)
+	LEAQ         (SI)(R11*1), R11
+	PREFETCHT0   1312(R11)
+	VPAND        288(R12), Y0, Y3
+	VPAND        320(R12), Y0, Y4
+	VPAND        288(R11), Y0, Y5
+	VPAND        320(R11), Y0, Y6
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
+	VMOVUPS      416(R12), Y7
+	VPSLLD       $0x04, Y7, Y7
+	VMOVUPS      448(R12), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      416(R11), Y9
+	VPSLLD       $0x04, Y9, Y9
+	VMOVUPS      448(R11), Y10
+	VPSLLD       $0x04, Y10, Y10
+	VPAND        Y1, Y7, Y7
+	VPOR         Y7, Y3, Y3
+	VPAND        Y1, Y8, Y7
+	VPOR         Y7, Y4, Y4
+	VPAND        Y1, Y9, Y7
+	VPOR         Y7, Y5, Y5
+	VPAND        Y1, Y10, Y7
+	VPOR         Y7, Y6, Y6
+	IMUL3Q       $+16, R10, R13
+	LEAQ         (R9)(R13*1), R14
+	VPBROADCASTD (R14), Y7
+	VPMADDUBSW   Y7, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y9
+	VPMADDUBSW   Y7, Y5, Y10
+	VPMADDUBSW   Y7, Y6, Y7
+	VPBROADCASTD 324(R14), Y11
+	VPMADDUBSW   Y11, Y3, Y3
+	VPMADDUBSW   Y11, Y4, Y4
+	VMOVUPS      Y4, 1216(DI)
+	VPMADDUBSW   Y11, Y5, Y4
+	VMOVUPS      Y4, 1184(DI)
+	VPMADDUBSW   Y11, Y6, Y4
+	VMOVUPS      Y4, 1152(DI)
+	VMOVUPS      288(R12), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      320(R12), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      288(R11), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      320(R11), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      416(R11), Y14
+	VPSLLD       $0x02, Y14, Y14
+	VMOVUPS      448(R11), Y15
+	VPSLLD       $0x02, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y6, Y6
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 4(R14), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y6, Y13
+	VPADDW       Y13, Y10, Y10
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VPBROADCASTD 328(R14), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y3, Y3
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       1216(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y6, Y5
+	VPADDW       1184(DI), Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y6
+	VPADDW       1152(DI), Y6, Y6
+	VPMADDWD     Y2, Y8, Y8
+	VPMADDWD     Y2, Y9, Y9
+	VPMADDWD     Y2, Y10, Y10
+	VPMADDWD     Y2, Y7, Y7
+	VPMADDWD     Y2, Y3, Y3
+	VPMADDWD     Y2, Y4, Y4
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	IMUL3Q       $+4, R10, R15
+	LEAQ         (R9)(R15*1), R15
+	VPBROADCASTD 260(R15), Y11
+	VPADDD       Y8, Y11, Y8
+	VMOVUPS      Y8, 1504(DI)
+	VPADDD       Y9, Y11, Y8
+	VMOVUPS      Y8, 1472(DI)
+	VPADDD       Y10, Y11, Y8
+	VMOVUPS      Y8, 1440(DI)
+	VPADDD       Y7, Y11, Y7
+	VMOVUPS      Y7, 1408(DI)
+	VPBROADCASTD 584(R15), Y7
+	VPADDD       Y3, Y7, Y3
+	VMOVUPS      Y3, 1376(DI)
+	VPADDD       Y4, Y7, Y3
+	VMOVUPS      Y3, 1344(DI)
+	VPADDD       Y5, Y7, Y3
+	VMOVUPS      Y3, 1312(DI)
+	VPADDD       Y6, Y7, Y3
+	VMOVUPS      Y3, 1280(DI)
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
+	VPAND        352(R12), Y0, Y3
+	VPAND        384(R12), Y0, Y4
+	VPAND        352(R11), Y0, Y5
+	VPAND        384(R11), Y0, Y6
+	VPAND        416(R12), Y1, Y7
+	VPOR         Y7, Y3, Y3
+	VPAND        448(R12), Y1, Y7
+	VPOR         Y7, Y4, Y4
+	VPAND        416(R11), Y1, Y7
+	VPOR         Y7, Y5, Y5
+	VPAND        448(R11), Y1, Y7
+	VPOR         Y7, Y6, Y6
+	VPBROADCASTD 8(R14), Y7
+	VPMADDUBSW   Y7, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y9
+	VPMADDUBSW   Y7, Y5, Y10
+	VPMADDUBSW   Y7, Y6, Y7
+	VPBROADCASTD 332(R14), Y11
+	VPMADDUBSW   Y11, Y3, Y3
+	VPMADDUBSW   Y11, Y4, Y4
+	VMOVUPS      Y4, 1600(DI)
+	VPMADDUBSW   Y11, Y5, Y4
+	VMOVUPS      Y4, 1568(DI)
+	VPMADDUBSW   Y11, Y6, Y4
+	VMOVUPS      Y4, 1536(DI)
+	VMOVUPS      352(R12), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      384(R12), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      352(R11), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      384(R11), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      416(R11), Y14
+	VPSRLD       $0x02, Y14, Y14
+	VMOVUPS      448(R11), Y15
+	VPSRLD       $0x02, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y4, Y4
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y5, Y5
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y6, Y6
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 12(R14), Y12
+	VPMADDUBSW   Y12, Y4, Y13
+	VPADDW       Y13, Y8, Y8
+	VPMADDUBSW   Y12, Y5, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y6, Y13
+	VPADDW       Y13, Y10, Y10
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VPBROADCASTD 336(R14), Y12
+	VPMADDUBSW   Y12, Y4, Y4
+	VPADDW       Y4, Y3, Y3
+	VPMADDUBSW   Y12, Y5, Y4
+	VPADDW       1600(DI), Y4, Y4
+	VPMADDUBSW   Y12, Y6, Y5
+	VPADDW       1568(DI), Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y6
+	VPADDW       1536(DI), Y6, Y6
+	VPMADDWD     Y2, Y8, Y8
+	VPADDD       1504(DI), Y8, Y8
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       1472(DI), Y9, Y9
+	VPMADDWD     Y2, Y10, Y10
+	VPADDD       1440(DI), Y10, Y10
+	VPMADDWD     Y2, Y7, Y7
+	VPADDD       1408(DI), Y7, Y7
+	VPMADDWD     Y2, Y3, Y3
+	VPADDD       1376(DI), Y3, Y3
+	VPMADDWD     Y2, Y4, Y4
+	VPADDD       1344(DI), Y4, Y4
+	VPMADDWD     Y2, Y5, Y5
+	VPADDD       1312(DI), Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       1280(DI), Y6, Y6
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	LEAQ         (R8)(R13*1), R11
+	PREFETCHT0   1056(R11)
+	LEAQ         (SI)(R13*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R11), Y11
+	VCVTDQ2PS    Y11, Y11
+	VFMADD213PS  1120(DI), Y11, Y8
+	VMOVUPS      Y8, 1120(DI)
+	VFMADD213PS  992(DI), Y11, Y3
+	VMOVUPS      Y3, 992(DI)
+	VPMOVSXBD    40(R11), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1088(DI), Y3, Y9
+	VMOVUPS      Y9, 1088(DI)
+	VFMADD213PS  896(DI), Y3, Y4
+	VMOVUPS      Y4, 896(DI)
+	VPMOVSXBD    32(R12), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1056(DI), Y3, Y10
+	VMOVUPS      Y10, 1056(DI)
+	VFMADD213PS  864(DI), Y3, Y5
+	VMOVUPS      Y5, 864(DI)
+	VPMOVSXBD    40(R12), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  1024(DI), Y3, Y7
+	VMOVUPS      Y7, 1024(DI)
+	VFMADD213PS  832(DI), Y3, Y6
+	VMOVUPS      Y6, 832(DI)
+	ADDQ         $+1, R10
+	CMPQ         R10, $+16
+	JLT          group4
+	VPBROADCASTD 256(R9), Y3
+	VMULPS       1120(DI), Y3, Y4
+	VCVTPH2PS    (R8), Y5
+	VFMADD213PS  768(DI), Y5, Y4
+	VMOVUPS      Y4, 768(DI)
+	VMULPS       1088(DI), Y3, Y4
+	VCVTPH2PS    16(R8), Y6
+	VFMADD213PS  800(DI), Y6, Y4
+	VMOVUPS      Y4, 800(DI)
+	VMULPS       1056(DI), Y3, Y4
+	VCVTPH2PS    (SI), Y7
+	VFMADD213PS  704(DI), Y7, Y4
+	VMOVUPS      Y4, 704(DI)
+	VMULPS       1024(DI), Y3, Y3
+	VCVTPH2PS    16(SI), Y4
+	VFMADD213PS  736(DI), Y4, Y3
+	VMOVUPS      Y3, 736(DI)
+	VPBROADCASTD 580(R9), Y3
+	VMULPS       992(DI), Y3, Y8
+	VFMADD213PS  544(DI), Y5, Y8
+	VMOVUPS      Y8, 544(DI)
+	VMULPS       896(DI), Y3, Y5
+	VFMADD213PS  672(DI), Y6, Y5
+	VMOVUPS      Y5, 672(DI)
+	VMULPS       864(DI), Y3, Y5
+	VFMADD213PS  480(DI), Y7, Y5
+	VMOVUPS      Y5, 480(DI)
+	VMULPS       832(DI), Y3, Y3
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+1, DX
+	CMPQ         DX, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+2, CX, CX
+	MOVQ    CX, DX
+	MOVQ    448(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    576(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 768(DI), Y3
+	VMOVUPS Y3, (SI)
+	VMOVUPS 800(DI), Y3
+	VMOVUPS Y3, 32(SI)
+	MOVQ    608(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 704(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 736(DI), Y3
+	VMOVUPS Y3, 32(DX)
+	ADDQ    $+1, CX
+	MOVQ    448(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    576(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 672(DI), Y3
+	VMOVUPS Y3, 32(DX)
+	MOVQ    608(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    640(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 640(DI)
+	MOVQ    640(DI), CX
+	MOVQ    416(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q6_k_avx2_16x3p2: row: tile(2) lanes(8); token: tile(3); prefetch w +2048
+TEXT ·matmul_q6_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3282,13 +1228,13 @@ TEXT ·matmul_q6_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1024(DI)
+	VMOVUPS      Y0, 896(DI)
 	MOVL         $0x30303030, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1056(DI)
+	VMOVUPS      Y0, 928(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -3296,12 +1242,16 @@ TEXT ·matmul_q6_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	LEAQ         3(CX), DX
-	MOVQ         DX, 480(DI)
-	MOVQ         480(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 480(DI)
+	MOVQ         DX, 512(DI)
+	LEAQ         2(CX), DX
+	MOVQ         $+2863311531, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), SI
+	IMULQ        DX, SI
+	MOVQ         SI, 384(DI)
+	MOVQ         384(DI), DX
+	SHRQ         $0x21, DX
+	MOVQ         DX, 384(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
 	MOVQ         DX, 288(DI)
@@ -3324,34 +1274,30 @@ row1:
 	IMUL3Q $+64, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 672(DI)
+	MOVQ   SI, 544(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 960(DI)
-	MOVQ   480(DI), SI
+	MOVQ   SI, 768(DI)
+	MOVQ   384(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    960(DI), SI
-	IMUL3Q  $+1296, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    768(DI), SI
+	IMUL3Q  $+972, SI, SI
+	MOVQ    352(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 608(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 704(DI)
+	VMOVUPS Y1, 640(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
+	VMOVUPS Y1, 480(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 576(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 416(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 352(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 384(DI)
+	VMOVUPS Y1, 448(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -3363,12 +1309,6 @@ block3:
 	IMULQ   CX, R10
 	IMUL3Q  $+324, R10, R10
 	LEAQ    (SI)(R10*1), R10
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 992(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 928(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 896(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 864(DI)
 	VPXOR   X1, X1, X1
@@ -3376,437 +1316,29 @@ block3:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 800(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 768(DI)
-	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 736(DI)
-	MOVQ    $+0, R11
-
-group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      1024(DI), Y1
-	VPAND        288(R12), Y1, Y1
-	VMOVUPS      1024(DI), Y2
-	VPAND        320(R12), Y2, Y2
-	VMOVUPS      416(R12), Y3
-	VPSLLD       $0x04, Y3, Y3
-	VMOVUPS      448(R12), Y4
-	VPSLLD       $0x04, Y4, Y4
-	VPAND        1056(DI), Y3, Y3
-	VPOR         Y3, Y1, Y1
-	VPAND        1056(DI), Y4, Y3
-	VPOR         Y3, Y2, Y2
-	IMUL3Q       $+16, R11, R13
-	LEAQ         (R10)(R13*1), R14
-	VPBROADCASTD (R14), Y3
-	VPMADDUBSW   Y3, Y1, Y4
-	VPMADDUBSW   Y3, Y2, Y3
-	VPBROADCASTD 324(R14), Y5
-	VPMADDUBSW   Y5, Y1, Y6
-	VPMADDUBSW   Y5, Y2, Y5
-	VPBROADCASTD 648(R14), Y7
-	VPMADDUBSW   Y7, Y1, Y8
-	VPMADDUBSW   Y7, Y2, Y7
-	VPBROADCASTD 972(R14), Y9
-	VPMADDUBSW   Y9, Y1, Y1
-	VPMADDUBSW   Y9, Y2, Y2
-	VMOVUPS      288(R12), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VMOVUPS      320(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VPAND        1024(DI), Y9, Y9
-	VPAND        1024(DI), Y10, Y10
-	VMOVUPS      416(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VMOVUPS      448(R12), Y12
-	VPSLLD       $0x02, Y12, Y12
-	VPAND        1056(DI), Y11, Y11
-	VPOR         Y11, Y9, Y9
-	VPAND        1056(DI), Y12, Y11
-	VPOR         Y11, Y10, Y10
-	VPBROADCASTD 4(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y4, Y4
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y3, Y3
-	VPBROADCASTD 328(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y6, Y6
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y5, Y5
-	VPBROADCASTD 652(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y12
-	VPADDW       Y12, Y8, Y8
-	VPMADDUBSW   Y11, Y10, Y11
-	VPADDW       Y11, Y7, Y7
-	VPBROADCASTD 976(R14), Y11
-	VPMADDUBSW   Y11, Y9, Y9
-	VPADDW       Y9, Y1, Y1
-	VPMADDUBSW   Y11, Y10, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDWD     Y0, Y4, Y4
-	VPMADDWD     Y0, Y3, Y3
-	VPMADDWD     Y0, Y6, Y6
-	VPMADDWD     Y0, Y5, Y5
-	VPMADDWD     Y0, Y8, Y8
-	VPMADDWD     Y0, Y7, Y7
-	VPMADDWD     Y0, Y1, Y1
-	VPMADDWD     Y0, Y2, Y2
-	IMUL3Q       $+4, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	VPADDD       Y4, Y9, Y4
-	VPADDD       Y3, Y9, Y3
-	VPBROADCASTD 584(R15), Y9
-	VPADDD       Y6, Y9, Y6
-	VPADDD       Y5, Y9, Y5
-	VMOVUPS      Y5, 1184(DI)
-	VPBROADCASTD 908(R15), Y5
-	VPADDD       Y8, Y5, Y8
-	VMOVUPS      Y8, 1216(DI)
-	VPADDD       Y7, Y5, Y5
-	VMOVUPS      Y5, 1152(DI)
-	VPBROADCASTD 1232(R15), Y5
-	VPADDD       Y1, Y5, Y1
-	VMOVUPS      Y1, 1120(DI)
-	VPADDD       Y2, Y5, Y1
-	VMOVUPS      Y1, 1088(DI)
-	VMOVUPS      1024(DI), Y1
-	VPAND        352(R12), Y1, Y1
-	VMOVUPS      1024(DI), Y2
-	VPAND        384(R12), Y2, Y2
-	VMOVUPS      1056(DI), Y5
-	VPAND        416(R12), Y5, Y5
-	VPOR         Y5, Y1, Y1
-	VMOVUPS      1056(DI), Y5
-	VPAND        448(R12), Y5, Y5
-	VPOR         Y5, Y2, Y2
-	VPBROADCASTD 8(R14), Y5
-	VPMADDUBSW   Y5, Y1, Y7
-	VPMADDUBSW   Y5, Y2, Y5
-	VPBROADCASTD 332(R14), Y8
-	VPMADDUBSW   Y8, Y1, Y9
-	VPMADDUBSW   Y8, Y2, Y8
-	VPBROADCASTD 656(R14), Y10
-	VPMADDUBSW   Y10, Y1, Y11
-	VPMADDUBSW   Y10, Y2, Y10
-	VPBROADCASTD 980(R14), Y12
-	VPMADDUBSW   Y12, Y1, Y1
-	VPMADDUBSW   Y12, Y2, Y2
-	VMOVUPS      352(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      384(R12), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VPAND        1024(DI), Y12, Y12
-	VPAND        1024(DI), Y13, Y13
-	VMOVUPS      416(R12), Y14
-	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      448(R12), Y15
-	VPSRLD       $0x02, Y15, Y15
-	VPAND        1056(DI), Y14, Y14
-	VPOR         Y14, Y12, Y12
-	VPAND        1056(DI), Y15, Y14
-	VPOR         Y14, Y13, Y13
-	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y5, Y5
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y9, Y9
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 660(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y11, Y11
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 984(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y1, Y1
-	VPMADDUBSW   Y14, Y13, Y12
-	VPADDW       Y12, Y2, Y2
-	VPMADDWD     Y0, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VPMADDWD     Y0, Y9, Y5
-	VPADDD       Y5, Y6, Y5
-	VPMADDWD     Y0, Y8, Y6
-	VPADDD       1184(DI), Y6, Y6
-	VPMADDWD     Y0, Y11, Y7
-	VPADDD       1216(DI), Y7, Y7
-	VPMADDWD     Y0, Y10, Y8
-	VPADDD       1152(DI), Y8, Y8
-	VPMADDWD     Y0, Y1, Y1
-	VPADDD       1120(DI), Y1, Y1
-	VPMADDWD     Y0, Y2, Y2
-	VPADDD       1088(DI), Y2, Y2
-	VCVTDQ2PS    Y4, Y4
-	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	LEAQ         (R9)(R13*1), R12
-	VPMOVSXBD    32(R12), Y9
-	VCVTDQ2PS    Y9, Y9
-	VFMADD213PS  992(DI), Y9, Y4
-	VMOVUPS      Y4, 992(DI)
-	VFMADD213PS  896(DI), Y9, Y5
-	VMOVUPS      Y5, 896(DI)
-	VFMADD213PS  832(DI), Y9, Y7
-	VMOVUPS      Y7, 832(DI)
-	VFMADD213PS  768(DI), Y9, Y1
-	VMOVUPS      Y1, 768(DI)
-	VPMOVSXBD    40(R12), Y1
-	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  928(DI), Y1, Y3
-	VMOVUPS      Y3, 928(DI)
-	VFMADD213PS  864(DI), Y1, Y6
-	VMOVUPS      Y6, 864(DI)
-	VFMADD213PS  800(DI), Y1, Y8
-	VMOVUPS      Y8, 800(DI)
-	VFMADD213PS  736(DI), Y1, Y2
-	VMOVUPS      Y2, 736(DI)
-	ADDQ         $+1, R11
-	CMPQ         R11, $+16
-	JLT          group4
-	VPBROADCASTD 256(R10), Y1
-	VMULPS       992(DI), Y1, Y2
-	VCVTPH2PS    (R9), Y3
-	VFMADD213PS  608(DI), Y3, Y2
-	VMOVUPS      Y2, 608(DI)
-	VMULPS       928(DI), Y1, Y1
-	VCVTPH2PS    16(R9), Y2
-	VFMADD213PS  704(DI), Y2, Y1
-	VMOVUPS      Y1, 704(DI)
-	VPBROADCASTD 580(R10), Y1
-	VMULPS       896(DI), Y1, Y4
-	VFMADD213PS  544(DI), Y3, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       864(DI), Y1, Y1
-	VFMADD213PS  576(DI), Y2, Y1
-	VMOVUPS      Y1, 576(DI)
-	VPBROADCASTD 904(R10), Y1
-	VMULPS       832(DI), Y1, Y4
-	VFMADD213PS  416(DI), Y3, Y4
-	VMOVUPS      Y4, 416(DI)
-	VMULPS       800(DI), Y1, Y1
-	VFMADD213PS  512(DI), Y2, Y1
-	VMOVUPS      Y1, 512(DI)
-	VPBROADCASTD 1228(R10), Y1
-	VMULPS       768(DI), Y1, Y4
-	VFMADD213PS  352(DI), Y3, Y4
-	VMOVUPS      Y4, 352(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  384(DI), Y2, Y1
-	VMOVUPS      Y1, 384(DI)
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    960(DI), SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    SI, R8
-	MOVQ    640(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 608(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 704(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    640(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 576(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    640(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    672(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 512(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	ADDQ    $+3, SI
-	MOVQ    640(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    672(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y1
-	VMOVUPS Y1, (SI)
-	VMOVUPS 384(DI), Y1
-	VMOVUPS Y1, 32(SI)
-	MOVQ    960(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 960(DI)
-	MOVQ    960(DI), SI
-	MOVQ    480(DI), R8
-	CMPQ    SI, R8
-	JLT     token2
-
-token2_end:
-	MOVQ 320(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 320(DI)
-	MOVQ 320(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
-TEXT ·matmul_q6_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1120(DI)
-	MOVL         $0x30303030, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1184(DI)
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 768(DI)
-	LEAQ         4(CX), DX
-	MOVQ         $+3435973837, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), DX
-	SHRQ         $0x22, DX
-	MOVQ         DX, 608(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   320(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 800(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 1152(DI)
-	MOVQ   608(DI), SI
-	CMPQ   SI, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    1152(DI), SI
-	IMUL3Q  $+1620, SI, SI
-	MOVQ    576(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 672(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 704(DI)
 	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 544(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 640(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 480(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 512(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 416(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 448(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 352(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 384(DI)
-	MOVQ    $+0, R8
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q  $+3360, R8, R9
-	LEAQ    (DX)(R9*1), R9
-	MOVQ    R8, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+324, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 1088(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 1056(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 1024(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 992(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 960(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 928(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 896(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 864(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 832(DI)
-	VPXOR   X1, X1, X1
-	VMOVUPS Y1, 736(DI)
+	VMOVUPS Y1, 672(DI)
 	MOVQ    $+0, R11
 
 group4:
 	IMUL3Q       $+192, R11, R12
 	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      1120(DI), Y1
+	PREFETCHT0   2336(R12)
+	VMOVUPS      896(DI), Y1
 	VPAND        288(R12), Y1, Y1
-	VMOVUPS      1120(DI), Y2
+	VMOVUPS      896(DI), Y2
 	VPAND        320(R12), Y2, Y2
+	PREFETCHT0   2464(R12)
 	VMOVUPS      416(R12), Y3
 	VPSLLD       $0x04, Y3, Y3
 	VMOVUPS      448(R12), Y4
 	VPSLLD       $0x04, Y4, Y4
-	VPAND        1184(DI), Y3, Y3
+	VPAND        928(DI), Y3, Y3
 	VPOR         Y3, Y1, Y1
-	VPAND        1184(DI), Y4, Y3
+	VPAND        928(DI), Y4, Y3
 	VPOR         Y3, Y2, Y2
 	IMUL3Q       $+16, R11, R13
 	LEAQ         (R10)(R13*1), R14
@@ -3817,310 +1349,209 @@ group4:
 	VPMADDUBSW   Y5, Y1, Y6
 	VPMADDUBSW   Y5, Y2, Y5
 	VPBROADCASTD 648(R14), Y7
-	VPMADDUBSW   Y7, Y1, Y8
-	VPMADDUBSW   Y7, Y2, Y7
-	VPBROADCASTD 972(R14), Y9
-	VPMADDUBSW   Y9, Y1, Y10
-	VPMADDUBSW   Y9, Y2, Y9
-	VPBROADCASTD 1296(R14), Y11
-	VPMADDUBSW   Y11, Y1, Y1
-	VPMADDUBSW   Y11, Y2, Y2
-	VMOVUPS      288(R12), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VMOVUPS      320(R12), Y12
-	VPSRLD       $0x04, Y12, Y12
-	VPAND        1120(DI), Y11, Y11
-	VPAND        1120(DI), Y12, Y12
-	VMOVUPS      416(R12), Y13
-	VPSLLD       $0x02, Y13, Y13
-	VMOVUPS      448(R12), Y14
-	VPSLLD       $0x02, Y14, Y14
-	VPAND        1184(DI), Y13, Y13
-	VPOR         Y13, Y11, Y11
-	VPAND        1184(DI), Y14, Y13
-	VPOR         Y13, Y12, Y12
-	VPBROADCASTD 4(R14), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y4, Y4
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y3, Y3
-	VPBROADCASTD 328(R14), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y6, Y6
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y5, Y5
-	VPBROADCASTD 652(R14), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y8, Y8
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y7, Y7
-	VPBROADCASTD 976(R14), Y13
-	VPMADDUBSW   Y13, Y11, Y14
-	VPADDW       Y14, Y10, Y10
-	VPMADDUBSW   Y13, Y12, Y13
-	VPADDW       Y13, Y9, Y9
-	VPBROADCASTD 1300(R14), Y13
-	VPMADDUBSW   Y13, Y11, Y11
-	VPADDW       Y11, Y1, Y1
-	VPMADDUBSW   Y13, Y12, Y11
-	VPADDW       Y11, Y2, Y2
+	VPMADDUBSW   Y7, Y1, Y1
+	VPMADDUBSW   Y7, Y2, Y2
+	VMOVUPS      288(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      320(R12), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        896(DI), Y7, Y7
+	VPAND        896(DI), Y8, Y8
+	VMOVUPS      416(R12), Y9
+	VPSLLD       $0x02, Y9, Y9
+	VMOVUPS      448(R12), Y10
+	VPSLLD       $0x02, Y10, Y10
+	VPAND        928(DI), Y9, Y9
+	VPOR         Y9, Y7, Y7
+	VPAND        928(DI), Y10, Y9
+	VPOR         Y9, Y8, Y8
+	VPBROADCASTD 4(R14), Y9
+	VPMADDUBSW   Y9, Y7, Y10
+	VPADDW       Y10, Y4, Y4
+	VPMADDUBSW   Y9, Y8, Y9
+	VPADDW       Y9, Y3, Y3
+	VPBROADCASTD 328(R14), Y9
+	VPMADDUBSW   Y9, Y7, Y10
+	VPADDW       Y10, Y6, Y6
+	VPMADDUBSW   Y9, Y8, Y9
+	VPADDW       Y9, Y5, Y5
+	VPBROADCASTD 652(R14), Y9
+	VPMADDUBSW   Y9, Y7, Y7
+	VPADDW       Y7, Y1, Y1
+	VPMADDUBSW   Y9, Y8, Y7
+	VPADDW       Y7, Y2, Y2
 	VPMADDWD     Y0, Y4, Y4
 	VPMADDWD     Y0, Y3, Y3
 	VPMADDWD     Y0, Y6, Y6
 	VPMADDWD     Y0, Y5, Y5
-	VPMADDWD     Y0, Y8, Y8
-	VPMADDWD     Y0, Y7, Y7
-	VPMADDWD     Y0, Y10, Y10
-	VPMADDWD     Y0, Y9, Y9
 	VPMADDWD     Y0, Y1, Y1
 	VPMADDWD     Y0, Y2, Y2
 	IMUL3Q       $+4, R11, R15
 	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y11
-	VPADDD       Y4, Y11, Y4
-	VPADDD       Y3, Y11, Y3
-	VMOVUPS      Y3, 1440(DI)
-	VPBROADCASTD 584(R15), Y3
-	VPADDD       Y6, Y3, Y6
-	VMOVUPS      Y6, 1472(DI)
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      Y3, 1376(DI)
-	VPBROADCASTD 908(R15), Y3
-	VPADDD       Y8, Y3, Y5
-	VMOVUPS      Y5, 1408(DI)
-	VPADDD       Y7, Y3, Y3
-	VMOVUPS      Y3, 1312(DI)
-	VPBROADCASTD 1232(R15), Y3
-	VPADDD       Y10, Y3, Y5
-	VMOVUPS      Y5, 1344(DI)
-	VPADDD       Y9, Y3, Y3
-	VMOVUPS      Y3, 1280(DI)
-	VPBROADCASTD 1556(R15), Y3
-	VPADDD       Y1, Y3, Y1
-	VMOVUPS      Y1, 1248(DI)
-	VPADDD       Y2, Y3, Y1
-	VMOVUPS      Y1, 1216(DI)
-	VMOVUPS      1120(DI), Y1
-	VPAND        352(R12), Y1, Y1
-	VMOVUPS      1120(DI), Y2
-	VPAND        384(R12), Y2, Y2
-	VMOVUPS      1184(DI), Y3
-	VPAND        416(R12), Y3, Y3
-	VPOR         Y3, Y1, Y1
-	VMOVUPS      1184(DI), Y3
-	VPAND        448(R12), Y3, Y3
-	VPOR         Y3, Y2, Y2
-	VPBROADCASTD 8(R14), Y3
-	VPMADDUBSW   Y3, Y1, Y5
-	VPMADDUBSW   Y3, Y2, Y3
-	VPBROADCASTD 332(R14), Y6
-	VPMADDUBSW   Y6, Y1, Y7
-	VPMADDUBSW   Y6, Y2, Y6
-	VPBROADCASTD 656(R14), Y8
-	VPMADDUBSW   Y8, Y1, Y9
-	VPMADDUBSW   Y8, Y2, Y8
-	VPBROADCASTD 980(R14), Y10
-	VPMADDUBSW   Y10, Y1, Y11
-	VPMADDUBSW   Y10, Y2, Y10
-	VPBROADCASTD 1304(R14), Y12
-	VPMADDUBSW   Y12, Y1, Y1
+	VPBROADCASTD 260(R15), Y7
+	VPADDD       Y4, Y7, Y4
+	VPADDD       Y3, Y7, Y3
+	VPBROADCASTD 584(R15), Y7
+	VPADDD       Y6, Y7, Y6
+	VPADDD       Y5, Y7, Y5
+	VPBROADCASTD 908(R15), Y7
+	VPADDD       Y1, Y7, Y1
+	VPADDD       Y2, Y7, Y2
+	VMOVUPS      Y2, 960(DI)
+	PREFETCHT0   2400(R12)
+	VMOVUPS      896(DI), Y2
+	VPAND        352(R12), Y2, Y2
+	VMOVUPS      896(DI), Y7
+	VPAND        384(R12), Y7, Y7
+	VMOVUPS      928(DI), Y8
+	VPAND        416(R12), Y8, Y8
+	VPOR         Y8, Y2, Y2
+	VMOVUPS      928(DI), Y8
+	VPAND        448(R12), Y8, Y8
+	VPOR         Y8, Y7, Y7
+	VPBROADCASTD 8(R14), Y8
+	VPMADDUBSW   Y8, Y2, Y9
+	VPMADDUBSW   Y8, Y7, Y8
+	VPBROADCASTD 332(R14), Y10
+	VPMADDUBSW   Y10, Y2, Y11
+	VPMADDUBSW   Y10, Y7, Y10
+	VPBROADCASTD 656(R14), Y12
 	VPMADDUBSW   Y12, Y2, Y2
+	VPMADDUBSW   Y12, Y7, Y7
 	VMOVUPS      352(R12), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VMOVUPS      384(R12), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VPAND        1120(DI), Y12, Y12
-	VPAND        1120(DI), Y13, Y13
+	VPAND        896(DI), Y12, Y12
+	VPAND        896(DI), Y13, Y13
 	VMOVUPS      416(R12), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VMOVUPS      448(R12), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VPAND        1184(DI), Y14, Y14
+	VPAND        928(DI), Y14, Y14
 	VPOR         Y14, Y12, Y12
-	VPAND        1184(DI), Y15, Y14
+	VPAND        928(DI), Y15, Y14
 	VPOR         Y14, Y13, Y13
 	VPBROADCASTD 12(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y5, Y5
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y3, Y3
-	VPBROADCASTD 336(R14), Y14
-	VPMADDUBSW   Y14, Y12, Y15
-	VPADDW       Y15, Y7, Y7
-	VPMADDUBSW   Y14, Y13, Y14
-	VPADDW       Y14, Y6, Y6
-	VPBROADCASTD 660(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VPBROADCASTD 984(R14), Y14
+	VPBROADCASTD 336(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VPBROADCASTD 1308(R14), Y14
+	VPBROADCASTD 660(R14), Y14
 	VPMADDUBSW   Y14, Y12, Y12
-	VPADDW       Y12, Y1, Y1
-	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y2, Y2
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y4, Y4
-	VPMADDWD     Y0, Y3, Y3
-	VPADDD       1440(DI), Y3, Y3
-	VPMADDWD     Y0, Y7, Y5
-	VPADDD       1472(DI), Y5, Y5
-	VPMADDWD     Y0, Y6, Y6
-	VPADDD       1376(DI), Y6, Y6
-	VPMADDWD     Y0, Y9, Y7
-	VPADDD       1408(DI), Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y7, Y7
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
 	VPMADDWD     Y0, Y8, Y8
-	VPADDD       1312(DI), Y8, Y8
-	VPMADDWD     Y0, Y11, Y9
-	VPADDD       1344(DI), Y9, Y9
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       1280(DI), Y10, Y10
-	VPMADDWD     Y0, Y1, Y1
-	VPADDD       1248(DI), Y1, Y1
+	VPADDD       Y8, Y3, Y3
+	VPMADDWD     Y0, Y11, Y8
+	VPADDD       Y8, Y6, Y6
+	VPMADDWD     Y0, Y10, Y8
+	VPADDD       Y8, Y5, Y5
 	VPMADDWD     Y0, Y2, Y2
-	VPADDD       1216(DI), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VPMADDWD     Y0, Y7, Y2
+	VPADDD       960(DI), Y2, Y2
 	VCVTDQ2PS    Y4, Y4
 	VCVTDQ2PS    Y3, Y3
-	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y5, Y5
 	VCVTDQ2PS    Y1, Y1
 	VCVTDQ2PS    Y2, Y2
 	LEAQ         (R9)(R13*1), R12
-	VPMOVSXBD    32(R12), Y11
-	VCVTDQ2PS    Y11, Y11
-	VFMADD213PS  1088(DI), Y11, Y4
-	VMOVUPS      Y4, 1088(DI)
-	VFMADD213PS  1024(DI), Y11, Y5
-	VMOVUPS      Y5, 1024(DI)
-	VFMADD213PS  960(DI), Y11, Y7
-	VMOVUPS      Y7, 960(DI)
-	VFMADD213PS  896(DI), Y11, Y9
-	VMOVUPS      Y9, 896(DI)
-	VFMADD213PS  832(DI), Y11, Y1
-	VMOVUPS      Y1, 832(DI)
+	PREFETCHT0   2080(R12)
+	VPMOVSXBD    32(R12), Y7
+	VCVTDQ2PS    Y7, Y7
+	VFMADD213PS  864(DI), Y7, Y4
+	VMOVUPS      Y4, 864(DI)
+	VFMADD213PS  800(DI), Y7, Y6
+	VMOVUPS      Y6, 800(DI)
+	VFMADD213PS  704(DI), Y7, Y1
+	VMOVUPS      Y1, 704(DI)
 	VPMOVSXBD    40(R12), Y1
 	VCVTDQ2PS    Y1, Y1
-	VFMADD213PS  1056(DI), Y1, Y3
-	VMOVUPS      Y3, 1056(DI)
-	VFMADD213PS  992(DI), Y1, Y6
-	VMOVUPS      Y6, 992(DI)
-	VFMADD213PS  928(DI), Y1, Y8
-	VMOVUPS      Y8, 928(DI)
-	VFMADD213PS  864(DI), Y1, Y10
-	VMOVUPS      Y10, 864(DI)
-	VFMADD213PS  736(DI), Y1, Y2
-	VMOVUPS      Y2, 736(DI)
+	VFMADD213PS  832(DI), Y1, Y3
+	VMOVUPS      Y3, 832(DI)
+	VFMADD213PS  736(DI), Y1, Y5
+	VMOVUPS      Y5, 736(DI)
+	VFMADD213PS  672(DI), Y1, Y2
+	VMOVUPS      Y2, 672(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+16
 	JLT          group4
 	VPBROADCASTD 256(R10), Y1
-	VMULPS       1088(DI), Y1, Y2
+	VMULPS       864(DI), Y1, Y2
 	VCVTPH2PS    (R9), Y3
-	VFMADD213PS  672(DI), Y3, Y2
-	VMOVUPS      Y2, 672(DI)
-	VMULPS       1056(DI), Y1, Y1
+	VFMADD213PS  608(DI), Y3, Y2
+	VMOVUPS      Y2, 608(DI)
+	VMULPS       832(DI), Y1, Y1
 	VCVTPH2PS    16(R9), Y2
-	VFMADD213PS  704(DI), Y2, Y1
-	VMOVUPS      Y1, 704(DI)
-	VPBROADCASTD 580(R10), Y1
-	VMULPS       1024(DI), Y1, Y4
-	VFMADD213PS  544(DI), Y3, Y4
-	VMOVUPS      Y4, 544(DI)
-	VMULPS       992(DI), Y1, Y1
 	VFMADD213PS  640(DI), Y2, Y1
 	VMOVUPS      Y1, 640(DI)
-	VPBROADCASTD 904(R10), Y1
-	VMULPS       960(DI), Y1, Y4
+	VPBROADCASTD 580(R10), Y1
+	VMULPS       800(DI), Y1, Y4
 	VFMADD213PS  480(DI), Y3, Y4
 	VMOVUPS      Y4, 480(DI)
-	VMULPS       928(DI), Y1, Y1
-	VFMADD213PS  512(DI), Y2, Y1
-	VMOVUPS      Y1, 512(DI)
-	VPBROADCASTD 1228(R10), Y1
-	VMULPS       896(DI), Y1, Y4
+	VMULPS       736(DI), Y1, Y1
+	VFMADD213PS  576(DI), Y2, Y1
+	VMOVUPS      Y1, 576(DI)
+	VPBROADCASTD 904(R10), Y1
+	VMULPS       704(DI), Y1, Y4
 	VFMADD213PS  416(DI), Y3, Y4
 	VMOVUPS      Y4, 416(DI)
-	VMULPS       864(DI), Y1, Y1
+	VMULPS       672(DI), Y1, Y1
 	VFMADD213PS  448(DI), Y2, Y1
 	VMOVUPS      Y1, 448(DI)
-	VPBROADCASTD 1552(R10), Y1
-	VMULPS       832(DI), Y1, Y4
-	VFMADD213PS  352(DI), Y3, Y4
-	VMOVUPS      Y4, 352(DI)
-	VMULPS       736(DI), Y1, Y1
-	VFMADD213PS  384(DI), Y2, Y1
-	VMOVUPS      Y1, 384(DI)
+	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    1152(DI), SI
-	IMUL3Q  $+5, SI, SI
+	MOVQ    768(DI), SI
+	IMUL3Q  $+3, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    512(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 672(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 704(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 544(DI), Y1
+	VMOVUPS 608(DI), Y1
 	VMOVUPS Y1, (R8)
 	VMOVUPS 640(DI), Y1
 	VMOVUPS Y1, 32(R8)
-	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
+	LEAQ    1(SI), R8
+	MOVQ    512(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
+	MOVQ    544(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS 480(DI), Y1
 	VMOVUPS Y1, (R8)
-	VMOVUPS 512(DI), Y1
+	VMOVUPS 576(DI), Y1
 	VMOVUPS Y1, 32(R8)
-	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    800(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 416(DI), Y1
-	VMOVUPS Y1, (R8)
-	VMOVUPS 448(DI), Y1
-	VMOVUPS Y1, 32(R8)
-	ADDQ    $+4, SI
-	MOVQ    768(DI), R8
+	ADDQ    $+2, SI
+	MOVQ    512(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    800(DI), R8
+	MOVQ    544(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 352(DI), Y1
+	VMOVUPS 416(DI), Y1
 	VMOVUPS Y1, (SI)
-	VMOVUPS 384(DI), Y1
+	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, 32(SI)
-	MOVQ    1152(DI), SI
+	MOVQ    768(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 1152(DI)
-	MOVQ    1152(DI), SI
-	MOVQ    608(DI), R8
+	MOVQ    SI, 768(DI)
+	MOVQ    768(DI), SI
+	MOVQ    384(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 

@@ -2,13 +2,13 @@
 
 #include "textflag.h"
 
-// matmul_q6_k_avx512vnni_32x1p2: group: unroll(2); row: streams(2) lanes(16); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_avx512vnni_32x1p1: row: streams(2) lanes(16); prefetch w +1024
+TEXT ·matmul_q6_k_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 896(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 448(DI)
@@ -22,7 +22,7 @@ TEXT ·matmul_q6_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
@@ -40,1201 +40,16 @@ TEXT ·matmul_q6_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	MOVQ   512(DI), BX
-	MOVQ   1024(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1024(DI), CX
+	MOVQ   896(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   384(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 960(DI)
-	MOVQ   512(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   256(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 832(DI)
-	MOVQ   1088(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   832(DI), BX
-	IMUL3Q $+324, BX, BX
-	MOVQ   576(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	MOVQ   $+0, CX
-	MOVQ   1024(DI), DX
-	CMPQ   DX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+3360, CX, DX
-	MOVQ   896(DI), SI
-	ADDQ   DX, SI
-	MOVQ   960(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   CX, R8
-	MOVQ   1088(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+324, R8, R8
-	LEAQ   (BX)(R8*1), R8
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	MOVQ   $+0, R9
-
-group4:
-	IMUL3Q       $+384, R9, R10
-	LEAQ         (SI)(R10*1), R11
-	PREFETCHT0   2336(R11)
-	LEAQ         (DX)(R10*1), R10
-	PREFETCHT0   2336(R10)
-	VPANDD       288(R11), Z0, Z6
-	VPANDD       288(R10), Z0, Z7
-	PREFETCHT0   2464(R11)
-	PREFETCHT0   2464(R10)
-	VMOVUPS      416(R11), Z8
-	VPSLLD       $0x04, Z8, Z8
-	VMOVUPS      416(R10), Z9
-	VPSLLD       $0x04, Z9, Z9
-	VPANDD       Z1, Z8, Z8
-	VPORD        Z8, Z6, Z6
-	VPANDD       Z1, Z9, Z8
-	VPORD        Z8, Z7, Z7
-	IMUL3Q       $+32, R9, R12
-	LEAQ         (R8)(R12*1), R13
-	VPBROADCASTD (R13), Z8
-	IMUL3Q       $+8, R9, R14
-	LEAQ         (R8)(R14*1), R14
-	VPBROADCASTD 260(R14), Z9
-	VPDPBUSD     Z8, Z6, Z9
-	VPBROADCASTD 260(R14), Z6
-	VPDPBUSD     Z8, Z7, Z6
-	VMOVUPS      288(R11), Z7
-	VPSRLD       $0x04, Z7, Z7
-	VMOVUPS      288(R10), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VPANDD       Z0, Z7, Z7
-	VPANDD       Z0, Z8, Z8
-	VMOVUPS      416(R11), Z10
-	VPSLLD       $0x02, Z10, Z10
-	VMOVUPS      416(R10), Z11
-	VPSLLD       $0x02, Z11, Z11
-	VPANDD       Z1, Z10, Z10
-	VPORD        Z10, Z7, Z7
-	VPBROADCASTD 4(R13), Z10
-	VPDPBUSD     Z10, Z7, Z9
-	VPANDD       Z1, Z11, Z7
-	VPORD        Z7, Z8, Z7
-	VPDPBUSD     Z10, Z7, Z6
-	PREFETCHT0   2400(R11)
-	PREFETCHT0   2400(R10)
-	VMOVUPS      352(R11), Z7
-	VPANDD       Z0, Z7, Z8
-	VMOVUPS      352(R10), Z10
-	VPANDD       Z0, Z10, Z11
-	VPANDD       416(R11), Z1, Z12
-	VPORD        Z12, Z8, Z8
-	VPBROADCASTD 8(R13), Z12
-	VPDPBUSD     Z12, Z8, Z9
-	VMOVUPS      416(R10), Z8
-	VPANDD       Z1, Z8, Z13
-	VPORD        Z13, Z11, Z11
-	VPDPBUSD     Z12, Z11, Z6
-	VPSRLD       $0x04, Z7, Z7
-	VPSRLD       $0x04, Z10, Z10
-	VPANDD       Z0, Z7, Z7
-	VPANDD       Z0, Z10, Z10
-	VMOVUPS      416(R11), Z11
-	VPSRLD       $0x02, Z11, Z11
-	VPSRLD       $0x02, Z8, Z8
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z7, Z7
-	VPBROADCASTD 12(R13), Z11
-	VPDPBUSD     Z11, Z7, Z9
-	VPANDD       Z1, Z8, Z7
-	VPORD        Z7, Z10, Z7
-	VPDPBUSD     Z11, Z7, Z6
-	VCVTDQ2PS    Z9, Z7
-	VCVTDQ2PS    Z6, Z6
-	LEAQ         (SI)(R12*1), R15
-	PREFETCHT0   2080(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R15), Z8
-	VCVTDQ2PS    Z8, Z8
-	VFMADD231PS  Z8, Z7, Z4
-	VPMOVSXBD    32(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	VFMADD231PS  Z7, Z6, Z5
-	PREFETCHT0   2528(R11)
-	PREFETCHT0   2528(R10)
-	VPANDD       480(R11), Z0, Z6
-	VPANDD       480(R10), Z0, Z7
-	PREFETCHT0   2656(R11)
-	PREFETCHT0   2656(R10)
-	VMOVUPS      608(R11), Z8
-	VPSLLD       $0x04, Z8, Z8
-	VMOVUPS      608(R10), Z9
-	VPSLLD       $0x04, Z9, Z9
-	VPANDD       Z1, Z8, Z8
-	VPORD        Z8, Z6, Z6
-	VPANDD       Z1, Z9, Z8
-	VPORD        Z8, Z7, Z7
-	VPBROADCASTD 16(R13), Z8
-	VPBROADCASTD 264(R14), Z9
-	VPDPBUSD     Z8, Z6, Z9
-	VPBROADCASTD 264(R14), Z6
-	VPDPBUSD     Z8, Z7, Z6
-	VMOVUPS      480(R11), Z7
-	VPSRLD       $0x04, Z7, Z7
-	VMOVUPS      480(R10), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VPANDD       Z0, Z7, Z7
-	VPANDD       Z0, Z8, Z8
-	VMOVUPS      608(R11), Z10
-	VPSLLD       $0x02, Z10, Z10
-	VMOVUPS      608(R10), Z11
-	VPSLLD       $0x02, Z11, Z11
-	VPANDD       Z1, Z10, Z10
-	VPORD        Z10, Z7, Z7
-	VPBROADCASTD 20(R13), Z10
-	VPDPBUSD     Z10, Z7, Z9
-	VPANDD       Z1, Z11, Z7
-	VPORD        Z7, Z8, Z7
-	VPDPBUSD     Z10, Z7, Z6
-	PREFETCHT0   2592(R11)
-	PREFETCHT0   2592(R10)
-	VMOVUPS      544(R11), Z7
-	VPANDD       Z0, Z7, Z8
-	VMOVUPS      544(R10), Z10
-	VPANDD       Z0, Z10, Z11
-	VPANDD       608(R11), Z1, Z12
-	VPORD        Z12, Z8, Z8
-	VPBROADCASTD 24(R13), Z12
-	VPDPBUSD     Z12, Z8, Z9
-	VMOVUPS      608(R10), Z8
-	VPANDD       Z1, Z8, Z13
-	VPORD        Z13, Z11, Z11
-	VPDPBUSD     Z12, Z11, Z6
-	VPSRLD       $0x04, Z7, Z7
-	VPSRLD       $0x04, Z10, Z10
-	VPANDD       Z0, Z7, Z7
-	VPANDD       Z0, Z10, Z10
-	VMOVUPS      608(R11), Z11
-	VPSRLD       $0x02, Z11, Z11
-	VPSRLD       $0x02, Z8, Z8
-	VPANDD       Z1, Z11, Z11
-	VPORD        Z11, Z7, Z7
-	VPBROADCASTD 28(R13), Z11
-	VPDPBUSD     Z11, Z7, Z9
-	VPANDD       Z1, Z8, Z7
-	VPORD        Z7, Z10, Z7
-	VPDPBUSD     Z11, Z7, Z6
-	VCVTDQ2PS    Z9, Z7
-	VCVTDQ2PS    Z6, Z6
-	VPMOVSXBD    48(R15), Z8
-	VCVTDQ2PS    Z8, Z8
-	VFMADD231PS  Z8, Z7, Z4
-	VPMOVSXBD    48(R12), Z7
-	VCVTDQ2PS    Z7, Z7
-	VFMADD231PS  Z7, Z6, Z5
-	ADDQ         $+1, R9
-	CMPQ         R9, $+8
-	JLT          group4
-	VPBROADCASTD 256(R8), Z6
-	VMULPS       Z6, Z4, Z4
-	VCVTPH2PS    (SI), Z7
-	VFMADD231PS  Z7, Z4, Z2
-	VMULPS       Z6, Z5, Z4
-	VCVTPH2PS    (DX), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2048(DX)
-	ADDQ         $+1, CX
-	MOVQ         1024(DI), DX
-	CMPQ         CX, DX
-	JLT          block3
-
-block3_end:
-	MOVQ    832(DI), BX
-	MOVQ    640(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
-	MOVQ    768(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS Z3, (BX)
-	MOVQ    832(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    1088(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_16x1p2: group: unroll(2); row: lanes(16); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   448(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   704(DI), SI
-	IMUL3Q $+324, SI, SI
-	MOVQ   512(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXORD X2, X2, X2
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+3360, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q        $+384, R11, R12
-	LEAQ          (R9)(R12*1), R12
-	PREFETCHT0    2336(R12)
-	VMOVUPS       288(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	PREFETCHT0    2464(R12)
-	VMOVUPS       416(R12), Z6
-	VPSLLD        $0x04, Z6, Z7
-	VPANDD        Z1, Z7, Z7
-	VPORD         Z7, Z5, Z5
-	IMUL3Q        $+32, R11, R13
-	LEAQ          (R10)(R13*1), R14
-	IMUL3Q        $+8, R11, R15
-	LEAQ          (R10)(R15*1), R15
-	VPBROADCASTD  260(R15), Z7
-	VPDPBUSD.BCST (R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSLLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 4(R14), Z4, Z7
-	PREFETCHT0    2400(R12)
-	VMOVUPS       352(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VPANDD        Z1, Z6, Z8
-	VPORD         Z8, Z5, Z5
-	VPDPBUSD.BCST 8(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSRLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 12(R14), Z4, Z7
-	VCVTDQ2PS     Z7, Z4
-	LEAQ          (R9)(R13*1), R13
-	PREFETCHT0    2080(R13)
-	VPMOVSXBD     32(R13), Z5
-	VCVTDQ2PS     Z5, Z5
-	VFMADD231PS   Z5, Z4, Z3
-	PREFETCHT0    2528(R12)
-	VMOVUPS       480(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	PREFETCHT0    2656(R12)
-	VMOVUPS       608(R12), Z6
-	VPSLLD        $0x04, Z6, Z7
-	VPANDD        Z1, Z7, Z7
-	VPORD         Z7, Z5, Z5
-	VPBROADCASTD  264(R15), Z7
-	VPDPBUSD.BCST 16(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSLLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 20(R14), Z4, Z7
-	PREFETCHT0    2592(R12)
-	VMOVUPS       544(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VPANDD        Z1, Z6, Z8
-	VPORD         Z8, Z5, Z5
-	VPDPBUSD.BCST 24(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSRLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 28(R14), Z4, Z7
-	VCVTDQ2PS     Z7, Z4
-	VPMOVSXBD     48(R13), Z5
-	VCVTDQ2PS     Z5, Z5
-	VFMADD231PS   Z5, Z4, Z3
-	ADDQ          $+1, R11
-	CMPQ          R11, $+8
-	JLT           group4
-	VMULPS.BCST   256(R10), Z3, Z3
-	VCVTPH2PS     (R9), Z4
-	VFMADD231PS   Z4, Z3, Z2
-	PREFETCHT0    2048(R9)
-	ADDQ          $+1, R8
-	CMPQ          R8, BX
-	JLT           block3
-
-block3_end:
-	MOVQ    704(DI), SI
-	MOVQ    576(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Z2, (SI)
-	MOVQ    704(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 704(DI)
-	MOVQ    704(DI), SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 448(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_16x1: group: unroll(2); row: lanes(16)
-TEXT ·matmul_q6_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
-	MOVQ         72(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
-	CMPQ         DX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   448(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   704(DI), SI
-	IMUL3Q $+324, SI, SI
-	MOVQ   512(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXORD X2, X2, X2
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+3360, R8, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   R8, R10
-	IMULQ  CX, R10
-	IMUL3Q $+324, R10, R10
-	LEAQ   (SI)(R10*1), R10
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R11
-
-group4:
-	IMUL3Q        $+384, R11, R12
-	LEAQ          (R9)(R12*1), R12
-	VMOVUPS       288(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VMOVUPS       416(R12), Z6
-	VPSLLD        $0x04, Z6, Z7
-	VPANDD        Z1, Z7, Z7
-	VPORD         Z7, Z5, Z5
-	IMUL3Q        $+32, R11, R13
-	LEAQ          (R10)(R13*1), R14
-	IMUL3Q        $+8, R11, R15
-	LEAQ          (R10)(R15*1), R15
-	VPBROADCASTD  260(R15), Z7
-	VPDPBUSD.BCST (R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSLLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 4(R14), Z4, Z7
-	VMOVUPS       352(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VPANDD        Z1, Z6, Z8
-	VPORD         Z8, Z5, Z5
-	VPDPBUSD.BCST 8(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSRLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 12(R14), Z4, Z7
-	VCVTDQ2PS     Z7, Z4
-	LEAQ          (R9)(R13*1), R13
-	VPMOVSXBD     32(R13), Z5
-	VCVTDQ2PS     Z5, Z5
-	VFMADD231PS   Z5, Z4, Z3
-	VMOVUPS       480(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VMOVUPS       608(R12), Z6
-	VPSLLD        $0x04, Z6, Z7
-	VPANDD        Z1, Z7, Z7
-	VPORD         Z7, Z5, Z5
-	VPBROADCASTD  264(R15), Z7
-	VPDPBUSD.BCST 16(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSLLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 20(R14), Z4, Z7
-	VMOVUPS       544(R12), Z4
-	VPANDD        Z0, Z4, Z5
-	VPANDD        Z1, Z6, Z8
-	VPORD         Z8, Z5, Z5
-	VPDPBUSD.BCST 24(R14), Z5, Z7
-	VPSRLD        $0x04, Z4, Z4
-	VPANDD        Z0, Z4, Z4
-	VPSRLD        $0x02, Z6, Z5
-	VPANDD        Z1, Z5, Z5
-	VPORD         Z5, Z4, Z4
-	VPDPBUSD.BCST 28(R14), Z4, Z7
-	VCVTDQ2PS     Z7, Z4
-	VPMOVSXBD     48(R13), Z5
-	VCVTDQ2PS     Z5, Z5
-	VFMADD231PS   Z5, Z4, Z3
-	ADDQ          $+1, R11
-	CMPQ          R11, $+8
-	JLT           group4
-	VMULPS.BCST   256(R10), Z3, Z3
-	VCVTPH2PS     (R9), Z4
-	VFMADD231PS   Z4, Z3, Z2
-	ADDQ          $+1, R8
-	CMPQ          R8, BX
-	JLT           block3
-
-block3_end:
-	MOVQ    704(DI), SI
-	MOVQ    576(DI), R8
-	IMULQ   R8, SI
-	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Z2, (SI)
-	MOVQ    704(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 704(DI)
-	MOVQ    704(DI), SI
-	CMPQ    SI, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 448(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
-	CMPQ DX, SI
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_64x1p1: group: unroll(2); row: streams(4) lanes(16); prefetch w +1024
-TEXT ·matmul_q6_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 1600(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+63, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	SHRQ         $0x06, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+3, BX, BX
-	MOVQ         BX, 320(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 768(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+128, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         640(DI), BX
-	IMUL3Q       $+192, BX, BX
-	MOVQ         576(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 896(DI)
-	MOVQ         640(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   896(DI), BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   640(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   256(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1408(DI)
-	MOVQ   320(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1600(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
-	MOVQ   896(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   1536(DI), BX
-	CMPQ   BX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   1216(DI), BX
-	IMUL3Q $+324, BX, BX
-	MOVQ   768(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1664(DI)
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	MOVQ   $+0, BX
-	MOVQ   BX, 1728(DI)
-	MOVQ   1600(DI), BX
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	MOVQ   1728(DI), BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   1280(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1856(DI)
-	MOVQ   1344(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1920(DI)
-	MOVQ   1408(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1984(DI)
-	MOVQ   1472(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1792(DI)
-	MOVQ   1728(DI), BX
-	MOVQ   1536(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+324, BX, BX
-	MOVQ   1664(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 2048(DI)
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	MOVQ   $+0, BX
-
-group4:
-	IMUL3Q       $+384, BX, CX
-	MOVQ         1856(DI), DX
-	ADDQ         CX, DX
-	PREFETCHT0   1312(DX)
-	MOVQ         1920(DI), SI
-	ADDQ         CX, SI
-	PREFETCHT0   1312(SI)
-	MOVQ         1984(DI), R8
-	ADDQ         CX, R8
-	PREFETCHT0   1312(R8)
-	MOVQ         1792(DI), R9
-	LEAQ         (R9)(CX*1), CX
-	PREFETCHT0   1312(CX)
-	VPANDD       288(DX), Z0, Z10
-	VPANDD       288(SI), Z0, Z11
-	VPANDD       288(R8), Z0, Z12
-	VPANDD       288(CX), Z0, Z13
-	PREFETCHT0   1440(DX)
-	PREFETCHT0   1440(SI)
-	PREFETCHT0   1440(R8)
-	PREFETCHT0   1440(CX)
-	VMOVUPS      416(DX), Z14
-	VPSLLD       $0x04, Z14, Z14
-	VMOVUPS      416(SI), Z15
-	VPSLLD       $0x04, Z15, Z15
-	VMOVUPS      416(R8), Z16
-	VPSLLD       $0x04, Z16, Z16
-	VMOVUPS      416(CX), Z17
-	VPSLLD       $0x04, Z17, Z17
-	VPANDD       Z1, Z14, Z14
-	VPORD        Z14, Z10, Z10
-	VPANDD       Z1, Z15, Z14
-	VPORD        Z14, Z11, Z11
-	VPANDD       Z1, Z16, Z14
-	VPORD        Z14, Z12, Z12
-	VPANDD       Z1, Z17, Z14
-	VPORD        Z14, Z13, Z13
-	IMUL3Q       $+32, BX, R9
-	MOVQ         2048(DI), R10
-	ADDQ         R9, R10
-	VPBROADCASTD (R10), Z14
-	IMUL3Q       $+8, BX, R11
-	MOVQ         2048(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VPBROADCASTD 260(R11), Z15
-	VPDPBUSD     Z14, Z10, Z15
-	VPBROADCASTD 260(R11), Z10
-	VPDPBUSD     Z14, Z11, Z10
-	VPBROADCASTD 260(R11), Z11
-	VPDPBUSD     Z14, Z12, Z11
-	VPBROADCASTD 260(R11), Z12
-	VPDPBUSD     Z14, Z13, Z12
-	VMOVUPS      288(DX), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VMOVUPS      288(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      288(R8), Z16
-	VPSRLD       $0x04, Z16, Z16
-	VMOVUPS      288(CX), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VPANDD       Z0, Z13, Z13
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z16, Z16
-	VPANDD       Z0, Z17, Z17
-	VMOVUPS      416(DX), Z18
-	VPSLLD       $0x02, Z18, Z18
-	VMOVUPS      416(SI), Z19
-	VPSLLD       $0x02, Z19, Z19
-	VMOVUPS      416(R8), Z20
-	VPSLLD       $0x02, Z20, Z20
-	VMOVUPS      416(CX), Z21
-	VPSLLD       $0x02, Z21, Z21
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 4(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       Z1, Z19, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       Z1, Z20, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       Z1, Z21, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	PREFETCHT0   1376(DX)
-	PREFETCHT0   1376(SI)
-	PREFETCHT0   1376(R8)
-	PREFETCHT0   1376(CX)
-	VPANDD       352(DX), Z0, Z13
-	VPANDD       352(SI), Z0, Z14
-	VPANDD       352(R8), Z0, Z16
-	VPANDD       352(CX), Z0, Z17
-	VPANDD       416(DX), Z1, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 8(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       416(SI), Z1, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       416(R8), Z1, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       416(CX), Z1, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	VMOVUPS      352(DX), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VMOVUPS      352(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      352(R8), Z16
-	VPSRLD       $0x04, Z16, Z16
-	VMOVUPS      352(CX), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VPANDD       Z0, Z13, Z13
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z16, Z16
-	VPANDD       Z0, Z17, Z17
-	VMOVUPS      416(DX), Z18
-	VPSRLD       $0x02, Z18, Z18
-	VMOVUPS      416(SI), Z19
-	VPSRLD       $0x02, Z19, Z19
-	VMOVUPS      416(R8), Z20
-	VPSRLD       $0x02, Z20, Z20
-	VMOVUPS      416(CX), Z21
-	VPSRLD       $0x02, Z21, Z21
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 12(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       Z1, Z19, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       Z1, Z20, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       Z1, Z21, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	VCVTDQ2PS    Z15, Z13
-	VCVTDQ2PS    Z10, Z10
-	VCVTDQ2PS    Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	MOVQ         1856(DI), R12
-	ADDQ         R9, R12
-	PREFETCHT0   1056(R12)
-	MOVQ         1920(DI), R13
-	ADDQ         R9, R13
-	PREFETCHT0   1056(R13)
-	MOVQ         1984(DI), R14
-	ADDQ         R9, R14
-	PREFETCHT0   1056(R14)
-	MOVQ         1792(DI), R15
-	LEAQ         (R15)(R9*1), R9
-	PREFETCHT0   1056(R9)
-	VPMOVSXBD    32(R12), Z14
-	VCVTDQ2PS    Z14, Z14
-	VFMADD231PS  Z14, Z13, Z6
-	VPMOVSXBD    32(R13), Z13
-	VCVTDQ2PS    Z13, Z13
-	VFMADD231PS  Z13, Z10, Z7
-	VPMOVSXBD    32(R14), Z10
-	VCVTDQ2PS    Z10, Z10
-	VFMADD231PS  Z10, Z11, Z8
-	VPMOVSXBD    32(R9), Z10
-	VCVTDQ2PS    Z10, Z10
-	VFMADD231PS  Z10, Z12, Z9
-	PREFETCHT0   1504(DX)
-	PREFETCHT0   1504(SI)
-	PREFETCHT0   1504(R8)
-	PREFETCHT0   1504(CX)
-	VPANDD       480(DX), Z0, Z10
-	VPANDD       480(SI), Z0, Z11
-	VPANDD       480(R8), Z0, Z12
-	VPANDD       480(CX), Z0, Z13
-	PREFETCHT0   1632(DX)
-	PREFETCHT0   1632(SI)
-	PREFETCHT0   1632(R8)
-	PREFETCHT0   1632(CX)
-	VMOVUPS      608(DX), Z14
-	VPSLLD       $0x04, Z14, Z14
-	VMOVUPS      608(SI), Z15
-	VPSLLD       $0x04, Z15, Z15
-	VMOVUPS      608(R8), Z16
-	VPSLLD       $0x04, Z16, Z16
-	VMOVUPS      608(CX), Z17
-	VPSLLD       $0x04, Z17, Z17
-	VPANDD       Z1, Z14, Z14
-	VPORD        Z14, Z10, Z10
-	VPANDD       Z1, Z15, Z14
-	VPORD        Z14, Z11, Z11
-	VPANDD       Z1, Z16, Z14
-	VPORD        Z14, Z12, Z12
-	VPANDD       Z1, Z17, Z14
-	VPORD        Z14, Z13, Z13
-	VPBROADCASTD 16(R10), Z14
-	VPBROADCASTD 264(R11), Z15
-	VPDPBUSD     Z14, Z10, Z15
-	VPBROADCASTD 264(R11), Z10
-	VPDPBUSD     Z14, Z11, Z10
-	VPBROADCASTD 264(R11), Z11
-	VPDPBUSD     Z14, Z12, Z11
-	VPBROADCASTD 264(R11), Z12
-	VPDPBUSD     Z14, Z13, Z12
-	VMOVUPS      480(DX), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VMOVUPS      480(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      480(R8), Z16
-	VPSRLD       $0x04, Z16, Z16
-	VMOVUPS      480(CX), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VPANDD       Z0, Z13, Z13
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z16, Z16
-	VPANDD       Z0, Z17, Z17
-	VMOVUPS      608(DX), Z18
-	VPSLLD       $0x02, Z18, Z18
-	VMOVUPS      608(SI), Z19
-	VPSLLD       $0x02, Z19, Z19
-	VMOVUPS      608(R8), Z20
-	VPSLLD       $0x02, Z20, Z20
-	VMOVUPS      608(CX), Z21
-	VPSLLD       $0x02, Z21, Z21
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 20(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       Z1, Z19, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       Z1, Z20, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       Z1, Z21, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	PREFETCHT0   1568(DX)
-	PREFETCHT0   1568(SI)
-	PREFETCHT0   1568(R8)
-	PREFETCHT0   1568(CX)
-	VPANDD       544(DX), Z0, Z13
-	VPANDD       544(SI), Z0, Z14
-	VPANDD       544(R8), Z0, Z16
-	VPANDD       544(CX), Z0, Z17
-	VPANDD       608(DX), Z1, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 24(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       608(SI), Z1, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       608(R8), Z1, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       608(CX), Z1, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	VMOVUPS      544(DX), Z13
-	VPSRLD       $0x04, Z13, Z13
-	VMOVUPS      544(SI), Z14
-	VPSRLD       $0x04, Z14, Z14
-	VMOVUPS      544(R8), Z16
-	VPSRLD       $0x04, Z16, Z16
-	VMOVUPS      544(CX), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VPANDD       Z0, Z13, Z13
-	VPANDD       Z0, Z14, Z14
-	VPANDD       Z0, Z16, Z16
-	VPANDD       Z0, Z17, Z17
-	VMOVUPS      608(DX), Z18
-	VPSRLD       $0x02, Z18, Z18
-	VMOVUPS      608(SI), Z19
-	VPSRLD       $0x02, Z19, Z19
-	VMOVUPS      608(R8), Z20
-	VPSRLD       $0x02, Z20, Z20
-	VMOVUPS      608(CX), Z21
-	VPSRLD       $0x02, Z21, Z21
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z13, Z13
-	VPBROADCASTD 28(R10), Z18
-	VPDPBUSD     Z18, Z13, Z15
-	VPANDD       Z1, Z19, Z13
-	VPORD        Z13, Z14, Z13
-	VPDPBUSD     Z18, Z13, Z10
-	VPANDD       Z1, Z20, Z13
-	VPORD        Z13, Z16, Z13
-	VPDPBUSD     Z18, Z13, Z11
-	VPANDD       Z1, Z21, Z13
-	VPORD        Z13, Z17, Z13
-	VPDPBUSD     Z18, Z13, Z12
-	VCVTDQ2PS    Z15, Z13
-	VCVTDQ2PS    Z10, Z10
-	VCVTDQ2PS    Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VPMOVSXBD    48(R12), Z14
-	VCVTDQ2PS    Z14, Z14
-	VFMADD231PS  Z14, Z13, Z6
-	VPMOVSXBD    48(R13), Z13
-	VCVTDQ2PS    Z13, Z13
-	VFMADD231PS  Z13, Z10, Z7
-	VPMOVSXBD    48(R14), Z10
-	VCVTDQ2PS    Z10, Z10
-	VFMADD231PS  Z10, Z11, Z8
-	VPMOVSXBD    48(R9), Z10
-	VCVTDQ2PS    Z10, Z10
-	VFMADD231PS  Z10, Z12, Z9
-	ADDQ         $+1, BX
-	CMPQ         BX, $+8
-	JLT          group4
-	MOVQ         2048(DI), BX
-	VPBROADCASTD 256(BX), Z10
-	VMULPS       Z10, Z6, Z6
-	MOVQ         1856(DI), BX
-	VCVTPH2PS    (BX), Z11
-	VFMADD231PS  Z11, Z6, Z2
-	VMULPS       Z10, Z7, Z6
-	MOVQ         1920(DI), BX
-	VCVTPH2PS    (BX), Z7
-	VFMADD231PS  Z7, Z6, Z3
-	VMULPS       Z10, Z8, Z6
-	MOVQ         1984(DI), BX
-	VCVTPH2PS    (BX), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VMULPS       Z10, Z9, Z6
-	MOVQ         1792(DI), BX
-	VCVTPH2PS    (BX), Z7
-	VFMADD231PS  Z7, Z6, Z5
-	MOVQ         1856(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1920(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1984(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1792(DI), BX
-	PREFETCHT0   1024(BX)
-	MOVQ         1728(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1728(DI)
-	MOVQ         1728(DI), BX
-	MOVQ         1600(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-
-block3_end:
-	MOVQ    1216(DI), BX
-	MOVQ    832(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    960(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
-	MOVQ    1024(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z3, (CX)
-	MOVQ    1088(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
-	MOVQ    1152(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS Z5, (BX)
-	MOVQ    1216(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 1216(DI)
-	MOVQ    1216(DI), BX
-	MOVQ    1536(DI), CX
-	CMPQ    BX, CX
-	JLT     token2
-
-token2_end:
-	MOVQ 896(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 896(DI)
-	MOVQ 896(DI), BX
-	MOVQ 640(DI), CX
-	CMPQ BX, CX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_32x2p2: row: streams(2) lanes(16); token: tile(2); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         448(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         960(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	SHRQ         $0x01, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
-	CMPQ         BX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), BX
-	MOVQ   1088(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
 	MOVQ   448(DI), BX
 	MOVQ   512(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
+	MOVQ   896(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   384(DI), CX
@@ -1243,198 +58,159 @@ row1:
 	IMUL3Q $+64, CX, CX
 	MOVQ   320(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 704(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 768(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   1024(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), CX
-	IMUL3Q $+648, CX, CX
+	MOVQ   832(DI), CX
+	IMUL3Q $+324, CX, CX
 	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
 	MOVQ   $+0, DX
-	MOVQ   1088(DI), SI
+	MOVQ   896(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   1024(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
 	MOVQ   $+0, R10
 
 group4:
 	IMUL3Q       $+192, R10, R11
 	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2336(R12)
+	PREFETCHT0   1312(R12)
 	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2336(R11)
-	VPANDD       288(R12), Z0, Z10
-	VPANDD       288(R11), Z0, Z11
-	PREFETCHT0   2464(R12)
-	PREFETCHT0   2464(R11)
-	VMOVUPS      416(R12), Z12
-	VPSLLD       $0x04, Z12, Z12
-	VMOVUPS      416(R11), Z13
-	VPSLLD       $0x04, Z13, Z13
-	VPANDD       Z1, Z12, Z12
-	VPORD        Z12, Z10, Z10
-	VPANDD       Z1, Z13, Z12
-	VPORD        Z12, Z11, Z11
+	PREFETCHT0   1312(R11)
+	VPANDD       288(R12), Z0, Z6
+	VPANDD       288(R11), Z0, Z7
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
+	VMOVUPS      416(R12), Z8
+	VPSLLD       $0x04, Z8, Z8
+	VMOVUPS      416(R11), Z9
+	VPSLLD       $0x04, Z9, Z9
+	VPANDD       Z1, Z8, Z8
+	VPORD        Z8, Z6, Z6
+	VPANDD       Z1, Z9, Z8
+	VPORD        Z8, Z7, Z7
 	IMUL3Q       $+16, R10, R13
 	LEAQ         (R9)(R13*1), R14
-	VPBROADCASTD (R14), Z12
+	VPBROADCASTD (R14), Z8
 	IMUL3Q       $+4, R10, R15
 	LEAQ         (R9)(R15*1), R15
-	VPBROADCASTD 260(R15), Z13
-	VPDPBUSD     Z12, Z10, Z13
-	VPBROADCASTD 260(R15), Z14
-	VPDPBUSD     Z12, Z11, Z14
-	VPBROADCASTD 324(R14), Z12
-	VPBROADCASTD 584(R15), Z15
-	VPDPBUSD     Z12, Z10, Z15
-	VPBROADCASTD 584(R15), Z10
-	VPDPBUSD     Z12, Z11, Z10
-	VMOVUPS      288(R12), Z11
-	VPSRLD       $0x04, Z11, Z11
-	VMOVUPS      288(R11), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VPANDD       Z0, Z11, Z11
-	VPANDD       Z0, Z12, Z12
-	VMOVUPS      416(R12), Z16
-	VPSLLD       $0x02, Z16, Z16
-	VMOVUPS      416(R11), Z17
-	VPSLLD       $0x02, Z17, Z17
-	VPANDD       Z1, Z16, Z16
-	VPORD        Z16, Z11, Z11
-	VPANDD       Z1, Z17, Z16
-	VPORD        Z16, Z12, Z12
-	VPBROADCASTD 4(R14), Z16
-	VPDPBUSD     Z16, Z11, Z13
-	VPDPBUSD     Z16, Z12, Z14
-	VPBROADCASTD 328(R14), Z16
-	VPDPBUSD     Z16, Z11, Z15
-	VPDPBUSD     Z16, Z12, Z10
-	PREFETCHT0   2400(R12)
-	PREFETCHT0   2400(R11)
-	VPANDD       352(R12), Z0, Z11
-	VPANDD       352(R11), Z0, Z12
-	VPANDD       416(R12), Z1, Z16
-	VPORD        Z16, Z11, Z11
-	VPANDD       416(R11), Z1, Z16
-	VPORD        Z16, Z12, Z12
-	VPBROADCASTD 8(R14), Z16
-	VPDPBUSD     Z16, Z11, Z13
-	VPDPBUSD     Z16, Z12, Z14
-	VPBROADCASTD 332(R14), Z16
-	VPDPBUSD     Z16, Z11, Z15
-	VPDPBUSD     Z16, Z12, Z10
-	VMOVUPS      352(R12), Z11
-	VPSRLD       $0x04, Z11, Z11
-	VMOVUPS      352(R11), Z12
-	VPSRLD       $0x04, Z12, Z12
-	VPANDD       Z0, Z11, Z11
-	VPANDD       Z0, Z12, Z12
-	VMOVUPS      416(R12), Z16
-	VPSRLD       $0x02, Z16, Z16
-	VMOVUPS      416(R11), Z17
-	VPSRLD       $0x02, Z17, Z17
-	VPANDD       Z1, Z16, Z16
-	VPORD        Z16, Z11, Z11
-	VPANDD       Z1, Z17, Z16
-	VPORD        Z16, Z12, Z12
-	VPBROADCASTD 12(R14), Z16
-	VPDPBUSD     Z16, Z11, Z13
-	VPDPBUSD     Z16, Z12, Z14
-	VPBROADCASTD 336(R14), Z16
-	VPDPBUSD     Z16, Z11, Z15
-	VPDPBUSD     Z16, Z12, Z10
-	VCVTDQ2PS    Z13, Z11
-	VCVTDQ2PS    Z14, Z12
-	VCVTDQ2PS    Z15, Z13
-	VCVTDQ2PS    Z10, Z10
+	VPBROADCASTD 260(R15), Z9
+	VPDPBUSD     Z8, Z6, Z9
+	VPBROADCASTD 260(R15), Z6
+	VPDPBUSD     Z8, Z7, Z6
+	VMOVUPS      288(R12), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VMOVUPS      288(R11), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z7, Z7
+	VPANDD       Z0, Z8, Z8
+	VMOVUPS      416(R12), Z10
+	VPSLLD       $0x02, Z10, Z10
+	VMOVUPS      416(R11), Z11
+	VPSLLD       $0x02, Z11, Z11
+	VPANDD       Z1, Z10, Z10
+	VPORD        Z10, Z7, Z7
+	VPBROADCASTD 4(R14), Z10
+	VPDPBUSD     Z10, Z7, Z9
+	VPANDD       Z1, Z11, Z7
+	VPORD        Z7, Z8, Z7
+	VPDPBUSD     Z10, Z7, Z6
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
+	VMOVUPS      352(R12), Z7
+	VPANDD       Z0, Z7, Z8
+	VMOVUPS      352(R11), Z10
+	VPANDD       Z0, Z10, Z11
+	VPANDD       416(R12), Z1, Z12
+	VPORD        Z12, Z8, Z8
+	VPBROADCASTD 8(R14), Z12
+	VPDPBUSD     Z12, Z8, Z9
+	VMOVUPS      416(R11), Z8
+	VPANDD       Z1, Z8, Z13
+	VPORD        Z13, Z11, Z11
+	VPDPBUSD     Z12, Z11, Z6
+	VPSRLD       $0x04, Z7, Z7
+	VPSRLD       $0x04, Z10, Z10
+	VPANDD       Z0, Z7, Z7
+	VPANDD       Z0, Z10, Z10
+	VMOVUPS      416(R12), Z11
+	VPSRLD       $0x02, Z11, Z11
+	VPSRLD       $0x02, Z8, Z8
+	VPANDD       Z1, Z11, Z11
+	VPORD        Z11, Z7, Z7
+	VPBROADCASTD 12(R14), Z11
+	VPDPBUSD     Z11, Z7, Z9
+	VPANDD       Z1, Z8, Z7
+	VPORD        Z7, Z10, Z7
+	VPDPBUSD     Z11, Z7, Z6
+	VCVTDQ2PS    Z9, Z7
+	VCVTDQ2PS    Z6, Z6
 	LEAQ         (R8)(R13*1), R11
-	PREFETCHT0   2080(R11)
+	PREFETCHT0   1056(R11)
 	LEAQ         (SI)(R13*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R11), Z14
-	VCVTDQ2PS    Z14, Z14
-	VFMADD231PS  Z14, Z11, Z6
-	VFMADD231PS  Z14, Z13, Z8
-	VPMOVSXBD    32(R12), Z11
-	VCVTDQ2PS    Z11, Z11
-	VFMADD231PS  Z11, Z12, Z7
-	VFMADD231PS  Z11, Z10, Z9
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R11), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VPMOVSXBD    32(R12), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z5
 	ADDQ         $+1, R10
 	CMPQ         R10, $+16
 	JLT          group4
-	VPBROADCASTD 256(R9), Z10
-	VMULPS       Z10, Z6, Z6
-	VCVTPH2PS    (R8), Z11
-	VFMADD231PS  Z11, Z6, Z2
-	VMULPS       Z10, Z7, Z6
-	VCVTPH2PS    (SI), Z7
-	VFMADD231PS  Z7, Z6, Z3
-	VPBROADCASTD 580(R9), Z6
-	VMULPS       Z6, Z8, Z8
-	VFMADD231PS  Z11, Z8, Z4
-	VMULPS       Z6, Z9, Z6
-	VFMADD231PS  Z7, Z6, Z5
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
+	VPBROADCASTD 256(R9), Z6
+	VMULPS       Z6, Z4, Z4
+	VCVTPH2PS    (R8), Z7
+	VFMADD231PS  Z7, Z4, Z2
+	VMULPS       Z6, Z5, Z4
+	VCVTPH2PS    (SI), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
-	MOVQ         1088(DI), SI
+	MOVQ         896(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), CX
-	IMUL3Q  $+2, CX, CX
-	MOVQ    CX, DX
-	MOVQ    704(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS Z2, (SI)
-	MOVQ    832(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS Z3, (DX)
-	ADDQ    $+1, CX
-	MOVQ    704(DI), DX
+	MOVQ    832(DI), CX
+	MOVQ    640(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    704(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS Z4, (DX)
-	MOVQ    832(DI), DX
+	VMOVUPS Z2, (DX)
+	MOVQ    768(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS Z5, (CX)
-	MOVQ    896(DI), CX
+	VMOVUPS Z3, (CX)
+	MOVQ    832(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
+	MOVQ    1024(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
@@ -1451,798 +227,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_q6_k_avx512vnni_32x4p2: row: streams(2) lanes(16); token: tile(4); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
-	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
-	MOVQ   256(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ   896(DI), CX
-	IMUL3Q $+1296, CX, CX
-	MOVQ   576(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	MOVQ   $+0, DX
-	CMPQ   BX, $+1
-	JLT    block3_end
-
-block3:
-	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
-	ADDQ   SI, R8
-	MOVQ   1088(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   DX, R9
-	MOVQ   960(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+324, R9, R9
-	LEAQ   (CX)(R9*1), R9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	MOVQ   $+0, R10
-
-group4:
-	IMUL3Q       $+192, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2336(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2336(R11)
-	VPANDD       288(R12), Z0, Z18
-	VPANDD       288(R11), Z0, Z19
-	PREFETCHT0   2464(R12)
-	PREFETCHT0   2464(R11)
-	VMOVUPS      416(R12), Z20
-	VPSLLD       $0x04, Z20, Z20
-	VMOVUPS      416(R11), Z21
-	VPSLLD       $0x04, Z21, Z21
-	VPANDD       Z1, Z20, Z20
-	VPORD        Z20, Z18, Z18
-	VPANDD       Z1, Z21, Z20
-	VPORD        Z20, Z19, Z19
-	IMUL3Q       $+16, R10, R13
-	LEAQ         (R9)(R13*1), R14
-	VPBROADCASTD (R14), Z20
-	IMUL3Q       $+4, R10, R15
-	LEAQ         (R9)(R15*1), R15
-	VPBROADCASTD 260(R15), Z21
-	VPDPBUSD     Z20, Z18, Z21
-	VPBROADCASTD 260(R15), Z22
-	VPDPBUSD     Z20, Z19, Z22
-	VPBROADCASTD 324(R14), Z20
-	VPBROADCASTD 584(R15), Z23
-	VPDPBUSD     Z20, Z18, Z23
-	VPBROADCASTD 584(R15), Z24
-	VPDPBUSD     Z20, Z19, Z24
-	VPBROADCASTD 648(R14), Z20
-	VPBROADCASTD 908(R15), Z25
-	VPDPBUSD     Z20, Z18, Z25
-	VPBROADCASTD 908(R15), Z26
-	VPDPBUSD     Z20, Z19, Z26
-	VPBROADCASTD 972(R14), Z20
-	VPBROADCASTD 1232(R15), Z27
-	VPDPBUSD     Z20, Z18, Z27
-	VPBROADCASTD 1232(R15), Z18
-	VPDPBUSD     Z20, Z19, Z18
-	VMOVUPS      288(R12), Z19
-	VPSRLD       $0x04, Z19, Z19
-	VMOVUPS      288(R11), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VPANDD       Z0, Z19, Z19
-	VPANDD       Z0, Z20, Z20
-	VMOVUPS      416(R12), Z28
-	VPSLLD       $0x02, Z28, Z28
-	VMOVUPS      416(R11), Z29
-	VPSLLD       $0x02, Z29, Z29
-	VPANDD       Z1, Z28, Z28
-	VPORD        Z28, Z19, Z19
-	VPANDD       Z1, Z29, Z28
-	VPORD        Z28, Z20, Z20
-	VPBROADCASTD 4(R14), Z28
-	VPDPBUSD     Z28, Z19, Z21
-	VPDPBUSD     Z28, Z20, Z22
-	VPBROADCASTD 328(R14), Z28
-	VPDPBUSD     Z28, Z19, Z23
-	VPDPBUSD     Z28, Z20, Z24
-	VPBROADCASTD 652(R14), Z28
-	VPDPBUSD     Z28, Z19, Z25
-	VPDPBUSD     Z28, Z20, Z26
-	VPBROADCASTD 976(R14), Z28
-	VPDPBUSD     Z28, Z19, Z27
-	VPDPBUSD     Z28, Z20, Z18
-	PREFETCHT0   2400(R12)
-	PREFETCHT0   2400(R11)
-	VPANDD       352(R12), Z0, Z19
-	VPANDD       352(R11), Z0, Z20
-	VPANDD       416(R12), Z1, Z28
-	VPORD        Z28, Z19, Z19
-	VPANDD       416(R11), Z1, Z28
-	VPORD        Z28, Z20, Z20
-	VPBROADCASTD 8(R14), Z28
-	VPDPBUSD     Z28, Z19, Z21
-	VPDPBUSD     Z28, Z20, Z22
-	VPBROADCASTD 332(R14), Z28
-	VPDPBUSD     Z28, Z19, Z23
-	VPDPBUSD     Z28, Z20, Z24
-	VPBROADCASTD 656(R14), Z28
-	VPDPBUSD     Z28, Z19, Z25
-	VPDPBUSD     Z28, Z20, Z26
-	VPBROADCASTD 980(R14), Z28
-	VPDPBUSD     Z28, Z19, Z27
-	VPDPBUSD     Z28, Z20, Z18
-	VMOVUPS      352(R12), Z19
-	VPSRLD       $0x04, Z19, Z19
-	VMOVUPS      352(R11), Z20
-	VPSRLD       $0x04, Z20, Z20
-	VPANDD       Z0, Z19, Z19
-	VPANDD       Z0, Z20, Z20
-	VMOVUPS      416(R12), Z28
-	VPSRLD       $0x02, Z28, Z28
-	VMOVUPS      416(R11), Z29
-	VPSRLD       $0x02, Z29, Z29
-	VPANDD       Z1, Z28, Z28
-	VPORD        Z28, Z19, Z19
-	VPANDD       Z1, Z29, Z28
-	VPORD        Z28, Z20, Z20
-	VPBROADCASTD 12(R14), Z28
-	VPDPBUSD     Z28, Z19, Z21
-	VPDPBUSD     Z28, Z20, Z22
-	VPBROADCASTD 336(R14), Z28
-	VPDPBUSD     Z28, Z19, Z23
-	VPDPBUSD     Z28, Z20, Z24
-	VPBROADCASTD 660(R14), Z28
-	VPDPBUSD     Z28, Z19, Z25
-	VPDPBUSD     Z28, Z20, Z26
-	VPBROADCASTD 984(R14), Z28
-	VPDPBUSD     Z28, Z19, Z27
-	VPDPBUSD     Z28, Z20, Z18
-	VCVTDQ2PS    Z21, Z19
-	VCVTDQ2PS    Z22, Z20
-	VCVTDQ2PS    Z23, Z21
-	VCVTDQ2PS    Z24, Z22
-	VCVTDQ2PS    Z25, Z23
-	VCVTDQ2PS    Z26, Z24
-	VCVTDQ2PS    Z27, Z25
-	VCVTDQ2PS    Z18, Z18
-	LEAQ         (R8)(R13*1), R11
-	PREFETCHT0   2080(R11)
-	LEAQ         (SI)(R13*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R11), Z26
-	VCVTDQ2PS    Z26, Z26
-	VFMADD231PS  Z26, Z19, Z10
-	VFMADD231PS  Z26, Z21, Z12
-	VFMADD231PS  Z26, Z23, Z14
-	VFMADD231PS  Z26, Z25, Z16
-	VPMOVSXBD    32(R12), Z19
-	VCVTDQ2PS    Z19, Z19
-	VFMADD231PS  Z19, Z20, Z11
-	VFMADD231PS  Z19, Z22, Z13
-	VFMADD231PS  Z19, Z24, Z15
-	VFMADD231PS  Z19, Z18, Z17
-	ADDQ         $+1, R10
-	CMPQ         R10, $+16
-	JLT          group4
-	VPBROADCASTD 256(R9), Z18
-	VMULPS       Z18, Z10, Z10
-	VCVTPH2PS    (R8), Z19
-	VFMADD231PS  Z19, Z10, Z2
-	VMULPS       Z18, Z11, Z10
-	VCVTPH2PS    (SI), Z11
-	VFMADD231PS  Z11, Z10, Z3
-	VPBROADCASTD 580(R9), Z10
-	VMULPS       Z10, Z12, Z12
-	VFMADD231PS  Z19, Z12, Z4
-	VMULPS       Z10, Z13, Z10
-	VFMADD231PS  Z11, Z10, Z5
-	VPBROADCASTD 904(R9), Z10
-	VMULPS       Z10, Z14, Z12
-	VFMADD231PS  Z19, Z12, Z6
-	VMULPS       Z10, Z15, Z10
-	VFMADD231PS  Z11, Z10, Z7
-	VPBROADCASTD 1228(R9), Z10
-	VMULPS       Z10, Z16, Z12
-	VFMADD231PS  Z19, Z12, Z8
-	VMULPS       Z10, Z17, Z10
-	VFMADD231PS  Z11, Z10, Z9
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
-	ADDQ         $+1, DX
-	CMPQ         DX, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    896(DI), CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    CX, DX
-	MOVQ    704(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS Z2, (SI)
-	MOVQ    832(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS Z3, (DX)
-	LEAQ    1(CX), DX
-	MOVQ    704(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS Z4, (SI)
-	MOVQ    832(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS Z5, (DX)
-	LEAQ    2(CX), DX
-	MOVQ    704(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS Z6, (SI)
-	MOVQ    832(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS Z7, (DX)
-	ADDQ    $+3, CX
-	MOVQ    704(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS Z8, (DX)
-	MOVQ    832(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS Z9, (CX)
-	MOVQ    896(DI), CX
-	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
-	CMPQ    CX, DX
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_32x6p2: row: streams(2) lanes(16); token: tile(6); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
-	MOVL         $0x0f0f0f0f, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x30303030, AX
-	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         448(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
-	ADDQ         $+5, CX
-	MOVQ         $+2863311531, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
-	IMULQ        CX, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), CX
-	SHRQ         $0x22, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, $+1
-	JLT          row1_end
-
-row1:
-	MOVQ   512(DI), CX
-	IMULQ  BX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	IMULQ  BX, CX
-	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 832(DI)
-	MOVQ   256(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   640(DI), CX
-	CMPQ   CX, $+1
-	JLT    token2_end
-
-token2:
-	MOVQ    704(DI), CX
-	IMUL3Q  $+1944, CX, CX
-	MOVQ    576(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VPXORD  X2, X2, X2
-	VPXORD  X3, X3, X3
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1728(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1664(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1600(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1536(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1472(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1408(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1344(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1280(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1216(DI)
-	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1152(DI)
-	MOVQ    $+0, DX
-	CMPQ    BX, $+1
-	JLT     block3_end
-
-block3:
-	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
-	ADDQ   SI, R8
-	MOVQ   1088(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   DX, R9
-	MOVQ   960(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+324, R9, R9
-	LEAQ   (CX)(R9*1), R9
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	MOVQ   $+0, R10
-
-group4:
-	IMUL3Q       $+192, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2336(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2336(R11)
-	VPANDD       288(R12), Z0, Z16
-	VPANDD       288(R11), Z0, Z17
-	PREFETCHT0   2464(R12)
-	PREFETCHT0   2464(R11)
-	VMOVUPS      416(R12), Z18
-	VPSLLD       $0x04, Z18, Z18
-	VMOVUPS      416(R11), Z19
-	VPSLLD       $0x04, Z19, Z19
-	VPANDD       Z1, Z18, Z18
-	VPORD        Z18, Z16, Z16
-	VPANDD       Z1, Z19, Z18
-	VPORD        Z18, Z17, Z17
-	IMUL3Q       $+16, R10, R13
-	LEAQ         (R9)(R13*1), R14
-	VPBROADCASTD (R14), Z18
-	IMUL3Q       $+4, R10, R15
-	LEAQ         (R9)(R15*1), R15
-	VPBROADCASTD 260(R15), Z19
-	VPDPBUSD     Z18, Z16, Z19
-	VPBROADCASTD 260(R15), Z20
-	VPDPBUSD     Z18, Z17, Z20
-	VPBROADCASTD 324(R14), Z18
-	VPBROADCASTD 584(R15), Z21
-	VPDPBUSD     Z18, Z16, Z21
-	VPBROADCASTD 584(R15), Z22
-	VPDPBUSD     Z18, Z17, Z22
-	VPBROADCASTD 648(R14), Z18
-	VPBROADCASTD 908(R15), Z23
-	VPDPBUSD     Z18, Z16, Z23
-	VPBROADCASTD 908(R15), Z24
-	VPDPBUSD     Z18, Z17, Z24
-	VPBROADCASTD 972(R14), Z18
-	VPBROADCASTD 1232(R15), Z25
-	VPDPBUSD     Z18, Z16, Z25
-	VPBROADCASTD 1232(R15), Z26
-	VPDPBUSD     Z18, Z17, Z26
-	VPBROADCASTD 1296(R14), Z18
-	VPBROADCASTD 1556(R15), Z27
-	VPDPBUSD     Z18, Z16, Z27
-	VPBROADCASTD 1556(R15), Z28
-	VPDPBUSD     Z18, Z17, Z28
-	VPBROADCASTD 1620(R14), Z18
-	VPBROADCASTD 1880(R15), Z29
-	VPDPBUSD     Z18, Z16, Z29
-	VPBROADCASTD 1880(R15), Z16
-	VPDPBUSD     Z18, Z17, Z16
-	VMOVUPS      288(R12), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      288(R11), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      416(R12), Z30
-	VPSLLD       $0x02, Z30, Z30
-	VMOVUPS      416(R11), Z31
-	VPSLLD       $0x02, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 4(R14), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 328(R14), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 652(R14), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 976(R14), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1300(R14), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1624(R14), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	PREFETCHT0   2400(R12)
-	PREFETCHT0   2400(R11)
-	VPANDD       352(R12), Z0, Z17
-	VPANDD       352(R11), Z0, Z18
-	VPANDD       416(R12), Z1, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       416(R11), Z1, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 8(R14), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 332(R14), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 656(R14), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 980(R14), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1304(R14), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1628(R14), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VMOVUPS      352(R12), Z17
-	VPSRLD       $0x04, Z17, Z17
-	VMOVUPS      352(R11), Z18
-	VPSRLD       $0x04, Z18, Z18
-	VPANDD       Z0, Z17, Z17
-	VPANDD       Z0, Z18, Z18
-	VMOVUPS      416(R12), Z30
-	VPSRLD       $0x02, Z30, Z30
-	VMOVUPS      416(R11), Z31
-	VPSRLD       $0x02, Z31, Z31
-	VPANDD       Z1, Z30, Z30
-	VPORD        Z30, Z17, Z17
-	VPANDD       Z1, Z31, Z30
-	VPORD        Z30, Z18, Z18
-	VPBROADCASTD 12(R14), Z30
-	VPDPBUSD     Z30, Z17, Z19
-	VPDPBUSD     Z30, Z18, Z20
-	VPBROADCASTD 336(R14), Z30
-	VPDPBUSD     Z30, Z17, Z21
-	VPDPBUSD     Z30, Z18, Z22
-	VPBROADCASTD 660(R14), Z30
-	VPDPBUSD     Z30, Z17, Z23
-	VPDPBUSD     Z30, Z18, Z24
-	VPBROADCASTD 984(R14), Z30
-	VPDPBUSD     Z30, Z17, Z25
-	VPDPBUSD     Z30, Z18, Z26
-	VPBROADCASTD 1308(R14), Z30
-	VPDPBUSD     Z30, Z17, Z27
-	VPDPBUSD     Z30, Z18, Z28
-	VPBROADCASTD 1632(R14), Z30
-	VPDPBUSD     Z30, Z17, Z29
-	VPDPBUSD     Z30, Z18, Z16
-	VCVTDQ2PS    Z19, Z17
-	VCVTDQ2PS    Z20, Z18
-	VCVTDQ2PS    Z21, Z19
-	VCVTDQ2PS    Z22, Z20
-	VCVTDQ2PS    Z23, Z21
-	VCVTDQ2PS    Z24, Z22
-	VCVTDQ2PS    Z25, Z23
-	VCVTDQ2PS    Z26, Z24
-	VCVTDQ2PS    Z27, Z25
-	VCVTDQ2PS    Z28, Z26
-	VCVTDQ2PS    Z29, Z27
-	VCVTDQ2PS    Z16, Z16
-	LEAQ         (R8)(R13*1), R11
-	PREFETCHT0   2080(R11)
-	LEAQ         (SI)(R13*1), R12
-	PREFETCHT0   2080(R12)
-	VPMOVSXBD    32(R11), Z28
-	VCVTDQ2PS    Z28, Z28
-	VFMADD231PS  Z28, Z17, Z4
-	VFMADD231PS  Z28, Z19, Z6
-	VFMADD231PS  Z28, Z21, Z8
-	VFMADD231PS  Z28, Z23, Z10
-	VFMADD231PS  Z28, Z25, Z12
-	VFMADD231PS  Z28, Z27, Z14
-	VPMOVSXBD    32(R12), Z17
-	VCVTDQ2PS    Z17, Z17
-	VFMADD231PS  Z17, Z18, Z5
-	VFMADD231PS  Z17, Z20, Z7
-	VFMADD231PS  Z17, Z22, Z9
-	VFMADD231PS  Z17, Z24, Z11
-	VFMADD231PS  Z17, Z26, Z13
-	VFMADD231PS  Z17, Z16, Z15
-	ADDQ         $+1, R10
-	CMPQ         R10, $+16
-	JLT          group4
-	VPBROADCASTD 256(R9), Z16
-	VMULPS       Z16, Z4, Z4
-	VCVTPH2PS    (R8), Z17
-	VFMADD231PS  Z17, Z4, Z2
-	VMULPS       Z16, Z5, Z4
-	VCVTPH2PS    (SI), Z5
-	VFMADD231PS  Z5, Z4, Z3
-	VPBROADCASTD 580(R9), Z4
-	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1728(DI), Z17, Z6
-	VMOVUPS      Z6, 1728(DI)
-	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1664(DI), Z5, Z4
-	VMOVUPS      Z4, 1664(DI)
-	VPBROADCASTD 904(R9), Z4
-	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1600(DI), Z17, Z6
-	VMOVUPS      Z6, 1600(DI)
-	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1536(DI), Z5, Z4
-	VMOVUPS      Z4, 1536(DI)
-	VPBROADCASTD 1228(R9), Z4
-	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1472(DI), Z17, Z6
-	VMOVUPS      Z6, 1472(DI)
-	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1408(DI), Z5, Z4
-	VMOVUPS      Z4, 1408(DI)
-	VPBROADCASTD 1552(R9), Z4
-	VMULPS       Z4, Z12, Z6
-	VFMADD213PS  1344(DI), Z17, Z6
-	VMOVUPS      Z6, 1344(DI)
-	VMULPS       Z4, Z13, Z4
-	VFMADD213PS  1280(DI), Z5, Z4
-	VMOVUPS      Z4, 1280(DI)
-	VPBROADCASTD 1876(R9), Z4
-	VMULPS       Z4, Z14, Z6
-	VFMADD213PS  1216(DI), Z17, Z6
-	VMOVUPS      Z6, 1216(DI)
-	VMULPS       Z4, Z15, Z4
-	VFMADD213PS  1152(DI), Z5, Z4
-	VMOVUPS      Z4, 1152(DI)
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
-	ADDQ         $+1, DX
-	CMPQ         DX, BX
-	JLT          block3
-
-block3_end:
-	MOVQ    704(DI), CX
-	IMUL3Q  $+6, CX, CX
-	MOVQ    CX, DX
-	MOVQ    768(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    832(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS Z2, (SI)
-	MOVQ    896(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS Z3, (DX)
-	LEAQ    1(CX), DX
-	MOVQ    768(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    832(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1728(DI), Z2
-	VMOVUPS Z2, (SI)
-	MOVQ    896(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1664(DI), Z2
-	VMOVUPS Z2, (DX)
-	LEAQ    2(CX), DX
-	MOVQ    768(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    832(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1600(DI), Z2
-	VMOVUPS Z2, (SI)
-	MOVQ    896(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1536(DI), Z2
-	VMOVUPS Z2, (DX)
-	LEAQ    3(CX), DX
-	MOVQ    768(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    832(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1472(DI), Z2
-	VMOVUPS Z2, (SI)
-	MOVQ    896(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1408(DI), Z2
-	VMOVUPS Z2, (DX)
-	LEAQ    4(CX), DX
-	MOVQ    768(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    832(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 1344(DI), Z2
-	VMOVUPS Z2, (SI)
-	MOVQ    896(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1280(DI), Z2
-	VMOVUPS Z2, (DX)
-	ADDQ    $+5, CX
-	MOVQ    768(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    832(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS 1216(DI), Z2
-	VMOVUPS Z2, (DX)
-	MOVQ    896(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1152(DI), Z2
-	VMOVUPS Z2, (CX)
-	MOVQ    704(DI), CX
-	ADDQ    $+1, CX
-	MOVQ    CX, 704(DI)
-	MOVQ    704(DI), CX
-	MOVQ    640(DI), DX
-	CMPQ    CX, DX
-	JLT     token2
-
-token2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
-	CMPQ CX, DX
-	JLT  row1
-
-row1_end:
-	VZEROUPPER
-	RET
-
-// matmul_q6_k_avx512vnni_32x8p2: row: streams(2) lanes(16); token: tile(8); prefetch w +2048
-TEXT ·matmul_q6_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_avx512vnni_32x8p1: row: streams(2) lanes(16); token: tile(8); prefetch w +1024
+TEXT ·matmul_q6_k_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 384(DI)
@@ -2390,13 +376,13 @@ block3:
 group4:
 	IMUL3Q       $+192, R10, R11
 	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2336(R12)
+	PREFETCHT0   1312(R12)
 	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2336(R11)
+	PREFETCHT0   1312(R11)
 	VPANDD       288(R12), Z0, Z12
 	VPANDD       288(R11), Z0, Z13
-	PREFETCHT0   2464(R12)
-	PREFETCHT0   2464(R11)
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
 	VMOVUPS      416(R12), Z14
 	VPSLLD       $0x04, Z14, Z14
 	VMOVUPS      416(R11), Z15
@@ -2487,8 +473,8 @@ group4:
 	VPBROADCASTD 2272(R14), Z30
 	VPDPBUSD     Z30, Z13, Z29
 	VPDPBUSD     Z30, Z14, Z12
-	PREFETCHT0   2400(R12)
-	PREFETCHT0   2400(R11)
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
 	VPANDD       352(R12), Z0, Z13
 	VPANDD       352(R11), Z0, Z14
 	VPANDD       416(R12), Z1, Z30
@@ -2574,9 +560,9 @@ group4:
 	VCVTDQ2PS    Z29, Z27
 	VCVTDQ2PS    Z12, Z12
 	LEAQ         (R8)(R13*1), R11
-	PREFETCHT0   2080(R11)
+	PREFETCHT0   1056(R11)
 	LEAQ         (SI)(R13*1), R12
-	PREFETCHT0   2080(R12)
+	PREFETCHT0   1056(R12)
 	VPMOVSXBD    32(R11), Z28
 	VCVTDQ2PS    Z28, Z28
 	VFMADD231PS  Z28, Z13, Z2
@@ -2664,8 +650,8 @@ group4:
 	VMULPS       2176(DI), Z2, Z2
 	VFMADD213PS  768(DI), Z3, Z2
 	VMOVUPS      Z2, 768(DI)
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
 	CMPQ         DX, BX
 	JLT          block3
@@ -2773,6 +759,973 @@ block3_end:
 	ADDQ    $+1, CX
 	MOVQ    CX, 704(DI)
 	MOVQ    704(DI), CX
+	MOVQ    640(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q6_k_avx512vnni_16x12: row: lanes(16); token: tile(12)
+TEXT ·matmul_q6_k_avx512vnni_16x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x30303030, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         704(DI), DX
+	ADDQ         $+11, DX
+	MOVQ         $+2863311531, SI
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), SI
+	IMULQ        DX, SI
+	MOVQ         SI, 576(DI)
+	MOVQ         576(DI), DX
+	SHRQ         $0x23, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   448(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+3360, DX, DX
+	MOVQ   256(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 768(DI)
+	MOVQ   448(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+3888, SI, SI
+	MOVQ    512(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VPXORD  X2, X2, X2
+	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1280(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1216(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1152(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1088(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 1024(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 960(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 896(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 832(DI)
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q $+3360, R8, R9
+	MOVQ   768(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	MOVQ   704(DI), R11
+	IMULQ  R11, R10
+	IMUL3Q $+324, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q        $+192, R11, R12
+	LEAQ          (R9)(R12*1), R12
+	VPANDD        288(R12), Z0, Z18
+	VMOVUPS       416(R12), Z19
+	VPSLLD        $0x04, Z19, Z19
+	VPANDD        Z1, Z19, Z19
+	VPORD         Z19, Z18, Z18
+	IMUL3Q        $+16, R11, R13
+	LEAQ          (R10)(R13*1), R14
+	IMUL3Q        $+4, R11, R15
+	LEAQ          (R10)(R15*1), R15
+	VPBROADCASTD  260(R15), Z19
+	VPDPBUSD.BCST (R14), Z18, Z19
+	VPBROADCASTD  584(R15), Z20
+	VPDPBUSD.BCST 324(R14), Z18, Z20
+	VPBROADCASTD  908(R15), Z21
+	VPDPBUSD.BCST 648(R14), Z18, Z21
+	VPBROADCASTD  1232(R15), Z22
+	VPDPBUSD.BCST 972(R14), Z18, Z22
+	VPBROADCASTD  1556(R15), Z23
+	VPDPBUSD.BCST 1296(R14), Z18, Z23
+	VPBROADCASTD  1880(R15), Z24
+	VPDPBUSD.BCST 1620(R14), Z18, Z24
+	VPBROADCASTD  2204(R15), Z25
+	VPDPBUSD.BCST 1944(R14), Z18, Z25
+	VPBROADCASTD  2528(R15), Z26
+	VPDPBUSD.BCST 2268(R14), Z18, Z26
+	VPBROADCASTD  2852(R15), Z27
+	VPDPBUSD.BCST 2592(R14), Z18, Z27
+	VPBROADCASTD  3176(R15), Z28
+	VPDPBUSD.BCST 2916(R14), Z18, Z28
+	VPBROADCASTD  3500(R15), Z29
+	VPDPBUSD.BCST 3240(R14), Z18, Z29
+	VPBROADCASTD  3824(R15), Z30
+	VPDPBUSD.BCST 3564(R14), Z18, Z30
+	VMOVUPS       288(R12), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       416(R12), Z31
+	VPSLLD        $0x02, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 4(R14), Z18, Z19
+	VPDPBUSD.BCST 328(R14), Z18, Z20
+	VPDPBUSD.BCST 652(R14), Z18, Z21
+	VPDPBUSD.BCST 976(R14), Z18, Z22
+	VPDPBUSD.BCST 1300(R14), Z18, Z23
+	VPDPBUSD.BCST 1624(R14), Z18, Z24
+	VPDPBUSD.BCST 1948(R14), Z18, Z25
+	VPDPBUSD.BCST 2272(R14), Z18, Z26
+	VPDPBUSD.BCST 2596(R14), Z18, Z27
+	VPDPBUSD.BCST 2920(R14), Z18, Z28
+	VPDPBUSD.BCST 3244(R14), Z18, Z29
+	VPDPBUSD.BCST 3568(R14), Z18, Z30
+	VPANDD        352(R12), Z0, Z18
+	VPANDD        416(R12), Z1, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 8(R14), Z18, Z19
+	VPDPBUSD.BCST 332(R14), Z18, Z20
+	VPDPBUSD.BCST 656(R14), Z18, Z21
+	VPDPBUSD.BCST 980(R14), Z18, Z22
+	VPDPBUSD.BCST 1304(R14), Z18, Z23
+	VPDPBUSD.BCST 1628(R14), Z18, Z24
+	VPDPBUSD.BCST 1952(R14), Z18, Z25
+	VPDPBUSD.BCST 2276(R14), Z18, Z26
+	VPDPBUSD.BCST 2600(R14), Z18, Z27
+	VPDPBUSD.BCST 2924(R14), Z18, Z28
+	VPDPBUSD.BCST 3248(R14), Z18, Z29
+	VPDPBUSD.BCST 3572(R14), Z18, Z30
+	VMOVUPS       352(R12), Z18
+	VPSRLD        $0x04, Z18, Z18
+	VPANDD        Z0, Z18, Z18
+	VMOVUPS       416(R12), Z31
+	VPSRLD        $0x02, Z31, Z31
+	VPANDD        Z1, Z31, Z31
+	VPORD         Z31, Z18, Z18
+	VPDPBUSD.BCST 12(R14), Z18, Z19
+	VPDPBUSD.BCST 336(R14), Z18, Z20
+	VPDPBUSD.BCST 660(R14), Z18, Z21
+	VPDPBUSD.BCST 984(R14), Z18, Z22
+	VPDPBUSD.BCST 1308(R14), Z18, Z23
+	VPDPBUSD.BCST 1632(R14), Z18, Z24
+	VPDPBUSD.BCST 1956(R14), Z18, Z25
+	VPDPBUSD.BCST 2280(R14), Z18, Z26
+	VPDPBUSD.BCST 2604(R14), Z18, Z27
+	VPDPBUSD.BCST 2928(R14), Z18, Z28
+	VPDPBUSD.BCST 3252(R14), Z18, Z29
+	VPDPBUSD.BCST 3576(R14), Z18, Z30
+	VCVTDQ2PS     Z19, Z18
+	VCVTDQ2PS     Z20, Z19
+	VCVTDQ2PS     Z21, Z20
+	VCVTDQ2PS     Z22, Z21
+	VCVTDQ2PS     Z23, Z22
+	VCVTDQ2PS     Z24, Z23
+	VCVTDQ2PS     Z25, Z24
+	VCVTDQ2PS     Z26, Z25
+	VCVTDQ2PS     Z27, Z26
+	VCVTDQ2PS     Z28, Z27
+	VCVTDQ2PS     Z29, Z28
+	VCVTDQ2PS     Z30, Z29
+	LEAQ          (R9)(R13*1), R12
+	VPMOVSXBD     32(R12), Z30
+	VCVTDQ2PS     Z30, Z30
+	VFMADD231PS   Z30, Z18, Z6
+	VFMADD231PS   Z30, Z19, Z7
+	VFMADD231PS   Z30, Z20, Z8
+	VFMADD231PS   Z30, Z21, Z9
+	VFMADD231PS   Z30, Z22, Z10
+	VFMADD231PS   Z30, Z23, Z11
+	VFMADD231PS   Z30, Z24, Z12
+	VFMADD231PS   Z30, Z25, Z13
+	VFMADD231PS   Z30, Z26, Z14
+	VFMADD231PS   Z30, Z27, Z15
+	VFMADD231PS   Z30, Z28, Z16
+	VFMADD231PS   Z30, Z29, Z17
+	ADDQ          $+1, R11
+	CMPQ          R11, $+16
+	JLT           group4
+	VMULPS.BCST   256(R10), Z6, Z6
+	VCVTPH2PS     (R9), Z18
+	VFMADD231PS   Z18, Z6, Z2
+	VMULPS.BCST   580(R10), Z7, Z6
+	VFMADD231PS   Z18, Z6, Z3
+	VMULPS.BCST   904(R10), Z8, Z6
+	VFMADD231PS   Z18, Z6, Z4
+	VMULPS.BCST   1228(R10), Z9, Z6
+	VFMADD231PS   Z18, Z6, Z5
+	VMULPS.BCST   1552(R10), Z10, Z6
+	VFMADD213PS   1280(DI), Z18, Z6
+	VMOVUPS       Z6, 1280(DI)
+	VMULPS.BCST   1876(R10), Z11, Z6
+	VFMADD213PS   1216(DI), Z18, Z6
+	VMOVUPS       Z6, 1216(DI)
+	VMULPS.BCST   2200(R10), Z12, Z6
+	VFMADD213PS   1152(DI), Z18, Z6
+	VMOVUPS       Z6, 1152(DI)
+	VMULPS.BCST   2524(R10), Z13, Z6
+	VFMADD213PS   1088(DI), Z18, Z6
+	VMOVUPS       Z6, 1088(DI)
+	VMULPS.BCST   2848(R10), Z14, Z6
+	VFMADD213PS   1024(DI), Z18, Z6
+	VMOVUPS       Z6, 1024(DI)
+	VMULPS.BCST   3172(R10), Z15, Z6
+	VFMADD213PS   960(DI), Z18, Z6
+	VMOVUPS       Z6, 960(DI)
+	VMULPS.BCST   3496(R10), Z16, Z6
+	VFMADD213PS   896(DI), Z18, Z6
+	VMOVUPS       Z6, 896(DI)
+	VMULPS.BCST   3820(R10), Z17, Z6
+	VFMADD213PS   832(DI), Z18, Z6
+	VMOVUPS       Z6, 832(DI)
+	ADDQ          $+1, R8
+	CMPQ          R8, BX
+	JLT           block3
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+12, SI, SI
+	MOVQ    SI, R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	LEAQ    1(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	LEAQ    2(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	LEAQ    3(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	LEAQ    4(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    5(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    6(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    7(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    8(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    9(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    10(SI), R8
+	IMULQ   CX, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R8)
+	ADDQ    $+11, SI
+	IMULQ   CX, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    (DX)(SI*1), SI
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q6_k_avx512vnni_32x2p1: row: streams(2) lanes(16); token: tile(2); prefetch w +1024
+TEXT ·matmul_q6_k_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 1088(DI)
+	MOVQ         64(DI), BX
+	ADDQ         $+31, BX
+	MOVQ         BX, 448(DI)
+	MOVQ         448(DI), BX
+	SHRQ         $0x05, BX
+	MOVQ         BX, 448(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x30303030, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 960(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 704(DI)
+	MOVQ         448(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         320(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         960(DI), BX
+	ADDQ         $+1, BX
+	MOVQ         BX, 640(DI)
+	MOVQ         640(DI), BX
+	SHRQ         $0x01, BX
+	MOVQ         BX, 640(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 512(DI)
+	MOVQ         448(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   512(DI), BX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   384(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1024(DI)
+	MOVQ   448(DI), BX
+	MOVQ   512(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   384(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 768(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 896(DI)
+	MOVQ   640(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ   896(DI), CX
+	IMUL3Q $+648, CX, CX
+	MOVQ   576(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	MOVQ   $+0, DX
+	MOVQ   1088(DI), SI
+	CMPQ   SI, $+1
+	JLT    block3_end
+
+block3:
+	IMUL3Q $+3360, DX, SI
+	MOVQ   1024(DI), R8
+	ADDQ   SI, R8
+	LEAQ   (BX)(SI*1), SI
+	MOVQ   DX, R9
+	MOVQ   960(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+324, R9, R9
+	LEAQ   (CX)(R9*1), R9
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	MOVQ   $+0, R10
+
+group4:
+	IMUL3Q       $+192, R10, R11
+	LEAQ         (R8)(R11*1), R12
+	PREFETCHT0   1312(R12)
+	LEAQ         (SI)(R11*1), R11
+	PREFETCHT0   1312(R11)
+	VPANDD       288(R12), Z0, Z10
+	VPANDD       288(R11), Z0, Z11
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
+	VMOVUPS      416(R12), Z12
+	VPSLLD       $0x04, Z12, Z12
+	VMOVUPS      416(R11), Z13
+	VPSLLD       $0x04, Z13, Z13
+	VPANDD       Z1, Z12, Z12
+	VPORD        Z12, Z10, Z10
+	VPANDD       Z1, Z13, Z12
+	VPORD        Z12, Z11, Z11
+	IMUL3Q       $+16, R10, R13
+	LEAQ         (R9)(R13*1), R14
+	VPBROADCASTD (R14), Z12
+	IMUL3Q       $+4, R10, R15
+	LEAQ         (R9)(R15*1), R15
+	VPBROADCASTD 260(R15), Z13
+	VPDPBUSD     Z12, Z10, Z13
+	VPBROADCASTD 260(R15), Z14
+	VPDPBUSD     Z12, Z11, Z14
+	VPBROADCASTD 324(R14), Z12
+	VPBROADCASTD 584(R15), Z15
+	VPDPBUSD     Z12, Z10, Z15
+	VPBROADCASTD 584(R15), Z10
+	VPDPBUSD     Z12, Z11, Z10
+	VMOVUPS      288(R12), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VMOVUPS      288(R11), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       Z0, Z11, Z11
+	VPANDD       Z0, Z12, Z12
+	VMOVUPS      416(R12), Z16
+	VPSLLD       $0x02, Z16, Z16
+	VMOVUPS      416(R11), Z17
+	VPSLLD       $0x02, Z17, Z17
+	VPANDD       Z1, Z16, Z16
+	VPORD        Z16, Z11, Z11
+	VPANDD       Z1, Z17, Z16
+	VPORD        Z16, Z12, Z12
+	VPBROADCASTD 4(R14), Z16
+	VPDPBUSD     Z16, Z11, Z13
+	VPDPBUSD     Z16, Z12, Z14
+	VPBROADCASTD 328(R14), Z16
+	VPDPBUSD     Z16, Z11, Z15
+	VPDPBUSD     Z16, Z12, Z10
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
+	VPANDD       352(R12), Z0, Z11
+	VPANDD       352(R11), Z0, Z12
+	VPANDD       416(R12), Z1, Z16
+	VPORD        Z16, Z11, Z11
+	VPANDD       416(R11), Z1, Z16
+	VPORD        Z16, Z12, Z12
+	VPBROADCASTD 8(R14), Z16
+	VPDPBUSD     Z16, Z11, Z13
+	VPDPBUSD     Z16, Z12, Z14
+	VPBROADCASTD 332(R14), Z16
+	VPDPBUSD     Z16, Z11, Z15
+	VPDPBUSD     Z16, Z12, Z10
+	VMOVUPS      352(R12), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VMOVUPS      352(R11), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       Z0, Z11, Z11
+	VPANDD       Z0, Z12, Z12
+	VMOVUPS      416(R12), Z16
+	VPSRLD       $0x02, Z16, Z16
+	VMOVUPS      416(R11), Z17
+	VPSRLD       $0x02, Z17, Z17
+	VPANDD       Z1, Z16, Z16
+	VPORD        Z16, Z11, Z11
+	VPANDD       Z1, Z17, Z16
+	VPORD        Z16, Z12, Z12
+	VPBROADCASTD 12(R14), Z16
+	VPDPBUSD     Z16, Z11, Z13
+	VPDPBUSD     Z16, Z12, Z14
+	VPBROADCASTD 336(R14), Z16
+	VPDPBUSD     Z16, Z11, Z15
+	VPDPBUSD     Z16, Z12, Z10
+	VCVTDQ2PS    Z13, Z11
+	VCVTDQ2PS    Z14, Z12
+	VCVTDQ2PS    Z15, Z13
+	VCVTDQ2PS    Z10, Z10
+	LEAQ         (R8)(R13*1), R11
+	PREFETCHT0   1056(R11)
+	LEAQ         (SI)(R13*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R11), Z14
+	VCVTDQ2PS    Z14, Z14
+	VFMADD231PS  Z14, Z11, Z6
+	VFMADD231PS  Z14, Z13, Z8
+	VPMOVSXBD    32(R12), Z11
+	VCVTDQ2PS    Z11, Z11
+	VFMADD231PS  Z11, Z12, Z7
+	VFMADD231PS  Z11, Z10, Z9
+	ADDQ         $+1, R10
+	CMPQ         R10, $+16
+	JLT          group4
+	VPBROADCASTD 256(R9), Z10
+	VMULPS       Z10, Z6, Z6
+	VCVTPH2PS    (R8), Z11
+	VFMADD231PS  Z11, Z6, Z2
+	VMULPS       Z10, Z7, Z6
+	VCVTPH2PS    (SI), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VPBROADCASTD 580(R9), Z6
+	VMULPS       Z6, Z8, Z8
+	VFMADD231PS  Z11, Z8, Z4
+	VMULPS       Z6, Z9, Z6
+	VFMADD231PS  Z7, Z6, Z5
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+1, DX
+	MOVQ         1088(DI), SI
+	CMPQ         DX, SI
+	JLT          block3
+
+block3_end:
+	MOVQ    896(DI), CX
+	IMUL3Q  $+2, CX, CX
+	MOVQ    CX, DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    $+1, CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z4, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z5, (CX)
+	MOVQ    896(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 896(DI)
+	MOVQ    896(DI), CX
+	MOVQ    640(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 512(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 512(DI)
+	MOVQ 512(DI), BX
+	MOVQ 448(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
+// matmul_q6_k_avx512vnni_32x4p1: row: streams(2) lanes(16); token: tile(4); prefetch w +1024
+TEXT ·matmul_q6_k_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 448(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x30303030, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         448(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         320(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         960(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   512(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1024(DI)
+	MOVQ   448(DI), CX
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1088(DI)
+	MOVQ   512(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   320(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 768(DI)
+	MOVQ   256(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 896(DI)
+	MOVQ   640(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ   896(DI), CX
+	IMUL3Q $+1296, CX, CX
+	MOVQ   576(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	MOVQ   $+0, DX
+	CMPQ   BX, $+1
+	JLT    block3_end
+
+block3:
+	IMUL3Q $+3360, DX, SI
+	MOVQ   1024(DI), R8
+	ADDQ   SI, R8
+	MOVQ   1088(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	MOVQ   DX, R9
+	MOVQ   960(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+324, R9, R9
+	LEAQ   (CX)(R9*1), R9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R10
+
+group4:
+	IMUL3Q       $+192, R10, R11
+	LEAQ         (R8)(R11*1), R12
+	PREFETCHT0   1312(R12)
+	LEAQ         (SI)(R11*1), R11
+	PREFETCHT0   1312(R11)
+	VPANDD       288(R12), Z0, Z18
+	VPANDD       288(R11), Z0, Z19
+	PREFETCHT0   1440(R12)
+	PREFETCHT0   1440(R11)
+	VMOVUPS      416(R12), Z20
+	VPSLLD       $0x04, Z20, Z20
+	VMOVUPS      416(R11), Z21
+	VPSLLD       $0x04, Z21, Z21
+	VPANDD       Z1, Z20, Z20
+	VPORD        Z20, Z18, Z18
+	VPANDD       Z1, Z21, Z20
+	VPORD        Z20, Z19, Z19
+	IMUL3Q       $+16, R10, R13
+	LEAQ         (R9)(R13*1), R14
+	VPBROADCASTD (R14), Z20
+	IMUL3Q       $+4, R10, R15
+	LEAQ         (R9)(R15*1), R15
+	VPBROADCASTD 260(R15), Z21
+	VPDPBUSD     Z20, Z18, Z21
+	VPBROADCASTD 260(R15), Z22
+	VPDPBUSD     Z20, Z19, Z22
+	VPBROADCASTD 324(R14), Z20
+	VPBROADCASTD 584(R15), Z23
+	VPDPBUSD     Z20, Z18, Z23
+	VPBROADCASTD 584(R15), Z24
+	VPDPBUSD     Z20, Z19, Z24
+	VPBROADCASTD 648(R14), Z20
+	VPBROADCASTD 908(R15), Z25
+	VPDPBUSD     Z20, Z18, Z25
+	VPBROADCASTD 908(R15), Z26
+	VPDPBUSD     Z20, Z19, Z26
+	VPBROADCASTD 972(R14), Z20
+	VPBROADCASTD 1232(R15), Z27
+	VPDPBUSD     Z20, Z18, Z27
+	VPBROADCASTD 1232(R15), Z18
+	VPDPBUSD     Z20, Z19, Z18
+	VMOVUPS      288(R12), Z19
+	VPSRLD       $0x04, Z19, Z19
+	VMOVUPS      288(R11), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VPANDD       Z0, Z19, Z19
+	VPANDD       Z0, Z20, Z20
+	VMOVUPS      416(R12), Z28
+	VPSLLD       $0x02, Z28, Z28
+	VMOVUPS      416(R11), Z29
+	VPSLLD       $0x02, Z29, Z29
+	VPANDD       Z1, Z28, Z28
+	VPORD        Z28, Z19, Z19
+	VPANDD       Z1, Z29, Z28
+	VPORD        Z28, Z20, Z20
+	VPBROADCASTD 4(R14), Z28
+	VPDPBUSD     Z28, Z19, Z21
+	VPDPBUSD     Z28, Z20, Z22
+	VPBROADCASTD 328(R14), Z28
+	VPDPBUSD     Z28, Z19, Z23
+	VPDPBUSD     Z28, Z20, Z24
+	VPBROADCASTD 652(R14), Z28
+	VPDPBUSD     Z28, Z19, Z25
+	VPDPBUSD     Z28, Z20, Z26
+	VPBROADCASTD 976(R14), Z28
+	VPDPBUSD     Z28, Z19, Z27
+	VPDPBUSD     Z28, Z20, Z18
+	PREFETCHT0   1376(R12)
+	PREFETCHT0   1376(R11)
+	VPANDD       352(R12), Z0, Z19
+	VPANDD       352(R11), Z0, Z20
+	VPANDD       416(R12), Z1, Z28
+	VPORD        Z28, Z19, Z19
+	VPANDD       416(R11), Z1, Z28
+	VPORD        Z28, Z20, Z20
+	VPBROADCASTD 8(R14), Z28
+	VPDPBUSD     Z28, Z19, Z21
+	VPDPBUSD     Z28, Z20, Z22
+	VPBROADCASTD 332(R14), Z28
+	VPDPBUSD     Z28, Z19, Z23
+	VPDPBUSD     Z28, Z20, Z24
+	VPBROADCASTD 656(R14), Z28
+	VPDPBUSD     Z28, Z19, Z25
+	VPDPBUSD     Z28, Z20, Z26
+	VPBROADCASTD 980(R14), Z28
+	VPDPBUSD     Z28, Z19, Z27
+	VPDPBUSD     Z28, Z20, Z18
+	VMOVUPS      352(R12), Z19
+	VPSRLD       $0x04, Z19, Z19
+	VMOVUPS      352(R11), Z20
+	VPSRLD       $0x04, Z20, Z20
+	VPANDD       Z0, Z19, Z19
+	VPANDD       Z0, Z20, Z20
+	VMOVUPS      416(R12), Z28
+	VPSRLD       $0x02, Z28, Z28
+	VMOVUPS      416(R11), Z29
+	VPSRLD       $0x02, Z29, Z29
+	VPANDD       Z1, Z28, Z28
+	VPORD        Z28, Z19, Z19
+	VPANDD       Z1, Z29, Z28
+	VPORD        Z28, Z20, Z20
+	VPBROADCASTD 12(R14), Z28
+	VPDPBUSD     Z28, Z19, Z21
+	VPDPBUSD     Z28, Z20, Z22
+	VPBROADCASTD 336(R14), Z28
+	VPDPBUSD     Z28, Z19, Z23
+	VPDPBUSD     Z28, Z20, Z24
+	VPBROADCASTD 660(R14), Z28
+	VPDPBUSD     Z28, Z19, Z25
+	VPDPBUSD     Z28, Z20, Z26
+	VPBROADCASTD 984(R14), Z28
+	VPDPBUSD     Z28, Z19, Z27
+	VPDPBUSD     Z28, Z20, Z18
+	VCVTDQ2PS    Z21, Z19
+	VCVTDQ2PS    Z22, Z20
+	VCVTDQ2PS    Z23, Z21
+	VCVTDQ2PS    Z24, Z22
+	VCVTDQ2PS    Z25, Z23
+	VCVTDQ2PS    Z26, Z24
+	VCVTDQ2PS    Z27, Z25
+	VCVTDQ2PS    Z18, Z18
+	LEAQ         (R8)(R13*1), R11
+	PREFETCHT0   1056(R11)
+	LEAQ         (SI)(R13*1), R12
+	PREFETCHT0   1056(R12)
+	VPMOVSXBD    32(R11), Z26
+	VCVTDQ2PS    Z26, Z26
+	VFMADD231PS  Z26, Z19, Z10
+	VFMADD231PS  Z26, Z21, Z12
+	VFMADD231PS  Z26, Z23, Z14
+	VFMADD231PS  Z26, Z25, Z16
+	VPMOVSXBD    32(R12), Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z19, Z20, Z11
+	VFMADD231PS  Z19, Z22, Z13
+	VFMADD231PS  Z19, Z24, Z15
+	VFMADD231PS  Z19, Z18, Z17
+	ADDQ         $+1, R10
+	CMPQ         R10, $+16
+	JLT          group4
+	VPBROADCASTD 256(R9), Z18
+	VMULPS       Z18, Z10, Z10
+	VCVTPH2PS    (R8), Z19
+	VFMADD231PS  Z19, Z10, Z2
+	VMULPS       Z18, Z11, Z10
+	VCVTPH2PS    (SI), Z11
+	VFMADD231PS  Z11, Z10, Z3
+	VPBROADCASTD 580(R9), Z10
+	VMULPS       Z10, Z12, Z12
+	VFMADD231PS  Z19, Z12, Z4
+	VMULPS       Z10, Z13, Z10
+	VFMADD231PS  Z11, Z10, Z5
+	VPBROADCASTD 904(R9), Z10
+	VMULPS       Z10, Z14, Z12
+	VFMADD231PS  Z19, Z12, Z6
+	VMULPS       Z10, Z15, Z10
+	VFMADD231PS  Z11, Z10, Z7
+	VPBROADCASTD 1228(R9), Z10
+	VMULPS       Z10, Z16, Z12
+	VFMADD231PS  Z19, Z12, Z8
+	VMULPS       Z10, Z17, Z10
+	VFMADD231PS  Z11, Z10, Z9
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1024(SI)
+	ADDQ         $+1, DX
+	CMPQ         DX, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    896(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    CX, DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z6, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z7, (DX)
+	ADDQ    $+3, CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z8, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z9, (CX)
+	MOVQ    896(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 896(DI)
+	MOVQ    896(DI), CX
 	MOVQ    640(DI), DX
 	CMPQ    CX, DX
 	JLT     token2

@@ -2,354 +2,6 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
-TEXT ·matmul_q8_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0x928fefe1 // movn x1, #32639
-	WORD $0xf2b01001 // movk x1, #32896, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
-	BLT row1_end
-
-row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
-	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc009c5 // ldr q5, [x14, #32]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc00dc6 // ldr q6, [x14, #48]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc011c7 // ldr q7, [x14, #64]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x3dc015c8 // ldr q8, [x14, #80]
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	WORD $0x9b047daf // mul x15, x13, x4
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
-	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
-	WORD $0x4e29c0a5 // smull2 v5.8h, v5.16b, v9.16b
-	WORD $0x4e65bd45 // addp v5.8h, v10.8h, v5.8h
-	WORD $0x0e29c0ca // smull v10.8h, v6.8b, v9.8b
-	WORD $0x4e29c0c6 // smull2 v6.8h, v6.16b, v9.16b
-	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
-	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
-	WORD $0x4e29c0e7 // smull2 v7.8h, v7.16b, v9.16b
-	WORD $0x4e67bd47 // addp v7.8h, v10.8h, v7.8h
-	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
-	WORD $0x4e29c108 // smull2 v8.8h, v8.16b, v9.16b
-	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc01dca // ldr q10, [x14, #112]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc021cb // ldr q11, [x14, #128]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc025cc // ldr q12, [x14, #144]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc029c9 // ldr q9, [x14, #160]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc031cb // ldr q11, [x14, #192]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc035cc // ldr q12, [x14, #208]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc039c9 // ldr q9, [x14, #224]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc03dca // ldr q10, [x14, #240]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc041cb // ldr q11, [x14, #256]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc045cc // ldr q12, [x14, #272]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc049c9 // ldr q9, [x14, #288]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc04dca // ldr q10, [x14, #304]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc051cb // ldr q11, [x14, #320]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc055cc // ldr q12, [x14, #336]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc059c9 // ldr q9, [x14, #352]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc05dca // ldr q10, [x14, #368]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc061cb // ldr q11, [x14, #384]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc065cc // ldr q12, [x14, #400]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc069c9 // ldr q9, [x14, #416]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc06dca // ldr q10, [x14, #432]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc071cb // ldr q11, [x14, #448]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc075cc // ldr q12, [x14, #464]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc079c9 // ldr q9, [x14, #480]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc07dca // ldr q10, [x14, #496]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc081cb // ldr q11, [x14, #512]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc085cc // ldr q12, [x14, #528]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbdcb // addp v11.8h, v14.8h, v11.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
-	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x4e602949 // saddlp v9.4s, v10.8h
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x4e602989 // saddlp v9.4s, v12.8h
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0xfd4001ca // ldr d10, [x14, #0]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acca1 // fmla v1.4s, v5.4s, v10.4s
-	WORD $0x6e29dcc5 // fmul v5.4s, v6.4s, v9.4s
-	WORD $0xfd4005c6 // ldr d6, [x14, #8]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
-	WORD $0xfd4009c6 // ldr d6, [x14, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x6e29dd05 // fmul v5.4s, v8.4s, v9.4s
-	WORD $0xfd400dc6 // ldr d6, [x14, #24]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
-	BLT block3
-
-block3_end:
-	WORD $0x9b067d6c // mul x12, x11, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3d800983 // str q3, [x12, #32]
-	WORD $0x3d800d84 // str q4, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb04017f // cmp x11, x4
-	BLT token2
-
-token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
-	BLT row1
-
-row1_end:
-	RET
-
 // matmul_q8_0_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
 TEXT ·matmul_q8_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -979,560 +631,6 @@ token2_end:
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
-	BLT row1
-
-row1_end:
-	RET
-
-// matmul_q8_0_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
-TEXT ·matmul_q8_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0x928fefe1 // movn x1, #32639
-	WORD $0xf2b01001 // movk x1, #32896, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x91000486 // add x6, x4, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0x91003ce7 // add x7, x7, #15
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
-	BLT row1_end
-
-row1:
-	WORD $0x9b027d09 // mul x9, x8, x2
-	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT token2_end
-
-token2:
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc015cc // ldr q12, [x14, #80]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x9b047daf // mul x15, x13, x4
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
-	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
-	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
-	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
-	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
-	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
-	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
-	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
-	WORD $0x4e6abe4a // addp v10.8h, v18.8h, v10.8h
-	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
-	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbe4c // addp v12.8h, v18.8h, v12.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc019d1 // ldr q17, [x14, #96]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc021d3 // ldr q19, [x14, #128]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc025d4 // ldr q20, [x14, #144]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc029d1 // ldr q17, [x14, #160]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc031d3 // ldr q19, [x14, #192]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc035d4 // ldr q20, [x14, #208]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc039d1 // ldr q17, [x14, #224]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc041d3 // ldr q19, [x14, #256]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc045d4 // ldr q20, [x14, #272]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc049d1 // ldr q17, [x14, #288]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc04dd2 // ldr q18, [x14, #304]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc051d3 // ldr q19, [x14, #320]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc055d4 // ldr q20, [x14, #336]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc059d1 // ldr q17, [x14, #352]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc05dd2 // ldr q18, [x14, #368]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc061d3 // ldr q19, [x14, #384]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc065d4 // ldr q20, [x14, #400]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc069d1 // ldr q17, [x14, #416]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc06dd2 // ldr q18, [x14, #432]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc071d3 // ldr q19, [x14, #448]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc075d4 // ldr q20, [x14, #464]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc079d1 // ldr q17, [x14, #480]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc07dd2 // ldr q18, [x14, #496]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc081d3 // ldr q19, [x14, #512]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc085d4 // ldr q20, [x14, #528]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
-	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
-	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
-	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
-	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
-	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
-	WORD $0xfd4001d2 // ldr d18, [x14, #0]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e32cdc1 // fmla v1.4s, v14.4s, v18.4s
-	WORD $0x6e31ddee // fmul v14.4s, v15.4s, v17.4s
-	WORD $0xfd4005cf // ldr d15, [x14, #8]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2fcdc2 // fmla v2.4s, v14.4s, v15.4s
-	WORD $0x6e31de0e // fmul v14.4s, v16.4s, v17.4s
-	WORD $0xfd4009d0 // ldr d16, [x14, #16]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e30cdc3 // fmla v3.4s, v14.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0xfd400dce // ldr d14, [x14, #24]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e2ecda4 // fmla v4.4s, v13.4s, v14.4s
-	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x4e32cd25 // fmla v5.4s, v9.4s, v18.4s
-	WORD $0x6e2ddd49 // fmul v9.4s, v10.4s, v13.4s
-	WORD $0x4e2fcd26 // fmla v6.4s, v9.4s, v15.4s
-	WORD $0x6e2ddd69 // fmul v9.4s, v11.4s, v13.4s
-	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
-	WORD $0x6e2ddd89 // fmul v9.4s, v12.4s, v13.4s
-	WORD $0x4e2ecd28 // fmla v8.4s, v9.4s, v14.4s
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
-	BLT block3
-
-block3_end:
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b057d8d // mul x13, x12, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3d8009a3 // str q3, [x13, #32]
-	WORD $0x3d800da4 // str q4, [x13, #48]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0x9b057d8c // mul x12, x12, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800185 // str q5, [x12, #0]
-	WORD $0x3d800586 // str q6, [x12, #16]
-	WORD $0x3d800987 // str q7, [x12, #32]
-	WORD $0x3d800d88 // str q8, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT token2
-
-token2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -2591,6 +1689,2835 @@ block3_end:
 token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q8_0_neon_16x6: row: tile(4) lanes(4); token: tile(6)
+TEXT ·matmul_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x928fefe1 // movn x1, #32639
+	WORD $0xf2b01001 // movk x1, #32896, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
+
+row1:
+	WORD $0x9b027d09 // mul x9, x8, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x3dc009c1 // ldr q1, [x14, #32]
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x3dc00dc2 // ldr q2, [x14, #48]
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x3dc011c3 // ldr q3, [x14, #64]
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x3dc015c4 // ldr q4, [x14, #80]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e5 // ld1r {v5.4s}, [x15]
+	WORD $0x0e25c026 // smull v6.8h, v1.8b, v5.8b
+	WORD $0x4e25c027 // smull2 v7.8h, v1.16b, v5.16b
+	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
+	WORD $0x0e25c046 // smull v6.8h, v2.8b, v5.8b
+	WORD $0x4e25c048 // smull2 v8.8h, v2.16b, v5.16b
+	WORD $0x4e68bcc8 // addp v8.8h, v6.8h, v8.8h
+	WORD $0x0e25c066 // smull v6.8h, v3.8b, v5.8b
+	WORD $0x4e25c069 // smull2 v9.8h, v3.16b, v5.16b
+	WORD $0x4e69bcc9 // addp v9.8h, v6.8h, v9.8h
+	WORD $0x0e25c086 // smull v6.8h, v4.8b, v5.8b
+	WORD $0x4e25c085 // smull2 v5.8h, v4.16b, v5.16b
+	WORD $0x4e65bcc5 // addp v5.8h, v6.8h, v5.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x0e26c02a // smull v10.8h, v1.8b, v6.8b
+	WORD $0x4e26c02b // smull2 v11.8h, v1.16b, v6.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e26c04a // smull v10.8h, v2.8b, v6.8b
+	WORD $0x4e26c04c // smull2 v12.8h, v2.16b, v6.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e26c06a // smull v10.8h, v3.8b, v6.8b
+	WORD $0x4e26c06d // smull2 v13.8h, v3.16b, v6.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e26c08a // smull v10.8h, v4.8b, v6.8b
+	WORD $0x4e26c086 // smull2 v6.8h, v4.16b, v6.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2ac04e // smull v14.8h, v2.8b, v10.8b
+	WORD $0x4e2ac050 // smull2 v16.8h, v2.16b, v10.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2ac06e // smull v14.8h, v3.8b, v10.8b
+	WORD $0x4e2ac071 // smull2 v17.8h, v3.16b, v10.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2ac08e // smull v14.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
+	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec052 // smull v18.8h, v2.8b, v14.8b
+	WORD $0x4e2ec054 // smull2 v20.8h, v2.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec072 // smull v18.8h, v3.8b, v14.8b
+	WORD $0x4e2ec075 // smull2 v21.8h, v3.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec092 // smull v18.8h, v4.8b, v14.8b
+	WORD $0x4e2ec08e // smull2 v14.8h, v4.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
+	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c056 // smull v22.8h, v2.8b, v18.8b
+	WORD $0x4e32c058 // smull2 v24.8h, v2.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c076 // smull v22.8h, v3.8b, v18.8b
+	WORD $0x4e32c079 // smull2 v25.8h, v3.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c096 // smull v22.8h, v4.8b, v18.8b
+	WORD $0x4e32c092 // smull2 v18.8h, v4.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
+	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
+	WORD $0x4e61bf41 // addp v1.8h, v26.8h, v1.8h
+	WORD $0x0e36c05a // smull v26.8h, v2.8b, v22.8b
+	WORD $0x4e36c042 // smull2 v2.8h, v2.16b, v22.16b
+	WORD $0x4e62bf42 // addp v2.8h, v26.8h, v2.8h
+	WORD $0x0e36c07a // smull v26.8h, v3.8b, v22.8b
+	WORD $0x4e36c063 // smull2 v3.8h, v3.16b, v22.16b
+	WORD $0x4e63bf43 // addp v3.8h, v26.8h, v3.8h
+	WORD $0x0e36c09a // smull v26.8h, v4.8b, v22.8b
+	WORD $0x4e36c084 // smull2 v4.8h, v4.16b, v22.16b
+	WORD $0x4e64bf44 // addp v4.8h, v26.8h, v4.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3d80e40c // str q12, [x0, #912]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3d80e00c // str q12, [x0, #896]
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x3d80dc06 // str q6, [x0, #880]
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
+	WORD $0x3d80d806 // str q6, [x0, #864]
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
+	WORD $0x3d80d406 // str q6, [x0, #848]
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x3d80d006 // str q6, [x0, #832]
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x3d80cc06 // str q6, [x0, #816]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3d80c806 // str q6, [x0, #800]
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x3d80c406 // str q6, [x0, #784]
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x3d80c006 // str q6, [x0, #768]
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3d80bc06 // str q6, [x0, #752]
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x4e602841 // saddlp v1.4s, v2.8h
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x4e602861 // saddlp v1.4s, v3.8h
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x4e602881 // saddlp v1.4s, v4.8h
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3dc019c1 // ldr q1, [x14, #96]
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x3dc01dc2 // ldr q2, [x14, #112]
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x3dc021c3 // ldr q3, [x14, #128]
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x3dc025c4 // ldr q4, [x14, #144]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x0e26c02a // smull v10.8h, v1.8b, v6.8b
+	WORD $0x4e26c02c // smull2 v12.8h, v1.16b, v6.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e26c04a // smull v10.8h, v2.8b, v6.8b
+	WORD $0x4e26c04d // smull2 v13.8h, v2.16b, v6.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e26c06a // smull v10.8h, v3.8b, v6.8b
+	WORD $0x4e26c06e // smull2 v14.8h, v3.16b, v6.16b
+	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
+	WORD $0x0e26c08a // smull v10.8h, v4.8b, v6.8b
+	WORD $0x4e26c086 // smull2 v6.8h, v4.16b, v6.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac02f // smull v15.8h, v1.8b, v10.8b
+	WORD $0x4e2ac030 // smull2 v16.8h, v1.16b, v10.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ac04f // smull v15.8h, v2.8b, v10.8b
+	WORD $0x4e2ac051 // smull2 v17.8h, v2.16b, v10.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ac06f // smull v15.8h, v3.8b, v10.8b
+	WORD $0x4e2ac072 // smull2 v18.8h, v3.16b, v10.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ac08f // smull v15.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc033 // smull v19.8h, v1.8b, v15.8b
+	WORD $0x4e2fc034 // smull2 v20.8h, v1.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
+	WORD $0x4e2fc055 // smull2 v21.8h, v2.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc076 // smull2 v22.8h, v3.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc08f // smull2 v15.8h, v4.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c037 // smull v23.8h, v1.8b, v19.8b
+	WORD $0x4e33c038 // smull2 v24.8h, v1.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c057 // smull v23.8h, v2.8b, v19.8b
+	WORD $0x4e33c059 // smull2 v25.8h, v2.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c07a // smull2 v26.8h, v3.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c093 // smull2 v19.8h, v4.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c03b // smull v27.8h, v1.8b, v23.8b
+	WORD $0x4e37c03c // smull2 v28.8h, v1.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c05b // smull v27.8h, v2.8b, v23.8b
+	WORD $0x4e37c05d // smull2 v29.8h, v2.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07e // smull2 v30.8h, v3.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc03f // smull v31.8h, v1.8b, v27.8b
+	WORD $0x4e3bc021 // smull2 v1.8h, v1.16b, v27.16b
+	WORD $0x4e61bfe1 // addp v1.8h, v31.8h, v1.8h
+	WORD $0x0e3bc05f // smull v31.8h, v2.8b, v27.8b
+	WORD $0x4e3bc042 // smull2 v2.8h, v2.16b, v27.16b
+	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
+	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
+	WORD $0x3d811007 // str q7, [x0, #1088]
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
+	WORD $0x3dc0e406 // ldr q6, [x0, #912]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
+	WORD $0x3dc0e006 // ldr q6, [x0, #896]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x4e602945 // saddlp v5.4s, v10.8h
+	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d811c06 // str q6, [x0, #1136]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d80f806 // str q6, [x0, #992]
+	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e602bc8 // saddlp v8.4s, v30.8h
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d812c08 // str q8, [x0, #1200]
+	WORD $0x4e602ae8 // saddlp v8.4s, v23.8h
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d810808 // str q8, [x0, #1056]
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4ea28502 // add v2.4s, v8.4s, v2.4s
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
+	WORD $0x3d810403 // str q3, [x0, #1040]
+	WORD $0x4e602883 // saddlp v3.4s, v4.8h
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3dc029c3 // ldr q3, [x14, #160]
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc031c8 // ldr q8, [x14, #192]
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x3dc035c9 // ldr q9, [x14, #208]
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
+	WORD $0x4e2ac06c // smull2 v12.8h, v3.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08d // smull2 v13.8h, v4.16b, v10.16b
+	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
+	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
+	WORD $0x4e2ac10e // smull2 v14.8h, v8.16b, v10.16b
+	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
+	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
+	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
+	WORD $0x4e2bc070 // smull2 v16.8h, v3.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
+	WORD $0x4e2bc091 // smull2 v17.8h, v4.16b, v11.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2bc10f // smull v15.8h, v8.8b, v11.8b
+	WORD $0x4e2bc112 // smull2 v18.8h, v8.16b, v11.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2bc12f // smull v15.8h, v9.8b, v11.8b
+	WORD $0x4e2bc12b // smull2 v11.8h, v9.16b, v11.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc095 // smull2 v21.8h, v4.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
+	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc133 // smull v19.8h, v9.8b, v15.8b
+	WORD $0x4e2fc12f // smull2 v15.8h, v9.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
+	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c137 // smull v23.8h, v9.8b, v19.8b
+	WORD $0x4e33c133 // smull2 v19.8h, v9.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
+	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c13b // smull v27.8h, v9.8b, v23.8b
+	WORD $0x4e37c137 // smull2 v23.8h, v9.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
+	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x0e3bc13f // smull v31.8h, v9.8b, v27.8b
+	WORD $0x4e3bc129 // smull2 v9.8h, v9.16b, v27.16b
+	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x3d817c0c // str q12, [x0, #1520]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc1000d // ldr q13, [x0, #1024]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81340c // str q12, [x0, #1232]
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc1100d // ldr q13, [x0, #1088]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81380c // str q12, [x0, #1248]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x3dc1180d // ldr q13, [x0, #1120]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81400c // str q12, [x0, #1280]
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x3dc1200d // ldr q13, [x0, #1152]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81440c // str q12, [x0, #1296]
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81480c // str q12, [x0, #1312]
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
+	WORD $0x3dc1140d // ldr q13, [x0, #1104]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81500c // str q12, [x0, #1344]
+	WORD $0x4e602aac // saddlp v12.4s, v21.8h
+	WORD $0x3dc1280d // ldr q13, [x0, #1184]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81540c // str q12, [x0, #1360]
+	WORD $0x4e602acc // saddlp v12.4s, v22.8h
+	WORD $0x3dc10c0d // ldr q13, [x0, #1072]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81580c // str q12, [x0, #1376]
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x3dc1300d // ldr q13, [x0, #1216]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d813c0c // str q12, [x0, #1264]
+	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
+	WORD $0x3dc1240d // ldr q13, [x0, #1168]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81600c // str q12, [x0, #1408]
+	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc11c0c // ldr q12, [x0, #1136]
+	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
+	WORD $0x3d816805 // str q5, [x0, #1440]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc0f80c // ldr q12, [x0, #992]
+	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
+	WORD $0x3d814c05 // str q5, [x0, #1328]
+	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d817005 // str q5, [x0, #1472]
+	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x3d817405 // str q5, [x0, #1488]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc12c06 // ldr q6, [x0, #1200]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d817805 // str q5, [x0, #1504]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc10806 // ldr q6, [x0, #1056]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602883 // saddlp v3.4s, v4.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602903 // saddlp v3.4s, v8.8h
+	WORD $0x3dc10404 // ldr q4, [x0, #1040]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x4e602924 // saddlp v4.4s, v9.8h
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d816c04 // str q4, [x0, #1456]
+	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
+	WORD $0x4e28c08c // smull2 v12.8h, v4.16b, v8.16b
+	WORD $0x4e6cbd2c // addp v12.8h, v9.8h, v12.8h
+	WORD $0x0e28c0a9 // smull v9.8h, v5.8b, v8.8b
+	WORD $0x4e28c0ad // smull2 v13.8h, v5.16b, v8.16b
+	WORD $0x4e6dbd2d // addp v13.8h, v9.8h, v13.8h
+	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
+	WORD $0x4e28c0ce // smull2 v14.8h, v6.16b, v8.16b
+	WORD $0x4e6ebd2e // addp v14.8h, v9.8h, v14.8h
+	WORD $0x0e28c0e9 // smull v9.8h, v7.8b, v8.8b
+	WORD $0x4e28c0e8 // smull2 v8.8h, v7.16b, v8.16b
+	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c08f // smull v15.8h, v4.8b, v9.8b
+	WORD $0x4e29c090 // smull2 v16.8h, v4.16b, v9.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e29c0af // smull v15.8h, v5.8b, v9.8b
+	WORD $0x4e29c0b1 // smull2 v17.8h, v5.16b, v9.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e29c0cf // smull v15.8h, v6.8b, v9.8b
+	WORD $0x4e29c0d2 // smull2 v18.8h, v6.16b, v9.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e29c0ef // smull v15.8h, v7.8b, v9.8b
+	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
+	WORD $0x4e69bde9 // addp v9.8h, v15.8h, v9.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc17c1b // ldr q27, [x0, #1520]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x3d81c80c // str q12, [x0, #1824]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc1340d // ldr q13, [x0, #1232]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81800c // str q12, [x0, #1536]
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc1380d // ldr q13, [x0, #1248]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81840c // str q12, [x0, #1552]
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1400c // ldr q12, [x0, #1280]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d818c0a // str q10, [x0, #1584]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc1440c // ldr q12, [x0, #1296]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81900a // str q10, [x0, #1600]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x3dc1480c // ldr q12, [x0, #1312]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81940a // str q10, [x0, #1616]
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
+	WORD $0x3dc1500b // ldr q11, [x0, #1344]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d819c0a // str q10, [x0, #1648]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc1540b // ldr q11, [x0, #1360]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81a00a // str q10, [x0, #1664]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1580b // ldr q11, [x0, #1376]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81a40a // str q10, [x0, #1680]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc13c0b // ldr q11, [x0, #1264]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81880a // str q10, [x0, #1568]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1600b // ldr q11, [x0, #1408]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81ac0a // str q10, [x0, #1712]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc1640b // ldr q11, [x0, #1424]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81b00a // str q10, [x0, #1728]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1680b // ldr q11, [x0, #1440]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81b40a // str q10, [x0, #1744]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc14c0b // ldr q11, [x0, #1328]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81980a // str q10, [x0, #1632]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc1700b // ldr q11, [x0, #1472]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81bc0a // str q10, [x0, #1776]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc1740b // ldr q11, [x0, #1488]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81c00a // str q10, [x0, #1792]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc1780b // ldr q11, [x0, #1504]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81c40a // str q10, [x0, #1808]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc15c0b // ldr q11, [x0, #1392]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81a80a // str q10, [x0, #1696]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc16c05 // ldr q5, [x0, #1456]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d81b804 // str q4, [x0, #1760]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
+	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
+	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
+	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
+	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
+	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
+	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
+	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
+	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc1c81b // ldr q27, [x0, #1824]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x3d82140c // str q12, [x0, #2128]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc1800d // ldr q13, [x0, #1536]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81cc0c // str q12, [x0, #1840]
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc1840d // ldr q13, [x0, #1552]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81d00c // str q12, [x0, #1856]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc18c0c // ldr q12, [x0, #1584]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81d80a // str q10, [x0, #1888]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc1900c // ldr q12, [x0, #1600]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81dc0a // str q10, [x0, #1904]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x3dc1940c // ldr q12, [x0, #1616]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81e00a // str q10, [x0, #1920]
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
+	WORD $0x3dc19c0b // ldr q11, [x0, #1648]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81e80a // str q10, [x0, #1952]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc1a00b // ldr q11, [x0, #1664]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81ec0a // str q10, [x0, #1968]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f00a // str q10, [x0, #1984]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1880b // ldr q11, [x0, #1568]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81d40a // str q10, [x0, #1872]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f80a // str q10, [x0, #2016]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc1b00b // ldr q11, [x0, #1728]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81fc0a // str q10, [x0, #2032]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82000a // str q10, [x0, #2048]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1980b // ldr q11, [x0, #1632]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81e40a // str q10, [x0, #1936]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82080a // str q10, [x0, #2080]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc1c00b // ldr q11, [x0, #1792]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d820c0a // str q10, [x0, #2096]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc1c40b // ldr q11, [x0, #1808]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82100a // str q10, [x0, #2112]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1a80b // ldr q11, [x0, #1696]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f40a // str q10, [x0, #2000]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc1b805 // ldr q5, [x0, #1760]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d820404 // str q4, [x0, #2064]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
+	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
+	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
+	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
+	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
+	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
+	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
+	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
+	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc2141b // ldr q27, [x0, #2128]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x3d82600c // str q12, [x0, #2432]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc1cc0d // ldr q13, [x0, #1840]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d82180c // str q12, [x0, #2144]
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc1d00d // ldr q13, [x0, #1856]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d821c0c // str q12, [x0, #2160]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1d80c // ldr q12, [x0, #1888]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82240a // str q10, [x0, #2192]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc1dc0c // ldr q12, [x0, #1904]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82280a // str q10, [x0, #2208]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x3dc1e00c // ldr q12, [x0, #1920]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d822c0a // str q10, [x0, #2224]
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
+	WORD $0x3dc1e80b // ldr q11, [x0, #1952]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82340a // str q10, [x0, #2256]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc1ec0b // ldr q11, [x0, #1968]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82380a // str q10, [x0, #2272]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d823c0a // str q10, [x0, #2288]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1d40b // ldr q11, [x0, #1872]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82200a // str q10, [x0, #2176]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82440a // str q10, [x0, #2320]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc1fc0b // ldr q11, [x0, #2032]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82480a // str q10, [x0, #2336]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc2000b // ldr q11, [x0, #2048]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d824c0a // str q10, [x0, #2352]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1e40b // ldr q11, [x0, #1936]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82300a // str q10, [x0, #2240]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc2080b // ldr q11, [x0, #2080]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82540a // str q10, [x0, #2384]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc20c0b // ldr q11, [x0, #2096]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82580a // str q10, [x0, #2400]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc2100b // ldr q11, [x0, #2112]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d825c0a // str q10, [x0, #2416]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1f40b // ldr q11, [x0, #2000]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82400a // str q10, [x0, #2304]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc20405 // ldr q5, [x0, #2064]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d825004 // str q4, [x0, #2368]
+	WORD $0x3dc069c4 // ldr q4, [x14, #416]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
+	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
+	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
+	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
+	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
+	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
+	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
+	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
+	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc2601b // ldr q27, [x0, #2432]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x3d82ac0c // str q12, [x0, #2736]
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc2180d // ldr q13, [x0, #2144]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d82640c // str q12, [x0, #2448]
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc21c0d // ldr q13, [x0, #2160]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d82680c // str q12, [x0, #2464]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc2240c // ldr q12, [x0, #2192]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82700a // str q10, [x0, #2496]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc2280c // ldr q12, [x0, #2208]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82740a // str q10, [x0, #2512]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x3dc22c0c // ldr q12, [x0, #2224]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82780a // str q10, [x0, #2528]
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
+	WORD $0x3dc2340b // ldr q11, [x0, #2256]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82800a // str q10, [x0, #2560]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc2380b // ldr q11, [x0, #2272]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82840a // str q10, [x0, #2576]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82880a // str q10, [x0, #2592]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc2200b // ldr q11, [x0, #2176]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d826c0a // str q10, [x0, #2480]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc2440b // ldr q11, [x0, #2320]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82900a // str q10, [x0, #2624]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc2480b // ldr q11, [x0, #2336]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82940a // str q10, [x0, #2640]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82980a // str q10, [x0, #2656]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc2300b // ldr q11, [x0, #2240]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d827c0a // str q10, [x0, #2544]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc2540b // ldr q11, [x0, #2384]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a00a // str q10, [x0, #2688]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2580b // ldr q11, [x0, #2400]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a40a // str q10, [x0, #2704]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc25c0b // ldr q11, [x0, #2416]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a80a // str q10, [x0, #2720]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc2400b // ldr q11, [x0, #2304]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d828c0a // str q10, [x0, #2608]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc25005 // ldr q5, [x0, #2368]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d829c04 // str q4, [x0, #2672]
+	WORD $0x3dc079c4 // ldr q4, [x14, #480]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc07dc5 // ldr q5, [x14, #496]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc081c6 // ldr q6, [x14, #512]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc085c7 // ldr q7, [x14, #528]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
+	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
+	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
+	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
+	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
+	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
+	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
+	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
+	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
+	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
+	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc2ac1b // ldr q27, [x0, #2736]
+	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x3dc2641b // ldr q27, [x0, #2448]
+	WORD $0x4ead876d // add v13.4s, v27.4s, v13.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc2681b // ldr q27, [x0, #2464]
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc27010 // ldr q16, [x0, #2496]
+	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x3dc27411 // ldr q17, [x0, #2512]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x3dc27812 // ldr q18, [x0, #2528]
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
+	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
+	WORD $0x3dc28012 // ldr q18, [x0, #2560]
+	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
+	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
+	WORD $0x3dc28414 // ldr q20, [x0, #2576]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
+	WORD $0x3dc28815 // ldr q21, [x0, #2592]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc26c15 // ldr q21, [x0, #2480]
+	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
+	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
+	WORD $0x3dc29016 // ldr q22, [x0, #2624]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x3dc29418 // ldr q24, [x0, #2640]
+	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
+	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
+	WORD $0x3dc29819 // ldr q25, [x0, #2656]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x3dc27c19 // ldr q25, [x0, #2544]
+	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
+	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
+	WORD $0x3dc2a01a // ldr q26, [x0, #2688]
+	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
+	WORD $0x4e602bba // saddlp v26.4s, v29.8h
+	WORD $0x3dc2a41b // ldr q27, [x0, #2704]
+	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x3dc2a81c // ldr q28, [x0, #2720]
+	WORD $0x4ebb879b // add v27.4s, v28.4s, v27.4s
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x3dc28c1c // ldr q28, [x0, #2608]
+	WORD $0x4eb78797 // add v23.4s, v28.4s, v23.4s
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc29c05 // ldr q5, [x0, #2672]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
+	WORD $0x4e21d9a6 // scvtf v6.4s, v13.4s
+	WORD $0x4e21d9c7 // scvtf v7.4s, v14.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21da0c // scvtf v12.4s, v16.4s
+	WORD $0x4e21da2d // scvtf v13.4s, v17.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21da4e // scvtf v14.4s, v18.4s
+	WORD $0x4e21da90 // scvtf v16.4s, v20.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21dab1 // scvtf v17.4s, v21.4s
+	WORD $0x4e21dad2 // scvtf v18.4s, v22.4s
+	WORD $0x4e21db14 // scvtf v20.4s, v24.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21db35 // scvtf v21.4s, v25.4s
+	WORD $0x4e21db56 // scvtf v22.4s, v26.4s
+	WORD $0x4e21db78 // scvtf v24.4s, v27.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0xfd4001da // ldr d26, [x14, #0]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x4e3accbb // fmla v27.4s, v5.4s, v26.4s
+	WORD $0x3d808c1b // str q27, [x0, #560]
+	WORD $0x6e39dcc5 // fmul v5.4s, v6.4s, v25.4s
+	WORD $0xfd4005c6 // ldr d6, [x14, #8]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x3dc0901b // ldr q27, [x0, #576]
+	WORD $0x4e26ccbb // fmla v27.4s, v5.4s, v6.4s
+	WORD $0x3d80901b // str q27, [x0, #576]
+	WORD $0x6e39dce5 // fmul v5.4s, v7.4s, v25.4s
+	WORD $0xfd4009c7 // ldr d7, [x14, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
+	WORD $0x4e27ccbb // fmla v27.4s, v5.4s, v7.4s
+	WORD $0x3d80941b // str q27, [x0, #592]
+	WORD $0x6e39dd05 // fmul v5.4s, v8.4s, v25.4s
+	WORD $0xfd400dc8 // ldr d8, [x14, #24]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x4e28ccb9 // fmla v25.4s, v5.4s, v8.4s
+	WORD $0x3d809819 // str q25, [x0, #608]
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x4e3acd59 // fmla v25.4s, v10.4s, v26.4s
+	WORD $0x3d807c19 // str q25, [x0, #496]
+	WORD $0x6e25dd8a // fmul v10.4s, v12.4s, v5.4s
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x4e26cd4c // fmla v12.4s, v10.4s, v6.4s
+	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x6e25ddaa // fmul v10.4s, v13.4s, v5.4s
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dd69 // fmul v9.4s, v11.4s, v5.4s
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x6e25ddc9 // fmul v9.4s, v14.4s, v5.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0x6e25de09 // fmul v9.4s, v16.4s, v5.4s
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
+	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25de29 // fmul v9.4s, v17.4s, v5.4s
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x6e25de49 // fmul v9.4s, v18.4s, v5.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x6e25de89 // fmul v9.4s, v20.4s, v5.4s
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dea9 // fmul v9.4s, v21.4s, v5.4s
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x3d804c0a // str q10, [x0, #304]
+	WORD $0x6e25dec9 // fmul v9.4s, v22.4s, v5.4s
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x6e25df09 // fmul v9.4s, v24.4s, v5.4s
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
+	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x6e25dee5 // fmul v5.4s, v23.4s, v5.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x4e3acc29 // fmla v9.4s, v1.4s, v26.4s
+	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x9100158c // add x12, x12, #5
+	WORD $0x9b057d8c // mul x12, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3d800181 // str q1, [x12, #0]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3d800981 // str q1, [x12, #32]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800d81 // str q1, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT token2
+
+token2_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT row1
+
+row1_end:
+	RET
+
+// matmul_q8_0_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
+TEXT ·matmul_q8_0_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0x928fefe1 // movn x1, #32639
+	WORD $0xf2b01001 // movk x1, #32896, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
+
+row1:
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
+
+token2:
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0xf940900c // ldr x12, [x0, #288]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d00ce // add x14, x6, x13
+	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
+	WORD $0x8b0d00ed // add x13, x7, x13
+	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x3dc009c1 // ldr q1, [x14, #32]
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x3dc00dc2 // ldr q2, [x14, #48]
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x3dc011c3 // ldr q3, [x14, #64]
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x3dc015c4 // ldr q4, [x14, #80]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x3dc009a5 // ldr q5, [x13, #32]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc00da6 // ldr q6, [x13, #48]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc011a7 // ldr q7, [x13, #64]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x3dc015a8 // ldr q8, [x13, #80]
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
+	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
+	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e29c04a // smull v10.8h, v2.8b, v9.8b
+	WORD $0x4e29c04c // smull2 v12.8h, v2.16b, v9.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e29c06a // smull v10.8h, v3.8b, v9.8b
+	WORD $0x4e29c06d // smull2 v13.8h, v3.16b, v9.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e29c08a // smull v10.8h, v4.8b, v9.8b
+	WORD $0x4e29c08e // smull2 v14.8h, v4.16b, v9.16b
+	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
+	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
+	WORD $0x4e29c0af // smull2 v15.8h, v5.16b, v9.16b
+	WORD $0x4e6fbd4f // addp v15.8h, v10.8h, v15.8h
+	WORD $0x0e29c0ca // smull v10.8h, v6.8b, v9.8b
+	WORD $0x4e29c0d0 // smull2 v16.8h, v6.16b, v9.16b
+	WORD $0x4e70bd50 // addp v16.8h, v10.8h, v16.8h
+	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
+	WORD $0x4e29c0f1 // smull2 v17.8h, v7.16b, v9.16b
+	WORD $0x4e71bd51 // addp v17.8h, v10.8h, v17.8h
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c109 // smull2 v9.8h, v8.16b, v9.16b
+	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac032 // smull v18.8h, v1.8b, v10.8b
+	WORD $0x4e2ac021 // smull2 v1.8h, v1.16b, v10.16b
+	WORD $0x4e61be41 // addp v1.8h, v18.8h, v1.8h
+	WORD $0x0e2ac052 // smull v18.8h, v2.8b, v10.8b
+	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
+	WORD $0x4e62be42 // addp v2.8h, v18.8h, v2.8h
+	WORD $0x0e2ac072 // smull v18.8h, v3.8b, v10.8b
+	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
+	WORD $0x4e63be43 // addp v3.8h, v18.8h, v3.8h
+	WORD $0x0e2ac092 // smull v18.8h, v4.8b, v10.8b
+	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
+	WORD $0x4e64be44 // addp v4.8h, v18.8h, v4.8h
+	WORD $0x0e2ac0b2 // smull v18.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
+	WORD $0x4e65be45 // addp v5.8h, v18.8h, v5.8h
+	WORD $0x0e2ac0d2 // smull v18.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
+	WORD $0x4e66be46 // addp v6.8h, v18.8h, v6.8h
+	WORD $0x0e2ac0f2 // smull v18.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0e7 // smull2 v7.8h, v7.16b, v10.16b
+	WORD $0x4e67be47 // addp v7.8h, v18.8h, v7.8h
+	WORD $0x0e2ac112 // smull v18.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68be48 // addp v8.8h, v18.8h, v8.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x3d809406 // str q6, [x0, #592]
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
+	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x3dc021c8 // ldr q8, [x14, #128]
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc019b2 // ldr q18, [x13, #96]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc01db3 // ldr q19, [x13, #112]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc021b4 // ldr q20, [x13, #128]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x3dc025b5 // ldr q21, [x13, #144]
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c0d7 // smull v23.8h, v6.8b, v22.8b
+	WORD $0x4e36c0d8 // smull2 v24.8h, v6.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e36c0f7 // smull v23.8h, v7.8b, v22.8b
+	WORD $0x4e36c0f9 // smull2 v25.8h, v7.16b, v22.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e36c117 // smull v23.8h, v8.8b, v22.8b
+	WORD $0x4e36c11a // smull2 v26.8h, v8.16b, v22.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
+	WORD $0x4e36c23b // smull2 v27.8h, v17.16b, v22.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
+	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
+	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
+	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c0df // smull v31.8h, v6.8b, v23.8b
+	WORD $0x4e37c0c6 // smull2 v6.8h, v6.16b, v23.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e37c0ff // smull v31.8h, v7.8b, v23.8b
+	WORD $0x4e37c0e7 // smull2 v7.8h, v7.16b, v23.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e37c11f // smull v31.8h, v8.8b, v23.8b
+	WORD $0x4e37c108 // smull2 v8.8h, v8.16b, v23.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
+	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x4e602b6b // saddlp v11.4s, v27.8h
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
+	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
+	WORD $0x4e602bac // saddlp v12.4s, v29.8h
+	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
+	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x4ea885c8 // add v8.4s, v14.4s, v8.4s
+	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
+	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x3dc029ce // ldr q14, [x14, #160]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc02dcf // ldr q15, [x14, #176]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc031d0 // ldr q16, [x14, #192]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc029b2 // ldr q18, [x13, #160]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc02db3 // ldr q19, [x13, #176]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc031b4 // ldr q20, [x13, #192]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x3dc035b5 // ldr q21, [x13, #208]
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
+	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
+	WORD $0x4e36c1f9 // smull2 v25.8h, v15.16b, v22.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
+	WORD $0x4e36c21a // smull2 v26.8h, v16.16b, v22.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
+	WORD $0x4e36c23b // smull2 v27.8h, v17.16b, v22.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
+	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
+	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
+	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
+	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
+	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
+	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
+	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4eaa86ea // add v10.4s, v23.4s, v10.4s
+	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
+	WORD $0x3dc09c18 // ldr q24, [x0, #624]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3d80a40c // str q12, [x0, #656]
+	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d80a80c // str q12, [x0, #672]
+	WORD $0x4e602acc // saddlp v12.4s, v22.8h
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602aac // saddlp v12.4s, v21.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
+	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
+	WORD $0x3dc039cc // ldr q12, [x14, #224]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x3dc03dcd // ldr q13, [x14, #240]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc041ce // ldr q14, [x14, #256]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc045cf // ldr q15, [x14, #272]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc039b0 // ldr q16, [x13, #224]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc03db1 // ldr q17, [x13, #240]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc041b2 // ldr q18, [x13, #256]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc045b3 // ldr q19, [x13, #272]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c195 // smull v21.8h, v12.8b, v20.8b
+	WORD $0x4e34c196 // smull2 v22.8h, v12.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x0e34c1d5 // smull v21.8h, v14.8b, v20.8b
+	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x0e34c1f5 // smull v21.8h, v15.8b, v20.8b
+	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
+	WORD $0x4e7bbebb // addp v27.8h, v21.8h, v27.8h
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
+	WORD $0x4e7cbebc // addp v28.8h, v21.8h, v28.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
+	WORD $0x4e7dbebd // addp v29.8h, v21.8h, v29.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
+	WORD $0x4e7ebebe // addp v30.8h, v21.8h, v30.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c19f // smull v31.8h, v12.8b, v21.8b
+	WORD $0x4e35c18c // smull2 v12.8h, v12.16b, v21.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x0e35c1bf // smull v31.8h, v13.8b, v21.8b
+	WORD $0x4e35c1ad // smull2 v13.8h, v13.16b, v21.16b
+	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
+	WORD $0x0e35c1df // smull v31.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e35c1ff // smull v31.8h, v15.8b, v21.8b
+	WORD $0x4e35c1ef // smull2 v15.8h, v15.16b, v21.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e35c21f // smull v31.8h, v16.8b, v21.8b
+	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e35c23f // smull v31.8h, v17.8b, v21.8b
+	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e35c25f // smull v31.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e35c27f // smull v31.8h, v19.8b, v21.8b
+	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x3d80b815 // str q21, [x0, #736]
+	WORD $0x4e602b35 // saddlp v21.4s, v25.8h
+	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
+	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
+	WORD $0x4eb586f5 // add v21.4s, v23.4s, v21.4s
+	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
+	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
+	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
+	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
+	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80b017 // str q23, [x0, #704]
+	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80b417 // str q23, [x0, #720]
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
+	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0x3dc049cc // ldr q12, [x14, #288]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x3dc04dcd // ldr q13, [x14, #304]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc049b0 // ldr q16, [x13, #288]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc04db1 // ldr q17, [x13, #304]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc051b2 // ldr q18, [x13, #320]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc055b3 // ldr q19, [x13, #336]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
+	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
+	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
+	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
+	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
+	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
+	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
+	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
+	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
+	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
+	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
+	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
+	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
+	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80c417 // str q23, [x0, #784]
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
+	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
+	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
+	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
+	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
+	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
+	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
+	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80bc17 // str q23, [x0, #752]
+	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80c017 // str q23, [x0, #768]
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
+	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
+	WORD $0x3dc059cc // ldr q12, [x14, #352]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x3dc05dcd // ldr q13, [x14, #368]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc061ce // ldr q14, [x14, #384]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc065cf // ldr q15, [x14, #400]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc059b0 // ldr q16, [x13, #352]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc05db1 // ldr q17, [x13, #368]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc061b2 // ldr q18, [x13, #384]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc065b3 // ldr q19, [x13, #400]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
+	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
+	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
+	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
+	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
+	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
+	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
+	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
+	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
+	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
+	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
+	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
+	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
+	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80d017 // str q23, [x0, #832]
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
+	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
+	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
+	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
+	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
+	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
+	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
+	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80c817 // str q23, [x0, #800]
+	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80cc17 // str q23, [x0, #816]
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
+	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
+	WORD $0x3dc069cc // ldr q12, [x14, #416]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x3dc06dcd // ldr q13, [x14, #432]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc071ce // ldr q14, [x14, #448]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc075cf // ldr q15, [x14, #464]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc069b0 // ldr q16, [x13, #416]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc06db1 // ldr q17, [x13, #432]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc071b2 // ldr q18, [x13, #448]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc075b3 // ldr q19, [x13, #464]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
+	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
+	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
+	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
+	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
+	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
+	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
+	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
+	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
+	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
+	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
+	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
+	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
+	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80dc17 // str q23, [x0, #880]
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
+	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
+	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
+	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
+	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
+	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
+	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
+	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80d417 // str q23, [x0, #848]
+	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3d80d817 // str q23, [x0, #864]
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
+	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
+	WORD $0x3dc079cc // ldr q12, [x14, #480]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x3dc07dcd // ldr q13, [x14, #496]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc081ce // ldr q14, [x14, #512]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc085cf // ldr q15, [x14, #528]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc079b0 // ldr q16, [x13, #480]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc07db1 // ldr q17, [x13, #496]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc081b2 // ldr q18, [x13, #512]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc085b3 // ldr q19, [x13, #528]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
+	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
+	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
+	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
+	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
+	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
+	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
+	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
+	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
+	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
+	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
+	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
+	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
+	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
+	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
+	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
+	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
+	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
+	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
+	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
+	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
+	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x4e602bb8 // saddlp v24.4s, v29.8h
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602bd9 // saddlp v25.4s, v30.8h
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4e21daec // scvtf v12.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21daad // scvtf v13.4s, v21.4s
+	WORD $0x4e21dace // scvtf v14.4s, v22.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21db0f // scvtf v15.4s, v24.4s
+	WORD $0x4e21db30 // scvtf v16.4s, v25.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
+	WORD $0xfd4001d2 // ldr d18, [x14, #0]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
+	WORD $0x3d807c13 // str q19, [x0, #496]
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0xfd4005cc // ldr d12, [x14, #8]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x4e2ccd53 // fmla v19.4s, v10.4s, v12.4s
+	WORD $0x3d808013 // str q19, [x0, #512]
+	WORD $0x6e31ddaa // fmul v10.4s, v13.4s, v17.4s
+	WORD $0xfd4009cd // ldr d13, [x14, #16]
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x4e2dcd53 // fmla v19.4s, v10.4s, v13.4s
+	WORD $0x3d808413 // str q19, [x0, #528]
+	WORD $0x6e31ddca // fmul v10.4s, v14.4s, v17.4s
+	WORD $0xfd400dce // ldr d14, [x14, #24]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x4e2ecd53 // fmla v19.4s, v10.4s, v14.4s
+	WORD $0x3d808813 // str q19, [x0, #544]
+	WORD $0x6e31dd6a // fmul v10.4s, v11.4s, v17.4s
+	WORD $0xfd4001ab // ldr d11, [x13, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x4e2bcd53 // fmla v19.4s, v10.4s, v11.4s
+	WORD $0x3d806c13 // str q19, [x0, #432]
+	WORD $0x6e31ddea // fmul v10.4s, v15.4s, v17.4s
+	WORD $0xfd4005af // ldr d15, [x13, #8]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x3dc07013 // ldr q19, [x0, #448]
+	WORD $0x4e2fcd53 // fmla v19.4s, v10.4s, v15.4s
+	WORD $0x3d807013 // str q19, [x0, #448]
+	WORD $0x6e31de0a // fmul v10.4s, v16.4s, v17.4s
+	WORD $0xfd4009b0 // ldr d16, [x13, #16]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x3dc07413 // ldr q19, [x0, #464]
+	WORD $0x4e30cd53 // fmla v19.4s, v10.4s, v16.4s
+	WORD $0x3d807413 // str q19, [x0, #464]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xfd400daa // ldr d10, [x13, #24]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x4e2acd31 // fmla v17.4s, v9.4s, v10.4s
+	WORD $0x3d807811 // str q17, [x0, #480]
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x4e32cc31 // fmla v17.4s, v1.4s, v18.4s
+	WORD $0x3d805c11 // str q17, [x0, #368]
+	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x4e2ccc22 // fmla v2.4s, v1.4s, v12.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e2dcc22 // fmla v2.4s, v1.4s, v13.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x4e2ecc22 // fmla v2.4s, v1.4s, v14.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6e29dca1 // fmul v1.4s, v5.4s, v9.4s
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e2bcc22 // fmla v2.4s, v1.4s, v11.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6e29dcc1 // fmul v1.4s, v6.4s, v9.4s
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e2fcc22 // fmla v2.4s, v1.4s, v15.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6e29dce1 // fmul v1.4s, v7.4s, v9.4s
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6e29dd01 // fmul v1.4s, v8.4s, v9.4s
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x4e2acc22 // fmla v2.4s, v1.4s, v10.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
+	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
+	BLT block3
+
+block3_end:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d800da1 // str q1, [x13, #48]
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d800181 // str q1, [x12, #0]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d800981 // str q1, [x12, #32]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800d81 // str q1, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0x9b047d6b // mul x11, x11, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d800181 // str q1, [x12, #0]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d800981 // str q1, [x12, #32]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d800d81 // str q1, [x12, #48]
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d800161 // str q1, [x11, #0]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d800561 // str q1, [x11, #16]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3d800961 // str q1, [x11, #32]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3d800d61 // str q1, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT token2
+
+token2_end:
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

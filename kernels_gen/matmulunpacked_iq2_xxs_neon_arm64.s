@@ -2,67 +2,76 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq2_xxs_neon_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_iq2_xxs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_iq2_xxs_neon_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_iq2_xxs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000c65 // add x5, x3, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9012005 // str x5, [x0, #576]
+	WORD $0xf901e005 // str x5, [x0, #960]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf900f805 // str x5, [x0, #496]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf941e008 // ldr x8, [x0, #960]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9411009 // ldr x9, [x0, #544]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -70,7 +79,7 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -78,13 +87,23 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -98,6 +117,36 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d810800 // str q0, [x0, #1056]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d810400 // str q0, [x0, #1040]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d810000 // str q0, [x0, #1024]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80f800 // str q0, [x0, #992]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80ec00 // str q0, [x0, #944]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e800 // str q0, [x0, #928]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e400 // str q0, [x0, #912]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e000 // str q0, [x0, #896]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80dc00 // str q0, [x0, #880]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80cc00 // str q0, [x0, #816]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80c800 // str q0, [x0, #800]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -116,20 +165,6 @@ block3:
 	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808c00 // str q0, [x0, #560]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -187,17 +222,45 @@ group4:
 	WORD $0x910db1c1 // add x1, x14, #876
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
-	WORD $0x4e2dc000 // smull2 v0.8h, v0.16b, v13.16b
-	WORD $0x4e60be20 // addp v0.8h, v17.8h, v0.8h
+	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
 	WORD $0x0e2dc051 // smull v17.8h, v2.8b, v13.8b
-	WORD $0x4e2dc042 // smull2 v2.8h, v2.16b, v13.16b
-	WORD $0x4e62be22 // addp v2.8h, v17.8h, v2.8h
+	WORD $0x4e2dc053 // smull2 v19.8h, v2.16b, v13.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
 	WORD $0x0e2dc091 // smull v17.8h, v4.8b, v13.8b
-	WORD $0x4e2dc084 // smull2 v4.8h, v4.16b, v13.16b
-	WORD $0x4e64be24 // addp v4.8h, v17.8h, v4.8h
+	WORD $0x4e2dc094 // smull2 v20.8h, v4.16b, v13.16b
+	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0c6 // smull2 v6.8h, v6.16b, v13.16b
-	WORD $0x4e66be26 // addp v6.8h, v17.8h, v6.8h
+	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
+	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
+	WORD $0x911241c1 // add x1, x14, #1168
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
+	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
+	WORD $0x4e31c057 // smull2 v23.8h, v2.16b, v17.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
+	WORD $0x4e31c098 // smull2 v24.8h, v4.16b, v17.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
+	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
+	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
+	WORD $0x9116d1c1 // add x1, x14, #1460
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
+	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
+	WORD $0x4e60bf20 // addp v0.8h, v25.8h, v0.8h
+	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
+	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
+	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
+	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
+	WORD $0x4e35c084 // smull2 v4.8h, v4.16b, v21.16b
+	WORD $0x4e64bf24 // addp v4.8h, v25.8h, v4.8h
+	WORD $0x0e35c0d9 // smull v25.8h, v6.8b, v21.8b
+	WORD $0x4e35c0c6 // smull2 v6.8h, v6.16b, v21.16b
+	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
@@ -206,10 +269,18 @@ group4:
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
@@ -218,937 +289,1583 @@ group4:
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4ea38603 // add v3.4s, v16.4s, v3.4s
-	WORD $0x4ea58605 // add v5.4s, v16.4s, v5.4s
-	WORD $0x4ea78607 // add v7.4s, v16.4s, v7.4s
-	WORD $0x4ea18601 // add v1.4s, v16.4s, v1.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
+	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
+	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
 	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
-	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
+	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
+	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
+	WORD $0x3d81500c // str q12, [x0, #1344]
+	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
+	WORD $0x3d814808 // str q8, [x0, #1312]
 	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4eae850c // add v12.4s, v8.4s, v14.4s
+	WORD $0x3d814c0c // str q12, [x0, #1328]
+	WORD $0x4eaf850c // add v12.4s, v8.4s, v15.4s
+	WORD $0x3d81440c // str q12, [x0, #1296]
+	WORD $0x4eb0850c // add v12.4s, v8.4s, v16.4s
+	WORD $0x3d81400c // str q12, [x0, #1280]
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x3d813808 // str q8, [x0, #1248]
 	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
-	WORD $0x4ea28602 // add v2.4s, v16.4s, v2.4s
-	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0x4ea68604 // add v4.4s, v16.4s, v6.4s
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0x3dc0a1a4 // ldr q4, [x13, #640]
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4eb28509 // add v9.4s, v8.4s, v18.4s
+	WORD $0x3d813c09 // str q9, [x0, #1264]
+	WORD $0x4eb38509 // add v9.4s, v8.4s, v19.4s
+	WORD $0x3d813409 // str q9, [x0, #1232]
+	WORD $0x4eb48509 // add v9.4s, v8.4s, v20.4s
+	WORD $0x3d813009 // str q9, [x0, #1216]
+	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
+	WORD $0x3d812808 // str q8, [x0, #1184]
+	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4eb58509 // add v9.4s, v8.4s, v21.4s
+	WORD $0x3d812c09 // str q9, [x0, #1200]
+	WORD $0x4eb68509 // add v9.4s, v8.4s, v22.4s
+	WORD $0x3d812409 // str q9, [x0, #1168]
+	WORD $0x4eb78509 // add v9.4s, v8.4s, v23.4s
+	WORD $0x3d812009 // str q9, [x0, #1152]
+	WORD $0x4eb18508 // add v8.4s, v8.4s, v17.4s
+	WORD $0x3d811c08 // str q8, [x0, #1136]
+	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4ea08500 // add v0.4s, v8.4s, v0.4s
+	WORD $0x3d811800 // str q0, [x0, #1120]
+	WORD $0x4ea28500 // add v0.4s, v8.4s, v2.4s
+	WORD $0x3d811400 // str q0, [x0, #1104]
+	WORD $0x4ea48500 // add v0.4s, v8.4s, v4.4s
+	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x4ea68500 // add v0.4s, v8.4s, v6.4s
+	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0x3dc0a1a0 // ldr q0, [x13, #640]
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x0e26c090 // smull v16.8h, v4.8b, v6.8b
-	WORD $0x4e26c091 // smull2 v17.8h, v4.16b, v6.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0a5b0 // ldr q16, [x13, #656]
-	WORD $0x0e26c212 // smull v18.8h, v16.8b, v6.8b
-	WORD $0x4e26c213 // smull2 v19.8h, v16.16b, v6.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0a9b2 // ldr q18, [x13, #672]
-	WORD $0x0e26c254 // smull v20.8h, v18.8b, v6.8b
-	WORD $0x4e26c255 // smull2 v21.8h, v18.16b, v6.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0adb4 // ldr q20, [x13, #688]
-	WORD $0x0e26c296 // smull v22.8h, v20.8b, v6.8b
-	WORD $0x4e26c286 // smull2 v6.8h, v20.16b, v6.16b
-	WORD $0x4e66bec6 // addp v6.8h, v22.8h, v6.8h
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
+	WORD $0x4e22c006 // smull2 v6.8h, v0.16b, v2.16b
+	WORD $0x4e66bc86 // addp v6.8h, v4.8h, v6.8h
+	WORD $0x3dc0a5a4 // ldr q4, [x13, #656]
+	WORD $0x0e22c088 // smull v8.8h, v4.8b, v2.8b
+	WORD $0x4e22c089 // smull2 v9.8h, v4.16b, v2.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc0a9a8 // ldr q8, [x13, #672]
+	WORD $0x0e22c10c // smull v12.8h, v8.8b, v2.8b
+	WORD $0x4e22c10d // smull2 v13.8h, v8.16b, v2.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0adac // ldr q12, [x13, #688]
+	WORD $0x0e22c18e // smull v14.8h, v12.8b, v2.8b
+	WORD $0x4e22c182 // smull2 v2.8h, v12.16b, v2.16b
+	WORD $0x4e62bdc2 // addp v2.8h, v14.8h, v2.8h
 	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c097 // smull v23.8h, v4.8b, v22.8b
-	WORD $0x4e36c098 // smull2 v24.8h, v4.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
+	WORD $0x4e2ec091 // smull2 v17.8h, v4.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec112 // smull2 v18.8h, v8.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
 	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc013 // smull v19.8h, v0.8b, v15.8b
+	WORD $0x4e2fc014 // smull2 v20.8h, v0.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
+	WORD $0x4e2fc095 // smull2 v21.8h, v4.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
+	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
 	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c017 // smull v23.8h, v0.8b, v19.8b
+	WORD $0x4e33c018 // smull2 v24.8h, v0.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
+	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
+	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x911251c1 // add x1, x14, #1172
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c01b // smull v27.8h, v0.8b, v23.8b
+	WORD $0x4e37c01c // smull2 v28.8h, v0.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
+	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
+	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x9116e1c1 // add x1, x14, #1464
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc01f // smull v31.8h, v0.8b, v27.8b
+	WORD $0x4e3bc000 // smull2 v0.8h, v0.16b, v27.16b
+	WORD $0x4e60bfe0 // addp v0.8h, v31.8h, v0.8h
 	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
 	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
 	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
+	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
+	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
-	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
-	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d80d40b // str q11, [x0, #848]
-	WORD $0x4e602acb // saddlp v11.4s, v22.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x3d80d80d // str q13, [x0, #864]
-	WORD $0x4e602aed // saddlp v13.4s, v23.8h
-	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
-	WORD $0x4e602a04 // saddlp v4.4s, v16.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e602a44 // saddlp v4.4s, v18.8h
-	WORD $0x3dc0d00d // ldr q13, [x0, #832]
-	WORD $0x4ea485a4 // add v4.4s, v13.4s, v4.4s
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3dc0b1ae // ldr q14, [x13, #704]
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0b5b0 // ldr q16, [x13, #720]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0b9b2 // ldr q18, [x13, #736]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0bdb4 // ldr q20, [x13, #752]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x3d80e003 // str q3, [x0, #896]
-	WORD $0x4e602a63 // saddlp v3.4s, v19.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x3d817003 // str q3, [x0, #1472]
+	WORD $0x4e602923 // saddlp v3.4s, v9.8h
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0x4e6029e7 // saddlp v7.4s, v15.8h
-	WORD $0x4ea78421 // add v1.4s, v1.4s, v7.4s
-	WORD $0x4e602b07 // saddlp v7.4s, v24.8h
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602b27 // saddlp v7.4s, v25.8h
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eaa85ea // add v10.4s, v15.4s, v10.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0d811 // ldr q17, [x0, #864]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80dc0f // str q15, [x0, #880]
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0c1ae // ldr q14, [x13, #768]
+	WORD $0x3d815803 // str q3, [x0, #1376]
+	WORD $0x4e6029a3 // saddlp v3.4s, v13.8h
+	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
+	WORD $0x3d816003 // str q3, [x0, #1408]
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d816801 // str q1, [x0, #1440]
+	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
+	WORD $0x4ea18541 // add v1.4s, v10.4s, v1.4s
+	WORD $0x3d816c01 // str q1, [x0, #1456]
+	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
+	WORD $0x4ea18561 // add v1.4s, v11.4s, v1.4s
+	WORD $0x3d816401 // str q1, [x0, #1424]
+	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
+	WORD $0x3dc15002 // ldr q2, [x0, #1344]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817401 // str q1, [x0, #1488]
+	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
+	WORD $0x3dc14802 // ldr q2, [x0, #1312]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d815c01 // str q1, [x0, #1392]
+	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
+	WORD $0x3dc14c02 // ldr q2, [x0, #1328]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817801 // str q1, [x0, #1504]
+	WORD $0x4e602aa1 // saddlp v1.4s, v21.8h
+	WORD $0x3dc14402 // ldr q2, [x0, #1296]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d818c01 // str q1, [x0, #1584]
+	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
+	WORD $0x3dc14002 // ldr q2, [x0, #1280]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819001 // str q1, [x0, #1600]
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x3dc13802 // ldr q2, [x0, #1248]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d815401 // str q1, [x0, #1360]
+	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x3dc13c02 // ldr q2, [x0, #1264]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819401 // str q1, [x0, #1616]
+	WORD $0x4e602b21 // saddlp v1.4s, v25.8h
+	WORD $0x3dc13402 // ldr q2, [x0, #1232]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817c01 // str q1, [x0, #1520]
+	WORD $0x4e602b41 // saddlp v1.4s, v26.8h
+	WORD $0x3dc13002 // ldr q2, [x0, #1216]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819801 // str q1, [x0, #1632]
+	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x3dc12802 // ldr q2, [x0, #1184]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e602b82 // saddlp v2.4s, v28.8h
+	WORD $0x3dc12c03 // ldr q3, [x0, #1200]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d818402 // str q2, [x0, #1552]
+	WORD $0x4e602ba2 // saddlp v2.4s, v29.8h
+	WORD $0x3dc12403 // ldr q3, [x0, #1168]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d818002 // str q2, [x0, #1536]
+	WORD $0x4e602bc2 // saddlp v2.4s, v30.8h
+	WORD $0x3dc12003 // ldr q3, [x0, #1152]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d818802 // str q2, [x0, #1568]
+	WORD $0x4e602ae2 // saddlp v2.4s, v23.8h
+	WORD $0x3dc11c03 // ldr q3, [x0, #1136]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc11803 // ldr q3, [x0, #1120]
+	WORD $0x4ea08460 // add v0.4s, v3.4s, v0.4s
+	WORD $0x4e602883 // saddlp v3.4s, v4.8h
+	WORD $0x3dc11404 // ldr q4, [x0, #1104]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x4e602904 // saddlp v4.4s, v8.8h
+	WORD $0x3dc11005 // ldr q5, [x0, #1088]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e602985 // saddlp v5.4s, v12.8h
+	WORD $0x3dc10c06 // ldr q6, [x0, #1072]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3dc0b1a6 // ldr q6, [x13, #704]
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc0b5a8 // ldr q8, [x13, #720]
+	WORD $0x0e27c10a // smull v10.8h, v8.8b, v7.8b
+	WORD $0x4e27c10b // smull2 v11.8h, v8.16b, v7.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0b9aa // ldr q10, [x13, #736]
+	WORD $0x0e27c14c // smull v12.8h, v10.8b, v7.8b
+	WORD $0x4e27c14d // smull2 v13.8h, v10.16b, v7.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0bdac // ldr q12, [x13, #752]
+	WORD $0x0e27c18e // smull v14.8h, v12.8b, v7.8b
+	WORD $0x4e27c187 // smull2 v7.8h, v12.16b, v7.16b
+	WORD $0x4e67bdc7 // addp v7.8h, v14.8h, v7.8h
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec0cf // smull v15.8h, v6.8b, v14.8b
+	WORD $0x4e2ec0d0 // smull2 v16.8h, v6.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec111 // smull2 v17.8h, v8.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
+	WORD $0x4e2fc0d4 // smull2 v20.8h, v6.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
+	WORD $0x4e2fc115 // smull2 v21.8h, v8.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
+	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
+	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
+	WORD $0x4e33c119 // smull2 v25.8h, v8.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
+	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x911261c1 // add x1, x14, #1176
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
+	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
+	WORD $0x4e37c11d // smull2 v29.8h, v8.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
+	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x9116f1c1 // add x1, x14, #1468
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
+	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
+	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
+	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
+	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
+	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
+	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc1701b // ldr q27, [x0, #1472]
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	WORD $0x3d81e009 // str q9, [x0, #1920]
+	WORD $0x4e602969 // saddlp v9.4s, v11.8h
+	WORD $0x3dc1580b // ldr q11, [x0, #1376]
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
+	WORD $0x3dc1600d // ldr q13, [x0, #1408]
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc1680d // ldr q13, [x0, #1440]
+	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
+	WORD $0x4e602a0d // saddlp v13.4s, v16.8h
+	WORD $0x3dc16c10 // ldr q16, [x0, #1456]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x3d81a40d // str q13, [x0, #1680]
+	WORD $0x4e602a2d // saddlp v13.4s, v17.8h
+	WORD $0x3dc16410 // ldr q16, [x0, #1424]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x3d81a80d // str q13, [x0, #1696]
+	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
+	WORD $0x3dc17410 // ldr q16, [x0, #1488]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x3d81ac0d // str q13, [x0, #1712]
+	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
+	WORD $0x3dc15c0e // ldr q14, [x0, #1392]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d819c0d // str q13, [x0, #1648]
+	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
+	WORD $0x3dc1780e // ldr q14, [x0, #1504]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81b40d // str q13, [x0, #1744]
+	WORD $0x4e602aad // saddlp v13.4s, v21.8h
+	WORD $0x3dc18c0e // ldr q14, [x0, #1584]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81b80d // str q13, [x0, #1760]
+	WORD $0x4e602acd // saddlp v13.4s, v22.8h
+	WORD $0x3dc1900e // ldr q14, [x0, #1600]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81bc0d // str q13, [x0, #1776]
+	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
+	WORD $0x3dc1540e // ldr q14, [x0, #1360]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81a00d // str q13, [x0, #1664]
+	WORD $0x4e602b0d // saddlp v13.4s, v24.8h
+	WORD $0x3dc1940e // ldr q14, [x0, #1616]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81c40d // str q13, [x0, #1808]
+	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
+	WORD $0x3dc17c0e // ldr q14, [x0, #1520]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81c80d // str q13, [x0, #1824]
+	WORD $0x4e602b4d // saddlp v13.4s, v26.8h
+	WORD $0x3dc1980e // ldr q14, [x0, #1632]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81cc0d // str q13, [x0, #1840]
+	WORD $0x4e602a6d // saddlp v13.4s, v19.8h
+	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
+	WORD $0x3d81b001 // str q1, [x0, #1728]
+	WORD $0x4e602b81 // saddlp v1.4s, v28.8h
+	WORD $0x3dc1840d // ldr q13, [x0, #1552]
+	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
+	WORD $0x3d81d401 // str q1, [x0, #1872]
+	WORD $0x4e602ba1 // saddlp v1.4s, v29.8h
+	WORD $0x3dc1800d // ldr q13, [x0, #1536]
+	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
+	WORD $0x3d81d801 // str q1, [x0, #1888]
+	WORD $0x4e602bc1 // saddlp v1.4s, v30.8h
+	WORD $0x3dc1880d // ldr q13, [x0, #1568]
+	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
+	WORD $0x3d81dc01 // str q1, [x0, #1904]
+	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d81c001 // str q1, [x0, #1792]
+	WORD $0x4e6028c1 // saddlp v1.4s, v6.8h
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x4e602901 // saddlp v1.4s, v8.8h
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0x4e602942 // saddlp v2.4s, v10.8h
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d81d003 // str q3, [x0, #1856]
+	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0c5b0 // ldr q16, [x13, #784]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0c9b2 // ldr q18, [x13, #800]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0cdb4 // ldr q20, [x13, #816]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x0e24c065 // smull v5.8h, v3.8b, v4.8b
+	WORD $0x4e24c066 // smull2 v6.8h, v3.16b, v4.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc0c5a5 // ldr q5, [x13, #784]
+	WORD $0x0e24c0a8 // smull v8.8h, v5.8b, v4.8b
+	WORD $0x4e24c0aa // smull2 v10.8h, v5.16b, v4.16b
+	WORD $0x4e6abd0a // addp v10.8h, v8.8h, v10.8h
+	WORD $0x3dc0c9a8 // ldr q8, [x13, #800]
+	WORD $0x0e24c10c // smull v12.8h, v8.8b, v4.8b
+	WORD $0x4e24c10d // smull2 v13.8h, v8.16b, v4.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0cdac // ldr q12, [x13, #816]
+	WORD $0x0e24c18e // smull v14.8h, v12.8b, v4.8b
+	WORD $0x4e24c184 // smull2 v4.8h, v12.16b, v4.16b
+	WORD $0x4e64bdc4 // addp v4.8h, v14.8h, v4.8h
 	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
+	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec0af // smull v15.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b1 // smull2 v17.8h, v5.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec112 // smull2 v18.8h, v8.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
 	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
+	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
+	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
 	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
+	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
+	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x911271c1 // add x1, x14, #1180
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
+	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
+	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x911701c1 // add x1, x14, #1472
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80e811 // str q17, [x0, #928]
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602b2f // saddlp v15.4s, v25.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b4f // saddlp v15.4s, v26.8h
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80e40f // str q15, [x0, #912]
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0d1ae // ldr q14, [x13, #832]
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
+	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
+	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x3dc1e01b // ldr q27, [x0, #1920]
+	WORD $0x4ea68766 // add v6.4s, v27.4s, v6.4s
+	WORD $0x3d822806 // str q6, [x0, #2208]
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea484e4 // add v4.4s, v7.4s, v4.4s
+	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
+	WORD $0x3dc1a40a // ldr q10, [x0, #1680]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81ec07 // str q7, [x0, #1968]
+	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
+	WORD $0x3dc1a80a // ldr q10, [x0, #1696]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81f007 // str q7, [x0, #1984]
+	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
+	WORD $0x3dc1ac0a // ldr q10, [x0, #1712]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81f407 // str q7, [x0, #2000]
+	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
+	WORD $0x3dc19c0a // ldr q10, [x0, #1648]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81e407 // str q7, [x0, #1936]
+	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
+	WORD $0x3dc1b40a // ldr q10, [x0, #1744]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81fc07 // str q7, [x0, #2032]
+	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
+	WORD $0x3dc1b80a // ldr q10, [x0, #1760]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d820007 // str q7, [x0, #2048]
+	WORD $0x4e602ac7 // saddlp v7.4s, v22.8h
+	WORD $0x3dc1bc0a // ldr q10, [x0, #1776]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d820407 // str q7, [x0, #2064]
+	WORD $0x4e6029e7 // saddlp v7.4s, v15.8h
+	WORD $0x3dc1a00a // ldr q10, [x0, #1664]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81e807 // str q7, [x0, #1952]
+	WORD $0x4e602b07 // saddlp v7.4s, v24.8h
+	WORD $0x3dc1c40a // ldr q10, [x0, #1808]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d820c07 // str q7, [x0, #2096]
+	WORD $0x4e602b27 // saddlp v7.4s, v25.8h
+	WORD $0x3dc1c80a // ldr q10, [x0, #1824]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d821007 // str q7, [x0, #2112]
+	WORD $0x4e602b47 // saddlp v7.4s, v26.8h
+	WORD $0x3dc1cc0a // ldr q10, [x0, #1840]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d821407 // str q7, [x0, #2128]
+	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
+	WORD $0x3dc1b00a // ldr q10, [x0, #1728]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81f807 // str q7, [x0, #2016]
+	WORD $0x4e602b87 // saddlp v7.4s, v28.8h
+	WORD $0x3dc1d40a // ldr q10, [x0, #1872]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d821c07 // str q7, [x0, #2160]
+	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
+	WORD $0x3dc1d80a // ldr q10, [x0, #1888]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d822007 // str q7, [x0, #2176]
+	WORD $0x4e602bc7 // saddlp v7.4s, v30.8h
+	WORD $0x3dc1dc0a // ldr q10, [x0, #1904]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d822407 // str q7, [x0, #2192]
+	WORD $0x4e602ae7 // saddlp v7.4s, v23.8h
+	WORD $0x3dc1c00a // ldr q10, [x0, #1792]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d820807 // str q7, [x0, #2080]
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x4e6028a3 // saddlp v3.4s, v5.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602903 // saddlp v3.4s, v8.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x3dc1d005 // ldr q5, [x0, #1856]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d821803 // str q3, [x0, #2144]
+	WORD $0x3dc0d1a3 // ldr q3, [x13, #832]
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0d5b0 // ldr q16, [x13, #848]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0d9b2 // ldr q18, [x13, #864]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0ddb4 // ldr q20, [x13, #880]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c067 // smull v7.8h, v3.8b, v5.8b
+	WORD $0x4e25c068 // smull2 v8.8h, v3.16b, v5.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc0d5a7 // ldr q7, [x13, #848]
+	WORD $0x0e25c0ea // smull v10.8h, v7.8b, v5.8b
+	WORD $0x4e25c0eb // smull2 v11.8h, v7.16b, v5.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0d9aa // ldr q10, [x13, #864]
+	WORD $0x0e25c14c // smull v12.8h, v10.8b, v5.8b
+	WORD $0x4e25c14d // smull2 v13.8h, v10.16b, v5.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0ddac // ldr q12, [x13, #880]
+	WORD $0x0e25c18e // smull v14.8h, v12.8b, v5.8b
+	WORD $0x4e25c185 // smull2 v5.8h, v12.16b, v5.16b
+	WORD $0x4e65bdc5 // addp v5.8h, v14.8h, v5.8h
 	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
+	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0f1 // smull2 v17.8h, v7.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
 	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0f5 // smull2 v21.8h, v7.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
+	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
 	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f9 // smull2 v25.8h, v7.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
+	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x911281c1 // add x1, x14, #1184
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0fd // smull2 v29.8h, v7.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
+	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x911711c1 // add x1, x14, #1476
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80f011 // str q17, [x0, #960]
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602b2f // saddlp v15.4s, v25.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b4f // saddlp v15.4s, v26.8h
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80ec0f // str q15, [x0, #944]
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0e1ae // ldr q14, [x13, #896]
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
+	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
+	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x3dc2281b // ldr q27, [x0, #2208]
+	WORD $0x4ea88768 // add v8.4s, v27.4s, v8.4s
+	WORD $0x3d827008 // str q8, [x0, #2496]
+	WORD $0x4e602968 // saddlp v8.4s, v11.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
+	WORD $0x3dc1ec09 // ldr q9, [x0, #1968]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823405 // str q5, [x0, #2256]
+	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
+	WORD $0x3dc1f009 // ldr q9, [x0, #1984]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823805 // str q5, [x0, #2272]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
+	WORD $0x3dc1f409 // ldr q9, [x0, #2000]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823c05 // str q5, [x0, #2288]
+	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc1e409 // ldr q9, [x0, #1936]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d822c05 // str q5, [x0, #2224]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc1fc09 // ldr q9, [x0, #2032]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d824405 // str q5, [x0, #2320]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3dc20009 // ldr q9, [x0, #2048]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d824805 // str q5, [x0, #2336]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc20409 // ldr q9, [x0, #2064]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d824c05 // str q5, [x0, #2352]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc1e809 // ldr q9, [x0, #1952]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823005 // str q5, [x0, #2240]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc20c09 // ldr q9, [x0, #2096]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825405 // str q5, [x0, #2384]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc21009 // ldr q9, [x0, #2112]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825805 // str q5, [x0, #2400]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc21409 // ldr q9, [x0, #2128]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825c05 // str q5, [x0, #2416]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc1f809 // ldr q9, [x0, #2016]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d824005 // str q5, [x0, #2304]
+	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
+	WORD $0x3dc21c09 // ldr q9, [x0, #2160]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d826405 // str q5, [x0, #2448]
+	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
+	WORD $0x3dc22009 // ldr q9, [x0, #2176]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d826805 // str q5, [x0, #2464]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc22409 // ldr q9, [x0, #2192]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d826c05 // str q5, [x0, #2480]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc20809 // ldr q9, [x0, #2080]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825005 // str q5, [x0, #2368]
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602943 // saddlp v3.4s, v10.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x3dc21805 // ldr q5, [x0, #2144]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d826003 // str q3, [x0, #2432]
+	WORD $0x3dc0e1a3 // ldr q3, [x13, #896]
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0e5b0 // ldr q16, [x13, #912]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0e9b2 // ldr q18, [x13, #928]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0edb4 // ldr q20, [x13, #944]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c067 // smull v7.8h, v3.8b, v5.8b
+	WORD $0x4e25c069 // smull2 v9.8h, v3.16b, v5.16b
+	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
+	WORD $0x3dc0e5a7 // ldr q7, [x13, #912]
+	WORD $0x0e25c0ea // smull v10.8h, v7.8b, v5.8b
+	WORD $0x4e25c0eb // smull2 v11.8h, v7.16b, v5.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0e9aa // ldr q10, [x13, #928]
+	WORD $0x0e25c14c // smull v12.8h, v10.8b, v5.8b
+	WORD $0x4e25c14d // smull2 v13.8h, v10.16b, v5.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0edac // ldr q12, [x13, #944]
+	WORD $0x0e25c18e // smull v14.8h, v12.8b, v5.8b
+	WORD $0x4e25c185 // smull2 v5.8h, v12.16b, v5.16b
+	WORD $0x4e65bdc5 // addp v5.8h, v14.8h, v5.8h
 	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
+	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0f1 // smull2 v17.8h, v7.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
 	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0f5 // smull2 v21.8h, v7.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
+	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
 	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f9 // smull2 v25.8h, v7.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
+	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x911291c1 // add x1, x14, #1188
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0fd // smull2 v29.8h, v7.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
+	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x911721c1 // add x1, x14, #1480
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d80f811 // str q17, [x0, #992]
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602b2f // saddlp v15.4s, v25.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b4f // saddlp v15.4s, v26.8h
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80f40f // str q15, [x0, #976]
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0f1ae // ldr q14, [x13, #960]
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
+	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
+	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc2701b // ldr q27, [x0, #2496]
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	WORD $0x3d82b809 // str q9, [x0, #2784]
+	WORD $0x4e602969 // saddlp v9.4s, v11.8h
+	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
+	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
+	WORD $0x3dc23409 // ldr q9, [x0, #2256]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d827c05 // str q5, [x0, #2544]
+	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
+	WORD $0x3dc23809 // ldr q9, [x0, #2272]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828005 // str q5, [x0, #2560]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
+	WORD $0x3dc23c09 // ldr q9, [x0, #2288]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828405 // str q5, [x0, #2576]
+	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc22c09 // ldr q9, [x0, #2224]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d827405 // str q5, [x0, #2512]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc24409 // ldr q9, [x0, #2320]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828c05 // str q5, [x0, #2608]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3dc24809 // ldr q9, [x0, #2336]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d829005 // str q5, [x0, #2624]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc24c09 // ldr q9, [x0, #2352]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d829405 // str q5, [x0, #2640]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc23009 // ldr q9, [x0, #2240]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d827805 // str q5, [x0, #2528]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc25409 // ldr q9, [x0, #2384]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d829c05 // str q5, [x0, #2672]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc25809 // ldr q9, [x0, #2400]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82a005 // str q5, [x0, #2688]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc25c09 // ldr q9, [x0, #2416]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82a405 // str q5, [x0, #2704]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc24009 // ldr q9, [x0, #2304]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828805 // str q5, [x0, #2592]
+	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
+	WORD $0x3dc26409 // ldr q9, [x0, #2448]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82ac05 // str q5, [x0, #2736]
+	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
+	WORD $0x3dc26809 // ldr q9, [x0, #2464]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82b005 // str q5, [x0, #2752]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc26c09 // ldr q9, [x0, #2480]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82b405 // str q5, [x0, #2768]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc25009 // ldr q9, [x0, #2368]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d829805 // str q5, [x0, #2656]
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602943 // saddlp v3.4s, v10.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x3dc26005 // ldr q5, [x0, #2432]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d82a803 // str q3, [x0, #2720]
+	WORD $0x3dc0f1a3 // ldr q3, [x13, #960]
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc0f5b0 // ldr q16, [x13, #976]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc0f9b2 // ldr q18, [x13, #992]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc0fdb4 // ldr q20, [x13, #1008]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c067 // smull v7.8h, v3.8b, v5.8b
+	WORD $0x4e25c069 // smull2 v9.8h, v3.16b, v5.16b
+	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
+	WORD $0x3dc0f5a7 // ldr q7, [x13, #976]
+	WORD $0x0e25c0ea // smull v10.8h, v7.8b, v5.8b
+	WORD $0x4e25c0eb // smull2 v11.8h, v7.16b, v5.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0f9aa // ldr q10, [x13, #992]
+	WORD $0x0e25c14c // smull v12.8h, v10.8b, v5.8b
+	WORD $0x4e25c14d // smull2 v13.8h, v10.16b, v5.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc0fdac // ldr q12, [x13, #1008]
+	WORD $0x0e25c18e // smull v14.8h, v12.8b, v5.8b
+	WORD $0x4e25c185 // smull2 v5.8h, v12.16b, v5.16b
+	WORD $0x4e65bdc5 // addp v5.8h, v14.8h, v5.8h
 	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
+	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0f1 // smull2 v17.8h, v7.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
 	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910e11c1 // add x1, x14, #900
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d810011 // str q17, [x0, #1024]
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602b2f // saddlp v15.4s, v25.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b4f // saddlp v15.4s, v26.8h
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0f411 // ldr q17, [x0, #976]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3d80fc0f // str q15, [x0, #1008]
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x3dc101ae // ldr q14, [x13, #1024]
-	WORD $0x910071c1 // add x1, x14, #28
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1d1 // smull2 v17.8h, v14.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x3dc105b0 // ldr q16, [x13, #1040]
-	WORD $0x0e2fc212 // smull v18.8h, v16.8b, v15.8b
-	WORD $0x4e2fc213 // smull2 v19.8h, v16.16b, v15.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x3dc109b2 // ldr q18, [x13, #1056]
-	WORD $0x0e2fc254 // smull v20.8h, v18.8b, v15.8b
-	WORD $0x4e2fc255 // smull2 v21.8h, v18.16b, v15.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x3dc10db4 // ldr q20, [x13, #1072]
-	WORD $0x0e2fc296 // smull v22.8h, v20.8b, v15.8b
-	WORD $0x4e2fc28f // smull2 v15.8h, v20.16b, v15.16b
-	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0f5 // smull2 v21.8h, v7.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
+	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
 	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c219 // smull2 v25.8h, v16.16b, v22.16b
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f9 // smull2 v25.8h, v7.16b, v19.16b
 	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25a // smull2 v26.8h, v18.16b, v22.16b
+	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
+	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
 	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c296 // smull2 v22.8h, v20.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9112a1c1 // add x1, x14, #1192
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21d // smull2 v29.8h, v16.16b, v23.16b
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0fd // smull2 v29.8h, v7.16b, v23.16b
 	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c25b // smull v27.8h, v18.8b, v23.8b
-	WORD $0x4e37c25e // smull2 v30.8h, v18.16b, v23.16b
+	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
+	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
 	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c29b // smull v27.8h, v20.8b, v23.8b
-	WORD $0x4e37c297 // smull2 v23.8h, v20.16b, v23.16b
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
 	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x911731c1 // add x1, x14, #1484
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc25f // smull v31.8h, v18.8b, v27.8b
-	WORD $0x4e3bc252 // smull2 v18.8h, v18.16b, v27.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e3bc29f // smull v31.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
-	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
-	WORD $0x4eb384a5 // add v5.4s, v5.4s, v19.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602b2f // saddlp v15.4s, v25.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b4f // saddlp v15.4s, v26.8h
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602acf // saddlp v15.4s, v22.8h
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602b8f // saddlp v15.4s, v28.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602baf // saddlp v15.4s, v29.8h
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602bcf // saddlp v15.4s, v30.8h
-	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
-	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
-	WORD $0x4e602af3 // saddlp v19.4s, v23.8h
-	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
+	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
+	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc2b81b // ldr q27, [x0, #2784]
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	WORD $0x3d830009 // str q9, [x0, #3072]
+	WORD $0x4e602969 // saddlp v9.4s, v11.8h
+	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
+	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
+	WORD $0x3dc27c09 // ldr q9, [x0, #2544]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82c405 // str q5, [x0, #2832]
+	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
+	WORD $0x3dc28009 // ldr q9, [x0, #2560]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82c805 // str q5, [x0, #2848]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
+	WORD $0x3dc28409 // ldr q9, [x0, #2576]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82cc05 // str q5, [x0, #2864]
+	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc27409 // ldr q9, [x0, #2512]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82bc05 // str q5, [x0, #2800]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc28c09 // ldr q9, [x0, #2608]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82d405 // str q5, [x0, #2896]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3dc29009 // ldr q9, [x0, #2624]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82d805 // str q5, [x0, #2912]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc29409 // ldr q9, [x0, #2640]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82dc05 // str q5, [x0, #2928]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc27809 // ldr q9, [x0, #2528]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82c005 // str q5, [x0, #2816]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc29c09 // ldr q9, [x0, #2672]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82e405 // str q5, [x0, #2960]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc2a009 // ldr q9, [x0, #2688]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82e805 // str q5, [x0, #2976]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc2a409 // ldr q9, [x0, #2704]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82ec05 // str q5, [x0, #2992]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc28809 // ldr q9, [x0, #2592]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82d005 // str q5, [x0, #2880]
+	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
+	WORD $0x3dc2ac09 // ldr q9, [x0, #2736]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82f405 // str q5, [x0, #3024]
+	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
+	WORD $0x3dc2b009 // ldr q9, [x0, #2752]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82f805 // str q5, [x0, #3040]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc2b409 // ldr q9, [x0, #2768]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82fc05 // str q5, [x0, #3056]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc29809 // ldr q9, [x0, #2656]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82e005 // str q5, [x0, #2944]
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602943 // saddlp v3.4s, v10.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x3dc2a805 // ldr q5, [x0, #2720]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d82f003 // str q3, [x0, #3008]
+	WORD $0x3dc101a3 // ldr q3, [x13, #1024]
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c067 // smull v7.8h, v3.8b, v5.8b
+	WORD $0x4e25c069 // smull2 v9.8h, v3.16b, v5.16b
+	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
+	WORD $0x3dc105a7 // ldr q7, [x13, #1040]
+	WORD $0x0e25c0ea // smull v10.8h, v7.8b, v5.8b
+	WORD $0x4e25c0eb // smull2 v11.8h, v7.16b, v5.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc109aa // ldr q10, [x13, #1056]
+	WORD $0x0e25c14c // smull v12.8h, v10.8b, v5.8b
+	WORD $0x4e25c14d // smull2 v13.8h, v10.16b, v5.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x3dc10dac // ldr q12, [x13, #1072]
+	WORD $0x0e25c18e // smull v14.8h, v12.8b, v5.8b
+	WORD $0x4e25c185 // smull2 v5.8h, v12.16b, v5.16b
+	WORD $0x4e65bdc5 // addp v5.8h, v14.8h, v5.8h
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
+	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0f1 // smull2 v17.8h, v7.16b, v14.16b
+	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
+	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
+	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
+	WORD $0x4e2fc0f5 // smull2 v21.8h, v7.16b, v15.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
+	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
+	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
+	WORD $0x4e33c0f9 // smull2 v25.8h, v7.16b, v19.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
+	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
+	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
+	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
+	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
+	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
+	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
+	WORD $0x4e37c0fd // smull2 v29.8h, v7.16b, v23.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
+	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
+	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
+	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
+	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
+	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
+	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
+	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
+	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
+	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
+	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
+	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc3001b // ldr q27, [x0, #3072]
+	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
+	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
+	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
+	WORD $0x3dc2c40b // ldr q11, [x0, #2832]
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
+	WORD $0x3dc2c80d // ldr q13, [x0, #2848]
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
+	WORD $0x3dc2cc10 // ldr q16, [x0, #2864]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8400 // add v0.4s, v0.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4e21da2e // scvtf v14.4s, v17.4s
+	WORD $0x3dc2bc10 // ldr q16, [x0, #2800]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x3dc2d411 // ldr q17, [x0, #2896]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
+	WORD $0x3dc2d812 // ldr q18, [x0, #2912]
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
+	WORD $0x3dc2dc14 // ldr q20, [x0, #2928]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc2c014 // ldr q20, [x0, #2816]
+	WORD $0x4eaf868f // add v15.4s, v20.4s, v15.4s
+	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
+	WORD $0x3dc2e415 // ldr q21, [x0, #2960]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e602b35 // saddlp v21.4s, v25.8h
+	WORD $0x3dc2e816 // ldr q22, [x0, #2976]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
+	WORD $0x3dc2ec18 // ldr q24, [x0, #2992]
+	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x3dc2d018 // ldr q24, [x0, #2880]
+	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
+	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
+	WORD $0x3dc2f419 // ldr q25, [x0, #3024]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
+	WORD $0x3dc2f81a // ldr q26, [x0, #3040]
+	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
+	WORD $0x4e602bda // saddlp v26.4s, v30.8h
+	WORD $0x3dc2fc1b // ldr q27, [x0, #3056]
+	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x3dc2e01b // ldr q27, [x0, #2944]
+	WORD $0x4eb78777 // add v23.4s, v27.4s, v23.4s
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x4e602943 // saddlp v3.4s, v10.8h
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e602983 // saddlp v3.4s, v12.8h
+	WORD $0x3dc2f007 // ldr q7, [x0, #3008]
+	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
-	WORD $0x4e30cdd1 // fmla v17.4s, v14.4s, v16.4s
-	WORD $0x3d80c811 // str q17, [x0, #800]
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc015ae // ldr q14, [x13, #80]
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
-	WORD $0x4e2ecc71 // fmla v17.4s, v3.4s, v14.4s
-	WORD $0x3d80c411 // str q17, [x0, #784]
-	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
-	WORD $0x3dc019a5 // ldr q5, [x13, #96]
-	WORD $0x3dc0c011 // ldr q17, [x0, #768]
-	WORD $0x4e25cc71 // fmla v17.4s, v3.4s, v5.4s
-	WORD $0x3d80c011 // str q17, [x0, #768]
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x3dc01da3 // ldr q3, [x13, #112]
-	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
-	WORD $0x4e23cc31 // fmla v17.4s, v1.4s, v3.4s
-	WORD $0x3d80bc11 // str q17, [x0, #752]
-	WORD $0x4e21d8c1 // scvtf v1.4s, v6.4s
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x4e30cc26 // fmla v6.4s, v1.4s, v16.4s
-	WORD $0x3d80b806 // str q6, [x0, #736]
-	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x4e2ecc26 // fmla v6.4s, v1.4s, v14.4s
-	WORD $0x3d80b406 // str q6, [x0, #720]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
-	WORD $0x3d80b006 // str q6, [x0, #704]
-	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d80ac06 // str q6, [x0, #688]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x4e30cc26 // fmla v6.4s, v1.4s, v16.4s
-	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
-	WORD $0x4e2ecc26 // fmla v6.4s, v1.4s, v14.4s
-	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
-	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
-	WORD $0x3d80a006 // str q6, [x0, #640]
-	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d809c06 // str q6, [x0, #624]
+	WORD $0x3dc011a9 // ldr q9, [x13, #64]
+	WORD $0x3dc1080a // ldr q10, [x0, #1056]
+	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
+	WORD $0x3d81080a // str q10, [x0, #1056]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3dc015a7 // ldr q7, [x13, #80]
+	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x4e27ccca // fmla v10.4s, v6.4s, v7.4s
+	WORD $0x3d81040a // str q10, [x0, #1040]
+	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
+	WORD $0x3dc019a8 // ldr q8, [x13, #96]
+	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x4e28ccca // fmla v10.4s, v6.4s, v8.4s
+	WORD $0x3d81000a // str q10, [x0, #1024]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x3dc01da6 // ldr q6, [x13, #112]
+	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
+	WORD $0x4e26cc8a // fmla v10.4s, v4.4s, v6.4s
+	WORD $0x3d80fc0a // str q10, [x0, #1008]
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
+	WORD $0x3dc0f805 // ldr q5, [x0, #992]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80e405 // str q5, [x0, #912]
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d80dc05 // str q5, [x0, #880]
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80d805 // str q5, [x0, #864]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80d405 // str q5, [x0, #848]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80d005 // str q5, [x0, #832]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d80cc05 // str q5, [x0, #816]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80c805 // str q5, [x0, #800]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80c405 // str q5, [x0, #784]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80b805 // str q5, [x0, #736]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
-	WORD $0x4e30cc01 // fmla v1.4s, v0.4s, v16.4s
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x4e29cc04 // fmla v4.4s, v0.4s, v9.4s
+	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x4e21d820 // scvtf v0.4s, v1.4s
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x4e27cc01 // fmla v1.4s, v0.4s, v7.4s
+	WORD $0x3d80b001 // str q1, [x0, #704]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x4e2ecc01 // fmla v1.4s, v0.4s, v14.4s
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
-	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x4e21d9a0 // scvtf v0.4s, v13.4s
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
-	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x4e28cc01 // fmla v1.4s, v0.4s, v8.4s
+	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x4e21d860 // scvtf v0.4s, v3.4s
+	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c801 // ldr q1, [x0, #800]
+	WORD $0x3dc10801 // ldr q1, [x0, #1056]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc0c401 // ldr q1, [x0, #784]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc10401 // ldr q1, [x0, #1040]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc0c001 // ldr q1, [x0, #768]
+	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3dc10001 // ldr q1, [x0, #1024]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x3dc0bc01 // ldr q1, [x0, #752]
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3d80a405 // str q5, [x0, #656]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x3dc0f805 // ldr q5, [x0, #992]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3d807805 // str q5, [x0, #480]
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x911ad161 // add x1, x11, #1716
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc09c00 // ldr q0, [x0, #624]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc0a000 // ldr q0, [x0, #640]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc0a400 // ldr q0, [x0, #656]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000d08 // add x8, x8, #3
+	WORD $0x91000d09 // add x9, x8, #3
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91001109 // add x9, x8, #4
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf941e008 // ldr x8, [x0, #960]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

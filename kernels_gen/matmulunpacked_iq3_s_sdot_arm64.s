@@ -2,65 +2,76 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq3_s_sdot_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_iq3_s_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_iq3_s_sdot_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_iq3_s_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000c65 // add x5, x3, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf9012005 // str x5, [x0, #576]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf900f805 // str x5, [x0, #496]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9411009 // ldr x9, [x0, #544]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -78,13 +89,21 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -102,444 +121,693 @@ block3:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d809c0b // str q11, [x0, #624]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc091ab // ldr q11, [x13, #576]
+	WORD $0x3dc091a3 // ldr q3, [x13, #576]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9cc // ld1r {v12.4s}, [x14]
+	WORD $0x4d40c9c4 // ld1r {v4.4s}, [x14]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e8c956d // sdot v13.4s, v11.16b, v12.16b
-	WORD $0x3dc095ae // ldr q14, [x13, #592]
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc095a6 // ldr q6, [x13, #592]
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8c95cf // sdot v15.4s, v14.16b, v12.16b
-	WORD $0x3dc099b0 // ldr q16, [x13, #608]
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e8494c7 // sdot v7.4s, v6.16b, v4.16b
+	WORD $0x3dc099a8 // ldr q8, [x13, #608]
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e8c9611 // sdot v17.4s, v16.16b, v12.16b
-	WORD $0x3dc09db2 // ldr q18, [x13, #624]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e849509 // sdot v9.4s, v8.16b, v4.16b
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e8c9653 // sdot v19.4s, v18.16b, v12.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e8c95d5 // sdot v21.4s, v14.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e8c9616 // sdot v22.4s, v16.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4e8c9657 // sdot v23.4s, v18.16b, v12.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e8c95d9 // sdot v25.4s, v14.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e8c961a // sdot v26.4s, v16.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4e8c965b // sdot v27.4s, v18.16b, v12.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e8c957c // sdot v28.4s, v11.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e8c95cb // sdot v11.4s, v14.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
+	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8c960e // sdot v14.4s, v16.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
+	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
+	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e8c9650 // sdot v16.4s, v18.16b, v12.16b
-	WORD $0x3dc0a1ac // ldr q12, [x13, #640]
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
+	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
+	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
+	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
+	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
+	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
+	WORD $0x911241c1 // add x1, x14, #1168
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
+	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
+	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
+	WORD $0x9116d1c1 // add x1, x14, #1460
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
+	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
+	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
+	WORD $0x3dc0a1a4 // ldr q4, [x13, #640]
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0a5bd // ldr q29, [x13, #656]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0a9be // ldr q30, [x13, #672]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0adbf // ldr q31, [x13, #688]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc0b1ac // ldr q12, [x13, #704]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911251c1 // add x1, x14, #1172
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x9116e1c1 // add x1, x14, #1464
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0b1a4 // ldr q4, [x13, #704]
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0b5bd // ldr q29, [x13, #720]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0b9be // ldr q30, [x13, #736]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0bdbf // ldr q31, [x13, #752]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc0c1ac // ldr q12, [x13, #768]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911261c1 // add x1, x14, #1176
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x9116f1c1 // add x1, x14, #1468
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0c1a4 // ldr q4, [x13, #768]
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0c5bd // ldr q29, [x13, #784]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0c9be // ldr q30, [x13, #800]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0cdbf // ldr q31, [x13, #816]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc0d1ac // ldr q12, [x13, #832]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911271c1 // add x1, x14, #1180
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911701c1 // add x1, x14, #1472
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0d1a4 // ldr q4, [x13, #832]
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0d5bd // ldr q29, [x13, #848]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0d9be // ldr q30, [x13, #864]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0ddbf // ldr q31, [x13, #880]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc0e1ac // ldr q12, [x13, #896]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911281c1 // add x1, x14, #1184
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911711c1 // add x1, x14, #1476
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0e1a4 // ldr q4, [x13, #896]
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0e9be // ldr q30, [x13, #928]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0edbf // ldr q31, [x13, #944]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910e01c1 // add x1, x14, #896
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc0f1ac // ldr q12, [x13, #960]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911291c1 // add x1, x14, #1188
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911721c1 // add x1, x14, #1480
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0f1a4 // ldr q4, [x13, #960]
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc0f5bd // ldr q29, [x13, #976]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc0f9be // ldr q30, [x13, #992]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0fdbf // ldr q31, [x13, #1008]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910e11c1 // add x1, x14, #900
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc101ac // ldr q12, [x13, #1024]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9112a1c1 // add x1, x14, #1192
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911731c1 // add x1, x14, #1484
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc101a4 // ldr q4, [x13, #1024]
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc105bd // ldr q29, [x13, #1040]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc109be // ldr q30, [x13, #1056]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc10dbf // ldr q31, [x13, #1072]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x4e21d9ac // scvtf v12.4s, v13.4s
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc011ad // ldr q13, [x13, #64]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0x4e21d9ec // scvtf v12.4s, v15.4s
-	WORD $0x3dc015af // ldr q15, [x13, #80]
-	WORD $0x4e2fcd81 // fmla v1.4s, v12.4s, v15.4s
-	WORD $0x4e21da2c // scvtf v12.4s, v17.4s
-	WORD $0x3dc019b1 // ldr q17, [x13, #96]
-	WORD $0x4e31cd82 // fmla v2.4s, v12.4s, v17.4s
-	WORD $0x4e21da6c // scvtf v12.4s, v19.4s
-	WORD $0x3dc01db2 // ldr q18, [x13, #112]
-	WORD $0x4e32cd83 // fmla v3.4s, v12.4s, v18.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e21daac // scvtf v12.4s, v21.4s
-	WORD $0x4e2fcd85 // fmla v5.4s, v12.4s, v15.4s
-	WORD $0x4e21dacc // scvtf v12.4s, v22.4s
-	WORD $0x4e31cd86 // fmla v6.4s, v12.4s, v17.4s
-	WORD $0x4e21daec // scvtf v12.4s, v23.4s
-	WORD $0x4e32cd87 // fmla v7.4s, v12.4s, v18.4s
-	WORD $0x4e21db0c // scvtf v12.4s, v24.4s
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e21db2c // scvtf v12.4s, v25.4s
-	WORD $0x4e2fcd89 // fmla v9.4s, v12.4s, v15.4s
-	WORD $0x4e21db4c // scvtf v12.4s, v26.4s
-	WORD $0x4e31cd8a // fmla v10.4s, v12.4s, v17.4s
-	WORD $0x4e21db6c // scvtf v12.4s, v27.4s
-	WORD $0x3dc09c13 // ldr q19, [x0, #624]
-	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d809c13 // str q19, [x0, #624]
-	WORD $0x4e21db8c // scvtf v12.4s, v28.4s
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
-	WORD $0x4e2dcd93 // fmla v19.4s, v12.4s, v13.4s
-	WORD $0x3d809813 // str q19, [x0, #608]
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
-	WORD $0x4e2fcd6c // fmla v12.4s, v11.4s, v15.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
-	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80900c // str q12, [x0, #576]
-	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
-	WORD $0x4e32cd6c // fmla v12.4s, v11.4s, v18.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3dc011a5 // ldr q5, [x13, #64]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	WORD $0x3dc015a7 // ldr q7, [x13, #80]
+	WORD $0x4e27cc81 // fmla v1.4s, v4.4s, v7.4s
+	WORD $0x4e21d924 // scvtf v4.4s, v9.4s
+	WORD $0x3dc019a9 // ldr q9, [x13, #96]
+	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
+	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
+	WORD $0x3dc01daa // ldr q10, [x13, #112]
+	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80fc0b // str q11, [x0, #1008]
+	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
+	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80f80b // str q11, [x0, #992]
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80f40b // str q11, [x0, #976]
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80f00b // str q11, [x0, #960]
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80ec0b // str q11, [x0, #944]
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80e80b // str q11, [x0, #928]
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80dc0b // str q11, [x0, #880]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80d80b // str q11, [x0, #864]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80d40b // str q11, [x0, #848]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80d00b // str q11, [x0, #832]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80cc0b // str q11, [x0, #816]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80c80b // str q11, [x0, #800]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80c00b // str q11, [x0, #768]
+	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
+	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
+	WORD $0x3d80ac04 // str q4, [x0, #688]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
-	WORD $0x3dc0014c // ldr q12, [x10, #0]
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
-	WORD $0x4e2ccc0d // fmla v13.4s, v0.4s, v12.4s
-	WORD $0x3d807c0d // str q13, [x0, #496]
-	WORD $0x6e2bdc20 // fmul v0.4s, v1.4s, v11.4s
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x3dc00144 // ldr q4, [x10, #0]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6e23dc20 // fmul v0.4s, v1.4s, v3.4s
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
-	WORD $0x4e21cc0d // fmla v13.4s, v0.4s, v1.4s
-	WORD $0x3d80800d // str q13, [x0, #512]
-	WORD $0x6e2bdc40 // fmul v0.4s, v2.4s, v11.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x6e23dc40 // fmul v0.4s, v2.4s, v3.4s
 	WORD $0x3dc00942 // ldr q2, [x10, #32]
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
-	WORD $0x4e22cc0d // fmla v13.4s, v0.4s, v2.4s
-	WORD $0x3d80840d // str q13, [x0, #528]
-	WORD $0x6e2bdc60 // fmul v0.4s, v3.4s, v11.4s
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x3dc0fc00 // ldr q0, [x0, #1008]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00d43 // ldr q3, [x10, #48]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e23cc0b // fmla v11.4s, v0.4s, v3.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d80a805 // str q5, [x0, #672]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
-	WORD $0x3dc07804 // ldr q4, [x0, #480]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
+	WORD $0x3dc0f805 // ldr q5, [x0, #992]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0f005 // ldr q5, [x0, #960]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d809406 // str q6, [x0, #592]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x6e20dd24 // fmul v4.4s, v9.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x6e20dd44 // fmul v4.4s, v10.4s, v0.4s
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x911ad161 // add x1, x11, #1716
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc09c00 // ldr q0, [x0, #624]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc0a000 // ldr q0, [x0, #640]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc0a400 // ldr q0, [x0, #656]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3dc0a800 // ldr q0, [x0, #672]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -552,7 +820,7 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x91000d09 // add x9, x8, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -565,30 +833,43 @@ block3_end:
 	WORD $0x3d800920 // str q0, [x9, #32]
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000d08 // add x8, x8, #3
+	WORD $0x91001109 // add x9, x8, #4
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

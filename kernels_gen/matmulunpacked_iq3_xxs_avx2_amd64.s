@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmulunpacked_iq3_xxs_avx2_16x5: row: tile(2) lanes(8); token: tile(5)
+// matmulunpacked_iq3_xxs_avx2_16x5: row: tile(2) lanes(8); token: tile(5); staged
 TEXT ·matmulunpacked_iq3_xxs_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX

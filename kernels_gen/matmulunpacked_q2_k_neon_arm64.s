@@ -2,41 +2,44 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q2_k_neon_16x4: min: unroll(4); row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q2_k_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q2_k_neon_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q2_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000c65 // add x5, x3, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf900f806 // str x6, [x0, #496]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2831001 // movz x1, #6272
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9407008 // ldr x8, [x0, #224]
@@ -47,20 +50,26 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940900a // ldr x10, [x0, #288]
+	WORD $0xf941100a // ldr x10, [x0, #544]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -68,7 +77,7 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -76,13 +85,23 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -98,118 +117,206 @@ block3:
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809809 // str q9, [x0, #608]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809409 // str q9, [x0, #592]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809009 // str q9, [x0, #576]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3d810001 // str q1, [x0, #1024]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80fc01 // str q1, [x0, #1008]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80f801 // str q1, [x0, #992]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80f401 // str q1, [x0, #976]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80f001 // str q1, [x0, #960]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80ec01 // str q1, [x0, #944]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80e801 // str q1, [x0, #928]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80e401 // str q1, [x0, #912]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80e001 // str q1, [x0, #896]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80dc01 // str q1, [x0, #880]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80d801 // str q1, [x0, #864]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80d401 // str q1, [x0, #848]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80d001 // str q1, [x0, #832]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80cc01 // str q1, [x0, #816]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc221c9 // ldr q9, [x14, #2176]
+	WORD $0x3dc221c1 // ldr q1, [x14, #2176]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12c // smull2 v12.8h, v9.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x3dc225cb // ldr q11, [x14, #2192]
-	WORD $0x0e2ac16d // smull v13.8h, v11.8b, v10.8b
-	WORD $0x4e2ac16e // smull2 v14.8h, v11.16b, v10.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x3dc229cd // ldr q13, [x14, #2208]
-	WORD $0x0e2ac1af // smull v15.8h, v13.8b, v10.8b
-	WORD $0x4e2ac1b0 // smull2 v16.8h, v13.16b, v10.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x3dc22dcf // ldr q15, [x14, #2224]
-	WORD $0x0e2ac1f1 // smull v17.8h, v15.8b, v10.8b
-	WORD $0x4e2ac1ea // smull2 v10.8h, v15.16b, v10.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x4d40c9e2 // ld1r {v2.4s}, [x15]
+	WORD $0x0e22c023 // smull v3.8h, v1.8b, v2.8b
+	WORD $0x4e22c024 // smull2 v4.8h, v1.16b, v2.16b
+	WORD $0x4e64bc64 // addp v4.8h, v3.8h, v4.8h
+	WORD $0x3dc225c3 // ldr q3, [x14, #2192]
+	WORD $0x0e22c065 // smull v5.8h, v3.8b, v2.8b
+	WORD $0x4e22c066 // smull2 v6.8h, v3.16b, v2.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc229c5 // ldr q5, [x14, #2208]
+	WORD $0x0e22c0a7 // smull v7.8h, v5.8b, v2.8b
+	WORD $0x4e22c0a8 // smull2 v8.8h, v5.16b, v2.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc22dc7 // ldr q7, [x14, #2224]
+	WORD $0x0e22c0e9 // smull v9.8h, v7.8b, v2.8b
+	WORD $0x4e22c0e2 // smull2 v2.8h, v7.16b, v2.16b
+	WORD $0x4e62bd22 // addp v2.8h, v9.8h, v2.8h
 	WORD $0x910511e1 // add x1, x15, #324
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
-	WORD $0x4e31c133 // smull2 v19.8h, v9.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x0e31c172 // smull v18.8h, v11.8b, v17.8b
-	WORD $0x4e31c174 // smull2 v20.8h, v11.16b, v17.16b
-	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b5 // smull2 v21.8h, v13.16b, v17.16b
-	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
-	WORD $0x0e31c1f2 // smull v18.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
+	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e29c06a // smull v10.8h, v3.8b, v9.8b
+	WORD $0x4e29c06c // smull2 v12.8h, v3.16b, v9.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
+	WORD $0x4e29c0ad // smull2 v13.8h, v5.16b, v9.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
+	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
+	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
 	WORD $0x910a21e1 // add x1, x15, #648
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
-	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
-	WORD $0x4e32c178 // smull2 v24.8h, v11.16b, v18.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e32c1b6 // smull v22.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b9 // smull2 v25.8h, v13.16b, v18.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e32c1f6 // smull v22.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2ac06e // smull v14.8h, v3.8b, v10.8b
+	WORD $0x4e2ac070 // smull2 v16.8h, v3.16b, v10.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2ac0ae // smull v14.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0b1 // smull2 v17.8h, v5.16b, v10.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
 	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
+	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec072 // smull v18.8h, v3.8b, v14.8b
+	WORD $0x4e2ec074 // smull2 v20.8h, v3.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b5 // smull2 v21.8h, v5.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x911441e1 // add x1, x15, #1296
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
+	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c076 // smull v22.8h, v3.8b, v18.8b
+	WORD $0x4e32c078 // smull2 v24.8h, v3.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b9 // smull2 v25.8h, v5.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
+	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x911951e1 // add x1, x15, #1620
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
-	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
-	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
-	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
-	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
-	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
-	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
-	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
+	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
+	WORD $0x4e61bf41 // addp v1.8h, v26.8h, v1.8h
+	WORD $0x0e36c07a // smull v26.8h, v3.8b, v22.8b
+	WORD $0x4e36c063 // smull2 v3.8h, v3.16b, v22.16b
+	WORD $0x4e63bf43 // addp v3.8h, v26.8h, v3.8h
+	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
+	WORD $0x4e36c0a5 // smull2 v5.8h, v5.16b, v22.16b
+	WORD $0x4e65bf45 // addp v5.8h, v26.8h, v5.8h
+	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
+	WORD $0x4e36c0e7 // smull2 v7.8h, v7.16b, v22.16b
+	WORD $0x4e67bf47 // addp v7.8h, v26.8h, v7.8h
 	WORD $0x3dc231d6 // ldr q22, [x14, #2240]
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc235db // ldr q27, [x14, #2256]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc239dc // ldr q28, [x14, #2272]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc23ddd // ldr q29, [x14, #2288]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910f41e1 // add x1, x15, #976
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -226,8 +333,8 @@ group4:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x911451e1 // add x1, x15, #1300
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -245,47 +352,83 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910f41e1 // add x1, x15, #976
+	WORD $0x911961e1 // add x1, x15, #1624
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc241d6 // ldr q22, [x14, #2304]
 	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc245db // ldr q27, [x14, #2320]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc249dc // ldr q28, [x14, #2336]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc24ddd // ldr q29, [x14, #2352]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910f51e1 // add x1, x15, #980
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -302,8 +445,8 @@ group4:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x911461e1 // add x1, x15, #1304
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -321,47 +464,83 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910f51e1 // add x1, x15, #980
+	WORD $0x911971e1 // add x1, x15, #1628
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc251d6 // ldr q22, [x14, #2368]
 	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc255db // ldr q27, [x14, #2384]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc259dc // ldr q28, [x14, #2400]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc25ddd // ldr q29, [x14, #2416]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910f61e1 // add x1, x15, #984
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -378,8 +557,8 @@ group4:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x911471e1 // add x1, x15, #1308
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -397,180 +576,288 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910f61e1 // add x1, x15, #984
+	WORD $0x911981e1 // add x1, x15, #1632
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
 	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3dc021d9 // ldr q25, [x14, #128]
-	WORD $0x4e39cd80 // fmla v0.4s, v12.4s, v25.4s
-	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
-	WORD $0x3dc025ce // ldr q14, [x14, #144]
-	WORD $0x4e2ecd81 // fmla v1.4s, v12.4s, v14.4s
-	WORD $0x4e21da0c // scvtf v12.4s, v16.4s
-	WORD $0x3dc029d0 // ldr q16, [x14, #160]
-	WORD $0x4e30cd82 // fmla v2.4s, v12.4s, v16.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3dc02dcc // ldr q12, [x14, #176]
-	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0x4e21da6a // scvtf v10.4s, v19.4s
-	WORD $0x4e39cd44 // fmla v4.4s, v10.4s, v25.4s
-	WORD $0x4e21da8a // scvtf v10.4s, v20.4s
-	WORD $0x4e2ecd45 // fmla v5.4s, v10.4s, v14.4s
-	WORD $0x4e21daaa // scvtf v10.4s, v21.4s
-	WORD $0x4e30cd46 // fmla v6.4s, v10.4s, v16.4s
-	WORD $0x4e21da2a // scvtf v10.4s, v17.4s
-	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0x4e21daca // scvtf v10.4s, v22.4s
-	WORD $0x4e39cd48 // fmla v8.4s, v10.4s, v25.4s
-	WORD $0x4e21daea // scvtf v10.4s, v23.4s
-	WORD $0x3dc0a011 // ldr q17, [x0, #640]
-	WORD $0x4e2ecd51 // fmla v17.4s, v10.4s, v14.4s
-	WORD $0x3d80a011 // str q17, [x0, #640]
-	WORD $0x4e21db0a // scvtf v10.4s, v24.4s
-	WORD $0x3dc09c11 // ldr q17, [x0, #624]
-	WORD $0x4e30cd51 // fmla v17.4s, v10.4s, v16.4s
-	WORD $0x3d809c11 // str q17, [x0, #624]
-	WORD $0x4e21da4a // scvtf v10.4s, v18.4s
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x4e2ccd51 // fmla v17.4s, v10.4s, v12.4s
-	WORD $0x3d809811 // str q17, [x0, #608]
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x4e39cd2a // fmla v10.4s, v9.4s, v25.4s
-	WORD $0x3d80940a // str q10, [x0, #592]
-	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x4e2ecd2a // fmla v10.4s, v9.4s, v14.4s
-	WORD $0x3d80900a // str q10, [x0, #576]
-	WORD $0x4e21d9a9 // scvtf v9.4s, v13.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x4e30cd2a // fmla v10.4s, v9.4s, v16.4s
-	WORD $0x3d808c0a // str q10, [x0, #560]
-	WORD $0x4e21d9e9 // scvtf v9.4s, v15.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x4e2ccd2a // fmla v10.4s, v9.4s, v12.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x4e39cc80 // fmla v0.4s, v4.4s, v25.4s
+	WORD $0x4e21d8c4 // scvtf v4.4s, v6.4s
+	WORD $0x3dc025c6 // ldr q6, [x14, #144]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e26cc9a // fmla v26.4s, v4.4s, v6.4s
+	WORD $0x3d81001a // str q26, [x0, #1024]
+	WORD $0x4e21d904 // scvtf v4.4s, v8.4s
+	WORD $0x3dc029c8 // ldr q8, [x14, #160]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e28cc9a // fmla v26.4s, v4.4s, v8.4s
+	WORD $0x3d80fc1a // str q26, [x0, #1008]
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x4e24cc5a // fmla v26.4s, v2.4s, v4.4s
+	WORD $0x3d80f81a // str q26, [x0, #992]
+	WORD $0x4e21d962 // scvtf v2.4s, v11.4s
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x4e39cc4b // fmla v11.4s, v2.4s, v25.4s
+	WORD $0x3d80f40b // str q11, [x0, #976]
+	WORD $0x4e21d982 // scvtf v2.4s, v12.4s
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x4e26cc4b // fmla v11.4s, v2.4s, v6.4s
+	WORD $0x3d80f00b // str q11, [x0, #960]
+	WORD $0x4e21d9a2 // scvtf v2.4s, v13.4s
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x4e28cc4b // fmla v11.4s, v2.4s, v8.4s
+	WORD $0x3d80ec0b // str q11, [x0, #944]
+	WORD $0x4e21d922 // scvtf v2.4s, v9.4s
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d80e809 // str q9, [x0, #928]
+	WORD $0x4e21d9e2 // scvtf v2.4s, v15.4s
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x4e39cc49 // fmla v9.4s, v2.4s, v25.4s
+	WORD $0x3d80e409 // str q9, [x0, #912]
+	WORD $0x4e21da02 // scvtf v2.4s, v16.4s
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x4e26cc49 // fmla v9.4s, v2.4s, v6.4s
+	WORD $0x3d80e009 // str q9, [x0, #896]
+	WORD $0x4e21da22 // scvtf v2.4s, v17.4s
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x4e28cc49 // fmla v9.4s, v2.4s, v8.4s
+	WORD $0x3d80dc09 // str q9, [x0, #880]
+	WORD $0x4e21d942 // scvtf v2.4s, v10.4s
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d80d809 // str q9, [x0, #864]
+	WORD $0x4e21da62 // scvtf v2.4s, v19.4s
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x4e39cc49 // fmla v9.4s, v2.4s, v25.4s
+	WORD $0x3d80d409 // str q9, [x0, #848]
+	WORD $0x4e21da82 // scvtf v2.4s, v20.4s
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x4e26cc49 // fmla v9.4s, v2.4s, v6.4s
+	WORD $0x3d80d009 // str q9, [x0, #832]
+	WORD $0x4e21daa2 // scvtf v2.4s, v21.4s
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x4e28cc49 // fmla v9.4s, v2.4s, v8.4s
+	WORD $0x3d80cc09 // str q9, [x0, #816]
+	WORD $0x4e21d9c2 // scvtf v2.4s, v14.4s
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d80c809 // str q9, [x0, #800]
+	WORD $0x4e21dac2 // scvtf v2.4s, v22.4s
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x4e39cc49 // fmla v9.4s, v2.4s, v25.4s
+	WORD $0x3d80c409 // str q9, [x0, #784]
+	WORD $0x4e21dae2 // scvtf v2.4s, v23.4s
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x4e26cc49 // fmla v9.4s, v2.4s, v6.4s
+	WORD $0x3d80c009 // str q9, [x0, #768]
+	WORD $0x4e21db02 // scvtf v2.4s, v24.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4e28cc49 // fmla v9.4s, v2.4s, v8.4s
+	WORD $0x3d80bc09 // str q9, [x0, #752]
+	WORD $0x4e21da42 // scvtf v2.4s, v18.4s
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d80b809 // str q9, [x0, #736]
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x4e39cc22 // fmla v2.4s, v1.4s, v25.4s
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x4e21d8a1 // scvtf v1.4s, v5.4s
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
+	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
-	WORD $0x3dc0016a // ldr q10, [x11, #0]
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x4e2acc0b // fmla v11.4s, v0.4s, v10.4s
-	WORD $0x3d80780b // str q11, [x0, #480]
-	WORD $0x6e29dc20 // fmul v0.4s, v1.4s, v9.4s
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x4e21cc0b // fmla v11.4s, v0.4s, v1.4s
-	WORD $0x3d807c0b // str q11, [x0, #496]
-	WORD $0x6e29dc40 // fmul v0.4s, v2.4s, v9.4s
-	WORD $0x3dc00962 // ldr q2, [x11, #32]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e22cc0b // fmla v11.4s, v0.4s, v2.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x6e29dc60 // fmul v0.4s, v3.4s, v9.4s
-	WORD $0x3dc00d63 // ldr q3, [x11, #48]
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x4e23cc09 // fmla v9.4s, v0.4s, v3.4s
-	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00162 // ldr q2, [x11, #0]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x4e22cc03 // fmla v3.4s, v0.4s, v2.4s
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc10000 // ldr q0, [x0, #1024]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00563 // ldr q3, [x11, #16]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3dc0fc00 // ldr q0, [x0, #1008]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00964 // ldr q4, [x11, #32]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc0f800 // ldr q0, [x0, #992]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc00d61 // ldr q1, [x11, #48]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
 	WORD $0x91091181 // add x1, x12, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x4e2acc89 // fmla v9.4s, v4.4s, v10.4s
-	WORD $0x3d806809 // str q9, [x0, #416]
-	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc0f005 // ldr q5, [x0, #960]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0x910e2181 // add x1, x12, #904
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
 	WORD $0x91133181 // add x1, x12, #1228
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x91184181 // add x1, x12, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x911d5181 // add x1, x12, #1876
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -587,251 +874,237 @@ group4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
 min5:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
 	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0xd2802001 // movz x1, #256
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x3dc121f1 // ldr q17, [x15, #1152]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc125f2 // ldr q18, [x15, #1168]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc129f3 // ldr q19, [x15, #1184]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc12df4 // ldr q20, [x15, #1200]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
+	WORD $0x3dc121f9 // ldr q25, [x15, #1152]
+	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
+	WORD $0x3dc125fa // ldr q26, [x15, #1168]
+	WORD $0x4e3acf01 // fmla v1.4s, v24.4s, v26.4s
+	WORD $0x3dc129fb // ldr q27, [x15, #1184]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x3dc12dfc // ldr q28, [x15, #1200]
+	WORD $0x4e3ccf03 // fmla v3.4s, v24.4s, v28.4s
 	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
+	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf07 // fmla v7.4s, v24.4s, v28.4s
 	WORD $0x910e31c1 // add x1, x14, #908
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
+	WORD $0x4e3acf09 // fmla v9.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf0b // fmla v11.4s, v24.4s, v28.4s
 	WORD $0x911341c1 // add x1, x14, #1232
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc131f1 // ldr q17, [x15, #1216]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc135f2 // ldr q18, [x15, #1232]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc139f3 // ldr q19, [x15, #1248]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc13df4 // ldr q20, [x15, #1264]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e41c1 // add x1, x14, #912
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911351c1 // add x1, x14, #1236
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc141f1 // ldr q17, [x15, #1280]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc145f2 // ldr q18, [x15, #1296]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc149f3 // ldr q19, [x15, #1312]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc14df4 // ldr q20, [x15, #1328]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e51c1 // add x1, x14, #916
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911361c1 // add x1, x14, #1240
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc151f1 // ldr q17, [x15, #1344]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc155f2 // ldr q18, [x15, #1360]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc159f3 // ldr q19, [x15, #1376]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc15df4 // ldr q20, [x15, #1392]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e61c1 // add x1, x14, #920
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911371c1 // add x1, x14, #1244
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
+	WORD $0x4e3acf0d // fmla v13.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf0e // fmla v14.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf0f // fmla v15.4s, v24.4s, v28.4s
+	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
+	WORD $0x4e3acf11 // fmla v17.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf12 // fmla v18.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf13 // fmla v19.4s, v24.4s, v28.4s
+	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
+	WORD $0x4e3acf15 // fmla v21.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf16 // fmla v22.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf17 // fmla v23.4s, v24.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
-	WORD $0x4e30cc11 // fmla v17.4s, v0.4s, v16.4s
-	WORD $0x3d807811 // str q17, [x0, #480]
+	WORD $0x3dc01178 // ldr q24, [x11, #64]
+	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x4e38cc19 // fmla v25.4s, v0.4s, v24.4s
+	WORD $0x3d809819 // str q25, [x0, #608]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc07c11 // ldr q17, [x0, #496]
-	WORD $0x4e20cc31 // fmla v17.4s, v1.4s, v0.4s
-	WORD $0x3d807c11 // str q17, [x0, #496]
+	WORD $0x3dc09c19 // ldr q25, [x0, #624]
+	WORD $0x4e20cc39 // fmla v25.4s, v1.4s, v0.4s
+	WORD $0x3d809c19 // str q25, [x0, #624]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc08011 // ldr q17, [x0, #512]
-	WORD $0x4e21cc51 // fmla v17.4s, v2.4s, v1.4s
-	WORD $0x3d808011 // str q17, [x0, #512]
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x4e21cc59 // fmla v25.4s, v2.4s, v1.4s
+	WORD $0x3d80a019 // str q25, [x0, #640]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x4e22cc71 // fmla v17.4s, v3.4s, v2.4s
-	WORD $0x3d808411 // str q17, [x0, #528]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e30cc83 // fmla v3.4s, v4.4s, v16.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x4e22cc79 // fmla v25.4s, v3.4s, v2.4s
+	WORD $0x3d80a419 // str q25, [x0, #656]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
 	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
+	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4e30cd83 // fmla v3.4s, v12.4s, v16.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
 	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
+	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
 	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x4e21cdc0 // fmla v0.4s, v14.4s, v1.4s
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x4e22cde0 // fmla v0.4s, v15.4s, v2.4s
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e20cea3 // fmla v3.4s, v21.4s, v0.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x4e21cec0 // fmla v0.4s, v22.4s, v1.4s
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x4e22cee0 // fmla v0.4s, v23.4s, v2.4s
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc09c00 // ldr q0, [x0, #624]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc0a000 // ldr q0, [x0, #640]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc0a400 // ldr q0, [x0, #656]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x91000d29 // add x9, x9, #3
+	WORD $0x91000d2a // add x10, x9, #3
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x9100112a // add x10, x9, #4
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf940f807 // ldr x7, [x0, #496]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

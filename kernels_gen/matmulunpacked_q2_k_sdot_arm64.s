@@ -2,41 +2,44 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q2_k_sdot_16x4: min: unroll(4); row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q2_k_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q2_k_sdot_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q2_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000c65 // add x5, x3, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf900f806 // str x6, [x0, #496]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2831001 // movz x1, #6272
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9407008 // ldr x8, [x0, #224]
@@ -47,20 +50,26 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940900a // ldr x10, [x0, #288]
+	WORD $0xf941100a // ldr x10, [x0, #544]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -68,7 +77,7 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -76,13 +85,23 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -100,293 +119,473 @@ block3:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d808c0b // str q11, [x0, #560]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc221cb // ldr q11, [x14, #2176]
+	WORD $0x3dc221c3 // ldr q3, [x14, #2176]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e8c956d // sdot v13.4s, v11.16b, v12.16b
-	WORD $0x3dc225ce // ldr q14, [x14, #2192]
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e8c95cf // sdot v15.4s, v14.16b, v12.16b
-	WORD $0x3dc229d0 // ldr q16, [x14, #2208]
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e8c9611 // sdot v17.4s, v16.16b, v12.16b
-	WORD $0x3dc22dd2 // ldr q18, [x14, #2224]
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e8c9653 // sdot v19.4s, v18.16b, v12.16b
-	WORD $0x910511e1 // add x1, x15, #324
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e8c95d5 // sdot v21.4s, v14.16b, v12.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e8c9616 // sdot v22.4s, v16.16b, v12.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e8c9657 // sdot v23.4s, v18.16b, v12.16b
-	WORD $0x910a21e1 // add x1, x15, #648
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e8c95d9 // sdot v25.4s, v14.16b, v12.16b
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e8c961a // sdot v26.4s, v16.16b, v12.16b
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e8c965b // sdot v27.4s, v18.16b, v12.16b
-	WORD $0x910f31e1 // add x1, x15, #972
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e8c957c // sdot v28.4s, v11.16b, v12.16b
+	WORD $0x4d40c9e4 // ld1r {v4.4s}, [x15]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc225c6 // ldr q6, [x14, #2192]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8494c7 // sdot v7.4s, v6.16b, v4.16b
+	WORD $0x3dc229c8 // ldr q8, [x14, #2208]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e849509 // sdot v9.4s, v8.16b, v4.16b
+	WORD $0x3dc22dca // ldr q10, [x14, #2224]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e8c95cb // sdot v11.4s, v14.16b, v12.16b
+	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
+	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e8c960e // sdot v14.4s, v16.16b, v12.16b
+	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
+	WORD $0x910a21e1 // add x1, x15, #648
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8c9650 // sdot v16.4s, v18.16b, v12.16b
-	WORD $0x3dc231cc // ldr q12, [x14, #2240]
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
+	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
+	WORD $0x911441e1 // add x1, x15, #1296
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
+	WORD $0x911951e1 // add x1, x15, #1620
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
+	WORD $0x3dc231c4 // ldr q4, [x14, #2240]
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc235dd // ldr q29, [x14, #2256]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc239de // ldr q30, [x14, #2272]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc23ddf // ldr q31, [x14, #2288]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910521e1 // add x1, x15, #328
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910a31e1 // add x1, x15, #652
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910f41e1 // add x1, x15, #976
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc241cc // ldr q12, [x14, #2304]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911451e1 // add x1, x15, #1300
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911961e1 // add x1, x15, #1624
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc241c4 // ldr q4, [x14, #2304]
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc245dd // ldr q29, [x14, #2320]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc249de // ldr q30, [x14, #2336]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc24ddf // ldr q31, [x14, #2352]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910531e1 // add x1, x15, #332
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910a41e1 // add x1, x15, #656
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910f51e1 // add x1, x15, #980
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc251cc // ldr q12, [x14, #2368]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911461e1 // add x1, x15, #1304
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911971e1 // add x1, x15, #1628
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc251c4 // ldr q4, [x14, #2368]
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc255dd // ldr q29, [x14, #2384]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc259de // ldr q30, [x14, #2400]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc25ddf // ldr q31, [x14, #2416]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910541e1 // add x1, x15, #336
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910a51e1 // add x1, x15, #660
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910f61e1 // add x1, x15, #984
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x4e21d9ac // scvtf v12.4s, v13.4s
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x911471e1 // add x1, x15, #1308
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x911981e1 // add x1, x15, #1632
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc021cd // ldr q13, [x14, #128]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0x4e21d9ec // scvtf v12.4s, v15.4s
-	WORD $0x3dc025cf // ldr q15, [x14, #144]
-	WORD $0x4e2fcd81 // fmla v1.4s, v12.4s, v15.4s
-	WORD $0x4e21da2c // scvtf v12.4s, v17.4s
-	WORD $0x3dc029d1 // ldr q17, [x14, #160]
-	WORD $0x4e31cd82 // fmla v2.4s, v12.4s, v17.4s
-	WORD $0x4e21da6c // scvtf v12.4s, v19.4s
-	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
-	WORD $0x4e32cd83 // fmla v3.4s, v12.4s, v18.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e21daac // scvtf v12.4s, v21.4s
-	WORD $0x4e2fcd85 // fmla v5.4s, v12.4s, v15.4s
-	WORD $0x4e21dacc // scvtf v12.4s, v22.4s
-	WORD $0x4e31cd86 // fmla v6.4s, v12.4s, v17.4s
-	WORD $0x4e21daec // scvtf v12.4s, v23.4s
-	WORD $0x4e32cd87 // fmla v7.4s, v12.4s, v18.4s
-	WORD $0x4e21db0c // scvtf v12.4s, v24.4s
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e21db2c // scvtf v12.4s, v25.4s
-	WORD $0x4e2fcd89 // fmla v9.4s, v12.4s, v15.4s
-	WORD $0x4e21db4c // scvtf v12.4s, v26.4s
-	WORD $0x4e31cd8a // fmla v10.4s, v12.4s, v17.4s
-	WORD $0x4e21db6c // scvtf v12.4s, v27.4s
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
-	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d809813 // str q19, [x0, #608]
-	WORD $0x4e21db8c // scvtf v12.4s, v28.4s
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
-	WORD $0x4e2dcd93 // fmla v19.4s, v12.4s, v13.4s
-	WORD $0x3d809413 // str q19, [x0, #592]
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
-	WORD $0x4e2fcd6c // fmla v12.4s, v11.4s, v15.4s
-	WORD $0x3d80900c // str q12, [x0, #576]
-	WORD $0x4e21d9cb // scvtf v11.4s, v14.4s
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
-	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
-	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
-	WORD $0x4e32cd6c // fmla v12.4s, v11.4s, v18.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
+	WORD $0x3dc021c5 // ldr q5, [x14, #128]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4e27cc81 // fmla v1.4s, v4.4s, v7.4s
+	WORD $0x4e21d924 // scvtf v4.4s, v9.4s
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
+	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80f80b // str q11, [x0, #992]
+	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80f40b // str q11, [x0, #976]
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80f00b // str q11, [x0, #960]
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80ec0b // str q11, [x0, #944]
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80e80b // str q11, [x0, #928]
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80dc0b // str q11, [x0, #880]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80d80b // str q11, [x0, #864]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80d40b // str q11, [x0, #848]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80d00b // str q11, [x0, #832]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80cc0b // str q11, [x0, #816]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80c80b // str q11, [x0, #800]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80c00b // str q11, [x0, #768]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80b40b // str q11, [x0, #720]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
+	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
+	WORD $0x3d80a804 // str q4, [x0, #672]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x6e2bdc00 // fmul v0.4s, v0.4s, v11.4s
-	WORD $0x3dc0016c // ldr q12, [x11, #0]
-	WORD $0x3dc0780d // ldr q13, [x0, #480]
-	WORD $0x4e2ccc0d // fmla v13.4s, v0.4s, v12.4s
-	WORD $0x3d80780d // str q13, [x0, #480]
-	WORD $0x6e2bdc20 // fmul v0.4s, v1.4s, v11.4s
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x3dc00164 // ldr q4, [x11, #0]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x6e23dc20 // fmul v0.4s, v1.4s, v3.4s
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
-	WORD $0x4e21cc0d // fmla v13.4s, v0.4s, v1.4s
-	WORD $0x3d807c0d // str q13, [x0, #496]
-	WORD $0x6e2bdc40 // fmul v0.4s, v2.4s, v11.4s
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6e23dc40 // fmul v0.4s, v2.4s, v3.4s
 	WORD $0x3dc00962 // ldr q2, [x11, #32]
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
-	WORD $0x4e22cc0d // fmla v13.4s, v0.4s, v2.4s
-	WORD $0x3d80800d // str q13, [x0, #512]
-	WORD $0x6e2bdc60 // fmul v0.4s, v3.4s, v11.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc0f800 // ldr q0, [x0, #992]
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00d63 // ldr q3, [x11, #48]
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e23cc0b // fmla v11.4s, v0.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
 	WORD $0x91091181 // add x1, x12, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x4e2ccc8b // fmla v11.4s, v4.4s, v12.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
-	WORD $0x6e20dca4 // fmul v4.4s, v5.4s, v0.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc0f005 // ldr q5, [x0, #960]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0x910e2181 // add x1, x12, #904
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x6e20dd04 // fmul v4.4s, v8.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x6e20dd24 // fmul v4.4s, v9.4s, v0.4s
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x6e20dd44 // fmul v4.4s, v10.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
 	WORD $0x91133181 // add x1, x12, #1228
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x91184181 // add x1, x12, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x911d5181 // add x1, x12, #1876
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4e2ccc85 // fmla v5.4s, v4.4s, v12.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3dc0a801 // ldr q1, [x0, #672]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -403,251 +602,237 @@ group4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
 min5:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
 	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0xd2802001 // movz x1, #256
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x3dc121f1 // ldr q17, [x15, #1152]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc125f2 // ldr q18, [x15, #1168]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc129f3 // ldr q19, [x15, #1184]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc12df4 // ldr q20, [x15, #1200]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
+	WORD $0x3dc121f9 // ldr q25, [x15, #1152]
+	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
+	WORD $0x3dc125fa // ldr q26, [x15, #1168]
+	WORD $0x4e3acf01 // fmla v1.4s, v24.4s, v26.4s
+	WORD $0x3dc129fb // ldr q27, [x15, #1184]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x3dc12dfc // ldr q28, [x15, #1200]
+	WORD $0x4e3ccf03 // fmla v3.4s, v24.4s, v28.4s
 	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
+	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf07 // fmla v7.4s, v24.4s, v28.4s
 	WORD $0x910e31c1 // add x1, x14, #908
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
+	WORD $0x4e3acf09 // fmla v9.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf0b // fmla v11.4s, v24.4s, v28.4s
 	WORD $0x911341c1 // add x1, x14, #1232
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc131f1 // ldr q17, [x15, #1216]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc135f2 // ldr q18, [x15, #1232]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc139f3 // ldr q19, [x15, #1248]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc13df4 // ldr q20, [x15, #1264]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e41c1 // add x1, x14, #912
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911351c1 // add x1, x14, #1236
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc141f1 // ldr q17, [x15, #1280]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc145f2 // ldr q18, [x15, #1296]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc149f3 // ldr q19, [x15, #1312]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc14df4 // ldr q20, [x15, #1328]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e51c1 // add x1, x14, #916
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911361c1 // add x1, x14, #1240
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc151f1 // ldr q17, [x15, #1344]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0x3dc155f2 // ldr q18, [x15, #1360]
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x3dc159f3 // ldr q19, [x15, #1376]
-	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
-	WORD $0x3dc15df4 // ldr q20, [x15, #1392]
-	WORD $0x4e34ce03 // fmla v3.4s, v16.4s, v20.4s
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
-	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x4e34ce07 // fmla v7.4s, v16.4s, v20.4s
-	WORD $0x910e61c1 // add x1, x14, #920
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e32ce09 // fmla v9.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0a // fmla v10.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0b // fmla v11.4s, v16.4s, v20.4s
-	WORD $0x911371c1 // add x1, x14, #1244
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e32ce0d // fmla v13.4s, v16.4s, v18.4s
-	WORD $0x4e33ce0e // fmla v14.4s, v16.4s, v19.4s
-	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
+	WORD $0x4e3acf0d // fmla v13.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf0e // fmla v14.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf0f // fmla v15.4s, v24.4s, v28.4s
+	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
+	WORD $0x4e3acf11 // fmla v17.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf12 // fmla v18.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf13 // fmla v19.4s, v24.4s, v28.4s
+	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
+	WORD $0x4e3acf15 // fmla v21.4s, v24.4s, v26.4s
+	WORD $0x4e3bcf16 // fmla v22.4s, v24.4s, v27.4s
+	WORD $0x4e3ccf17 // fmla v23.4s, v24.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0x3dc01170 // ldr q16, [x11, #64]
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
-	WORD $0x4e30cc11 // fmla v17.4s, v0.4s, v16.4s
-	WORD $0x3d807811 // str q17, [x0, #480]
+	WORD $0x3dc01178 // ldr q24, [x11, #64]
+	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x4e38cc19 // fmla v25.4s, v0.4s, v24.4s
+	WORD $0x3d809819 // str q25, [x0, #608]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc07c11 // ldr q17, [x0, #496]
-	WORD $0x4e20cc31 // fmla v17.4s, v1.4s, v0.4s
-	WORD $0x3d807c11 // str q17, [x0, #496]
+	WORD $0x3dc09c19 // ldr q25, [x0, #624]
+	WORD $0x4e20cc39 // fmla v25.4s, v1.4s, v0.4s
+	WORD $0x3d809c19 // str q25, [x0, #624]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc08011 // ldr q17, [x0, #512]
-	WORD $0x4e21cc51 // fmla v17.4s, v2.4s, v1.4s
-	WORD $0x3d808011 // str q17, [x0, #512]
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x4e21cc59 // fmla v25.4s, v2.4s, v1.4s
+	WORD $0x3d80a019 // str q25, [x0, #640]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x4e22cc71 // fmla v17.4s, v3.4s, v2.4s
-	WORD $0x3d808411 // str q17, [x0, #528]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e30cc83 // fmla v3.4s, v4.4s, v16.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x4e22cc79 // fmla v25.4s, v3.4s, v2.4s
+	WORD $0x3d80a419 // str q25, [x0, #656]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
 	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e30cd03 // fmla v3.4s, v8.4s, v16.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
+	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4e30cd83 // fmla v3.4s, v12.4s, v16.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
 	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
+	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
 	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
-	WORD $0x4e21cdc0 // fmla v0.4s, v14.4s, v1.4s
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
-	WORD $0x4e22cde0 // fmla v0.4s, v15.4s, v2.4s
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e20cea3 // fmla v3.4s, v21.4s, v0.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x4e21cec0 // fmla v0.4s, v22.4s, v1.4s
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x4e22cee0 // fmla v0.4s, v23.4s, v2.4s
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc09c00 // ldr q0, [x0, #624]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc0a000 // ldr q0, [x0, #640]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc0a400 // ldr q0, [x0, #656]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d40 // str q0, [x10, #48]
-	WORD $0x91000d29 // add x9, x9, #3
+	WORD $0x91000d2a // add x10, x9, #3
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x9100112a // add x10, x9, #4
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800140 // str q0, [x10, #0]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d800940 // str q0, [x10, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800d40 // str q0, [x10, #48]
+	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf940f807 // ldr x7, [x0, #496]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

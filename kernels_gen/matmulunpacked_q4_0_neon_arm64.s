@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q4_0_neon_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q4_0_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q4_0_neon_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -13,8 +13,11 @@ TEXT ·matmulunpacked_q4_0_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400805 // ldr x5, [x0, #16]
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x91000c86 // add x6, x4, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0x91003ce7 // add x7, x7, #15
@@ -41,32 +44,56 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2801401 // movz x1, #160
+	WORD $0xd2801e01 // movz x1, #240
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805008 // str q8, [x0, #320]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d803c09 // str q9, [x0, #240]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804009 // str q9, [x0, #256]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804409 // str q9, [x0, #272]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804809 // str q9, [x0, #288]
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -76,92 +103,156 @@ block3:
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0x3dc011c9 // ldr q9, [x14, #64]
+	WORD $0x3dc011c1 // ldr q1, [x14, #64]
 	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12c // smull2 v12.8h, v9.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x0e2ac16d // smull v13.8h, v11.8b, v10.8b
-	WORD $0x4e2ac16e // smull2 v14.8h, v11.16b, v10.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x3dc019cd // ldr q13, [x14, #96]
-	WORD $0x0e2ac1af // smull v15.8h, v13.8b, v10.8b
-	WORD $0x4e2ac1b0 // smull2 v16.8h, v13.16b, v10.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x3dc01dcf // ldr q15, [x14, #112]
-	WORD $0x0e2ac1f1 // smull v17.8h, v15.8b, v10.8b
-	WORD $0x4e2ac1ea // smull2 v10.8h, v15.16b, v10.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x4d40c9e2 // ld1r {v2.4s}, [x15]
+	WORD $0x0e22c023 // smull v3.8h, v1.8b, v2.8b
+	WORD $0x4e22c024 // smull2 v4.8h, v1.16b, v2.16b
+	WORD $0x4e64bc64 // addp v4.8h, v3.8h, v4.8h
+	WORD $0x3dc015c3 // ldr q3, [x14, #80]
+	WORD $0x0e22c065 // smull v5.8h, v3.8b, v2.8b
+	WORD $0x4e22c066 // smull2 v6.8h, v3.16b, v2.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc019c5 // ldr q5, [x14, #96]
+	WORD $0x0e22c0a7 // smull v7.8h, v5.8b, v2.8b
+	WORD $0x4e22c0a8 // smull2 v8.8h, v5.16b, v2.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x0e22c0e9 // smull v9.8h, v7.8b, v2.8b
+	WORD $0x4e22c0e2 // smull2 v2.8h, v7.16b, v2.16b
+	WORD $0x4e62bd22 // addp v2.8h, v9.8h, v2.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
-	WORD $0x4e31c133 // smull2 v19.8h, v9.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x0e31c172 // smull v18.8h, v11.8b, v17.8b
-	WORD $0x4e31c174 // smull2 v20.8h, v11.16b, v17.16b
-	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b5 // smull2 v21.8h, v13.16b, v17.16b
-	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
-	WORD $0x0e31c1f2 // smull v18.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
+	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e29c06a // smull v10.8h, v3.8b, v9.8b
+	WORD $0x4e29c06c // smull2 v12.8h, v3.16b, v9.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
+	WORD $0x4e29c0ad // smull2 v13.8h, v5.16b, v9.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
+	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
+	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
 	WORD $0x910141e1 // add x1, x15, #80
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
-	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
-	WORD $0x4e32c178 // smull2 v24.8h, v11.16b, v18.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e32c1b6 // smull v22.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b9 // smull2 v25.8h, v13.16b, v18.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e32c1f6 // smull v22.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2ac06e // smull v14.8h, v3.8b, v10.8b
+	WORD $0x4e2ac070 // smull2 v16.8h, v3.16b, v10.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2ac0ae // smull v14.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0b1 // smull2 v17.8h, v5.16b, v10.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
 	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
+	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec072 // smull v18.8h, v3.8b, v14.8b
+	WORD $0x4e2ec074 // smull2 v20.8h, v3.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b5 // smull2 v21.8h, v5.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
+	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c076 // smull v22.8h, v3.8b, v18.8b
+	WORD $0x4e32c078 // smull2 v24.8h, v3.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b9 // smull2 v25.8h, v5.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
+	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x910321e1 // add x1, x15, #200
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
-	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
-	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
-	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
-	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
-	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
-	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
-	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
+	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
+	WORD $0x4e61bf41 // addp v1.8h, v26.8h, v1.8h
+	WORD $0x0e36c07a // smull v26.8h, v3.8b, v22.8b
+	WORD $0x4e36c063 // smull2 v3.8h, v3.16b, v22.16b
+	WORD $0x4e63bf43 // addp v3.8h, v26.8h, v3.8h
+	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
+	WORD $0x4e36c0a5 // smull2 v5.8h, v5.16b, v22.16b
+	WORD $0x4e65bf45 // addp v5.8h, v26.8h, v5.8h
+	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
+	WORD $0x4e36c0e7 // smull2 v7.8h, v7.16b, v22.16b
+	WORD $0x4e67bf47 // addp v7.8h, v26.8h, v7.8h
 	WORD $0x3dc021d6 // ldr q22, [x14, #128]
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc025db // ldr q27, [x14, #144]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc029dc // ldr q28, [x14, #160]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc02ddd // ldr q29, [x14, #176]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x9101f1e1 // add x1, x15, #124
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -178,8 +269,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x910291e1 // add x1, x15, #164
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -197,47 +288,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x910331e1 // add x1, x15, #204
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc031d6 // ldr q22, [x14, #192]
 	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc035db // ldr q27, [x14, #208]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc039dc // ldr q28, [x14, #224]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc03ddd // ldr q29, [x14, #240]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910201e1 // add x1, x15, #128
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -254,8 +381,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102a1e1 // add x1, x15, #168
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -273,47 +400,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x910341e1 // add x1, x15, #208
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc041d6 // ldr q22, [x14, #256]
 	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc045db // ldr q27, [x14, #272]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc049dc // ldr q28, [x14, #288]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc04ddd // ldr q29, [x14, #304]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910211e1 // add x1, x15, #132
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -330,8 +493,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102b1e1 // add x1, x15, #172
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -349,47 +512,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x910351e1 // add x1, x15, #212
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc051d6 // ldr q22, [x14, #320]
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc055db // ldr q27, [x14, #336]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc059dc // ldr q28, [x14, #352]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc05ddd // ldr q29, [x14, #368]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910221e1 // add x1, x15, #136
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -406,8 +605,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102c1e1 // add x1, x15, #176
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -425,47 +624,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x910361e1 // add x1, x15, #216
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc061d6 // ldr q22, [x14, #384]
 	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc065db // ldr q27, [x14, #400]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc069dc // ldr q28, [x14, #416]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc06ddd // ldr q29, [x14, #432]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910231e1 // add x1, x15, #140
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -482,8 +717,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102d1e1 // add x1, x15, #180
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -501,47 +736,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x910371e1 // add x1, x15, #220
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc071d6 // ldr q22, [x14, #448]
 	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc075db // ldr q27, [x14, #464]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc079dc // ldr q28, [x14, #480]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc07ddd // ldr q29, [x14, #496]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910241e1 // add x1, x15, #144
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -558,8 +829,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102e1e1 // add x1, x15, #184
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -577,47 +848,83 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x910381e1 // add x1, x15, #224
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc081d6 // ldr q22, [x14, #512]
 	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc085db // ldr q27, [x14, #528]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc089dc // ldr q28, [x14, #544]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc08ddd // ldr q29, [x14, #560]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
 	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910251e1 // add x1, x15, #148
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -634,8 +941,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102f1e1 // add x1, x15, #188
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -653,163 +960,276 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x910391e1 // add x1, x15, #228
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
 	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
+	WORD $0x4e768421 // add v1.8h, v1.8h, v22.8h
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b856b // add v11.8h, v11.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b85ad // add v13.8h, v13.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
 	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4eac872c // add v12.4s, v25.4s, v12.4s
-	WORD $0x4eae872e // add v14.4s, v25.4s, v14.4s
-	WORD $0x4eb08730 // add v16.4s, v25.4s, v16.4s
-	WORD $0x4eaa872a // add v10.4s, v25.4s, v10.4s
+	WORD $0x4ea48724 // add v4.4s, v25.4s, v4.4s
+	WORD $0x4ea68726 // add v6.4s, v25.4s, v6.4s
+	WORD $0x4ea88728 // add v8.4s, v25.4s, v8.4s
+	WORD $0x4ea28722 // add v2.4s, v25.4s, v2.4s
 	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4eab872b // add v11.4s, v25.4s, v11.4s
+	WORD $0x4eac872c // add v12.4s, v25.4s, v12.4s
+	WORD $0x4ead872d // add v13.4s, v25.4s, v13.4s
+	WORD $0x4ea98729 // add v9.4s, v25.4s, v9.4s
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4eaf872f // add v15.4s, v25.4s, v15.4s
+	WORD $0x4eb08730 // add v16.4s, v25.4s, v16.4s
+	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
+	WORD $0x4eaa872a // add v10.4s, v25.4s, v10.4s
+	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
 	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
 	WORD $0x4eb58735 // add v21.4s, v25.4s, v21.4s
-	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
-	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4eae872e // add v14.4s, v25.4s, v14.4s
+	WORD $0x910311e1 // add x1, x15, #196
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb68736 // add v22.4s, v25.4s, v22.4s
 	WORD $0x4eb78737 // add v23.4s, v25.4s, v23.4s
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4eb28732 // add v18.4s, v25.4s, v18.4s
-	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x9103b1e1 // add x1, x15, #236
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4ea98729 // add v9.4s, v25.4s, v9.4s
-	WORD $0x4eab872b // add v11.4s, v25.4s, v11.4s
-	WORD $0x4ead872d // add v13.4s, v25.4s, v13.4s
-	WORD $0x4eaf872f // add v15.4s, v25.4s, v15.4s
+	WORD $0x4ea18721 // add v1.4s, v25.4s, v1.4s
+	WORD $0x4ea38723 // add v3.4s, v25.4s, v3.4s
+	WORD $0x4ea58725 // add v5.4s, v25.4s, v5.4s
+	WORD $0x4ea78727 // add v7.4s, v25.4s, v7.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
+	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
 	WORD $0x3dc001da // ldr q26, [x14, #0]
-	WORD $0x4e3acd80 // fmla v0.4s, v12.4s, v26.4s
-	WORD $0x6e39ddcc // fmul v12.4s, v14.4s, v25.4s
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x4e2ecd81 // fmla v1.4s, v12.4s, v14.4s
-	WORD $0x6e39de0c // fmul v12.4s, v16.4s, v25.4s
-	WORD $0x3dc009d0 // ldr q16, [x14, #32]
-	WORD $0x4e30cd82 // fmla v2.4s, v12.4s, v16.4s
-	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
-	WORD $0x3dc00dcc // ldr q12, [x14, #48]
-	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
+	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x4e3acc9b // fmla v27.4s, v4.4s, v26.4s
+	WORD $0x3d808c1b // str q27, [x0, #560]
+	WORD $0x6e39dcc4 // fmul v4.4s, v6.4s, v25.4s
+	WORD $0x3dc005c6 // ldr q6, [x14, #16]
+	WORD $0x3dc0901b // ldr q27, [x0, #576]
+	WORD $0x4e26cc9b // fmla v27.4s, v4.4s, v6.4s
+	WORD $0x3d80901b // str q27, [x0, #576]
+	WORD $0x6e39dd04 // fmul v4.4s, v8.4s, v25.4s
+	WORD $0x3dc009c8 // ldr q8, [x14, #32]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
+	WORD $0x4e28cc9b // fmla v27.4s, v4.4s, v8.4s
+	WORD $0x3d80941b // str q27, [x0, #592]
+	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
+	WORD $0x3dc00dc4 // ldr q4, [x14, #48]
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
-	WORD $0x4e3ace64 // fmla v4.4s, v19.4s, v26.4s
-	WORD $0x6e2ade93 // fmul v19.4s, v20.4s, v10.4s
-	WORD $0x4e2ece65 // fmla v5.4s, v19.4s, v14.4s
-	WORD $0x6e2adeb3 // fmul v19.4s, v21.4s, v10.4s
-	WORD $0x4e30ce66 // fmla v6.4s, v19.4s, v16.4s
-	WORD $0x6e2ade2a // fmul v10.4s, v17.4s, v10.4s
-	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x4e3acd79 // fmla v25.4s, v11.4s, v26.4s
+	WORD $0x3d807c19 // str q25, [x0, #496]
+	WORD $0x6e22dd8b // fmul v11.4s, v12.4s, v2.4s
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x4e26cd6c // fmla v12.4s, v11.4s, v6.4s
+	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x6e22ddab // fmul v11.4s, v13.4s, v2.4s
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
+	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x6e22dd22 // fmul v2.4s, v9.4s, v2.4s
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d808809 // str q9, [x0, #544]
 	WORD $0x9101c1e1 // add x1, x15, #112
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2aded1 // fmul v17.4s, v22.4s, v10.4s
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
-	WORD $0x4e3ace33 // fmla v19.4s, v17.4s, v26.4s
-	WORD $0x3d804c13 // str q19, [x0, #304]
-	WORD $0x6e2adef1 // fmul v17.4s, v23.4s, v10.4s
-	WORD $0x3dc05013 // ldr q19, [x0, #320]
-	WORD $0x4e2ece33 // fmla v19.4s, v17.4s, v14.4s
-	WORD $0x3d805013 // str q19, [x0, #320]
-	WORD $0x6e2adf11 // fmul v17.4s, v24.4s, v10.4s
-	WORD $0x3dc05413 // ldr q19, [x0, #336]
-	WORD $0x4e30ce33 // fmla v19.4s, v17.4s, v16.4s
-	WORD $0x3d805413 // str q19, [x0, #336]
-	WORD $0x6e2ade4a // fmul v10.4s, v18.4s, v10.4s
-	WORD $0x4e2ccd48 // fmla v8.4s, v10.4s, v12.4s
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dde9 // fmul v9.4s, v15.4s, v2.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e3acd2b // fmla v11.4s, v9.4s, v26.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e22de09 // fmul v9.4s, v16.4s, v2.4s
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e26cd2b // fmla v11.4s, v9.4s, v6.4s
+	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x6e22de29 // fmul v9.4s, v17.4s, v2.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
+	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d807809 // str q9, [x0, #480]
 	WORD $0x910261e1 // add x1, x15, #152
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	WORD $0x3dc03c11 // ldr q17, [x0, #240]
-	WORD $0x4e3acd31 // fmla v17.4s, v9.4s, v26.4s
-	WORD $0x3d803c11 // str q17, [x0, #240]
-	WORD $0x6e2add69 // fmul v9.4s, v11.4s, v10.4s
-	WORD $0x3dc0400b // ldr q11, [x0, #256]
-	WORD $0x4e2ecd2b // fmla v11.4s, v9.4s, v14.4s
-	WORD $0x3d80400b // str q11, [x0, #256]
-	WORD $0x6e2adda9 // fmul v9.4s, v13.4s, v10.4s
-	WORD $0x3dc0440b // ldr q11, [x0, #272]
-	WORD $0x4e30cd2b // fmla v11.4s, v9.4s, v16.4s
-	WORD $0x3d80440b // str q11, [x0, #272]
-	WORD $0x6e2adde9 // fmul v9.4s, v15.4s, v10.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x4e2ccd2a // fmla v10.4s, v9.4s, v12.4s
-	WORD $0x3d80480a // str q10, [x0, #288]
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22de69 // fmul v9.4s, v19.4s, v2.4s
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x6e22de89 // fmul v9.4s, v20.4s, v2.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x6e22dea9 // fmul v9.4s, v21.4s, v2.4s
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dec9 // fmul v9.4s, v22.4s, v2.4s
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x3d804c0a // str q10, [x0, #304]
+	WORD $0x6e22dee9 // fmul v9.4s, v23.4s, v2.4s
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x6e22df09 // fmul v9.4s, v24.4s, v2.4s
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x4e3acc29 // fmla v9.4s, v1.4s, v26.4s
+	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x6e22dc61 // fmul v1.4s, v3.4s, v2.4s
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e26cc23 // fmla v3.4s, v1.4s, v6.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x6e22dca1 // fmul v1.4s, v5.4s, v2.4s
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e28cc23 // fmla v3.4s, v1.4s, v8.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x6e22dce1 // fmul v1.4s, v7.4s, v2.4s
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3d800da3 // str q3, [x13, #48]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x3d8009a6 // str q6, [x13, #32]
-	WORD $0x3d800da7 // str q7, [x13, #48]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -820,8 +1240,9 @@ block3_end:
 	WORD $0x3d8005a0 // str q0, [x13, #16]
 	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3d800da8 // str q8, [x13, #48]
-	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q5_0_sdot_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q5_0_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q5_0_sdot_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q5_0_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -13,8 +13,11 @@ TEXT ·matmulunpacked_q5_0_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400805 // ldr x5, [x0, #16]
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x91000c86 // add x6, x4, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0x91003ce7 // add x7, x7, #15
@@ -41,30 +44,54 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2801401 // movz x1, #160
+	WORD $0xd2801e01 // movz x1, #240
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d803c0b // str q11, [x0, #240]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80400b // str q11, [x0, #256]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80440b // str q11, [x0, #272]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80480b // str q11, [x0, #288]
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804803 // str q3, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -74,268 +101,388 @@ block3:
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
+	WORD $0x3dc011c3 // ldr q3, [x14, #64]
 	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x4d40c9e4 // ld1r {v4.4s}, [x15]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e8c956d // sdot v13.4s, v11.16b, v12.16b
-	WORD $0x3dc015ce // ldr q14, [x14, #80]
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc015c6 // ldr q6, [x14, #80]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8c95cf // sdot v15.4s, v14.16b, v12.16b
-	WORD $0x3dc019d0 // ldr q16, [x14, #96]
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e8494c7 // sdot v7.4s, v6.16b, v4.16b
+	WORD $0x3dc019c8 // ldr q8, [x14, #96]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e8c9611 // sdot v17.4s, v16.16b, v12.16b
-	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e849509 // sdot v9.4s, v8.16b, v4.16b
+	WORD $0x3dc01dca // ldr q10, [x14, #112]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e8c9653 // sdot v19.4s, v18.16b, v12.16b
-	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e8c95d5 // sdot v21.4s, v14.16b, v12.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4e8c9616 // sdot v22.4s, v16.16b, v12.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4e8c9657 // sdot v23.4s, v18.16b, v12.16b
-	WORD $0x910141e1 // add x1, x15, #80
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e8c95d9 // sdot v25.4s, v14.16b, v12.16b
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e8c961a // sdot v26.4s, v16.16b, v12.16b
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4e8c965b // sdot v27.4s, v18.16b, v12.16b
-	WORD $0x9101e1e1 // add x1, x15, #120
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910271e1 // add x1, x15, #156
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e8c957c // sdot v28.4s, v11.16b, v12.16b
-	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e8c95cb // sdot v11.4s, v14.16b, v12.16b
-	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
+	WORD $0x910131e1 // add x1, x15, #76
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8c960e // sdot v14.4s, v16.16b, v12.16b
-	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e8c9650 // sdot v16.4s, v18.16b, v12.16b
-	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x9103b1e1 // add x1, x15, #236
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x9103b1e1 // add x1, x15, #236
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
+	WORD $0x9103b1e1 // add x1, x15, #236
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
+	WORD $0x9103b1e1 // add x1, x15, #236
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
+	WORD $0x3dc021c4 // ldr q4, [x14, #128]
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc025dd // ldr q29, [x14, #144]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc029de // ldr q30, [x14, #160]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc02ddf // ldr q31, [x14, #176]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910151e1 // add x1, x15, #84
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x9101f1e1 // add x1, x15, #124
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc031c4 // ldr q4, [x14, #192]
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc035dd // ldr q29, [x14, #208]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc039de // ldr q30, [x14, #224]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc03ddf // ldr q31, [x14, #240]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910161e1 // add x1, x15, #88
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910201e1 // add x1, x15, #128
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc045dd // ldr q29, [x14, #272]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc049de // ldr q30, [x14, #288]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc04ddf // ldr q31, [x14, #304]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910171e1 // add x1, x15, #92
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc051cc // ldr q12, [x14, #320]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc055dd // ldr q29, [x14, #336]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc059de // ldr q30, [x14, #352]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc05ddf // ldr q31, [x14, #368]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910181e1 // add x1, x15, #96
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910221e1 // add x1, x15, #136
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc061cc // ldr q12, [x14, #384]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc065dd // ldr q29, [x14, #400]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc069de // ldr q30, [x14, #416]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc06ddf // ldr q31, [x14, #432]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x910191e1 // add x1, x15, #100
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910231e1 // add x1, x15, #140
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc071cc // ldr q12, [x14, #448]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc071c4 // ldr q4, [x14, #448]
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc075dd // ldr q29, [x14, #464]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc079de // ldr q30, [x14, #480]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc07ddf // ldr q31, [x14, #496]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x9101a1e1 // add x1, x15, #104
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910241e1 // add x1, x15, #144
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x3dc081cc // ldr q12, [x14, #512]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92958d // sdot v13.4s, v12.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
 	WORD $0x3dc085dd // ldr q29, [x14, #528]
-	WORD $0x4e9297af // sdot v15.4s, v29.16b, v18.16b
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
 	WORD $0x3dc089de // ldr q30, [x14, #544]
-	WORD $0x4e9297d1 // sdot v17.4s, v30.16b, v18.16b
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc08ddf // ldr q31, [x14, #560]
-	WORD $0x4e9297f3 // sdot v19.4s, v31.16b, v18.16b
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929594 // sdot v20.4s, v12.16b, v18.16b
-	WORD $0x4e9297b5 // sdot v21.4s, v29.16b, v18.16b
-	WORD $0x4e9297d6 // sdot v22.4s, v30.16b, v18.16b
-	WORD $0x4e9297f7 // sdot v23.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
 	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e929598 // sdot v24.4s, v12.16b, v18.16b
-	WORD $0x4e9297b9 // sdot v25.4s, v29.16b, v18.16b
-	WORD $0x4e9297da // sdot v26.4s, v30.16b, v18.16b
-	WORD $0x4e9297fb // sdot v27.4s, v31.16b, v18.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
 	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4e92959c // sdot v28.4s, v12.16b, v18.16b
-	WORD $0x4e9297ab // sdot v11.4s, v29.16b, v18.16b
-	WORD $0x4e9297ce // sdot v14.4s, v30.16b, v18.16b
-	WORD $0x4e9297f0 // sdot v16.4s, v31.16b, v18.16b
-	WORD $0x4e21d9ac // scvtf v12.4s, v13.4s
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
+	WORD $0x4e21d8e5 // scvtf v5.4s, v7.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
 	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
 	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
 	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
 	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
 	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
@@ -346,98 +493,184 @@ block3:
 	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
 	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
 	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x6e3bdd8c // fmul v12.4s, v12.4s, v27.4s
+	WORD $0x6e3bdc84 // fmul v4.4s, v4.4s, v27.4s
 	WORD $0x3dc001dc // ldr q28, [x14, #0]
-	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
-	WORD $0x6e3bddac // fmul v12.4s, v13.4s, v27.4s
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x4e2dcd81 // fmla v1.4s, v12.4s, v13.4s
-	WORD $0x6e3bddec // fmul v12.4s, v15.4s, v27.4s
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x4e2fcd82 // fmla v2.4s, v12.4s, v15.4s
-	WORD $0x6e3bde2c // fmul v12.4s, v17.4s, v27.4s
-	WORD $0x3dc00dd1 // ldr q17, [x14, #48]
-	WORD $0x4e31cd83 // fmla v3.4s, v12.4s, v17.4s
+	WORD $0x3dc08c1d // ldr q29, [x0, #560]
+	WORD $0x4e3ccc9d // fmla v29.4s, v4.4s, v28.4s
+	WORD $0x3d808c1d // str q29, [x0, #560]
+	WORD $0x6e3bdca4 // fmul v4.4s, v5.4s, v27.4s
+	WORD $0x3dc005c5 // ldr q5, [x14, #16]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0x6e3bdce4 // fmul v4.4s, v7.4s, v27.4s
+	WORD $0x3dc009c7 // ldr q7, [x14, #32]
+	WORD $0x4e27cc81 // fmla v1.4s, v4.4s, v7.4s
+	WORD $0x6e3bdd24 // fmul v4.4s, v9.4s, v27.4s
+	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
+	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x4e3cce44 // fmla v4.4s, v18.4s, v28.4s
-	WORD $0x6e2cde72 // fmul v18.4s, v19.4s, v12.4s
-	WORD $0x4e2dce45 // fmla v5.4s, v18.4s, v13.4s
-	WORD $0x6e2cde92 // fmul v18.4s, v20.4s, v12.4s
-	WORD $0x4e2fce46 // fmla v6.4s, v18.4s, v15.4s
-	WORD $0x6e2cdeac // fmul v12.4s, v21.4s, v12.4s
-	WORD $0x4e31cd87 // fmla v7.4s, v12.4s, v17.4s
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x3dc07c1b // ldr q27, [x0, #496]
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x3d807c1b // str q27, [x0, #496]
+	WORD $0x6e24dd6a // fmul v10.4s, v11.4s, v4.4s
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6e24dd8a // fmul v10.4s, v12.4s, v4.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e24dda4 // fmul v4.4s, v13.4s, v4.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80880a // str q10, [x0, #544]
 	WORD $0x9101c1e1 // add x1, x15, #112
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6e2cded2 // fmul v18.4s, v22.4s, v12.4s
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
-	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d804c13 // str q19, [x0, #304]
-	WORD $0x6e2cdef2 // fmul v18.4s, v23.4s, v12.4s
-	WORD $0x4e2dce48 // fmla v8.4s, v18.4s, v13.4s
-	WORD $0x6e2cdf12 // fmul v18.4s, v24.4s, v12.4s
-	WORD $0x4e2fce49 // fmla v9.4s, v18.4s, v15.4s
-	WORD $0x6e2cdf2c // fmul v12.4s, v25.4s, v12.4s
-	WORD $0x4e31cd8a // fmla v10.4s, v12.4s, v17.4s
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24ddca // fmul v10.4s, v14.4s, v4.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e24ddea // fmul v10.4s, v15.4s, v4.4s
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x6e24de0a // fmul v10.4s, v16.4s, v4.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80780a // str q10, [x0, #480]
 	WORD $0x910261e1 // add x1, x15, #152
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6e2cdf52 // fmul v18.4s, v26.4s, v12.4s
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
-	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d803c13 // str q19, [x0, #240]
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x3dc04012 // ldr q18, [x0, #256]
-	WORD $0x4e2dcd72 // fmla v18.4s, v11.4s, v13.4s
-	WORD $0x3d804012 // str q18, [x0, #256]
-	WORD $0x6e2cddcb // fmul v11.4s, v14.4s, v12.4s
-	WORD $0x3dc0440d // ldr q13, [x0, #272]
-	WORD $0x4e2fcd6d // fmla v13.4s, v11.4s, v15.4s
-	WORD $0x3d80440d // str q13, [x0, #272]
-	WORD $0x6e2cde0b // fmul v11.4s, v16.4s, v12.4s
-	WORD $0x3dc0480c // ldr q12, [x0, #288]
-	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24de4a // fmul v10.4s, v18.4s, v4.4s
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x6e24de6a // fmul v10.4s, v19.4s, v4.4s
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x6e24dea4 // fmul v4.4s, v21.4s, v4.4s
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24deca // fmul v10.4s, v22.4s, v4.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x6e24df0a // fmul v10.4s, v24.4s, v4.4s
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x6e24df24 // fmul v4.4s, v25.4s, v4.4s
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x4e25cc6a // fmla v10.4s, v3.4s, v5.4s
+	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x6e24dd03 // fmul v3.4s, v8.4s, v4.4s
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3d800da3 // str q3, [x13, #48]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d8001a3 // str q3, [x13, #0]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3d8009a1 // str q1, [x13, #32]
+	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x3d8009a6 // str q6, [x13, #32]
-	WORD $0x3d800da7 // str q7, [x13, #48]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3d8005a8 // str q8, [x13, #16]
-	WORD $0x3d8009a9 // str q9, [x13, #32]
-	WORD $0x3d800daa // str q10, [x13, #48]
-	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1

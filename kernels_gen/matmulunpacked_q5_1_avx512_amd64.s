@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q5_1_avx512_32x6: row: tile(2) lanes(16); token: tile(6)
+// matmulunpacked_q5_1_avx512_32x6: row: tile(2) lanes(16); token: tile(6); staged
 TEXT ·matmulunpacked_q5_1_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q5_1_neon_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q5_1_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q5_1_neon_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q5_1_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -13,8 +13,11 @@ TEXT ·matmulunpacked_q5_1_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400805 // ldr x5, [x0, #16]
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x91000c86 // add x6, x4, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001486 // add x6, x4, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0x91003ce7 // add x7, x7, #15
@@ -41,9 +44,25 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2801401 // movz x1, #160
+	WORD $0xd2801e01 // movz x1, #240
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -137,351 +156,575 @@ block3:
 	WORD $0x9101e1e1 // add x1, x15, #120
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
-	WORD $0x4e2dc000 // smull2 v0.8h, v0.16b, v13.16b
-	WORD $0x4e60be20 // addp v0.8h, v17.8h, v0.8h
+	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
 	WORD $0x0e2dc051 // smull v17.8h, v2.8b, v13.8b
-	WORD $0x4e2dc042 // smull2 v2.8h, v2.16b, v13.16b
-	WORD $0x4e62be22 // addp v2.8h, v17.8h, v2.8h
+	WORD $0x4e2dc053 // smull2 v19.8h, v2.16b, v13.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
 	WORD $0x0e2dc091 // smull v17.8h, v4.8b, v13.8b
-	WORD $0x4e2dc084 // smull2 v4.8h, v4.16b, v13.16b
-	WORD $0x4e64be24 // addp v4.8h, v17.8h, v4.8h
+	WORD $0x4e2dc094 // smull2 v20.8h, v4.16b, v13.16b
+	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0c6 // smull2 v6.8h, v6.16b, v13.16b
-	WORD $0x4e66be26 // addp v6.8h, v17.8h, v6.8h
-	WORD $0x3dc031cd // ldr q13, [x14, #192]
+	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
+	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
+	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
+	WORD $0x4e31c057 // smull2 v23.8h, v2.16b, v17.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
+	WORD $0x4e31c098 // smull2 v24.8h, v4.16b, v17.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
+	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
+	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
+	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
+	WORD $0x4e60bf20 // addp v0.8h, v25.8h, v0.8h
+	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
+	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
+	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
+	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
+	WORD $0x4e35c084 // smull2 v4.8h, v4.16b, v21.16b
+	WORD $0x4e64bf24 // addp v4.8h, v25.8h, v4.8h
+	WORD $0x0e35c0d9 // smull v25.8h, v6.8b, v21.8b
+	WORD $0x4e35c0c6 // smull2 v6.8h, v6.16b, v21.16b
+	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
+	WORD $0x3dc031d5 // ldr q21, [x14, #192]
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b3 // smull2 v19.8h, v13.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x3dc035d2 // ldr q18, [x14, #208]
-	WORD $0x0e31c253 // smull v19.8h, v18.8b, v17.8b
-	WORD $0x4e31c254 // smull2 v20.8h, v18.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x3dc039d3 // ldr q19, [x14, #224]
-	WORD $0x0e31c274 // smull v20.8h, v19.8b, v17.8b
-	WORD $0x4e31c275 // smull2 v21.8h, v19.16b, v17.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x4e7584e7 // add v7.8h, v7.8h, v21.8h
-	WORD $0x3dc03dd4 // ldr q20, [x14, #240]
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718421 // add v1.8h, v1.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
+	WORD $0x3dc035da // ldr q26, [x14, #208]
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c35c // smull2 v28.8h, v26.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x3dc039db // ldr q27, [x14, #224]
+	WORD $0x0e39c37c // smull v28.8h, v27.8b, v25.8b
+	WORD $0x4e39c37d // smull2 v29.8h, v27.16b, v25.16b
+	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
+	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
+	WORD $0x3dc03ddc // ldr q28, [x14, #240]
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e854a // add v10.8h, v10.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e856b // add v11.8h, v11.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e858c // add v12.8h, v12.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
 	WORD $0x910151e1 // add x1, x15, #84
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
 	WORD $0x9101f1e1 // add x1, x15, #124
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8400 // add v0.8h, v0.8h, v13.8h
-	WORD $0x0e31c24d // smull v13.8h, v18.8b, v17.8b
-	WORD $0x4e31c252 // smull2 v18.8h, v18.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728442 // add v2.8h, v2.8h, v18.8h
-	WORD $0x0e31c26d // smull v13.8h, v19.8b, v17.8b
-	WORD $0x4e31c272 // smull2 v18.8h, v19.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728484 // add v4.8h, v4.8h, v18.8h
-	WORD $0x0e31c28d // smull v13.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
-	WORD $0x3dc041cd // ldr q13, [x14, #256]
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758400 // add v0.8h, v0.8h, v21.8h
+	WORD $0x0e39c355 // smull v21.8h, v26.8b, v25.8b
+	WORD $0x4e39c35a // smull2 v26.8h, v26.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x0e39c375 // smull v21.8h, v27.8b, v25.8b
+	WORD $0x4e39c37a // smull2 v26.8h, v27.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
+	WORD $0x0e39c395 // smull v21.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e7984c6 // add v6.8h, v6.8h, v25.8h
+	WORD $0x3dc041d5 // ldr q21, [x14, #256]
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b3 // smull2 v19.8h, v13.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x3dc045d2 // ldr q18, [x14, #272]
-	WORD $0x0e31c253 // smull v19.8h, v18.8b, v17.8b
-	WORD $0x4e31c254 // smull2 v20.8h, v18.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x3dc049d3 // ldr q19, [x14, #288]
-	WORD $0x0e31c274 // smull v20.8h, v19.8b, v17.8b
-	WORD $0x4e31c275 // smull2 v21.8h, v19.16b, v17.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x4e7584e7 // add v7.8h, v7.8h, v21.8h
-	WORD $0x3dc04dd4 // ldr q20, [x14, #304]
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718421 // add v1.8h, v1.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
+	WORD $0x3dc045da // ldr q26, [x14, #272]
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c35c // smull2 v28.8h, v26.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x3dc049db // ldr q27, [x14, #288]
+	WORD $0x0e39c37c // smull v28.8h, v27.8b, v25.8b
+	WORD $0x4e39c37d // smull2 v29.8h, v27.16b, v25.16b
+	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
+	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
+	WORD $0x3dc04ddc // ldr q28, [x14, #304]
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e854a // add v10.8h, v10.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e856b // add v11.8h, v11.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e858c // add v12.8h, v12.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
 	WORD $0x910161e1 // add x1, x15, #88
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
 	WORD $0x910201e1 // add x1, x15, #128
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8400 // add v0.8h, v0.8h, v13.8h
-	WORD $0x0e31c24d // smull v13.8h, v18.8b, v17.8b
-	WORD $0x4e31c252 // smull2 v18.8h, v18.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728442 // add v2.8h, v2.8h, v18.8h
-	WORD $0x0e31c26d // smull v13.8h, v19.8b, v17.8b
-	WORD $0x4e31c272 // smull2 v18.8h, v19.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728484 // add v4.8h, v4.8h, v18.8h
-	WORD $0x0e31c28d // smull v13.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
-	WORD $0x3dc051cd // ldr q13, [x14, #320]
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758400 // add v0.8h, v0.8h, v21.8h
+	WORD $0x0e39c355 // smull v21.8h, v26.8b, v25.8b
+	WORD $0x4e39c35a // smull2 v26.8h, v26.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x0e39c375 // smull v21.8h, v27.8b, v25.8b
+	WORD $0x4e39c37a // smull2 v26.8h, v27.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
+	WORD $0x0e39c395 // smull v21.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e7984c6 // add v6.8h, v6.8h, v25.8h
+	WORD $0x3dc051d5 // ldr q21, [x14, #320]
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b3 // smull2 v19.8h, v13.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x3dc055d2 // ldr q18, [x14, #336]
-	WORD $0x0e31c253 // smull v19.8h, v18.8b, v17.8b
-	WORD $0x4e31c254 // smull2 v20.8h, v18.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x3dc059d3 // ldr q19, [x14, #352]
-	WORD $0x0e31c274 // smull v20.8h, v19.8b, v17.8b
-	WORD $0x4e31c275 // smull2 v21.8h, v19.16b, v17.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x4e7584e7 // add v7.8h, v7.8h, v21.8h
-	WORD $0x3dc05dd4 // ldr q20, [x14, #368]
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718421 // add v1.8h, v1.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
+	WORD $0x3dc055da // ldr q26, [x14, #336]
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c35c // smull2 v28.8h, v26.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x3dc059db // ldr q27, [x14, #352]
+	WORD $0x0e39c37c // smull v28.8h, v27.8b, v25.8b
+	WORD $0x4e39c37d // smull2 v29.8h, v27.16b, v25.16b
+	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
+	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
+	WORD $0x3dc05ddc // ldr q28, [x14, #368]
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e854a // add v10.8h, v10.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e856b // add v11.8h, v11.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e858c // add v12.8h, v12.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
 	WORD $0x910171e1 // add x1, x15, #92
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
 	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8400 // add v0.8h, v0.8h, v13.8h
-	WORD $0x0e31c24d // smull v13.8h, v18.8b, v17.8b
-	WORD $0x4e31c252 // smull2 v18.8h, v18.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728442 // add v2.8h, v2.8h, v18.8h
-	WORD $0x0e31c26d // smull v13.8h, v19.8b, v17.8b
-	WORD $0x4e31c272 // smull2 v18.8h, v19.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728484 // add v4.8h, v4.8h, v18.8h
-	WORD $0x0e31c28d // smull v13.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758400 // add v0.8h, v0.8h, v21.8h
+	WORD $0x0e39c355 // smull v21.8h, v26.8b, v25.8b
+	WORD $0x4e39c35a // smull2 v26.8h, v26.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x0e39c375 // smull v21.8h, v27.8b, v25.8b
+	WORD $0x4e39c37a // smull2 v26.8h, v27.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
+	WORD $0x0e39c395 // smull v21.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e7984c6 // add v6.8h, v6.8h, v25.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x4e6028e5 // saddlp v5.4s, v7.8h
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3d80940e // str q14, [x0, #592]
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x3d80900e // str q14, [x0, #576]
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x3d80ec01 // str q1, [x0, #944]
+	WORD $0x4e602941 // saddlp v1.4s, v10.8h
+	WORD $0x3d80e801 // str q1, [x0, #928]
+	WORD $0x4e602961 // saddlp v1.4s, v11.8h
+	WORD $0x3d80e401 // str q1, [x0, #912]
+	WORD $0x4e602981 // saddlp v1.4s, v12.8h
+	WORD $0x3d80e001 // str q1, [x0, #896]
+	WORD $0x4e602901 // saddlp v1.4s, v8.8h
+	WORD $0x3d80dc01 // str q1, [x0, #880]
+	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
+	WORD $0x3d80d801 // str q1, [x0, #864]
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x3d80d401 // str q1, [x0, #848]
+	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
+	WORD $0x3d80d001 // str q1, [x0, #832]
+	WORD $0x4e602921 // saddlp v1.4s, v9.8h
+	WORD $0x3d80cc01 // str q1, [x0, #816]
+	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
+	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
+	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x4e6029a1 // saddlp v1.4s, v13.8h
+	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
+	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
+	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0x4e602840 // saddlp v0.4s, v2.8h
-	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0x4e602880 // saddlp v0.4s, v4.8h
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
 	WORD $0x4e6028c0 // saddlp v0.4s, v6.8h
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x3dc061c0 // ldr q0, [x14, #384]
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
-	WORD $0x4e22c006 // smull2 v6.8h, v0.16b, v2.16b
-	WORD $0x4e66bc86 // addp v6.8h, v4.8h, v6.8h
-	WORD $0x3dc065c4 // ldr q4, [x14, #400]
-	WORD $0x0e22c089 // smull v9.8h, v4.8b, v2.8b
-	WORD $0x4e22c08e // smull2 v14.8h, v4.16b, v2.16b
-	WORD $0x4e6ebd2e // addp v14.8h, v9.8h, v14.8h
-	WORD $0x3dc069c9 // ldr q9, [x14, #416]
-	WORD $0x0e22c12f // smull v15.8h, v9.8b, v2.8b
-	WORD $0x4e22c130 // smull2 v16.8h, v9.16b, v2.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x3dc06dcf // ldr q15, [x14, #432]
-	WORD $0x0e22c1f1 // smull v17.8h, v15.8b, v2.8b
-	WORD $0x4e22c1e2 // smull2 v2.8h, v15.16b, v2.16b
-	WORD $0x4e62be22 // addp v2.8h, v17.8h, v2.8h
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
+	WORD $0x4e21c004 // smull2 v4.8h, v0.16b, v1.16b
+	WORD $0x4e64bc44 // addp v4.8h, v2.8h, v4.8h
+	WORD $0x3dc065c2 // ldr q2, [x14, #400]
+	WORD $0x0e21c045 // smull v5.8h, v2.8b, v1.8b
+	WORD $0x4e21c046 // smull2 v6.8h, v2.16b, v1.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc069c5 // ldr q5, [x14, #416]
+	WORD $0x0e21c0a7 // smull v7.8h, v5.8b, v1.8b
+	WORD $0x4e21c0a8 // smull2 v8.8h, v5.16b, v1.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
+	WORD $0x4e21c0e1 // smull2 v1.8h, v7.16b, v1.16b
+	WORD $0x4e61bd21 // addp v1.8h, v9.8h, v1.8h
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c012 // smull v18.8h, v0.8b, v17.8b
-	WORD $0x4e31c013 // smull2 v19.8h, v0.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x0e31c092 // smull v18.8h, v4.8b, v17.8b
-	WORD $0x4e31c094 // smull2 v20.8h, v4.16b, v17.16b
-	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
-	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
-	WORD $0x4e31c135 // smull2 v21.8h, v9.16b, v17.16b
-	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
-	WORD $0x0e31c1f2 // smull v18.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c00a // smull v10.8h, v0.8b, v9.8b
+	WORD $0x4e29c00b // smull2 v11.8h, v0.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e29c04a // smull v10.8h, v2.8b, v9.8b
+	WORD $0x4e29c04c // smull2 v12.8h, v2.16b, v9.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
+	WORD $0x4e29c0ad // smull2 v13.8h, v5.16b, v9.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
+	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
+	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
 	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00e // smull v14.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00f // smull2 v15.8h, v0.16b, v10.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2ac04e // smull v14.8h, v2.8b, v10.8b
+	WORD $0x4e2ac050 // smull2 v16.8h, v2.16b, v10.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2ac0ae // smull v14.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0b1 // smull2 v17.8h, v5.16b, v10.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec012 // smull v18.8h, v0.8b, v14.8b
+	WORD $0x4e2ec013 // smull2 v19.8h, v0.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec052 // smull v18.8h, v2.8b, v14.8b
+	WORD $0x4e2ec054 // smull2 v20.8h, v2.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b5 // smull2 v21.8h, v5.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x9102c1e1 // add x1, x15, #176
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c016 // smull v22.8h, v0.8b, v18.8b
 	WORD $0x4e32c017 // smull2 v23.8h, v0.16b, v18.16b
 	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e32c096 // smull v22.8h, v4.8b, v18.8b
-	WORD $0x4e32c098 // smull2 v24.8h, v4.16b, v18.16b
+	WORD $0x0e32c056 // smull v22.8h, v2.8b, v18.8b
+	WORD $0x4e32c058 // smull2 v24.8h, v2.16b, v18.16b
 	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
-	WORD $0x4e32c139 // smull2 v25.8h, v9.16b, v18.16b
+	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b9 // smull2 v25.8h, v5.16b, v18.16b
 	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e32c1f6 // smull v22.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
+	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
+	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x910361e1 // add x1, x15, #216
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c01a // smull v26.8h, v0.8b, v22.8b
 	WORD $0x4e36c000 // smull2 v0.8h, v0.16b, v22.16b
 	WORD $0x4e60bf40 // addp v0.8h, v26.8h, v0.8h
-	WORD $0x0e36c09a // smull v26.8h, v4.8b, v22.8b
-	WORD $0x4e36c084 // smull2 v4.8h, v4.16b, v22.16b
-	WORD $0x4e64bf44 // addp v4.8h, v26.8h, v4.8h
-	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
-	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x0e36c05a // smull v26.8h, v2.8b, v22.8b
+	WORD $0x4e36c042 // smull2 v2.8h, v2.16b, v22.16b
+	WORD $0x4e62bf42 // addp v2.8h, v26.8h, v2.8h
+	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
+	WORD $0x4e36c0a5 // smull2 v5.8h, v5.16b, v22.16b
+	WORD $0x4e65bf45 // addp v5.8h, v26.8h, v5.8h
+	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
+	WORD $0x4e36c0e7 // smull2 v7.8h, v7.16b, v22.16b
+	WORD $0x4e67bf47 // addp v7.8h, v26.8h, v7.8h
 	WORD $0x3dc071d6 // ldr q22, [x14, #448]
 	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c84c6 // add v6.8h, v6.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc075db // ldr q27, [x14, #464]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc079dc // ldr q28, [x14, #480]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc07ddd // ldr q29, [x14, #496]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
 	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910231e1 // add x1, x15, #140
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -498,8 +741,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102d1e1 // add x1, x15, #180
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -517,7 +760,7 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x910371e1 // add x1, x15, #220
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -526,38 +769,74 @@ block3:
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8484 // add v4.8h, v4.8h, v27.8h
+	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8529 // add v9.8h, v9.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc081d6 // ldr q22, [x14, #512]
 	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c84c6 // add v6.8h, v6.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc085db // ldr q27, [x14, #528]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc089dc // ldr q28, [x14, #544]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc08ddd // ldr q29, [x14, #560]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
 	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910241e1 // add x1, x15, #144
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -574,8 +853,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102e1e1 // add x1, x15, #184
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -593,7 +872,7 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x910381e1 // add x1, x15, #224
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -602,38 +881,74 @@ block3:
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8484 // add v4.8h, v4.8h, v27.8h
+	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8529 // add v9.8h, v9.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x3dc091d6 // ldr q22, [x14, #576]
 	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c84c6 // add v6.8h, v6.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc095db // ldr q27, [x14, #592]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc099dc // ldr q28, [x14, #608]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc09ddd // ldr q29, [x14, #624]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
 	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910251e1 // add x1, x15, #148
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -650,8 +965,8 @@ block3:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x9102f1e1 // add x1, x15, #188
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -669,7 +984,7 @@ block3:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x910391e1 // add x1, x15, #228
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -678,165 +993,269 @@ block3:
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8484 // add v4.8h, v4.8h, v27.8h
+	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8529 // add v9.8h, v9.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x4e602a62 // saddlp v2.4s, v19.8h
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
-	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc0940d // ldr q13, [x0, #592]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc08810 // ldr q16, [x0, #544]
-	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
-	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
+	WORD $0x4e602968 // saddlp v8.4s, v11.8h
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
+	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
-	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
+	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
+	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x3dc0d011 // ldr q17, [x0, #832]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
+	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
+	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
+	WORD $0x3dc0c015 // ldr q21, [x0, #768]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
+	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
+	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x3dc0a018 // ldr q24, [x0, #640]
+	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc09c18 // ldr q24, [x0, #624]
+	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
-	WORD $0x3dc001d1 // ldr q17, [x14, #0]
-	WORD $0x3dc06c12 // ldr q18, [x0, #432]
-	WORD $0x4e31cc72 // fmla v18.4s, v3.4s, v17.4s
-	WORD $0x3d806c12 // str q18, [x0, #432]
-	WORD $0x6e30dca3 // fmul v3.4s, v5.4s, v16.4s
-	WORD $0x3dc005c5 // ldr q5, [x14, #16]
-	WORD $0x3dc07012 // ldr q18, [x0, #448]
-	WORD $0x4e25cc72 // fmla v18.4s, v3.4s, v5.4s
-	WORD $0x3d807012 // str q18, [x0, #448]
-	WORD $0x6e30dcc3 // fmul v3.4s, v6.4s, v16.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
+	WORD $0x3dc001d9 // ldr q25, [x14, #0]
+	WORD $0x3dc08c1a // ldr q26, [x0, #560]
+	WORD $0x4e39cc7a // fmla v26.4s, v3.4s, v25.4s
+	WORD $0x3d808c1a // str q26, [x0, #560]
+	WORD $0x6e38dc83 // fmul v3.4s, v4.4s, v24.4s
+	WORD $0x3dc005c4 // ldr q4, [x14, #16]
+	WORD $0x3dc0901a // ldr q26, [x0, #576]
+	WORD $0x4e24cc7a // fmla v26.4s, v3.4s, v4.4s
+	WORD $0x3d80901a // str q26, [x0, #576]
+	WORD $0x6e38dcc3 // fmul v3.4s, v6.4s, v24.4s
 	WORD $0x3dc009c6 // ldr q6, [x14, #32]
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x4e26cc72 // fmla v18.4s, v3.4s, v6.4s
-	WORD $0x3d807412 // str q18, [x0, #464]
-	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
+	WORD $0x3dc0941a // ldr q26, [x0, #592]
+	WORD $0x4e26cc7a // fmla v26.4s, v3.4s, v6.4s
+	WORD $0x3d80941a // str q26, [x0, #592]
+	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
 	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
-	WORD $0x4e23cc30 // fmla v16.4s, v1.4s, v3.4s
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
+	WORD $0x4e23cc38 // fmla v24.4s, v1.4s, v3.4s
+	WORD $0x3d809818 // str q24, [x0, #608]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05c10 // ldr q16, [x0, #368]
-	WORD $0x4e31cc50 // fmla v16.4s, v2.4s, v17.4s
-	WORD $0x3d805c10 // str q16, [x0, #368]
-	WORD $0x6e21dce2 // fmul v2.4s, v7.4s, v1.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6e21dd42 // fmul v2.4s, v10.4s, v1.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x4e39cd18 // fmla v24.4s, v8.4s, v25.4s
+	WORD $0x3d807c18 // str q24, [x0, #496]
+	WORD $0x6e21dd68 // fmul v8.4s, v11.4s, v1.4s
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e24cd0b // fmla v11.4s, v8.4s, v4.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6e21dd88 // fmul v8.4s, v12.4s, v1.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e26cd0b // fmla v11.4s, v8.4s, v6.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d808808 // str q8, [x0, #544]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x6e21dd62 // fmul v2.4s, v11.4s, v1.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e31cc47 // fmla v7.4s, v2.4s, v17.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6e21dd82 // fmul v2.4s, v12.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6e21dda2 // fmul v2.4s, v13.4s, v1.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x6e21ddc1 // fmul v1.4s, v14.4s, v1.4s
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6e21dda8 // fmul v8.4s, v13.4s, v1.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
+	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x6e21dde8 // fmul v8.4s, v15.4s, v1.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
+	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x6e21de08 // fmul v8.4s, v16.4s, v1.4s
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
+	WORD $0x3d807409 // str q9, [x0, #464]
+	WORD $0x6e21dd41 // fmul v1.4s, v10.4s, v1.4s
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21de28 // fmul v8.4s, v17.4s, v1.4s
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
+	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x6e21de68 // fmul v8.4s, v19.4s, v1.4s
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
+	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x6e21de88 // fmul v8.4s, v20.4s, v1.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
+	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x6e21ddc1 // fmul v1.4s, v14.4s, v1.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dea8 // fmul v8.4s, v21.4s, v1.4s
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
+	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x6e21dec8 // fmul v8.4s, v22.4s, v1.4s
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
+	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x6e21dee8 // fmul v8.4s, v23.4s, v1.4s
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
+	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
+	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x6e21de41 // fmul v1.4s, v18.4s, v1.4s
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4e31cc02 // fmla v2.4s, v0.4s, v17.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6e21dc80 // fmul v0.4s, v4.4s, v1.4s
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x4e39cc08 // fmla v8.4s, v0.4s, v25.4s
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e25cc02 // fmla v2.4s, v0.4s, v5.4s
+	WORD $0x4e24cc02 // fmla v2.4s, v0.4s, v4.4s
 	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x6e21dd20 // fmul v0.4s, v9.4s, v1.4s
+	WORD $0x6e21dca0 // fmul v0.4s, v5.4s, v1.4s
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e26cc02 // fmla v2.4s, v0.4s, v6.4s
 	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6e21dde0 // fmul v0.4s, v15.4s, v1.4s
+	WORD $0x6e21dce0 // fmul v0.4s, v7.4s, v1.4s
 	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
 	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc011c1 // ldr q1, [x14, #64]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x3dc015c2 // ldr q2, [x14, #80]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
 	WORD $0x4e22cc03 // fmla v3.4s, v0.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0x3dc019c3 // ldr q3, [x14, #96]
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3d809404 // str q4, [x0, #592]
 	WORD $0x3dc01dc4 // ldr q4, [x14, #112]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d807405 // str q5, [x0, #464]
 	WORD $0x3dc07805 // ldr q5, [x0, #480]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
 	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc05c05 // ldr q5, [x0, #368]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
@@ -850,7 +1269,7 @@ block3:
 	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
 	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x910311e1 // add x1, x15, #196
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc04c05 // ldr q5, [x0, #304]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
@@ -864,7 +1283,7 @@ block3:
 	WORD $0x3dc05805 // ldr q5, [x0, #352]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
 	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x9103b1e1 // add x1, x15, #236
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
@@ -883,9 +1302,35 @@ block3:
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b057dad // mul x13, x13, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
@@ -897,7 +1342,7 @@ block3_end:
 	WORD $0x3d8009a0 // str q0, [x13, #32]
 	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800da0 // str q0, [x13, #48]
-	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -910,7 +1355,7 @@ block3_end:
 	WORD $0x3d8009a0 // str q0, [x13, #32]
 	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800da0 // str q0, [x13, #48]
-	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
@@ -923,7 +1368,7 @@ block3_end:
 	WORD $0x3d8009a0 // str q0, [x13, #32]
 	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800da0 // str q0, [x13, #48]
-	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1

@@ -2,67 +2,76 @@
 
 #include "textflag.h"
 
-// matmulunpacked_q6_k_neon_16x4: row: tile(4) lanes(4); token: tile(4)
-TEXT ·matmulunpacked_q6_k_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
+// matmulunpacked_q6_k_neon_16x6: row: tile(4) lanes(4); token: tile(6); staged
+TEXT ·matmulunpacked_q6_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011003 // str x3, [x0, #544]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x91000c65 // add x5, x3, #3
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0x91001465 // add x5, x3, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9014805 // str x5, [x0, #656]
+	WORD $0xf9020805 // str x5, [x0, #1040]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf900f805 // str x5, [x0, #496]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0xf9420808 // ldr x8, [x0, #1040]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9411009 // ldr x9, [x0, #544]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -70,7 +79,7 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -78,13 +87,23 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -98,6 +117,36 @@ block3:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d810800 // str q0, [x0, #1056]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d810000 // str q0, [x0, #1024]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80f800 // str q0, [x0, #992]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80ec00 // str q0, [x0, #944]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e800 // str q0, [x0, #928]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e400 // str q0, [x0, #912]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80e000 // str q0, [x0, #896]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80dc00 // str q0, [x0, #880]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80cc00 // str q0, [x0, #816]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80c800 // str q0, [x0, #800]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -116,20 +165,6 @@ block3:
 	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809000 // str q0, [x0, #576]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808c00 // str q0, [x0, #560]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -187,93 +222,157 @@ group4:
 	WORD $0x910f31c1 // add x1, x14, #972
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
-	WORD $0x4e2dc000 // smull2 v0.8h, v0.16b, v13.16b
-	WORD $0x4e60be20 // addp v0.8h, v17.8h, v0.8h
+	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
 	WORD $0x0e2dc051 // smull v17.8h, v2.8b, v13.8b
-	WORD $0x4e2dc042 // smull2 v2.8h, v2.16b, v13.16b
-	WORD $0x4e62be22 // addp v2.8h, v17.8h, v2.8h
+	WORD $0x4e2dc053 // smull2 v19.8h, v2.16b, v13.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
 	WORD $0x0e2dc091 // smull v17.8h, v4.8b, v13.8b
-	WORD $0x4e2dc084 // smull2 v4.8h, v4.16b, v13.16b
-	WORD $0x4e64be24 // addp v4.8h, v17.8h, v4.8h
+	WORD $0x4e2dc094 // smull2 v20.8h, v4.16b, v13.16b
+	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0c6 // smull2 v6.8h, v6.16b, v13.16b
-	WORD $0x4e66be26 // addp v6.8h, v17.8h, v6.8h
-	WORD $0x3dc121ad // ldr q13, [x13, #1152]
+	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
+	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
+	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
+	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
+	WORD $0x4e31c057 // smull2 v23.8h, v2.16b, v17.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
+	WORD $0x4e31c098 // smull2 v24.8h, v4.16b, v17.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
+	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
+	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
+	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
+	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
+	WORD $0x4e60bf20 // addp v0.8h, v25.8h, v0.8h
+	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
+	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
+	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
+	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
+	WORD $0x4e35c084 // smull2 v4.8h, v4.16b, v21.16b
+	WORD $0x4e64bf24 // addp v4.8h, v25.8h, v4.8h
+	WORD $0x0e35c0d9 // smull v25.8h, v6.8b, v21.8b
+	WORD $0x4e35c0c6 // smull2 v6.8h, v6.16b, v21.16b
+	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
+	WORD $0x3dc121b5 // ldr q21, [x13, #1152]
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b3 // smull2 v19.8h, v13.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x3dc125b2 // ldr q18, [x13, #1168]
-	WORD $0x0e31c253 // smull v19.8h, v18.8b, v17.8b
-	WORD $0x4e31c254 // smull2 v20.8h, v18.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x3dc129b3 // ldr q19, [x13, #1184]
-	WORD $0x0e31c274 // smull v20.8h, v19.8b, v17.8b
-	WORD $0x4e31c275 // smull2 v21.8h, v19.16b, v17.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x4e7584e7 // add v7.8h, v7.8h, v21.8h
-	WORD $0x3dc12db4 // ldr q20, [x13, #1200]
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718421 // add v1.8h, v1.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
+	WORD $0x3dc125ba // ldr q26, [x13, #1168]
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c35c // smull2 v28.8h, v26.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x3dc129bb // ldr q27, [x13, #1184]
+	WORD $0x0e39c37c // smull v28.8h, v27.8b, v25.8b
+	WORD $0x4e39c37d // smull2 v29.8h, v27.16b, v25.16b
+	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
+	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
+	WORD $0x3dc12dbc // ldr q28, [x13, #1200]
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
 	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e854a // add v10.8h, v10.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e856b // add v11.8h, v11.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e858c // add v12.8h, v12.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
 	WORD $0x910a31c1 // add x1, x14, #652
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b6 // smull2 v22.8h, v13.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e31c255 // smull v21.8h, v18.8b, v17.8b
-	WORD $0x4e31c256 // smull2 v22.8h, v18.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e31c275 // smull v21.8h, v19.8b, v17.8b
-	WORD $0x4e31c276 // smull2 v22.8h, v19.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
 	WORD $0x910f41c1 // add x1, x14, #976
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c1b5 // smull v21.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8400 // add v0.8h, v0.8h, v13.8h
-	WORD $0x0e31c24d // smull v13.8h, v18.8b, v17.8b
-	WORD $0x4e31c252 // smull2 v18.8h, v18.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728442 // add v2.8h, v2.8h, v18.8h
-	WORD $0x0e31c26d // smull v13.8h, v19.8b, v17.8b
-	WORD $0x4e31c272 // smull2 v18.8h, v19.16b, v17.16b
-	WORD $0x4e72bdb2 // addp v18.8h, v13.8h, v18.8h
-	WORD $0x4e728484 // add v4.8h, v4.8h, v18.8h
-	WORD $0x0e31c28d // smull v13.8h, v20.8b, v17.8b
-	WORD $0x4e31c291 // smull2 v17.8h, v20.16b, v17.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
+	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e39c35d // smull v29.8h, v26.8b, v25.8b
+	WORD $0x4e39c35e // smull2 v30.8h, v26.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e39c37d // smull v29.8h, v27.8b, v25.8b
+	WORD $0x4e39c37e // smull2 v30.8h, v27.16b, v25.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e39c39d // smull v29.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758400 // add v0.8h, v0.8h, v21.8h
+	WORD $0x0e39c355 // smull v21.8h, v26.8b, v25.8b
+	WORD $0x4e39c35a // smull2 v26.8h, v26.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x0e39c375 // smull v21.8h, v27.8b, v25.8b
+	WORD $0x4e39c37a // smull2 v26.8h, v27.16b, v25.16b
+	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
+	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
+	WORD $0x0e39c395 // smull v21.8h, v28.8b, v25.8b
+	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e7984c6 // add v6.8h, v6.8h, v25.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
@@ -282,10 +381,18 @@ group4:
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
@@ -294,119 +401,211 @@ group4:
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4ea38603 // add v3.4s, v16.4s, v3.4s
-	WORD $0x4ea58605 // add v5.4s, v16.4s, v5.4s
-	WORD $0x4ea78607 // add v7.4s, v16.4s, v7.4s
-	WORD $0x4ea18601 // add v1.4s, v16.4s, v1.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
+	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x4ea78705 // add v5.4s, v24.4s, v7.4s
+	WORD $0x3d816005 // str q5, [x0, #1408]
+	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
+	WORD $0x3d815801 // str q1, [x0, #1376]
 	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
-	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
+	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
+	WORD $0x3d815405 // str q5, [x0, #1360]
+	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
+	WORD $0x3d815005 // str q5, [x0, #1344]
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	WORD $0x3d814801 // str q1, [x0, #1312]
 	WORD $0x910e31e1 // add x1, x15, #908
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3d80e40e // str q14, [x0, #912]
-	WORD $0x4eaf860e // add v14.4s, v16.4s, v15.4s
-	WORD $0x3d80e00e // str q14, [x0, #896]
-	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
-	WORD $0x3d80d809 // str q9, [x0, #864]
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
+	WORD $0x3d814c05 // str q5, [x0, #1328]
+	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
+	WORD $0x3d814405 // str q5, [x0, #1296]
+	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
+	WORD $0x3d814005 // str q5, [x0, #1280]
+	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
+	WORD $0x3d813801 // str q1, [x0, #1248]
 	WORD $0x911341e1 // add x1, x15, #1232
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4ea08520 // add v0.4s, v9.4s, v0.4s
-	WORD $0x3d80dc00 // str q0, [x0, #880]
-	WORD $0x4ea28520 // add v0.4s, v9.4s, v2.4s
-	WORD $0x3d80d400 // str q0, [x0, #848]
-	WORD $0x4ea48520 // add v0.4s, v9.4s, v4.4s
-	WORD $0x3d80d000 // str q0, [x0, #832]
-	WORD $0x4ea68520 // add v0.4s, v9.4s, v6.4s
-	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
+	WORD $0x3d813c05 // str q5, [x0, #1264]
+	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
+	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
+	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
+	WORD $0x3d812801 // str q1, [x0, #1184]
+	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
+	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
+	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
+	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
+	WORD $0x3d811c01 // str q1, [x0, #1136]
+	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d811800 // str q0, [x0, #1120]
+	WORD $0x4ea28420 // add v0.4s, v1.4s, v2.4s
+	WORD $0x3d811400 // str q0, [x0, #1104]
+	WORD $0x4ea48420 // add v0.4s, v1.4s, v4.4s
+	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x4ea68420 // add v0.4s, v1.4s, v6.4s
+	WORD $0x3d810c00 // str q0, [x0, #1072]
 	WORD $0x3dc131a0 // ldr q0, [x13, #1216]
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
-	WORD $0x4e22c006 // smull2 v6.8h, v0.16b, v2.16b
-	WORD $0x4e66bc86 // addp v6.8h, v4.8h, v6.8h
-	WORD $0x3dc135a4 // ldr q4, [x13, #1232]
-	WORD $0x0e22c089 // smull v9.8h, v4.8b, v2.8b
-	WORD $0x4e22c08e // smull2 v14.8h, v4.16b, v2.16b
-	WORD $0x4e6ebd2e // addp v14.8h, v9.8h, v14.8h
-	WORD $0x3dc139a9 // ldr q9, [x13, #1248]
-	WORD $0x0e22c12f // smull v15.8h, v9.8b, v2.8b
-	WORD $0x4e22c130 // smull2 v16.8h, v9.16b, v2.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x3dc13daf // ldr q15, [x13, #1264]
-	WORD $0x0e22c1f1 // smull v17.8h, v15.8b, v2.8b
-	WORD $0x4e22c1e2 // smull2 v2.8h, v15.16b, v2.16b
-	WORD $0x4e62be22 // addp v2.8h, v17.8h, v2.8h
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
+	WORD $0x4e21c004 // smull2 v4.8h, v0.16b, v1.16b
+	WORD $0x4e64bc44 // addp v4.8h, v2.8h, v4.8h
+	WORD $0x3dc135a2 // ldr q2, [x13, #1232]
+	WORD $0x0e21c045 // smull v5.8h, v2.8b, v1.8b
+	WORD $0x4e21c046 // smull2 v6.8h, v2.16b, v1.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc139a5 // ldr q5, [x13, #1248]
+	WORD $0x0e21c0a7 // smull v7.8h, v5.8b, v1.8b
+	WORD $0x4e21c0a8 // smull2 v8.8h, v5.16b, v1.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc13da7 // ldr q7, [x13, #1264]
+	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
+	WORD $0x4e21c0e1 // smull2 v1.8h, v7.16b, v1.16b
+	WORD $0x4e61bd21 // addp v1.8h, v9.8h, v1.8h
 	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c012 // smull v18.8h, v0.8b, v17.8b
-	WORD $0x4e31c013 // smull2 v19.8h, v0.16b, v17.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x0e31c092 // smull v18.8h, v4.8b, v17.8b
-	WORD $0x4e31c094 // smull2 v20.8h, v4.16b, v17.16b
-	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
-	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
-	WORD $0x4e31c135 // smull2 v21.8h, v9.16b, v17.16b
-	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
-	WORD $0x0e31c1f2 // smull v18.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c00a // smull v10.8h, v0.8b, v9.8b
+	WORD $0x4e29c00b // smull2 v11.8h, v0.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e29c04a // smull v10.8h, v2.8b, v9.8b
+	WORD $0x4e29c04c // smull2 v12.8h, v2.16b, v9.16b
+	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
+	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
+	WORD $0x4e29c0ad // smull2 v13.8h, v5.16b, v9.16b
+	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
+	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
+	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
+	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
 	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00e // smull v14.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00f // smull2 v15.8h, v0.16b, v10.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2ac04e // smull v14.8h, v2.8b, v10.8b
+	WORD $0x4e2ac050 // smull2 v16.8h, v2.16b, v10.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2ac0ae // smull v14.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0b1 // smull2 v17.8h, v5.16b, v10.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
+	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec012 // smull v18.8h, v0.8b, v14.8b
+	WORD $0x4e2ec013 // smull2 v19.8h, v0.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec052 // smull v18.8h, v2.8b, v14.8b
+	WORD $0x4e2ec054 // smull2 v20.8h, v2.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b5 // smull2 v21.8h, v5.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x911461c1 // add x1, x14, #1304
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c016 // smull v22.8h, v0.8b, v18.8b
 	WORD $0x4e32c017 // smull2 v23.8h, v0.16b, v18.16b
 	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e32c096 // smull v22.8h, v4.8b, v18.8b
-	WORD $0x4e32c098 // smull2 v24.8h, v4.16b, v18.16b
+	WORD $0x0e32c056 // smull v22.8h, v2.8b, v18.8b
+	WORD $0x4e32c058 // smull2 v24.8h, v2.16b, v18.16b
 	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
-	WORD $0x4e32c139 // smull2 v25.8h, v9.16b, v18.16b
+	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b9 // smull2 v25.8h, v5.16b, v18.16b
 	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e32c1f6 // smull v22.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
+	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
+	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x911971c1 // add x1, x14, #1628
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c01a // smull v26.8h, v0.8b, v22.8b
 	WORD $0x4e36c000 // smull2 v0.8h, v0.16b, v22.16b
 	WORD $0x4e60bf40 // addp v0.8h, v26.8h, v0.8h
-	WORD $0x0e36c09a // smull v26.8h, v4.8b, v22.8b
-	WORD $0x4e36c084 // smull2 v4.8h, v4.16b, v22.16b
-	WORD $0x4e64bf44 // addp v4.8h, v26.8h, v4.8h
-	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
-	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x0e36c05a // smull v26.8h, v2.8b, v22.8b
+	WORD $0x4e36c042 // smull2 v2.8h, v2.16b, v22.16b
+	WORD $0x4e62bf42 // addp v2.8h, v26.8h, v2.8h
+	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
+	WORD $0x4e36c0a5 // smull2 v5.8h, v5.16b, v22.16b
+	WORD $0x4e65bf45 // addp v5.8h, v26.8h, v5.8h
+	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
+	WORD $0x4e36c0e7 // smull2 v7.8h, v7.16b, v22.16b
+	WORD $0x4e67bf47 // addp v7.8h, v26.8h, v7.8h
 	WORD $0x3dc141b6 // ldr q22, [x13, #1280]
 	WORD $0x910031c1 // add x1, x14, #12
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
 	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c84c6 // add v6.8h, v6.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
 	WORD $0x3dc145bb // ldr q27, [x13, #1296]
 	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
 	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
+	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
 	WORD $0x3dc149bc // ldr q28, [x13, #1312]
 	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
+	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
 	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
+	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
 	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
+	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
+	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
+	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
+	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x910f61c1 // add x1, x14, #984
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -423,8 +622,8 @@ group4:
 	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
+	WORD $0x911471c1 // add x1, x14, #1308
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -442,7 +641,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x911981c1 // add x1, x14, #1632
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -451,290 +650,424 @@ group4:
 	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
 	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8484 // add v4.8h, v4.8h, v27.8h
+	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
 	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
 	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
 	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8529 // add v9.8h, v9.8h, v27.8h
+	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
 	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x4e602a62 // saddlp v2.4s, v19.8h
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
-	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc0e40d // ldr q13, [x0, #912]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc0e00e // ldr q14, [x0, #896]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4ea08600 // add v0.4s, v16.4s, v0.4s
+	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
-	WORD $0x4ea48604 // add v4.4s, v16.4s, v4.4s
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x3dc16406 // ldr q6, [x0, #1424]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc16008 // ldr q8, [x0, #1408]
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3dc15808 // ldr q8, [x0, #1376]
+	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
+	WORD $0x4e602968 // saddlp v8.4s, v11.8h
+	WORD $0x3dc15c0b // ldr q11, [x0, #1392]
+	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
+	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x3dc1540c // ldr q12, [x0, #1360]
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc1500d // ldr q13, [x0, #1344]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0d010 // ldr q16, [x0, #832]
-	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x3dc1480d // ldr q13, [x0, #1312]
+	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
+	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
+	WORD $0x3dc14c0f // ldr q15, [x0, #1328]
+	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x3dc14410 // ldr q16, [x0, #1296]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x3dc14011 // ldr q17, [x0, #1280]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x3dc13811 // ldr q17, [x0, #1248]
+	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x3dc13c13 // ldr q19, [x0, #1264]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
+	WORD $0x3dc13414 // ldr q20, [x0, #1232]
+	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
+	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
+	WORD $0x3dc13015 // ldr q21, [x0, #1216]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc12815 // ldr q21, [x0, #1184]
+	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x3dc12c16 // ldr q22, [x0, #1200]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
-	WORD $0x4e30cc71 // fmla v17.4s, v3.4s, v16.4s
-	WORD $0x3d80c811 // str q17, [x0, #800]
-	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
-	WORD $0x3dc015a5 // ldr q5, [x13, #80]
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
-	WORD $0x4e25cc71 // fmla v17.4s, v3.4s, v5.4s
-	WORD $0x3d80c411 // str q17, [x0, #784]
+	WORD $0x3dc011b8 // ldr q24, [x13, #64]
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
+	WORD $0x3d810819 // str q25, [x0, #1056]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x3dc015a4 // ldr q4, [x13, #80]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e24cc79 // fmla v25.4s, v3.4s, v4.4s
+	WORD $0x3d810019 // str q25, [x0, #1024]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc019a6 // ldr q6, [x13, #96]
-	WORD $0x3dc0c011 // ldr q17, [x0, #768]
-	WORD $0x4e26cc71 // fmla v17.4s, v3.4s, v6.4s
-	WORD $0x3d80c011 // str q17, [x0, #768]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e26cc79 // fmla v25.4s, v3.4s, v6.4s
+	WORD $0x3d80fc19 // str q25, [x0, #1008]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc01da3 // ldr q3, [x13, #112]
-	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
-	WORD $0x4e23cc31 // fmla v17.4s, v1.4s, v3.4s
-	WORD $0x3d80bc11 // str q17, [x0, #752]
-	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
-	WORD $0x3dc0b802 // ldr q2, [x0, #736]
-	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
-	WORD $0x3dc0b402 // ldr q2, [x0, #720]
-	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
-	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x4e23cc39 // fmla v25.4s, v1.4s, v3.4s
+	WORD $0x3d80f819 // str q25, [x0, #992]
 	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80f408 // str q8, [x0, #976]
 	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
-	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
-	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80f008 // str q8, [x0, #960]
 	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80ec08 // str q8, [x0, #944]
+	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80e808 // str q8, [x0, #928]
 	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80e408 // str q8, [x0, #912]
+	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
+	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80e008 // str q8, [x0, #896]
+	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80dc08 // str q8, [x0, #880]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80d808 // str q8, [x0, #864]
+	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80d408 // str q8, [x0, #848]
+	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80d008 // str q8, [x0, #832]
+	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80cc08 // str q8, [x0, #816]
 	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80c808 // str q8, [x0, #800]
+	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80c408 // str q8, [x0, #784]
+	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80bc08 // str q8, [x0, #752]
+	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80b808 // str q8, [x0, #736]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x4e30cc01 // fmla v1.4s, v0.4s, v16.4s
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
-	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d809001 // str q1, [x0, #576]
-	WORD $0x4e21d920 // scvtf v0.4s, v9.4s
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x4e38cc01 // fmla v1.4s, v0.4s, v24.4s
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
+	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e21d8a0 // scvtf v0.4s, v5.4s
+	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x4e21d9e0 // scvtf v0.4s, v15.4s
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x4e21d8e0 // scvtf v0.4s, v7.4s
+	WORD $0x3dc0a801 // ldr q1, [x0, #672]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c801 // ldr q1, [x0, #800]
+	WORD $0x3dc10801 // ldr q1, [x0, #1056]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc0c401 // ldr q1, [x0, #784]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc10001 // ldr q1, [x0, #1024]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc0c001 // ldr q1, [x0, #768]
+	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x3dc0bc01 // ldr q1, [x0, #752]
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3dc0f801 // ldr q1, [x0, #992]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3d80a405 // str q5, [x0, #656]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc0f005 // ldr q5, [x0, #960]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0x910e2161 // add x1, x11, #904
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x3dc0e405 // ldr q5, [x0, #912]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3d807805 // str q5, [x0, #480]
 	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x911d5161 // add x1, x11, #1876
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc09c00 // ldr q0, [x0, #624]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc0a000 // ldr q0, [x0, #640]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc0a400 // ldr q0, [x0, #656]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc09400 // ldr q0, [x0, #592]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x91000d08 // add x8, x8, #3
+	WORD $0x91000d09 // add x9, x8, #3
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91001109 // add x9, x8, #4
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0xf9420808 // ldr x8, [x0, #1040]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf940f806 // ldr x6, [x0, #496]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

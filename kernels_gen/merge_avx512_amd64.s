@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// merge_avx512: channel: lanes(16)
-TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// merge_avx512_channeltile2: channel: tile(2) lanes(16)
+TEXT ·merge_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -64,7 +64,6 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         640(DI), R8
 	IMULQ        R8, SI
 	MOVQ         SI, 512(DI)
-	IMUL3Q       $+2, DX, DX
 	MOVQ         64(DI), SI
 	MOVQ         SI, 448(DI)
 	MOVQ         $+0, SI
@@ -112,11 +111,12 @@ head2:
 	JLT          channel3_end
 
 channel3:
-	IMUL3Q  $+64, R10, R11
+	IMUL3Q  $+128, R10, R11
 	LEAQ    (R8)(R11*1), R12
 	VMOVAPS Z19, Z20
 	VMOVAPS Z12, Z21
 	VPXORD  X22, X22, X22
+	VPXORD  X23, X23, X23
 	MOVQ    $+0, R13
 	CMPQ    CX, $+1
 	JLT     segment4_end
@@ -126,34 +126,9 @@ segment4:
 	IMULQ            BX, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R8)(R14*1), R15
-	VMAXPS.BCST      2048(R15), Z20, Z23
-	VSUBPS           Z23, Z20, Z20
-	VMAXPS           Z20, Z0, Z24
-	VMINPS           Z24, Z1, Z24
-	VMOVAPS          Z3, Z25
-	VFMADD231PS      Z2, Z24, Z25
-	VSUBPS           Z3, Z25, Z26
-	VFMADD231PS      Z4, Z26, Z24
-	VFMADD231PS      Z5, Z26, Z24
-	VMOVAPS          Z7, Z26
-	VFMADD231PS      Z24, Z6, Z26
-	VFMADD213PS      Z8, Z24, Z26
-	VFMADD213PS      Z9, Z24, Z26
-	VFMADD213PS      Z10, Z24, Z26
-	VFMADD213PS      Z11, Z24, Z26
-	VFMADD213PS      Z12, Z24, Z26
-	VFMADD213PS      Z12, Z24, Z26
-	VPADDD           Z13, Z25, Z24
-	VPSLLD           $0x17, Z24, Z24
-	VMULPS           Z24, Z26, Z24
-	VCMPPS           $0x11, Z14, Z20, K1
-	VBLENDMPS        Z15, Z24, K1, Z24
-	VPANDD           Z16, Z20, Z20
-	VPCMPGTD         Z20, Z17, K1
-	VBLENDMPS        Z24, Z18, K1, Z20
-	VPBROADCASTD     2048(R15), Z24
-	VSUBPS           Z23, Z24, Z24
-	VMAXPS           Z24, Z0, Z25
+	VMAXPS.BCST      2048(R15), Z20, Z24
+	VSUBPS           Z24, Z20, Z20
+	VMAXPS           Z20, Z0, Z25
 	VMINPS           Z25, Z1, Z25
 	VMOVAPS          Z3, Z26
 	VFMADD231PS      Z2, Z25, Z26
@@ -171,25 +146,54 @@ segment4:
 	VPADDD           Z13, Z26, Z25
 	VPSLLD           $0x17, Z25, Z25
 	VMULPS           Z25, Z27, Z25
-	VCMPPS           $0x11, Z14, Z24, K1
+	VCMPPS           $0x11, Z14, Z20, K1
 	VBLENDMPS        Z15, Z25, K1, Z25
-	VPANDD           Z16, Z24, Z24
-	VPCMPGTD         Z24, Z17, K1
-	VBLENDMPS        Z25, Z18, K1, Z24
+	VPANDD           Z16, Z20, Z20
+	VPCMPGTD         Z20, Z17, K1
+	VBLENDMPS        Z25, Z18, K1, Z20
+	VPBROADCASTD     2048(R15), Z25
+	VSUBPS           Z24, Z25, Z25
+	VMAXPS           Z25, Z0, Z26
+	VMINPS           Z26, Z1, Z26
+	VMOVAPS          Z3, Z27
+	VFMADD231PS      Z2, Z26, Z27
+	VSUBPS           Z3, Z27, Z28
+	VFMADD231PS      Z4, Z28, Z26
+	VFMADD231PS      Z5, Z28, Z26
+	VMOVAPS          Z7, Z28
+	VFMADD231PS      Z26, Z6, Z28
+	VFMADD213PS      Z8, Z26, Z28
+	VFMADD213PS      Z9, Z26, Z28
+	VFMADD213PS      Z10, Z26, Z28
+	VFMADD213PS      Z11, Z26, Z28
+	VFMADD213PS      Z12, Z26, Z28
+	VFMADD213PS      Z12, Z26, Z28
+	VPADDD           Z13, Z27, Z26
+	VPSLLD           $0x17, Z26, Z26
+	VMULPS           Z26, Z28, Z26
+	VCMPPS           $0x11, Z14, Z25, K1
+	VBLENDMPS        Z15, Z26, K1, Z26
+	VPANDD           Z16, Z25, Z25
+	VPCMPGTD         Z25, Z17, K1
+	VBLENDMPS        Z26, Z18, K1, Z25
 	VMULPS           Z20, Z21, Z21
-	VFMADD231PS.BCST 2052(R15), Z24, Z21
+	VFMADD231PS.BCST 2052(R15), Z25, Z21
 	VMULPS           Z20, Z22, Z22
+	VMULPS           Z20, Z23, Z23
 	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS      (R14), Z24, Z22
-	VMOVAPS          Z23, Z20
+	VFMADD231PS      (R14), Z25, Z22
+	VFMADD231PS      64(R14), Z25, Z23
+	VMOVAPS          Z24, Z20
 	ADDQ             $+1, R13
 	CMPQ             R13, CX
 	JLT              segment4
 
 segment4_end:
 	VDIVPS  Z21, Z22, Z20
+	VDIVPS  Z21, Z23, Z21
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS Z20, (R11)
+	VMOVUPS Z21, 64(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, DX
 	JLT     channel3

@@ -2,14 +2,14 @@
 
 #include "textflag.h"
 
-// merge_neon: channel: lanes(4)
-TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
+// merge_neon_channeltile8: channel: tile(8) lanes(4)
+TEXT ·merge_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xd2804201 // movz x1, #528
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9007002 // str x2, [x0, #224]
@@ -17,60 +17,63 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x4e040c27 // dup v7.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c2c // dup v12.4s, w1
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c2d // dup v13.4s, w1
+	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c2e // dup v14.4s, w1
-	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0x4e040c2d // dup v13.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0x4e040c2e // dup v14.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c32 // dup v18.4s, w1
+	WORD $0x4e040c2f // dup v15.4s, w1
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
@@ -78,11 +81,9 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c85 // mul x5, x4, x1
 	WORD $0xf900a805 // str x5, [x0, #336]
 	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9008805 // str x5, [x0, #272]
 	WORD $0xd2800005 // movz x5, #0
@@ -108,7 +109,7 @@ token1:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
@@ -119,9 +120,10 @@ head2:
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x4d40c933 // ld1r {v19.4s}, [x9]
+	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0xf940a809 // ldr x9, [x0, #336]
 	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
@@ -133,12 +135,19 @@ head2:
 	BLT channel3_end
 
 channel3:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
-	WORD $0x4eac1d95 // orr v21.16b, v12.16b, v12.16b
+	WORD $0x3dc05810 // ldr q16, [x0, #352]
+	WORD $0x4ea91d31 // orr v17.16b, v9.16b, v9.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -150,108 +159,149 @@ segment4:
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e010f // add x15, x8, x14
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x6eb7e698 // fcmgt v24.4s, v20.4s, v23.4s
-	WORD $0x6e771e98 // bsl v24.16b, v20.16b, v23.16b
-	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
-	WORD $0x4eb7d694 // fsub v20.4s, v20.4s, v23.4s
-	WORD $0x6eb4e418 // fcmgt v24.4s, v0.4s, v20.4s
-	WORD $0x6e741c18 // bsl v24.16b, v0.16b, v20.16b
-	WORD $0x4eb81f19 // orr v25.16b, v24.16b, v24.16b
-	WORD $0x6ea1e738 // fcmgt v24.4s, v25.4s, v1.4s
-	WORD $0x6e791c38 // bsl v24.16b, v1.16b, v25.16b
-	WORD $0x4eb81f19 // orr v25.16b, v24.16b, v24.16b
-	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
-	WORD $0x4e22cf38 // fmla v24.4s, v25.4s, v2.4s
-	WORD $0x4ea3d71a // fsub v26.4s, v24.4s, v3.4s
-	WORD $0x4e24cf59 // fmla v25.4s, v26.4s, v4.4s
-	WORD $0x4e25cf59 // fmla v25.4s, v26.4s, v5.4s
-	WORD $0x4ea71cfa // orr v26.16b, v7.16b, v7.16b
-	WORD $0x4e39ccda // fmla v26.4s, v6.4s, v25.4s
-	WORD $0x4ea81d1b // orr v27.16b, v8.16b, v8.16b
-	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
-	WORD $0x4ea91d3a // orr v26.16b, v9.16b, v9.16b
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	WORD $0x4eaa1d5b // orr v27.16b, v10.16b, v10.16b
-	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
-	WORD $0x4eab1d7a // orr v26.16b, v11.16b, v11.16b
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
-	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
-	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
-	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
-	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
-	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
-	WORD $0x6e38df58 // fmul v24.4s, v26.4s, v24.4s
-	WORD $0x6eb4e5d9 // fcmgt v25.4s, v14.4s, v20.4s
-	WORD $0x6e781df9 // bsl v25.16b, v15.16b, v24.16b
-	WORD $0x4eb91f38 // orr v24.16b, v25.16b, v25.16b
-	WORD $0x4e301e94 // and v20.16b, v20.16b, v16.16b
-	WORD $0x4eb43639 // cmgt v25.4s, v17.4s, v20.4s
-	WORD $0x6e721f19 // bsl v25.16b, v24.16b, v18.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x6ebae61b // fcmgt v27.4s, v16.4s, v26.4s
+	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
+	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
+	WORD $0x4ebad610 // fsub v16.4s, v16.4s, v26.4s
+	WORD $0x3dc05c1b // ldr q27, [x0, #368]
+	WORD $0x6eb0e77c // fcmgt v28.4s, v27.4s, v16.4s
+	WORD $0x6e701f7c // bsl v28.16b, v27.16b, v16.16b
+	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x6ebce77d // fcmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
+	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x3dc0641d // ldr q29, [x0, #400]
+	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
+	WORD $0x4ea0d79d // fsub v29.4s, v28.4s, v0.4s
+	WORD $0x4e21cfbb // fmla v27.4s, v29.4s, v1.4s
+	WORD $0x4e22cfbb // fmla v27.4s, v29.4s, v2.4s
+	WORD $0x4ea41c9d // orr v29.16b, v4.16b, v4.16b
+	WORD $0x4e3bcc7d // fmla v29.4s, v3.4s, v27.4s
+	WORD $0x4ea51cbe // orr v30.16b, v5.16b, v5.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x4ea61cdd // orr v29.16b, v6.16b, v6.16b
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4ea71cfe // orr v30.16b, v7.16b, v7.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x4ea81d1d // orr v29.16b, v8.16b, v8.16b
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x4ea91d3d // orr v29.16b, v9.16b, v9.16b
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4eaa879b // add v27.4s, v28.4s, v10.4s
+	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
+	WORD $0x6e3bdfbb // fmul v27.4s, v29.4s, v27.4s
+	WORD $0x6eb0e57c // fcmgt v28.4s, v11.4s, v16.4s
+	WORD $0x6e7b1d9c // bsl v28.16b, v12.16b, v27.16b
+	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
+	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
+	WORD $0x4eb035dc // cmgt v28.4s, v14.4s, v16.4s
+	WORD $0x6e6f1f7c // bsl v28.16b, v27.16b, v15.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4eb7d718 // fsub v24.4s, v24.4s, v23.4s
-	WORD $0x6eb8e419 // fcmgt v25.4s, v0.4s, v24.4s
-	WORD $0x6e781c19 // bsl v25.16b, v0.16b, v24.16b
-	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
-	WORD $0x6ea1e759 // fcmgt v25.4s, v26.4s, v1.4s
-	WORD $0x6e7a1c39 // bsl v25.16b, v1.16b, v26.16b
-	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
-	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
-	WORD $0x4e22cf59 // fmla v25.4s, v26.4s, v2.4s
-	WORD $0x4ea3d73b // fsub v27.4s, v25.4s, v3.4s
-	WORD $0x4e24cf7a // fmla v26.4s, v27.4s, v4.4s
-	WORD $0x4e25cf7a // fmla v26.4s, v27.4s, v5.4s
-	WORD $0x4ea71cfb // orr v27.16b, v7.16b, v7.16b
-	WORD $0x4e3accdb // fmla v27.4s, v6.4s, v26.4s
-	WORD $0x4ea81d1c // orr v28.16b, v8.16b, v8.16b
-	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
-	WORD $0x4ea91d3b // orr v27.16b, v9.16b, v9.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4eaa1d5c // orr v28.16b, v10.16b, v10.16b
-	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
-	WORD $0x4eab1d7b // orr v27.16b, v11.16b, v11.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4eac1d9c // orr v28.16b, v12.16b, v12.16b
-	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
-	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
-	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
-	WORD $0x6e39df79 // fmul v25.4s, v27.4s, v25.4s
-	WORD $0x6eb8e5da // fcmgt v26.4s, v14.4s, v24.4s
-	WORD $0x6e791dfa // bsl v26.16b, v15.16b, v25.16b
-	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
-	WORD $0x4e301f18 // and v24.16b, v24.16b, v16.16b
-	WORD $0x4eb8363a // cmgt v26.4s, v17.4s, v24.4s
-	WORD $0x6e721f3a // bsl v26.16b, v25.16b, v18.16b
-	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
-	WORD $0x6e34deb5 // fmul v21.4s, v21.4s, v20.4s
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ebad77b // fsub v27.4s, v27.4s, v26.4s
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x6ebbe79d // fcmgt v29.4s, v28.4s, v27.4s
+	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
+	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
+	WORD $0x3dc0601d // ldr q29, [x0, #384]
+	WORD $0x6ebde79e // fcmgt v30.4s, v28.4s, v29.4s
+	WORD $0x6e7c1fbe // bsl v30.16b, v29.16b, v28.16b
+	WORD $0x4ebe1fdc // orr v28.16b, v30.16b, v30.16b
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x3dc0641e // ldr q30, [x0, #400]
+	WORD $0x4e3ecf9d // fmla v29.4s, v28.4s, v30.4s
+	WORD $0x4ea0d7be // fsub v30.4s, v29.4s, v0.4s
+	WORD $0x4e21cfdc // fmla v28.4s, v30.4s, v1.4s
+	WORD $0x4e22cfdc // fmla v28.4s, v30.4s, v2.4s
+	WORD $0x4ea41c9e // orr v30.16b, v4.16b, v4.16b
+	WORD $0x4e3ccc7e // fmla v30.4s, v3.4s, v28.4s
+	WORD $0x4ea51cbf // orr v31.16b, v5.16b, v5.16b
+	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
+	WORD $0x4ea61cde // orr v30.16b, v6.16b, v6.16b
+	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
+	WORD $0x4ea71cff // orr v31.16b, v7.16b, v7.16b
+	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
+	WORD $0x4ea81d1e // orr v30.16b, v8.16b, v8.16b
+	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
+	WORD $0x4ea91d3f // orr v31.16b, v9.16b, v9.16b
+	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
+	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
+	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
+	WORD $0x4eaa87bc // add v28.4s, v29.4s, v10.4s
+	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
+	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
+	WORD $0x6ebbe57d // fcmgt v29.4s, v11.4s, v27.4s
+	WORD $0x6e7c1d9d // bsl v29.16b, v12.16b, v28.16b
+	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
+	WORD $0x4e2d1f7b // and v27.16b, v27.16b, v13.16b
+	WORD $0x4ebb35dd // cmgt v29.4s, v14.4s, v27.4s
+	WORD $0x6e6f1f9d // bsl v29.16b, v28.16b, v15.16b
+	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
 	WORD $0x912011e1 // add x1, x15, #2052
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e38cf35 // fmla v21.4s, v25.4s, v24.4s
-	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3bcf91 // fmla v17.4s, v28.4s, v27.4s
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
+	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e30df39 // fmul v25.4s, v25.4s, v16.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d4 // ldr q20, [x14, #0]
-	WORD $0x4e38ce96 // fmla v22.4s, v20.4s, v24.4s
-	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x4e3bce12 // fmla v18.4s, v16.4s, v27.4s
+	WORD $0x3dc005d0 // ldr q16, [x14, #16]
+	WORD $0x4e3bce13 // fmla v19.4s, v16.4s, v27.4s
+	WORD $0x3dc009d0 // ldr q16, [x14, #32]
+	WORD $0x4e3bce14 // fmla v20.4s, v16.4s, v27.4s
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x4e3bce15 // fmla v21.4s, v16.4s, v27.4s
+	WORD $0x3dc011d0 // ldr q16, [x14, #64]
+	WORD $0x4e3bce16 // fmla v22.4s, v16.4s, v27.4s
+	WORD $0x3dc015d0 // ldr q16, [x14, #80]
+	WORD $0x4e3bce17 // fmla v23.4s, v16.4s, v27.4s
+	WORD $0x3dc019d0 // ldr q16, [x14, #96]
+	WORD $0x4e3bce18 // fmla v24.4s, v16.4s, v27.4s
+	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
+	WORD $0x4e3bce19 // fmla v25.4s, v16.4s, v27.4s
+	WORD $0x4eba1f50 // orr v16.16b, v26.16b, v26.16b
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0301bf // cmp x13, x3
 	BLT segment4
 
 segment4_end:
-	WORD $0x6e35fed4 // fdiv v20.4s, v22.4s, v21.4s
+	WORD $0x6e31fe50 // fdiv v16.4s, v18.4s, v17.4s
+	WORD $0x6e31fe72 // fdiv v18.4s, v19.4s, v17.4s
+	WORD $0x6e31fe93 // fdiv v19.4s, v20.4s, v17.4s
+	WORD $0x6e31feb4 // fdiv v20.4s, v21.4s, v17.4s
+	WORD $0x6e31fed5 // fdiv v21.4s, v22.4s, v17.4s
+	WORD $0x6e31fef6 // fdiv v22.4s, v23.4s, v17.4s
+	WORD $0x6e31ff17 // fdiv v23.4s, v24.4s, v17.4s
+	WORD $0x6e31ff31 // fdiv v17.4s, v25.4s, v17.4s
 	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800174 // str q20, [x11, #0]
+	WORD $0x3d800170 // str q16, [x11, #0]
+	WORD $0x3d800572 // str q18, [x11, #16]
+	WORD $0x3d800973 // str q19, [x11, #32]
+	WORD $0x3d800d74 // str q20, [x11, #48]
+	WORD $0x3d801175 // str q21, [x11, #64]
+	WORD $0x3d801576 // str q22, [x11, #80]
+	WORD $0x3d801977 // str q23, [x11, #96]
+	WORD $0x3d801d71 // str q17, [x11, #112]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT channel3
 
 channel3_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT head2
 

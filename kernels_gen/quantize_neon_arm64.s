@@ -2,63 +2,64 @@
 
 #include "textflag.h"
 
-// quantize_f32_neon: value: lanes(4)
-TEXT ·quantize_f32_neon(SB), NOSPLIT|NOFRAME, $0-8
+// quantize_f32_neon_valuetile8: value: tile(8) lanes(4)
+TEXT ·quantize_f32_neon_valuetile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9400004 // ldr x4, [x0, #0]
+	WORD $0xf9402805 // ldr x5, [x0, #80]
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT token1_end
 
 token1:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x9b047ce9 // mul x9, x7, x4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x9b057d0a // mul x10, x8, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT block2_end
 
 block2:
-	WORD $0x9b027d4b // mul x11, x10, x2
+	WORD $0x9b037d6c // mul x12, x11, x3
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-value3:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3d8001e0 // str q0, [x15, #0]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT value3
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc001a0 // ldr q0, [x13, #0]
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x3dc005a0 // ldr q0, [x13, #16]
+	WORD $0x3d800580 // str q0, [x12, #16]
+	WORD $0x3dc009a0 // ldr q0, [x13, #32]
+	WORD $0x3d800980 // str q0, [x12, #32]
+	WORD $0x3dc00da0 // ldr q0, [x13, #48]
+	WORD $0x3d800d80 // str q0, [x12, #48]
+	WORD $0x3dc011a0 // ldr q0, [x13, #64]
+	WORD $0x3d801180 // str q0, [x12, #64]
+	WORD $0x3dc015a0 // ldr q0, [x13, #80]
+	WORD $0x3d801580 // str q0, [x12, #80]
+	WORD $0x3dc019a0 // ldr q0, [x13, #96]
+	WORD $0x3d801980 // str q0, [x12, #96]
+	WORD $0x3dc01da0 // ldr q0, [x13, #112]
+	WORD $0x3d801d80 // str q0, [x12, #112]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
 
 block2_end:
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
 
 token1_end:

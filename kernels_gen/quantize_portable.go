@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// quantize_f32_portable: loops
-func quantize_f32_portable(args *abi.Args) {
+// quantize_f32_portable_value8: value: unroll(8)
+func quantize_f32_portable_value8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	panelPtr := args.Buffers[1]
 	v0 := int32(args.Params[0])
@@ -26,12 +26,26 @@ func quantize_f32_portable(args *abi.Args) {
 			v16 := v9 + v15
 			v17 := v13 * int32(128)
 			v18 := v11 + v17
-			for v20 := int32(0); v20 < int32(32); v20++ { // value
-				v21 := v20 * int32(4)
+			for v20 := int32(0); v20 < int32(4); v20++ { // value
+				v21 := v20 * int32(32)
 				v22 := v16 + v21
 				v23 := v18 + v21
 				v24 := *(*float32)(unsafe.Add(xPtr, int(v23)))
 				*(*float32)(unsafe.Add(panelPtr, int(v22))) = v24
+				v26 := *(*float32)(unsafe.Add(xPtr, int(v23)+4))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+4)) = v26
+				v28 := *(*float32)(unsafe.Add(xPtr, int(v23)+8))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+8)) = v28
+				v30 := *(*float32)(unsafe.Add(xPtr, int(v23)+12))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+12)) = v30
+				v32 := *(*float32)(unsafe.Add(xPtr, int(v23)+16))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+16)) = v32
+				v34 := *(*float32)(unsafe.Add(xPtr, int(v23)+20))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+20)) = v34
+				v36 := *(*float32)(unsafe.Add(xPtr, int(v23)+24))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+24)) = v36
+				v38 := *(*float32)(unsafe.Add(xPtr, int(v23)+28))
+				*(*float32)(unsafe.Add(panelPtr, int(v22)+28)) = v38
 			}
 		}
 	}

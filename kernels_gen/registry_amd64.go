@@ -5,829 +5,514 @@ package kernelsgen
 import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
-	{Name: "add_avx2", Kernel: "Add", Format: "", ISA: "avx2", Hash: "3ac858d51625c107", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: add_avx2},
-	{Name: "addexpertbias_avx2", Kernel: "AddExpertBias", Format: "", ISA: "avx2", Hash: "9a72d649b2587e6d", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: addexpertbias_avx2},
-	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Hash: "23711e5bbe1316a4", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: angles_avx2},
-	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Hash: "10dc5f93f8ed2358", Steps: map[string]int{"lane": 8}, Races: 0, Default: 0, Run: argmax_avx2},
-	{Name: "biaserfgelu_avx2", Kernel: "BiasErfGELU", Format: "", ISA: "avx2", Hash: "706b21dc344468ef", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: biaserfgelu_avx2},
-	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Hash: "299f7b72cf690473", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: biasgelu_avx2},
-	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Hash: "1052a4b051f2b2fd", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: clampedglu_avx2},
-	{Name: "combineexperts_avx2", Kernel: "CombineExperts", Format: "", ISA: "avx2", Hash: "03198f3cddb97317", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: combineexperts_avx2},
-	{Name: "convolve_avx2", Kernel: "Convolve", Format: "", ISA: "avx2", Hash: "c9966249111a52c5", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: convolve_avx2},
-	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Hash: "800f1f39b4bf1a9f", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: decay_avx2},
-	{Name: "delta_avx2", Kernel: "Delta", Format: "", ISA: "avx2", Hash: "93d4e50ab9ca7622", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx2},
-	{Name: "erfgeglu_avx2", Kernel: "ErfGeGLU", Format: "", ISA: "avx2", Hash: "af8c21791771b78a", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: erfgeglu_avx2},
-	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Hash: "a8c6b8c8ae07eef5", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: gate_avx2},
-	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: gaterows_avx2},
-	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Hash: "1e85453feaf50fde", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: geglu_avx2},
-	{Name: "layernorm_avx2", Kernel: "LayerNorm", Format: "", ISA: "avx2", Hash: "76a2ad4a9b14f03a", Steps: map[string]int{"column": 8, "lane": 8}, Races: 0, Default: 0, Run: layernorm_avx2},
-	{Name: "merge_avx2", Kernel: "Merge", Format: "", ISA: "avx2", Hash: "bc37c18da89ab9f4", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: merge_avx2},
-	{Name: "rmsnorm_avx2", Kernel: "RMSNorm", Format: "", ISA: "avx2", Hash: "faf5a55bea913b3e", Steps: map[string]int{"column": 8, "lane": 8}, Races: 0, Default: 0, Run: rmsnorm_avx2},
-	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Hash: "fd59530d6110d723", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: ropeadjacent_avx2},
-	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Hash: "64cf59ce8f4d2200", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: ropehalves_avx2},
-	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Hash: "4b76f03be51d91ca", Steps: map[string]int{"lane": 8}, Races: 0, Default: 0, Run: route_avx2},
-	{Name: "scale_avx2", Kernel: "Scale", Format: "", ISA: "avx2", Hash: "6d4096d7c86b3f89", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: scale_avx2},
-	{Name: "slice_avx2", Kernel: "Slice", Format: "", ISA: "avx2", Hash: "f1debc6828f95a18", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: slice_avx2},
-	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Hash: "d7824b2998cda28f", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: softcap_avx2},
-	{Name: "swiglu_avx2", Kernel: "SwiGLU", Format: "", ISA: "avx2", Hash: "ccb0511a307c103e", Steps: map[string]int{"column": 8}, Races: 0, Default: 0, Run: swiglu_avx2},
-	{Name: "storekeys_avx2", Kernel: "StoreKeys", Format: "", ISA: "avx2", Hash: "71c50605498c609c", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: storekeys_avx2},
-	{Name: "storevalues_avx2", Kernel: "StoreValues", Format: "", ISA: "avx2", Hash: "960eca88213a9477", Steps: map[string]int{"channel": 8}, Races: 0, Default: 0, Run: storevalues_avx2},
-	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "c25171d2e2243f6f", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
-	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "d4a78aa0ed95295f", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "ebe406a9c426d22c", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
-	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "2db3fbf7a545732c", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_avx2_32x2p2},
-	{Name: "attend_avx2_16x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "a7d9acded0c48c91", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_16x3p2},
-	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "0c0f1dfe6e07b7ef", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_avx2_16x3p2},
-	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "d5c91ce39279847d", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
-	{Name: "attendvalues_avx2_16x4p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "4a2ef587a86c5177", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_avx2_16x4p2},
-	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "44d03733829a5820", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
-	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Hash: "dba256320a738f93", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_avx2_16x6},
-	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Hash: "1896d783f9ef6693", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q8_0_avx2},
-	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Hash: "c8873a5aeac11804", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q8_0_avx2},
-	{Name: "attend_q8_0_avx2_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "55bec05598cf7c57", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x1p2},
-	{Name: "attendvalues_q8_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "6f4296a79770cdb6", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx2_32x1p2},
-	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "a2dab0fd2d92c424", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x2p2},
-	{Name: "attendvalues_q8_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "51ab7bc9c86c2407", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx2_32x2p2},
-	{Name: "attend_q8_0_avx2_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "9763eadb7f78ab86", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x3p2},
-	{Name: "attendvalues_q8_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "8a7732ac7a83a758", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx2_16x3p2},
-	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "f89a0fc4449be15f", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x4p2},
-	{Name: "attendvalues_q8_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "72a97e5a5fc1eec3", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx2_16x4p2},
-	{Name: "attend_q8_0_avx2_16x6", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "85c3a311fc00b454", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_avx2_16x6},
-	{Name: "attendvalues_q8_0_avx2_16x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Hash: "8280d90474fe96f4", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_16x6},
-	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Hash: "f3989cd0e00c0fca", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q4_0_avx2},
-	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Hash: "18358c9384d28bdc", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q4_0_avx2},
-	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "d2cd1aa3c92fe54d", Steps: map[string]int{"key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x1p2},
-	{Name: "attendvalues_q4_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "2b42d81d587eef25", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx2_32x1p2},
-	{Name: "attend_q4_0_avx2_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "649462a17167b3a8", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x2p2},
-	{Name: "attendvalues_q4_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "13840a622b96613f", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx2_32x2p2},
-	{Name: "attend_q4_0_avx2_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fb3b38f0b14a313d", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x3p2},
-	{Name: "attendvalues_q4_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "ba8313be830c9d09", Steps: map[string]int{"channel": 16, "query": 3}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx2_16x3p2},
-	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fbb8ce79a0c8537f", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x4p2},
-	{Name: "attendvalues_q4_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "2a035d4ad5012d67", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx2_16x4p2},
-	{Name: "attend_q4_0_avx2_16x6", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "158b17cbf11109d2", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_avx2_16x6},
-	{Name: "attendvalues_q4_0_avx2_16x6", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Hash: "edd912aa50c0edd8", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_16x6},
-	{Name: "quantize_f32_avx2", Kernel: "Quantize", Format: "f32", ISA: "avx2", Hash: "36e139e5a6722b08", Steps: map[string]int{"value": 8}, Races: 0, Default: 0, Run: quantize_f32_avx2},
-	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "f225c9756c40d112", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p1},
-	{Name: "matmul_f32_avx2_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "72706205ee788794", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p2},
-	{Name: "matmul_f32_avx2_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "5097c8e473263e42", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx2_16x1p2},
-	{Name: "matmul_f32_avx2_64x1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "0d7b6cde2dd43299", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_f32_avx2_64x1},
-	{Name: "matmul_f32_avx2_16x2p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "2ce219cd54cf62a2", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx2_16x2p2},
-	{Name: "matmul_f32_avx2_16x3p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "15b2adc8e7bf217e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_f32_avx2_16x3p2},
-	{Name: "matmul_f32_avx2_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "94c7ce5edda2cfe4", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_f32_avx2_16x4p2},
-	{Name: "matmul_f32_avx2_16x4", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "a1cf3d9abbfb1c0b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_f32_avx2_16x4},
-	{Name: "matmul_f32_avx2_16x5", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "b8dac14e65a212d1", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_f32_avx2_16x5},
-	{Name: "peak_float_avx2_16x6", Kernel: "Peak", Format: "float", ISA: "avx2", Hash: "360033c9315a5476", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_float_avx2_16x6},
-	{Name: "peak_float_avx2_16x4", Kernel: "Peak", Format: "float", ISA: "avx2", Hash: "38da1c0838c17a23", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_float_avx2_16x4},
-	{Name: "read_avx2_32x1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "5edfd201816df01b", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1},
-	{Name: "read_avx2_32x1p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "7103d4d496f1cc51", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p1},
-	{Name: "read_avx2_32x1p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "e79af6b5dbb6f7d8", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p2},
-	{Name: "read_avx2_32x1p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "c336109a2dfed9b6", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p4},
-	{Name: "read_avx2_32x2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "994fab03f78d57d1", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2},
-	{Name: "read_avx2_32x2p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "e9b02f5829d965eb", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p1},
-	{Name: "read_avx2_32x2p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "c17cf6487776186a", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p2},
-	{Name: "read_avx2_32x2p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "ef7e46a9805accea", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p4},
-	{Name: "read_avx2_32x4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "8d893ade34c0e709", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4},
-	{Name: "read_avx2_32x4p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "b81dabd23cfa8ccd", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p1},
-	{Name: "read_avx2_32x4p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "503784e7c30f695f", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p2},
-	{Name: "read_avx2_32x4p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "53e1fb2e4d218ef5", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p4},
-	{Name: "matmul_f16_avx2_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "e9f9805139efdb33", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f16_avx2_32x1p1},
-	{Name: "matmul_f16_avx2_32x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "0bdccdd0f3c7c1ce", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f16_avx2_32x1p2},
-	{Name: "matmul_f16_avx2_16x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "2985f9c358a75574", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f16_avx2_16x1p2},
-	{Name: "matmul_f16_avx2_64x1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "eb639f6c682d8e1a", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_f16_avx2_64x1},
-	{Name: "matmul_f16_avx2_16x2p2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "ebbcbe675ca2c52b", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx2_16x2p2},
-	{Name: "matmul_f16_avx2_16x3p2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "99574fdc89423496", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_f16_avx2_16x3p2},
-	{Name: "matmul_f16_avx2_16x4p2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "97590329a5c4343e", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_f16_avx2_16x4p2},
-	{Name: "matmul_f16_avx2_16x4", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "6c393e6637697c27", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_f16_avx2_16x4},
-	{Name: "matmul_f16_avx2_16x5", Kernel: "MatMul", Format: "F16", ISA: "avx2", Hash: "d3983dd30fdba4b1", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_f16_avx2_16x5},
-	{Name: "matmul_bf16_avx2_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "29a72b8be61a71e4", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_bf16_avx2_32x1p1},
-	{Name: "matmul_bf16_avx2_32x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "13aaab1a538db31e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_bf16_avx2_32x1p2},
-	{Name: "matmul_bf16_avx2_16x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "fd24b25f43964aa0", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_bf16_avx2_16x1p2},
-	{Name: "matmul_bf16_avx2_64x1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "35f27e8d0f2657b3", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_bf16_avx2_64x1},
-	{Name: "matmul_bf16_avx2_16x2p2", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "75299a408e6e33ec", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx2_16x2p2},
-	{Name: "matmul_bf16_avx2_16x3p2", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "569c97c990dfc506", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_bf16_avx2_16x3p2},
-	{Name: "matmul_bf16_avx2_16x4p2", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "0f676e838de3a821", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_bf16_avx2_16x4p2},
-	{Name: "matmul_bf16_avx2_16x4", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "a353bc0cedef8640", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_bf16_avx2_16x4},
-	{Name: "matmul_bf16_avx2_16x5", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Hash: "0ade944c9cbe125d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_bf16_avx2_16x5},
-	{Name: "quantize_b32g32z128_avx2", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx2", Hash: "24f3f3e0b7074b7f", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z128_avx2},
-	{Name: "matmul_q8_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "c85d21676021b016", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avx2_32x1p1},
-	{Name: "matmul_q8_0_avx2_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "6b19c33f2ddbda27", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avx2_32x1p2},
-	{Name: "matmul_q8_0_avx2_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "f4562edf5198332a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx2_16x1p2},
-	{Name: "matmul_q8_0_avx2_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "9d2339ef5180b156", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_64x1},
-	{Name: "matmul_q8_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "07764a7ecc8ceff3", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x2p2},
-	{Name: "matmul_q8_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "120ae35c566c81ba", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x3p2},
-	{Name: "matmul_q8_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "d4aecf1279e9ef2d", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q8_0_avx2_16x4p2},
-	{Name: "matmul_q8_0_avx2_16x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "3a5405b0fe1488a0", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q8_0_avx2_16x4},
-	{Name: "matmul_q8_0_avx2_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Hash: "0bbdc593f8bc56dc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avx2_16x5},
-	{Name: "peak_u255_avx2_16x3", Kernel: "Peak", Format: "u255", ISA: "avx2", Hash: "5745ce536b9c1d3e", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u255_avx2_16x3},
-	{Name: "peak_u255_avx2_16x2", Kernel: "Peak", Format: "u255", ISA: "avx2", Hash: "1bf005590904e1e1", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u255_avx2_16x2},
-	{Name: "quantize_b32g32z8_avx2", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx2", Hash: "7dbec8329a213c31", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z8_avx2},
-	{Name: "matmul_q4_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "545ed36bbd080c60", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx2_32x1p1},
-	{Name: "matmul_q4_0_avx2_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "a82b46732f51078c", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_0_avx2_32x1p2},
-	{Name: "matmul_q4_0_avx2_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "ee2fa1051d628ec5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx2_16x1p2},
-	{Name: "matmul_q4_0_avx2_64x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "d69a97217e2f18c7", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avx2_64x1},
-	{Name: "matmul_q4_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "39d6daac28d2742e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_16x2p2},
-	{Name: "matmul_q4_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "0366ab3a1682e4df", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_16x3p2},
-	{Name: "matmul_q4_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "eacc28d7cd637990", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_0_avx2_16x4p2},
-	{Name: "matmul_q4_0_avx2_16x4", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "b8995414352f958a", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_0_avx2_16x4},
-	{Name: "matmul_q4_0_avx2_16x5", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Hash: "c93dc26fc7132848", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_0_avx2_16x5},
-	{Name: "matmulunpacked_q4_0_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx2", Hash: "dd7903c15ac8f8a7", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avx2_16x4},
-	{Name: "matmulunpacked_q4_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx2", Hash: "cb8a3af010020c2a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avx2_16x5},
-	{Name: "matmulunpacked_q4_0_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx2", Hash: "d7c852169ddf99e9", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avx2_16x6},
-	{Name: "unpack_q4_0_avx2", Kernel: "Unpack", Format: "Q4_0", ISA: "avx2", Hash: "cbad0f29755fb789", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_0_avx2},
-	{Name: "peak_u15_avx2_16x3", Kernel: "Peak", Format: "u15", ISA: "avx2", Hash: "837e5d11a78e7e0d", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u15_avx2_16x3},
-	{Name: "peak_u15_avx2_16x2", Kernel: "Peak", Format: "u15", ISA: "avx2", Hash: "5a730678074f2884", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u15_avx2_16x2},
-	{Name: "quantize_b32g32z0s_avx2", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx2", Hash: "ddc04c6269c65e75", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z0s_avx2},
-	{Name: "matmul_q4_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "c3e4a3ca600aae1d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx2_32x1p1},
-	{Name: "matmul_q4_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "0934865930a214fa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx2_16x4p2},
-	{Name: "matmulunpacked_q4_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Hash: "c3da5fab87386fcc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx2_16x5},
-	{Name: "unpack_q4_1_avx2", Kernel: "Unpack", Format: "Q4_1", ISA: "avx2", Hash: "baa3a870da570aaa", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_avx2},
-	{Name: "quantize_b32g32z16_avx2", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx2", Hash: "ddb724a1100bcbd9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z16_avx2},
-	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "d128e3f720916a7a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
-	{Name: "matmul_q5_0_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "02a977a14430af56", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_avx2_32x1p2},
-	{Name: "matmul_q5_0_avx2_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "1f1257541951bd2c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx2_16x1p2},
-	{Name: "matmul_q5_0_avx2_64x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "720e65bb6b773d37", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx2_64x1},
-	{Name: "matmul_q5_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "80761d130e7610ac", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x2p2},
-	{Name: "matmul_q5_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "03a864feb1e80d95", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x3p2},
-	{Name: "matmul_q5_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "a75291781def785e", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_0_avx2_16x4p2},
-	{Name: "matmul_q5_0_avx2_16x4", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "ef38a20a473dcee0", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_0_avx2_16x4},
-	{Name: "matmul_q5_0_avx2_16x5", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "4e99fb37d40cf4f7", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_0_avx2_16x5},
-	{Name: "matmulunpacked_q5_0_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Hash: "dae7d949d3357790", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avx2_16x4},
-	{Name: "matmulunpacked_q5_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Hash: "e7a3c20ce89c4cae", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx2_16x5},
-	{Name: "matmulunpacked_q5_0_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Hash: "e2ed301830320846", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avx2_16x6},
-	{Name: "unpack_q5_0_avx2", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Hash: "74a14773b840561a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_avx2},
-	{Name: "peak_u31_avx2_16x3", Kernel: "Peak", Format: "u31", ISA: "avx2", Hash: "cc1cea0393c0f60f", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u31_avx2_16x3},
-	{Name: "peak_u31_avx2_16x2", Kernel: "Peak", Format: "u31", ISA: "avx2", Hash: "7ffe8728b1f2d356", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u31_avx2_16x2},
-	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Hash: "971abbdecef420e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
-	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
-	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Hash: "8966024207410ec0", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
-	{Name: "unpack_q5_1_avx2", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Hash: "6713e08a22b4e15e", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx2},
-	{Name: "quantize_b256g16z0s_avx2", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Hash: "155a75bb2e9c9fab", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx2},
-	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "c6958fafd943384e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
-	{Name: "matmul_q2_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "f02b14bbdc72454a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx2_16x4p2},
-	{Name: "matmulunpacked_q2_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx2", Hash: "62f5c368ad961813", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx2_16x5},
-	{Name: "unpack_q2_k_avx2", Kernel: "Unpack", Format: "Q2_K", ISA: "avx2", Hash: "97b08bc1d8f22fb3", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx2},
-	{Name: "quantize_b256g16z4_avx2", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Hash: "460108a86e1c4f2d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx2},
-	{Name: "matmul_q3_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "fb6c525af81d2fdc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx2_32x1p1},
-	{Name: "matmul_q3_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "d28670d1170768ed", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_32x1p2},
-	{Name: "matmul_q3_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "6d70ca3fae6a7677", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_16x1p2},
-	{Name: "matmul_q3_k_avx2_64x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "ee86d2003512dd06", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_64x1},
-	{Name: "matmul_q3_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "d79c5f72679da604", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x2p2},
-	{Name: "matmul_q3_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "95134518c707f67c", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x3p2},
-	{Name: "matmul_q3_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "4e461bdfc3896f7f", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_avx2_16x4p2},
-	{Name: "matmul_q3_k_avx2_16x4", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "ea169e4fd24f46d9", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q3_k_avx2_16x4},
-	{Name: "matmul_q3_k_avx2_16x5", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "e0916462b1c05407", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q3_k_avx2_16x5},
-	{Name: "matmulunpacked_q3_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "e387e87a01d4403e", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx2_16x4},
-	{Name: "matmulunpacked_q3_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "02469bbf80ae30c5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx2_16x5},
-	{Name: "matmulunpacked_q3_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "9e735c9ff13c6129", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx2_16x6},
-	{Name: "unpack_q3_k_avx2", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Hash: "d08f604247da88ce", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx2},
-	{Name: "quantize_b256g32z0s_avx2", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Hash: "f74b654863467e32", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx2},
-	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "029a37d30f2bd1c8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
-	{Name: "matmul_q4_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "159f8f1fd1fe3e2f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avx2_32x1p2},
-	{Name: "matmul_q4_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "2a9bb701a988073d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx2_16x1p2},
-	{Name: "matmul_q4_k_avx2_64x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "f8ad1e85e9753455", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx2_64x1},
-	{Name: "matmul_q4_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "2d95c817abb73348", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x2p2},
-	{Name: "matmul_q4_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "4077a1ceeebcfb62", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x3p2},
-	{Name: "matmul_q4_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "601696175eb8af20", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_avx2_16x4p2},
-	{Name: "matmul_q4_k_avx2_16x4", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "d7c58a89ce9d9dab", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_k_avx2_16x4},
-	{Name: "matmul_q4_k_avx2_16x5", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "28ff6c035db07190", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_k_avx2_16x5},
-	{Name: "matmulunpacked_q4_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Hash: "c28fcfbb5fdd47c4", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx2_16x4},
-	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Hash: "db795ef9ae74f94b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
-	{Name: "matmulunpacked_q4_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Hash: "4d25d55c8e8551ad", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx2_16x6},
-	{Name: "unpack_q4_k_avx2", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Hash: "b8e66dd6aa7b6e6e", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_avx2},
-	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "bf6c03765ca9e72e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
-	{Name: "matmul_q5_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "24aa2b1b4801038c", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_32x1p2},
-	{Name: "matmul_q5_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "a8a672aef40717d8", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_16x1p2},
-	{Name: "matmul_q5_k_avx2_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "d687711fc925e5c7", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_64x1},
-	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "3db19a50448c06cf", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
-	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "76faa36a7cdc39f7", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
-	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "218cba09cfbf6568", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
-	{Name: "matmul_q5_k_avx2_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "41ef10f833748f87", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x4},
-	{Name: "matmul_q5_k_avx2_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "2ca212b9a6e4ffa3", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x5},
-	{Name: "matmulunpacked_q5_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "87cb2a56ffd476dd", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x4},
-	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "35e9576a061a9dc1", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
-	{Name: "matmulunpacked_q5_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "2041b9d45eed738f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x6},
-	{Name: "unpack_q5_k_avx2", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Hash: "5ecb1d03aade54b8", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_avx2},
-	{Name: "quantize_b256g16z32_avx2", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Hash: "02518ba6583119ea", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z32_avx2},
-	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "c81f626bddeba53f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
-	{Name: "matmul_q6_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "c9cf65d373791d36", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_avx2_32x1p2},
-	{Name: "matmul_q6_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "d859d37630a72aca", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx2_16x1p2},
-	{Name: "matmul_q6_k_avx2_64x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "cb8c6aca9cb0750d", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx2_64x1},
-	{Name: "matmul_q6_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "0e846dcc9a079b26", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x2p2},
-	{Name: "matmul_q6_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "66c64136f357b16f", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x3p2},
-	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "1988debf7e1f89e3", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
-	{Name: "matmul_q6_k_avx2_16x4", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "a128a2fcdda22091", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q6_k_avx2_16x4},
-	{Name: "matmul_q6_k_avx2_16x5", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "ab9025a4a37077f1", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q6_k_avx2_16x5},
-	{Name: "matmulunpacked_q6_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Hash: "ad7db70f4087003b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avx2_16x4},
-	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Hash: "aff3ba90ad0c92cc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
-	{Name: "matmulunpacked_q6_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Hash: "1503339411487cb3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avx2_16x6},
-	{Name: "unpack_q6_k_avx2", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Hash: "947a4948a41cce13", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_avx2},
-	{Name: "peak_u63_avx2_16x3", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "db054159ab899440", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u63_avx2_16x3},
-	{Name: "peak_u63_avx2_16x2", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "0ecadab8d5d9cbd6", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u63_avx2_16x2},
-	{Name: "matmul_iq4_nl_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "f0b1f13fdf3a0400", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_16x1p2},
-	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "9a0ccacaf7c89de3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
-	{Name: "matmulunpacked_iq4_nl_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx2", Hash: "5ac45f185cbb3791", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx2_16x5},
-	{Name: "unpack_iq4_nl_avx2", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Hash: "c413ce269e57305a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx2},
-	{Name: "quantize_b256g32z128_avx2", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Hash: "38b5bd293752b370", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx2},
-	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "246a72f4eee10563", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_16x1p2},
-	{Name: "matmul_iq4_xs_avx2_16x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "9d3292e10cc64e06", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_16x1p1},
-	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "37b79e434272cb57", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_32x1p1},
-	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "cc3c9dcb4a3f6a48", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
-	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "91dc418640fe5801", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
-	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "82c117b167d5d1a9", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq4_xs_avx2_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "29b21e7d997581fb", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x4},
-	{Name: "matmulunpacked_iq4_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "41544fe7840740a4", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx2_16x5},
-	{Name: "matmulunpacked_iq4_xs_avx2_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "f3b35a983af97454", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x6},
-	{Name: "unpack_iq4_xs_avx2", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx2", Hash: "ae6e9f9d7663ac00", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_avx2},
-	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "50ad5cde10f1fadf", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
-	{Name: "matmul_mxfp4_avx2_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "db6a525f61f61b83", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_32x1p2},
-	{Name: "matmul_mxfp4_avx2_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "8d393e578a7c2d60", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_16x1p2},
-	{Name: "matmul_mxfp4_avx2_64x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "1aec1e3b83aec081", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_64x1},
-	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "6859caaf82b19921", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
-	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "e8833a4d403b077b", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
-	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "e361f7e1f16fb896", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
-	{Name: "matmul_mxfp4_avx2_16x4", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "41cabff82acb6dd3", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_mxfp4_avx2_16x4},
-	{Name: "matmul_mxfp4_avx2_16x5", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "b7a6e483bc33ea7a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_mxfp4_avx2_16x5},
-	{Name: "matmulunpacked_mxfp4_avx2_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "b03cf258be10f966", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx2_16x4},
-	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "1fd573c264130c1d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
-	{Name: "matmulunpacked_mxfp4_avx2_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "8f16197697567926", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx2_16x6},
-	{Name: "unpack_mxfp4_avx2", Kernel: "Unpack", Format: "MXFP4", ISA: "avx2", Hash: "c7d72f2af14d50b7", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_avx2},
-	{Name: "quantize_b256g32z16_avx2", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Hash: "bcafc1768b0cfe0c", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z16_avx2},
-	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Hash: "822a8ed3ba8eedd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
-	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Hash: "67e50802ca6fd8f6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
-	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Hash: "f05ec19ca6518991", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
-	{Name: "unpack_iq3_s_avx2", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx2", Hash: "77a032faf5351103", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_avx2},
-	{Name: "quantize_b256g32z64_avx2", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Hash: "ed009d6dbab4fb72", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z64_avx2},
-	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Hash: "efc3f2b34fad1209", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
-	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Hash: "4927aae56b73065e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Hash: "a58e7af066445651", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
-	{Name: "unpack_iq3_xxs_avx2", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx2", Hash: "1275235e0fe98e72", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_avx2},
-	{Name: "peak_u127_avx2_16x3", Kernel: "Peak", Format: "u127", ISA: "avx2", Hash: "d08d1f35a198398b", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u127_avx2_16x3},
-	{Name: "peak_u127_avx2_16x2", Kernel: "Peak", Format: "u127", ISA: "avx2", Hash: "65df8da5d1da2818", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u127_avx2_16x2},
-	{Name: "quantize_b256g16z64_avx2", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Hash: "d17a1fe4dab82d08", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z64_avx2},
-	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Hash: "7693566c249a1f68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
-	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Hash: "e70f43798e02bf22", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Hash: "d6558234c31fddc9", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
-	{Name: "unpack_iq2_s_avx2", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx2", Hash: "e971fc72abaebd52", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_avx2},
-	{Name: "matmul_iq2_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Hash: "730562ee7b54106a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx2_32x1p1},
-	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Hash: "bcda3f3bdf7a3753", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Hash: "4da251d3abd33eea", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
-	{Name: "unpack_iq2_xs_avx2", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx2", Hash: "80d007de6159a94a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_avx2},
-	{Name: "matmul_iq2_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Hash: "8033edf1a4ca320c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_32x1p1},
-	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Hash: "6484cce3dddea1ac", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Hash: "896ff2d87988eaae", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
-	{Name: "unpack_iq2_xxs_avx2", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Hash: "852816e15c2c4db1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_avx2},
-	{Name: "matmul_q8_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "0c1c4b3c6495fb5b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_32x1p1},
-	{Name: "matmul_q8_0_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "60342a950333c618", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_32x1p2},
-	{Name: "matmul_q8_0_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "f7a1d2c25951a4b9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_16x1p2},
-	{Name: "matmul_q8_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "e76c88c6a009e8d7", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_64x1},
-	{Name: "matmul_q8_0_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "a4885a8ff418132d", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avxvnni_16x2p2},
-	{Name: "matmul_q8_0_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "3acd664527a64568", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avxvnni_16x3p2},
-	{Name: "matmul_q8_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "576d413dd9faaeda", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q8_0_avxvnni_16x4p2},
-	{Name: "matmul_q8_0_avxvnni_16x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "f1177e7747b7f823", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q8_0_avxvnni_16x4},
-	{Name: "matmul_q8_0_avxvnni_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "5b450c382a5d234d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avxvnni_16x5},
-	{Name: "peak_u255_avxvnni_16x6", Kernel: "Peak", Format: "u255", ISA: "avxvnni", Hash: "19e144157ac58303", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u255_avxvnni_16x6},
-	{Name: "peak_u255_avxvnni_16x4", Kernel: "Peak", Format: "u255", ISA: "avxvnni", Hash: "5a49aba3400c555f", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u255_avxvnni_16x4},
-	{Name: "matmul_q4_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "ae893e2270dfd848", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avxvnni_32x1p1},
-	{Name: "matmul_q4_0_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "047ec48cac43ac0e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_0_avxvnni_32x1p2},
-	{Name: "matmul_q4_0_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "2600a32b104d52a9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avxvnni_16x1p2},
-	{Name: "matmul_q4_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "d0e50a013b6a3b3e", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avxvnni_64x1},
-	{Name: "matmul_q4_0_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "fc7b158bfa98da03", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avxvnni_16x2p2},
-	{Name: "matmul_q4_0_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "d43d027e716ecb30", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_0_avxvnni_16x3p2},
-	{Name: "matmul_q4_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "4dab34a8472271d3", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_0_avxvnni_16x4p2},
-	{Name: "matmul_q4_0_avxvnni_16x4", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "27451db0b342b50e", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_0_avxvnni_16x4},
-	{Name: "matmul_q4_0_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Hash: "8a13df03df2d3316", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_0_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_0_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avxvnni", Hash: "17388130115723d2", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avxvnni_16x4},
-	{Name: "matmulunpacked_q4_0_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avxvnni", Hash: "af35f49111c7fa43", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_0_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avxvnni", Hash: "976f1a1a215a0f7a", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avxvnni_16x6},
-	{Name: "peak_u15_avxvnni_16x6", Kernel: "Peak", Format: "u15", ISA: "avxvnni", Hash: "070c624770eb0690", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u15_avxvnni_16x6},
-	{Name: "peak_u15_avxvnni_16x4", Kernel: "Peak", Format: "u15", ISA: "avxvnni", Hash: "aefbaebebd8c8e04", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u15_avxvnni_16x4},
-	{Name: "matmul_q4_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "4f9b5de5ecd7c7f7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avxvnni_32x1p1},
-	{Name: "matmul_q4_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "01f136fda0d98559", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avxvnni_16x4p2},
-	{Name: "matmulunpacked_q4_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avxvnni", Hash: "44e3da595ac9a321", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avxvnni_16x5},
-	{Name: "matmul_q5_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "0fc142e387b3e216", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avxvnni_32x1p1},
-	{Name: "matmul_q5_0_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "abf6f7c544ba64e3", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_avxvnni_32x1p2},
-	{Name: "matmul_q5_0_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "f71a1a1ab1e94e82", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avxvnni_16x1p2},
-	{Name: "matmul_q5_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "920bbddebfb261b9", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avxvnni_64x1},
-	{Name: "matmul_q5_0_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "ea2c22a11269b41f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avxvnni_16x2p2},
-	{Name: "matmul_q5_0_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "1eb55043d2541ede", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avxvnni_16x3p2},
-	{Name: "matmul_q5_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "6a155b6ce41555ab", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_0_avxvnni_16x4p2},
-	{Name: "matmul_q5_0_avxvnni_16x4", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "a48f8af4f113cb22", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_0_avxvnni_16x4},
-	{Name: "matmul_q5_0_avxvnni_16x5", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "1c549de9b6169e66", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_0_avxvnni_16x5},
-	{Name: "matmulunpacked_q5_0_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avxvnni", Hash: "470827d63f4b9152", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avxvnni_16x4},
-	{Name: "matmulunpacked_q5_0_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avxvnni", Hash: "15fef93c34f73779", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avxvnni_16x5},
-	{Name: "matmulunpacked_q5_0_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avxvnni", Hash: "ab8a3858a3a4ee07", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avxvnni_16x6},
-	{Name: "peak_u31_avxvnni_16x6", Kernel: "Peak", Format: "u31", ISA: "avxvnni", Hash: "96e55f2c2725f39c", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u31_avxvnni_16x6},
-	{Name: "peak_u31_avxvnni_16x4", Kernel: "Peak", Format: "u31", ISA: "avxvnni", Hash: "0998755d96323e9b", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u31_avxvnni_16x4},
-	{Name: "matmul_q5_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "fd6b3282d8b2f977", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avxvnni_32x1p1},
-	{Name: "matmul_q5_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "2a51bcc4fb753daa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avxvnni_16x4p2},
-	{Name: "matmulunpacked_q5_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avxvnni", Hash: "e9bd26c7102826b6", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avxvnni_16x5},
-	{Name: "matmul_q2_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "91f8872ff1328d1d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avxvnni_32x1p1},
-	{Name: "matmul_q2_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "3e39e4bab630f035", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avxvnni_16x4p2},
-	{Name: "matmulunpacked_q2_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avxvnni", Hash: "f20a140df6bc68f4", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avxvnni_16x5},
-	{Name: "matmul_q3_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "bfe8f40d6f5706d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avxvnni_32x1p1},
-	{Name: "matmul_q3_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "867a5a84b5f0235b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_32x1p2},
-	{Name: "matmul_q3_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "3be50415e5fe5305", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_16x1p2},
-	{Name: "matmul_q3_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "a8ca7548f7614274", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_64x1},
-	{Name: "matmul_q3_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "f0aea9898bb697e8", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x2p2},
-	{Name: "matmul_q3_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "1ba8dd2e249ed146", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x3p2},
-	{Name: "matmul_q3_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "b925f6f620beaa12", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_avxvnni_16x4p2},
-	{Name: "matmul_q3_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "7db62055336cf139", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q3_k_avxvnni_16x4},
-	{Name: "matmul_q3_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "c4559ff64ff137ab", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q3_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q3_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "c7556110e2f55eb4", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x4},
-	{Name: "matmulunpacked_q3_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "b9d596e29bac99e4", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q3_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "c874477775eddc58", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x6},
-	{Name: "matmul_q4_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "a4b64ebae7c58ba2", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avxvnni_32x1p1},
-	{Name: "matmul_q4_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "eb7fafd87cec5303", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_32x1p2},
-	{Name: "matmul_q4_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "bf779869f00ee994", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_16x1p2},
-	{Name: "matmul_q4_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "2b00462fbb0f5bfa", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_64x1},
-	{Name: "matmul_q4_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "69ecaafe8964c7c9", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avxvnni_16x2p2},
-	{Name: "matmul_q4_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "176d059ac4a4ed36", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avxvnni_16x3p2},
-	{Name: "matmul_q4_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "e71bf27e1608b543", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_avxvnni_16x4p2},
-	{Name: "matmul_q4_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "d791689b6f4fc45b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_k_avxvnni_16x4},
-	{Name: "matmul_q4_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "3f2df7995b0385b0", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "a8d511d3ed364ad7", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avxvnni_16x4},
-	{Name: "matmulunpacked_q4_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "1857eefa5e98aa47", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "eb9d4d3c66093920", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avxvnni_16x6},
-	{Name: "matmul_q5_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "74e9ad4029452433", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avxvnni_32x1p1},
-	{Name: "matmul_q5_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "e59fb6e6a0df009e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_32x1p2},
-	{Name: "matmul_q5_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "503295b02ab5ffcb", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_16x1p2},
-	{Name: "matmul_q5_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "ce1e95a0fab1ed03", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_64x1},
-	{Name: "matmul_q5_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "75af0f158663c1e1", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x2p2},
-	{Name: "matmul_q5_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "f8dfbd449e63f2b8", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x3p2},
-	{Name: "matmul_q5_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "eb94401c5dcebe47", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avxvnni_16x4p2},
-	{Name: "matmul_q5_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "9ccd78192ffe6eca", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x4},
-	{Name: "matmul_q5_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "26eb405129981d38", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q5_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "afd5ba9424012263", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x4},
-	{Name: "matmulunpacked_q5_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "ecb3e9399869bea1", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q5_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "ea7f536c0c02a8e5", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x6},
-	{Name: "matmul_q6_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "5cc42b1646a2520f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avxvnni_32x1p1},
-	{Name: "matmul_q6_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "b085384826fb38d4", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_avxvnni_32x1p2},
-	{Name: "matmul_q6_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "52d830557202bec2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avxvnni_16x1p2},
-	{Name: "matmul_q6_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "ef3e74e4f638b740", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avxvnni_64x1},
-	{Name: "matmul_q6_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "1aaba580831fc221", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avxvnni_16x2p2},
-	{Name: "matmul_q6_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "d143b421c5aff651", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avxvnni_16x3p2},
-	{Name: "matmul_q6_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "dee389a9e35c30d6", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q6_k_avxvnni_16x4p2},
-	{Name: "matmul_q6_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "e8288656ed89a154", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q6_k_avxvnni_16x4},
-	{Name: "matmul_q6_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "fb48cc701ceec460", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q6_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q6_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avxvnni", Hash: "8a7dd10ddb138175", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avxvnni_16x4},
-	{Name: "matmulunpacked_q6_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avxvnni", Hash: "834f88dd81f0b4c4", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avxvnni_16x5},
-	{Name: "matmulunpacked_q6_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avxvnni", Hash: "1917f8f4f84c325b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avxvnni_16x6},
-	{Name: "peak_u63_avxvnni_16x6", Kernel: "Peak", Format: "u63", ISA: "avxvnni", Hash: "0184b6cb74814f40", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u63_avxvnni_16x6},
-	{Name: "peak_u63_avxvnni_16x4", Kernel: "Peak", Format: "u63", ISA: "avxvnni", Hash: "cf89c031992e7a5e", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u63_avxvnni_16x4},
-	{Name: "matmul_iq4_nl_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Hash: "2677edbd3e297390", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avxvnni_32x1p1},
-	{Name: "matmul_iq4_nl_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Hash: "7b71057b989e3beb", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq4_nl_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avxvnni", Hash: "26327a11d9e0c5db", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avxvnni_16x5},
-	{Name: "matmul_iq4_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "7cc6bf78a9547568", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avxvnni_32x1p1},
-	{Name: "matmul_iq4_xs_avxvnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "eb1355ca48986e7a", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_32x1p2},
-	{Name: "matmul_iq4_xs_avxvnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "849741b4ec9aa92a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_16x1p2},
-	{Name: "matmul_iq4_xs_avxvnni_64x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "8fb2aafa099ff4e5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_64x1},
-	{Name: "matmul_iq4_xs_avxvnni_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "6f54e27491b8f3c4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x2p2},
-	{Name: "matmul_iq4_xs_avxvnni_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "4288a29229d0da64", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x3p2},
-	{Name: "matmul_iq4_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "2768e2de8ddb01ad", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avxvnni_16x4p2},
-	{Name: "matmul_iq4_xs_avxvnni_16x4", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "72d7f2866084f06d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_iq4_xs_avxvnni_16x4},
-	{Name: "matmul_iq4_xs_avxvnni_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "23858ceb0d5bb232", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_iq4_xs_avxvnni_16x5},
-	{Name: "matmulunpacked_iq4_xs_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "3fd3b2ab7cfe771d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avxvnni_16x4},
-	{Name: "matmulunpacked_iq4_xs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "1a3b821fca15cdea", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avxvnni_16x5},
-	{Name: "matmulunpacked_iq4_xs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "5799433da1544daa", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avxvnni_16x6},
-	{Name: "matmul_mxfp4_avxvnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "59ac221598ad2fbd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avxvnni_32x1p1},
-	{Name: "matmul_mxfp4_avxvnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "51220132585e9644", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_32x1p2},
-	{Name: "matmul_mxfp4_avxvnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "e17f1b9a942a9f96", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_16x1p2},
-	{Name: "matmul_mxfp4_avxvnni_64x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "de6ebf3ac34244d0", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_64x1},
-	{Name: "matmul_mxfp4_avxvnni_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "5a78aae973e95198", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x2p2},
-	{Name: "matmul_mxfp4_avxvnni_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "5e6ec0e3a5e15f7e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x3p2},
-	{Name: "matmul_mxfp4_avxvnni_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "e7e388b207ff5370", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avxvnni_16x4p2},
-	{Name: "matmul_mxfp4_avxvnni_16x4", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "6f25499c55e3f75b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_mxfp4_avxvnni_16x4},
-	{Name: "matmul_mxfp4_avxvnni_16x5", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "b94bda41bf889d81", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_mxfp4_avxvnni_16x5},
-	{Name: "matmulunpacked_mxfp4_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "66340ab049230886", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avxvnni_16x4},
-	{Name: "matmulunpacked_mxfp4_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "b86e1c8c65f32f5e", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avxvnni_16x5},
-	{Name: "matmulunpacked_mxfp4_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "585c24a71d42f219", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avxvnni_16x6},
-	{Name: "matmul_iq3_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Hash: "c8d7ec36695b5402", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avxvnni_32x1p1},
-	{Name: "matmul_iq3_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Hash: "0d9f0684a06ef5e4", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq3_s_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avxvnni", Hash: "9dc747b771cbfb2b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avxvnni_16x5},
-	{Name: "matmul_iq3_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "97981710062e232f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avxvnni_32x1p1},
-	{Name: "matmul_iq3_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "88002611d1fa664e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "14fa0e439922ae39", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avxvnni_16x5},
-	{Name: "peak_u127_avxvnni_16x6", Kernel: "Peak", Format: "u127", ISA: "avxvnni", Hash: "3c7047704b024e20", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u127_avxvnni_16x6},
-	{Name: "peak_u127_avxvnni_16x4", Kernel: "Peak", Format: "u127", ISA: "avxvnni", Hash: "cc1f30ff9763d0c4", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u127_avxvnni_16x4},
-	{Name: "matmul_iq2_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Hash: "3452d74bc6e1cf2b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avxvnni_32x1p1},
-	{Name: "matmul_iq2_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Hash: "45f16221068b43c5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq2_s_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avxvnni", Hash: "c1da793f60958844", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avxvnni_16x5},
-	{Name: "matmul_iq2_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Hash: "25eaf2139a404a8d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avxvnni_32x1p1},
-	{Name: "matmul_iq2_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Hash: "c793b7aceb87f729", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq2_xs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avxvnni", Hash: "5cc6c4d5c9e443f7", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avxvnni_16x5},
-	{Name: "matmul_iq2_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "f390356c1e22c2bb", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avxvnni_32x1p1},
-	{Name: "matmul_iq2_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "2902d9eef64f4c6a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avxvnni_16x4p2},
-	{Name: "matmulunpacked_iq2_xxs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "44d235c0556740a2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avxvnni_16x5},
-	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Hash: "4e64552a81d01bce", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: add_avx512},
-	{Name: "addexpertbias_avx512", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Hash: "16e839f4e086a44e", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: addexpertbias_avx512},
-	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Hash: "156957fdf49c0e87", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: angles_avx512},
-	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Hash: "11f4d0a80e2ad1c5", Steps: map[string]int{"lane": 16}, Races: 0, Default: 0, Run: argmax_avx512},
-	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Hash: "4dd1bd51e7146cd2", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: biaserfgelu_avx512},
-	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Hash: "2662993dcac55db6", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: biasgelu_avx512},
-	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Hash: "2aa655fdac5900d3", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: clampedglu_avx512},
-	{Name: "combineexperts_avx512", Kernel: "CombineExperts", Format: "", ISA: "avx512", Hash: "2bfe877521ad7bb7", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: combineexperts_avx512},
-	{Name: "convolve_avx512", Kernel: "Convolve", Format: "", ISA: "avx512", Hash: "16eea8e62eda911b", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: convolve_avx512},
-	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Hash: "981e0245fdcebefd", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: decay_avx512},
-	{Name: "delta_avx512", Kernel: "Delta", Format: "", ISA: "avx512", Hash: "9ca4e22801123a27", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx512},
-	{Name: "erfgeglu_avx512", Kernel: "ErfGeGLU", Format: "", ISA: "avx512", Hash: "91ace2e203f5bb40", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: erfgeglu_avx512},
-	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: gate_avx512},
-	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: gaterows_avx512},
-	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Hash: "9fd5465569094d65", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: geglu_avx512},
-	{Name: "layernorm_avx512", Kernel: "LayerNorm", Format: "", ISA: "avx512", Hash: "3cc1b72181ce9048", Steps: map[string]int{"column": 16, "lane": 16}, Races: 0, Default: 0, Run: layernorm_avx512},
-	{Name: "merge_avx512", Kernel: "Merge", Format: "", ISA: "avx512", Hash: "579a28aec2e2ab6b", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: merge_avx512},
-	{Name: "rmsnorm_avx512", Kernel: "RMSNorm", Format: "", ISA: "avx512", Hash: "a49b98f498da4934", Steps: map[string]int{"column": 16, "lane": 16}, Races: 0, Default: 0, Run: rmsnorm_avx512},
-	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Hash: "3b1df5923870e5dd", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: ropeadjacent_avx512},
-	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Hash: "ac2ad40ff620355f", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: ropehalves_avx512},
-	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Hash: "a03208030165c80b", Steps: map[string]int{"lane": 16}, Races: 0, Default: 0, Run: route_avx512},
-	{Name: "scale_avx512", Kernel: "Scale", Format: "", ISA: "avx512", Hash: "5f482100b27342ea", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: scale_avx512},
-	{Name: "slice_avx512", Kernel: "Slice", Format: "", ISA: "avx512", Hash: "0185a7397f614fdf", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: slice_avx512},
-	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Hash: "380a24977e04d004", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: softcap_avx512},
-	{Name: "swiglu_avx512", Kernel: "SwiGLU", Format: "", ISA: "avx512", Hash: "92058e509c7c0544", Steps: map[string]int{"column": 16}, Races: 0, Default: 0, Run: swiglu_avx512},
-	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Hash: "33708ded45d628f1", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: storekeys_avx512},
-	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Hash: "41c3bb0610d87388", Steps: map[string]int{"channel": 16}, Races: 0, Default: 0, Run: storevalues_avx512},
-	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "1c803c0fb69a9584", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
-	{Name: "attendvalues_avx512_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "b3deb00331a2ebc7", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_avx512_32x1p2},
-	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c4292f1824818491", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
-	{Name: "attendvalues_avx512_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "651756c52f2e0895", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_avx512_32x2p2},
-	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "6464844d47e8e1d2", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
-	{Name: "attendvalues_avx512_32x3p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "38573c476e3578be", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_avx512_32x3p2},
-	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "d587402018feb429", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
-	{Name: "attendvalues_avx512_32x4p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "995d80bf8968bfee", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_avx512_32x4p2},
-	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "23e69783b67a3a33", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
-	{Name: "attendvalues_avx512_32x8p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "116943525273a1ef", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_avx512_32x8p2},
-	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "745636b2091c8966", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
-	{Name: "attendvalues_avx512_32x12", Kernel: "AttendValues", Format: "", ISA: "avx512", Hash: "bff5dce9731ccfa3", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_avx512_32x12},
-	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Hash: "e8b0dd779169b2f6", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q8_0_avx512},
-	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Hash: "63a3cc240a0f4306", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q8_0_avx512},
-	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "06765648bbbbea05", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x1p2},
-	{Name: "attendvalues_q8_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "2b28bc74865dab08", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x1p2},
-	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "390e0bbe59e12265", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x2p2},
-	{Name: "attendvalues_q8_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "69489dae6b0229ce", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x2p2},
-	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "3d7d4e60347ae5a6", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x3p2},
-	{Name: "attendvalues_q8_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "52b65ec94704ed55", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x3p2},
-	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "3637ddc95cd48596", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x4p2},
-	{Name: "attendvalues_q8_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "3802d4643e15f0d0", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_q8_0_avx512_32x4p2},
-	{Name: "attend_q8_0_avx512_32x8p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "18c03aecbaa93f0f", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q8_0_avx512_32x8p2},
-	{Name: "attendvalues_q8_0_avx512_32x8p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "d5970823d31d70b7", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_q8_0_avx512_32x8p2},
-	{Name: "attend_q8_0_avx512_32x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "6823c086474c2405", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_32x12},
-	{Name: "attendvalues_q8_0_avx512_32x12", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Hash: "0d239be098af1a28", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_32x12},
-	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Hash: "092bf68710bf3df2", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q4_0_avx512},
-	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Hash: "938a57c009e5424d", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q4_0_avx512},
-	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "05ec279e5eb15a79", Steps: map[string]int{"key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x1p2},
-	{Name: "attendvalues_q4_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "fdb15068f1320376", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x1p2},
-	{Name: "attend_q4_0_avx512_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "f16a1a74d667f154", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x2p2},
-	{Name: "attendvalues_q4_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "472688520b0c2303", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x2p2},
-	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "5af9713c6aa96d1a", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x3p2},
-	{Name: "attendvalues_q4_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "bddb66cec8a5afe5", Steps: map[string]int{"channel": 32, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x3p2},
-	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "3b88666fa31d445e", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x4p2},
-	{Name: "attendvalues_q4_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "205873e677e6b129", Steps: map[string]int{"channel": 32, "query": 4}, Races: 0, Default: 0, Run: attendvalues_q4_0_avx512_32x4p2},
-	{Name: "attend_q4_0_avx512_32x8p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "2b66352e14dd2594", Steps: map[string]int{"key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q4_0_avx512_32x8p2},
-	{Name: "attendvalues_q4_0_avx512_32x8p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "5e9f1a68edf48264", Steps: map[string]int{"channel": 32, "query": 8}, Races: 4, Default: 0, Run: attendvalues_q4_0_avx512_32x8p2},
-	{Name: "attend_q4_0_avx512_32x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "c3ca193027a7383a", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_32x12},
-	{Name: "attendvalues_q4_0_avx512_32x12", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Hash: "fd4be779ae3f78e7", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx512_32x12},
-	{Name: "quantize_f32_avx512", Kernel: "Quantize", Format: "f32", ISA: "avx512", Hash: "a0ee4f097f73c9bf", Steps: map[string]int{"value": 16}, Races: 0, Default: 0, Run: quantize_f32_avx512},
-	{Name: "matmul_f32_avx512_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "afb1135f86e53ea4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p2},
-	{Name: "matmul_f32_avx512_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "a84985a51ba9c37c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1p2},
-	{Name: "matmul_f32_avx512_16x1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "698becedc813bed9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1},
-	{Name: "matmul_f32_avx512_64x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "a39bde4de2753344", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_f32_avx512_64x1p1},
-	{Name: "matmul_f32_avx512_32x2p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "500107f22a2d1529", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_f32_avx512_32x2p2},
-	{Name: "matmul_f32_avx512_32x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "1ae627400c531883", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_f32_avx512_32x4p2},
-	{Name: "matmul_f32_avx512_32x6p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "5a5891ae81372686", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 4, Run: matmul_f32_avx512_32x6p2},
-	{Name: "matmul_f32_avx512_32x8p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "95c7f01e3b4110d7", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_f32_avx512_32x8p2},
-	{Name: "peak_float_avx512_32x12", Kernel: "Peak", Format: "float", ISA: "avx512", Hash: "afefd5a804556ed4", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_float_avx512_32x12},
-	{Name: "peak_float_avx512_32x8", Kernel: "Peak", Format: "float", ISA: "avx512", Hash: "a2d681a71f659671", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_float_avx512_32x8},
-	{Name: "read_avx512_32x1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "374f8b9cc118541b", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1},
-	{Name: "read_avx512_32x1p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "2243cd7d05bc5bcd", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p1},
-	{Name: "read_avx512_32x1p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "c3849fc746debf80", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p2},
-	{Name: "read_avx512_32x1p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "9ae33bb32d9a6dca", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p4},
-	{Name: "read_avx512_32x2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "5c69f7cd5a6644a8", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2},
-	{Name: "read_avx512_32x2p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "70c6f3746709a724", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p1},
-	{Name: "read_avx512_32x2p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "0e4511fa889f0878", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p2},
-	{Name: "read_avx512_32x2p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "01ed77a389787382", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p4},
-	{Name: "read_avx512_32x4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "75298da773039ead", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4},
-	{Name: "read_avx512_32x4p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "ab01e7aa1721b0cb", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p1},
-	{Name: "read_avx512_32x4p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "acd4c070d3fe2d6b", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p2},
-	{Name: "read_avx512_32x4p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "ab90b07aead92932", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p4},
-	{Name: "matmul_f16_avx512_32x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "dc126f64cb057342", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx512_32x1p2},
-	{Name: "matmul_f16_avx512_16x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "1090f19bed32ddb0", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f16_avx512_16x1p2},
-	{Name: "matmul_f16_avx512_16x1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "7ad797c747cfda8a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f16_avx512_16x1},
-	{Name: "matmul_f16_avx512_64x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "5284aeb2938a6cca", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_f16_avx512_64x1p1},
-	{Name: "matmul_f16_avx512_32x2p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "a9a5df7c91b9ee3f", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_f16_avx512_32x2p2},
-	{Name: "matmul_f16_avx512_32x4p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "1fb0b2ea535da3c6", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_f16_avx512_32x4p2},
-	{Name: "matmul_f16_avx512_32x6p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "5fe7afaada148f41", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 4, Run: matmul_f16_avx512_32x6p2},
-	{Name: "matmul_f16_avx512_32x8p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "e404b0ddf12a3b15", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_f16_avx512_32x8p2},
-	{Name: "matmul_bf16_avx512_32x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "a85e73802a86ab4f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx512_32x1p2},
-	{Name: "matmul_bf16_avx512_16x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "16f4956ba8d5d62c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_bf16_avx512_16x1p2},
-	{Name: "matmul_bf16_avx512_16x1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "34f65eca034161ce", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_bf16_avx512_16x1},
-	{Name: "matmul_bf16_avx512_64x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "34f7884413697df9", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_bf16_avx512_64x1p1},
-	{Name: "matmul_bf16_avx512_32x2p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "a9ae5429d2fdaefb", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_bf16_avx512_32x2p2},
-	{Name: "matmul_bf16_avx512_32x4p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "dbae11e081a9e8d8", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_bf16_avx512_32x4p2},
-	{Name: "matmul_bf16_avx512_32x6p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "fdec7ae8215c21e3", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 4, Run: matmul_bf16_avx512_32x6p2},
-	{Name: "matmul_bf16_avx512_32x8p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "32c51f35feefb4a3", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_bf16_avx512_32x8p2},
-	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Hash: "45b1ae257800f594", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z128_avx512},
-	{Name: "matmul_q8_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "4a104254a935b736", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_32x1p2},
-	{Name: "matmul_q8_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "c3f77f61a9a73525", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_16x1p2},
-	{Name: "matmul_q8_0_avx512_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "f0a044f207ca340d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_16x1},
-	{Name: "matmul_q8_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "eccdbdd0ad8b95e4", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_64x1p1},
-	{Name: "matmul_q8_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "1c64e9fec28fa32e", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q8_0_avx512_32x2p2},
-	{Name: "matmul_q8_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "8df487659eb280a7", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q8_0_avx512_32x4p2},
-	{Name: "matmul_q8_0_avx512_32x6p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "2913f206b471c3c9", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 4, Run: matmul_q8_0_avx512_32x6p2},
-	{Name: "matmul_q8_0_avx512_32x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "d1387679ccdafa3c", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q8_0_avx512_32x8p2},
-	{Name: "peak_u255_avx512_32x6", Kernel: "Peak", Format: "u255", ISA: "avx512", Hash: "17bae133b44ba701", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u255_avx512_32x6},
-	{Name: "peak_u255_avx512_32x4", Kernel: "Peak", Format: "u255", ISA: "avx512", Hash: "649320d9735b6c07", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u255_avx512_32x4},
-	{Name: "quantize_b32g32z8_avx512", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx512", Hash: "adf66c9384fca6bf", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z8_avx512},
-	{Name: "matmul_q4_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "9ab4d762d01ae125", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512_32x1p2},
-	{Name: "matmul_q4_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "332bba252ae970ab", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_16x1p2},
-	{Name: "matmul_q4_0_avx512_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "b7d040d71f1713e1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_16x1},
-	{Name: "matmul_q4_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "ac17a591941f62cc", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_64x1p1},
-	{Name: "matmul_q4_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "b05af83ada1b71ae", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_0_avx512_32x2p2},
-	{Name: "matmul_q4_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "1e7b11285a501675", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_0_avx512_32x4p2},
-	{Name: "matmul_q4_0_avx512_32x6p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "6d5bb4d5683302c0", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_0_avx512_32x6p2},
-	{Name: "matmul_q4_0_avx512_32x8p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "5b8538ce547204d9", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_0_avx512_32x8p2},
-	{Name: "matmulunpacked_q4_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx512", Hash: "97f9ba59ff524841", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avx512_32x6},
-	{Name: "matmulunpacked_q4_0_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx512", Hash: "6e81691c9e89ed5e", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avx512_32x8},
-	{Name: "unpack_q4_0_avx512", Kernel: "Unpack", Format: "Q4_0", ISA: "avx512", Hash: "a9843d18bf321e99", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_0_avx512},
-	{Name: "peak_u15_avx512_32x6", Kernel: "Peak", Format: "u15", ISA: "avx512", Hash: "f698b5d3c432a838", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u15_avx512_32x6},
-	{Name: "peak_u15_avx512_32x4", Kernel: "Peak", Format: "u15", ISA: "avx512", Hash: "95c064bdfc53e444", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u15_avx512_32x4},
-	{Name: "quantize_b32g32z0s_avx512", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx512", Hash: "127e613ca57623f1", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z0s_avx512},
-	{Name: "matmul_q4_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "7b5b40191d4f2082", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512_32x1p2},
-	{Name: "matmul_q4_1_avx512_16x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "71fead3b0ed23d31", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512_16x1},
-	{Name: "matmul_q4_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "3d5bbbb5f50f0906", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_32x4p2},
-	{Name: "matmulunpacked_q4_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512", Hash: "3a794fbdfd8f59b2", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512_32x6},
-	{Name: "unpack_q4_1_avx512", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Hash: "d28727f86b431320", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_avx512},
-	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Hash: "294a004fb3e0ce14", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z16_avx512},
-	{Name: "matmul_q5_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "adc30e655df782d6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p2},
-	{Name: "matmul_q5_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "0ed7ea71e1e017e7", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_16x1p2},
-	{Name: "matmul_q5_0_avx512_16x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "a49b02eb17aa0d6d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_16x1},
-	{Name: "matmul_q5_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "9c18594e62e12c62", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_64x1p1},
-	{Name: "matmul_q5_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "9b86fd9d96931e18", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_0_avx512_32x2p2},
-	{Name: "matmul_q5_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "c7c0f8ac07115ac7", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_0_avx512_32x4p2},
-	{Name: "matmul_q5_0_avx512_32x6p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "a73f981daeb38eed", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_0_avx512_32x6p2},
-	{Name: "matmul_q5_0_avx512_32x8p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "b054941837347ea0", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_0_avx512_32x8p2},
-	{Name: "matmulunpacked_q5_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Hash: "f850a8b43dae441f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512_32x6},
-	{Name: "matmulunpacked_q5_0_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Hash: "93514c8fe142ef07", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avx512_32x8},
-	{Name: "unpack_q5_0_avx512", Kernel: "Unpack", Format: "Q5_0", ISA: "avx512", Hash: "9bcc25e8af60fd5d", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_avx512},
-	{Name: "peak_u31_avx512_32x6", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "16818e68154e14eb", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u31_avx512_32x6},
-	{Name: "peak_u31_avx512_32x4", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "198b81601b9595fb", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u31_avx512_32x4},
-	{Name: "matmul_q5_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "7491e388525d5c9c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p2},
-	{Name: "matmul_q5_1_avx512_16x1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "c34e439633b73302", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_1_avx512_16x1},
-	{Name: "matmul_q5_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "075d872992f6a1b0", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x4p2},
-	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Hash: "58e509bf81c793ed", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
-	{Name: "unpack_q5_1_avx512", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Hash: "7939bf49a3636772", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx512},
-	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Hash: "16187abf68351c1e", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx512},
-	{Name: "matmul_q2_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "bb0b737cfe152a9e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p2},
-	{Name: "matmul_q2_k_avx512_16x1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "de798dfd0463a1f5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q2_k_avx512_16x1},
-	{Name: "matmul_q2_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "1c03752243c7c5ec", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x4p2},
-	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Hash: "d4fda8c82f2505aa", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
-	{Name: "unpack_q2_k_avx512", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Hash: "612255094b190a5b", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx512},
-	{Name: "quantize_b256g16z4_avx512", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Hash: "ed80e61abe1e7a0d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx512},
-	{Name: "matmul_q3_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "8731145bde25cd05", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p2},
-	{Name: "matmul_q3_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "259e60ad8e9612a4", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1p2},
-	{Name: "matmul_q3_k_avx512_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "6d09079563cb28e9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1},
-	{Name: "matmul_q3_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "2f8486428c79dd89", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_64x1p1},
-	{Name: "matmul_q3_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "ee60afe2d4192e63", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512_32x2p2},
-	{Name: "matmul_q3_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "d22e85746004026c", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512_32x4p2},
-	{Name: "matmul_q3_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "821972625e0b344c", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q3_k_avx512_32x6p2},
-	{Name: "matmul_q3_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "3cf1e4199854c879", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q3_k_avx512_32x8p2},
-	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "4dab27fac3d10ec2", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
-	{Name: "matmulunpacked_q3_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "daf7a36271348271", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512_32x8},
-	{Name: "unpack_q3_k_avx512", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Hash: "912cc2dfe48b96d8", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx512},
-	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Hash: "ce61f4cb466e38fe", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx512},
-	{Name: "matmul_q4_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "eff08afab6228273", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p2},
-	{Name: "matmul_q4_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "89206f1168091ca0", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1p2},
-	{Name: "matmul_q4_k_avx512_16x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "a87c93bf236fd5f9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1},
-	{Name: "matmul_q4_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "f5dc4a6bc80328f8", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_64x1p1},
-	{Name: "matmul_q4_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "a100febf931d29fa", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_k_avx512_32x2p2},
-	{Name: "matmul_q4_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "99f3b8fa37fe960e", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_k_avx512_32x4p2},
-	{Name: "matmul_q4_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "ee5049a3d2c125d1", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_k_avx512_32x6p2},
-	{Name: "matmul_q4_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "6dc5851d3923cc2c", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_k_avx512_32x8p2},
-	{Name: "matmulunpacked_q4_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512", Hash: "4e8e051e050e7af0", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx512_32x6},
-	{Name: "matmulunpacked_q4_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512", Hash: "19cded5dadbf144c", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx512_32x8},
-	{Name: "unpack_q4_k_avx512", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Hash: "028bcad124cd4be4", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_avx512},
-	{Name: "matmul_q5_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "4f2f4b4021eafc5c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p2},
-	{Name: "matmul_q5_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "91716461027e21e5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1p2},
-	{Name: "matmul_q5_k_avx512_16x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "bc8680c7729b26c3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1},
-	{Name: "matmul_q5_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "3729d3d9cd03ba19", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_64x1p1},
-	{Name: "matmul_q5_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "9b72e36180daf929", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512_32x2p2},
-	{Name: "matmul_q5_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "14a8734f3999a321", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x4p2},
-	{Name: "matmul_q5_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "62080ee70dc222b5", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x6p2},
-	{Name: "matmul_q5_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "b68f88336739fde0", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512_32x8p2},
-	{Name: "matmulunpacked_q5_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "7e627341617e34ff", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_32x6},
-	{Name: "matmulunpacked_q5_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "525d1a3df4fb2e22", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512_32x8},
-	{Name: "unpack_q5_k_avx512", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Hash: "39834cf59a729c28", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_avx512},
-	{Name: "quantize_b256g16z32_avx512", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Hash: "7283b5e7fe0efba5", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z32_avx512},
-	{Name: "matmul_q6_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "2597e497952813ef", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p2},
-	{Name: "matmul_q6_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "70da974ae58481fb", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_16x1p2},
-	{Name: "matmul_q6_k_avx512_16x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "a7847460884f9127", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_16x1},
-	{Name: "matmul_q6_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "bddc34dec3728803", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_64x1p1},
-	{Name: "matmul_q6_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "629bbe86c864feec", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q6_k_avx512_32x2p2},
-	{Name: "matmul_q6_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "380e5a6bf29ebde3", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q6_k_avx512_32x4p2},
-	{Name: "matmul_q6_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "f8f3aeaf478f7940", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q6_k_avx512_32x6p2},
-	{Name: "matmul_q6_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "3b778b2d2d9c1f11", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q6_k_avx512_32x8p2},
-	{Name: "matmulunpacked_q6_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Hash: "b0711a84d4635dde", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_32x6},
-	{Name: "matmulunpacked_q6_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Hash: "d47c1b85e46624e5", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avx512_32x8},
-	{Name: "unpack_q6_k_avx512", Kernel: "Unpack", Format: "Q6_K", ISA: "avx512", Hash: "043b58b579a81e16", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_avx512},
-	{Name: "peak_u63_avx512_32x6", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "c8f1912839d0b06c", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u63_avx512_32x6},
-	{Name: "peak_u63_avx512_32x4", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "747b620825c1f132", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u63_avx512_32x4},
-	{Name: "matmul_iq4_nl_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "b7d001c1e40ac1fd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p2},
-	{Name: "matmul_iq4_nl_avx512_16x1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "b1b5fce1ae9d5cbd", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_nl_avx512_16x1},
-	{Name: "matmul_iq4_nl_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "d2c5fc7a1d1f0c7a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x4p2},
-	{Name: "matmulunpacked_iq4_nl_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512", Hash: "456bb8770a96e73e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512_32x6},
-	{Name: "unpack_iq4_nl_avx512", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Hash: "6b3c83d0d0b68ffd", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx512},
-	{Name: "quantize_b256g32z128_avx512", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Hash: "e6ab28b206a802df", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx512},
-	{Name: "matmul_iq4_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "4643bfc676f09fa3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p2},
-	{Name: "matmul_iq4_xs_avx512_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "473589c1a3e79f2d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_16x1p2},
-	{Name: "matmul_iq4_xs_avx512_16x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "d4d9361bf189f8b2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_16x1},
-	{Name: "matmul_iq4_xs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "0c4541a5c7d212c0", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_64x1p1},
-	{Name: "matmul_iq4_xs_avx512_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "a0537473117463e5", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512_32x2p2},
-	{Name: "matmul_iq4_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "66286476295dd6a0", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512_32x4p2},
-	{Name: "matmul_iq4_xs_avx512_32x6p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "0c41d1c2e9de5276", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512_32x6p2},
-	{Name: "matmul_iq4_xs_avx512_32x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "e8fdb0933ee5e530", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx512_32x8p2},
-	{Name: "matmulunpacked_iq4_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512", Hash: "e918ffb110c87201", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx512_32x6},
-	{Name: "matmulunpacked_iq4_xs_avx512_32x8", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512", Hash: "9851c5b215f38cdd", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx512_32x8},
-	{Name: "unpack_iq4_xs_avx512", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Hash: "2639e372ce74c95e", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_avx512},
-	{Name: "matmul_mxfp4_avx512_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "66e846f2e3e84a4d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p2},
-	{Name: "matmul_mxfp4_avx512_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "ffc0f4e86a5ba060", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_16x1p2},
-	{Name: "matmul_mxfp4_avx512_16x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "df700e857922c795", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_16x1},
-	{Name: "matmul_mxfp4_avx512_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "9994a451eb52b43f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_64x1p1},
-	{Name: "matmul_mxfp4_avx512_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "cb772161bef299c8", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512_32x2p2},
-	{Name: "matmul_mxfp4_avx512_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "4720bf55f728089e", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512_32x4p2},
-	{Name: "matmul_mxfp4_avx512_32x6p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "4ebd069e02ae8322", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512_32x6p2},
-	{Name: "matmul_mxfp4_avx512_32x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "10566b0a4a690df5", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_mxfp4_avx512_32x8p2},
-	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Hash: "92fd514042741902", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
-	{Name: "matmulunpacked_mxfp4_avx512_32x8", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Hash: "7086832f0f7b3c57", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx512_32x8},
-	{Name: "unpack_mxfp4_avx512", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Hash: "076c19b93448aacb", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_avx512},
-	{Name: "quantize_b256g32z16_avx512", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Hash: "0189499848a08ae0", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z16_avx512},
-	{Name: "matmul_iq3_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "91348409d67e4ced", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p2},
-	{Name: "matmul_iq3_s_avx512_16x1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "f7cf6d6eac6fe507", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_s_avx512_16x1},
-	{Name: "matmul_iq3_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "36006808f38a159e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x4p2},
-	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Hash: "c3f6afcac7d67b1e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
-	{Name: "unpack_iq3_s_avx512", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Hash: "692367869de0c830", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_avx512},
-	{Name: "quantize_b256g32z64_avx512", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Hash: "634b27569af41f09", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z64_avx512},
-	{Name: "matmul_iq3_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "e0fdb3258254d427", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p2},
-	{Name: "matmul_iq3_xxs_avx512_16x1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "d6e932ee8a5310a9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_xxs_avx512_16x1},
-	{Name: "matmul_iq3_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "3ab94e7f1e5ddd22", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x4p2},
-	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Hash: "889340099a102d4f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
-	{Name: "unpack_iq3_xxs_avx512", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Hash: "420535c397714900", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_avx512},
-	{Name: "peak_u127_avx512_32x6", Kernel: "Peak", Format: "u127", ISA: "avx512", Hash: "aa3d9a150124beb8", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u127_avx512_32x6},
-	{Name: "peak_u127_avx512_32x4", Kernel: "Peak", Format: "u127", ISA: "avx512", Hash: "5ec1d0b96250f4c3", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u127_avx512_32x4},
-	{Name: "quantize_b256g16z64_avx512", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Hash: "423cdc906ee52ced", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z64_avx512},
-	{Name: "matmul_iq2_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "ddf90f87d9d66bec", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p2},
-	{Name: "matmul_iq2_s_avx512_16x1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "414d744e33b2ca97", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_s_avx512_16x1},
-	{Name: "matmul_iq2_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "be30dbdc559782fa", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x4p2},
-	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Hash: "c12af180b87d0a34", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
-	{Name: "unpack_iq2_s_avx512", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Hash: "2c02b0f6af7702b0", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_avx512},
-	{Name: "matmul_iq2_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "1e30986e814bf47a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p2},
-	{Name: "matmul_iq2_xs_avx512_16x1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "0adb6b80e8a69adf", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xs_avx512_16x1},
-	{Name: "matmul_iq2_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "64538d516fe34b49", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x4p2},
-	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Hash: "a0ca9206fdda0bc5", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
-	{Name: "unpack_iq2_xs_avx512", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Hash: "0c6b63b2661a8b79", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_avx512},
-	{Name: "matmul_iq2_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "588d8f21a48908b0", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p2},
-	{Name: "matmul_iq2_xxs_avx512_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "ed9f5847a9918233", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xxs_avx512_16x1},
-	{Name: "matmul_iq2_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "e18e69220de4c2f8", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x4p2},
-	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Hash: "9c7bcf15839e00b2", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
-	{Name: "unpack_iq2_xxs_avx512", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Hash: "3a97fe44ea94fc9d", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_avx512},
-	{Name: "matmul_q8_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "92914b59380540f2", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p2},
-	{Name: "matmul_q8_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "b183a1f5df6f1fa2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_16x1p2},
-	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "cc7873937bc96d1c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_16x1},
-	{Name: "matmul_q8_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "ea05d3c5bdb9a397", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_64x1p1},
-	{Name: "matmul_q8_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "b64d4c70510a7101", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q8_0_avx512vnni_32x2p2},
-	{Name: "matmul_q8_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "b3d8ce012eed86fe", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q8_0_avx512vnni_32x4p2},
-	{Name: "matmul_q8_0_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "1f1240fbe19ecc79", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 4, Run: matmul_q8_0_avx512vnni_32x6p2},
-	{Name: "matmul_q8_0_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "502f4b8ea1499896", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q8_0_avx512vnni_32x8p2},
-	{Name: "peak_u255_avx512vnni_32x12", Kernel: "Peak", Format: "u255", ISA: "avx512vnni", Hash: "a4e2c4a355076c3f", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u255_avx512vnni_32x12},
-	{Name: "peak_u255_avx512vnni_32x8", Kernel: "Peak", Format: "u255", ISA: "avx512vnni", Hash: "d883128c0c71b106", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u255_avx512vnni_32x8},
-	{Name: "matmul_q4_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "b2c7e4b4781f53c5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512vnni_32x1p2},
-	{Name: "matmul_q4_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "e23eae2c29ee2dbd", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_16x1p2},
-	{Name: "matmul_q4_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "50142b8789a847c9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_16x1},
-	{Name: "matmul_q4_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "f69b98b3f0c487f1", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_64x1p1},
-	{Name: "matmul_q4_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "fd8cd6575e4742c5", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_0_avx512vnni_32x2p2},
-	{Name: "matmul_q4_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "ab5dfaa69acfcc0f", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_0_avx512vnni_32x4p2},
-	{Name: "matmul_q4_0_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "8fa823fdedcceee3", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_0_avx512vnni_32x6p2},
-	{Name: "matmul_q4_0_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "b97d8f58f83344c8", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_0_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q4_0_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx512vnni", Hash: "7837646a57d35667", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avx512vnni_32x6},
-	{Name: "matmulunpacked_q4_0_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx512vnni", Hash: "4433b257ca6f13f7", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_0_avx512vnni_32x8},
-	{Name: "peak_u15_avx512vnni_32x12", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "b1a592b0c229768b", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x12},
-	{Name: "peak_u15_avx512vnni_32x8", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "deddc4b04719316b", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x8},
-	{Name: "matmul_q4_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "8f3e2375d84ae681", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512vnni_32x1p2},
-	{Name: "matmul_q4_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "118072e183294d53", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512vnni_16x1},
-	{Name: "matmul_q4_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "d6e6a831145564b9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_q4_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512vnni", Hash: "5101bec6c3005852", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512vnni_32x6},
-	{Name: "matmul_q5_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "e05c4abdf82c1575", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512vnni_32x1p2},
-	{Name: "matmul_q5_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "2ed6304d29c9efe3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_16x1p2},
-	{Name: "matmul_q5_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "4d20f9a87603bfd6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_16x1},
-	{Name: "matmul_q5_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "6c3e10ce7ebf7048", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_64x1p1},
-	{Name: "matmul_q5_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "9ba15d30e358c357", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_0_avx512vnni_32x2p2},
-	{Name: "matmul_q5_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "974e70be1db3db71", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_0_avx512vnni_32x4p2},
-	{Name: "matmul_q5_0_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "589b02f53dba2118", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_0_avx512vnni_32x6p2},
-	{Name: "matmul_q5_0_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "0442d333cdbca041", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_0_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q5_0_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512vnni", Hash: "96bb96ddf22d63c8", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512vnni_32x6},
-	{Name: "matmulunpacked_q5_0_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512vnni", Hash: "59880a7bd62f5ac3", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avx512vnni_32x8},
-	{Name: "peak_u31_avx512vnni_32x12", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "d68bf9bdd68fb137", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x12},
-	{Name: "peak_u31_avx512vnni_32x8", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "be6506cdaa04ba77", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x8},
-	{Name: "matmul_q5_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "e16d00c2b9e34e83", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p2},
-	{Name: "matmul_q5_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "a78184f3f58b9e8d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_1_avx512vnni_16x1},
-	{Name: "matmul_q5_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "da56e797b8eed409", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Hash: "b3a932058809e2f1", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
-	{Name: "matmul_q2_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "9fc45fcee7950446", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p2},
-	{Name: "matmul_q2_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "b9db543073e4ee95", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q2_k_avx512vnni_16x1},
-	{Name: "matmul_q2_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "1bfbf8c582a69e58", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Hash: "1001d3da7101cbce", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
-	{Name: "matmul_q3_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "e07fc37bd3d21d0f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p2},
-	{Name: "matmul_q3_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "b61a51c7382bd6b5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1p2},
-	{Name: "matmul_q3_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "fffd6651094e1a8d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1},
-	{Name: "matmul_q3_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "26893c54440c844a", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_64x1p1},
-	{Name: "matmul_q3_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "b84d7027acf1da4b", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512vnni_32x2p2},
-	{Name: "matmul_q3_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "5c7069a0875967c4", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512vnni_32x4p2},
-	{Name: "matmul_q3_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "122ce2adf3d1b0c0", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q3_k_avx512vnni_32x6p2},
-	{Name: "matmul_q3_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "baaccde26847d77e", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q3_k_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q3_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "24c77319d96a4b8f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512vnni_32x6},
-	{Name: "matmulunpacked_q3_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "b26ca5918946feaf", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512vnni_32x8},
-	{Name: "matmul_q4_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "aeb1b89637056732", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p2},
-	{Name: "matmul_q4_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "efe8f43dcedcee8b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1p2},
-	{Name: "matmul_q4_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "50867e739b67b909", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1},
-	{Name: "matmul_q4_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "1a25b2b3ee1a6b8e", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_64x1p1},
-	{Name: "matmul_q4_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "482c5ddbcc8ea66b", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_k_avx512vnni_32x2p2},
-	{Name: "matmul_q4_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "641266ee905570ac", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_k_avx512vnni_32x4p2},
-	{Name: "matmul_q4_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "6c40b8b585a39f89", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_k_avx512vnni_32x6p2},
-	{Name: "matmul_q4_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "cec4a9cc0da9a900", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_k_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q4_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Hash: "cba52fc16481e701", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx512vnni_32x6},
-	{Name: "matmulunpacked_q4_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Hash: "0a77c9082bb6cb85", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx512vnni_32x8},
-	{Name: "matmul_q5_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "4db863ae16be2036", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p2},
-	{Name: "matmul_q5_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "9813e2b81b533e4a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1p2},
-	{Name: "matmul_q5_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "eefb6e353999dab9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1},
-	{Name: "matmul_q5_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1f206a6be2c9b0b8", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_64x1p1},
-	{Name: "matmul_q5_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "225bc99d8e13439e", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p2},
-	{Name: "matmul_q5_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "f064759204874d5a", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p2},
-	{Name: "matmul_q5_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "db5d48b584eb63df", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x6p2},
-	{Name: "matmul_q5_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "f54c4b8b777209b8", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q5_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "1cb251f04f85acd0", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512vnni_32x6},
-	{Name: "matmulunpacked_q5_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "172ad415954cd8fd", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512vnni_32x8},
-	{Name: "matmul_q6_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "9ce2b482c399c7c5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p2},
-	{Name: "matmul_q6_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "ca8a748429cfdf38", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_16x1p2},
-	{Name: "matmul_q6_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "b18d1469bcec2e04", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_16x1},
-	{Name: "matmul_q6_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "713211b88612a2df", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_64x1p1},
-	{Name: "matmul_q6_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "c92f71aa584cc3ed", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q6_k_avx512vnni_32x2p2},
-	{Name: "matmul_q6_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "475655d9179b200f", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q6_k_avx512vnni_32x4p2},
-	{Name: "matmul_q6_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "3d0ca9f317524455", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q6_k_avx512vnni_32x6p2},
-	{Name: "matmul_q6_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "65fafa626bf9203b", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q6_k_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_q6_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512vnni", Hash: "0f3b9638b3525c00", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512vnni_32x6},
-	{Name: "matmulunpacked_q6_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512vnni", Hash: "68f0703b020577b8", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avx512vnni_32x8},
-	{Name: "peak_u63_avx512vnni_32x12", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "c35126e0a07d96e2", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x12},
-	{Name: "peak_u63_avx512vnni_32x8", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "bbd8fff1fe7df30c", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x8},
-	{Name: "matmul_iq4_nl_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "b702c5378c30b4a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512vnni_32x1p2},
-	{Name: "matmul_iq4_nl_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "39af437b254fd50b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_nl_avx512vnni_16x1},
-	{Name: "matmul_iq4_nl_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "d243551167239645", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq4_nl_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "f27ed42b17cbadd7", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512vnni_32x6},
-	{Name: "matmul_iq4_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "33344e58db3ee048", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512vnni_32x1p2},
-	{Name: "matmul_iq4_xs_avx512vnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "24eefe47cae96d96", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_16x1p2},
-	{Name: "matmul_iq4_xs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "e73192dd2dc0adc1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_16x1},
-	{Name: "matmul_iq4_xs_avx512vnni_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "39d8a48a531f4818", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_64x1p1},
-	{Name: "matmul_iq4_xs_avx512vnni_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "78a8e61c1bf85ba9", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x2p2},
-	{Name: "matmul_iq4_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "94a8eba335be535c", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x4p2},
-	{Name: "matmul_iq4_xs_avx512vnni_32x6p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "4a203104005bf254", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x6p2},
-	{Name: "matmul_iq4_xs_avx512vnni_32x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "e05c62920ff495f8", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "bb1dd499d123ea46", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx512vnni_32x6},
-	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "00a9b3d750bcc65e", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx512vnni_32x8},
-	{Name: "matmul_mxfp4_avx512vnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "b188bb42ced8dd62", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512vnni_32x1p2},
-	{Name: "matmul_mxfp4_avx512vnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "14e53af782845f7a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_16x1p2},
-	{Name: "matmul_mxfp4_avx512vnni_16x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "1789ad3afbc8f70a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_16x1},
-	{Name: "matmul_mxfp4_avx512vnni_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "34e5b26123f44c10", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_64x1p1},
-	{Name: "matmul_mxfp4_avx512vnni_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "0cedbafd8c72d073", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512vnni_32x2p2},
-	{Name: "matmul_mxfp4_avx512vnni_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "acf0f806e1e75cbc", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512vnni_32x4p2},
-	{Name: "matmul_mxfp4_avx512vnni_32x6p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "d0e7b45540d10f3e", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512vnni_32x6p2},
-	{Name: "matmul_mxfp4_avx512vnni_32x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "cffaf87b90d2a8c2", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_mxfp4_avx512vnni_32x8p2},
-	{Name: "matmulunpacked_mxfp4_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "c348eb87bb419d88", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512vnni_32x6},
-	{Name: "matmulunpacked_mxfp4_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "a8d149eb0912f5a3", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx512vnni_32x8},
-	{Name: "matmul_iq3_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "34a837e2a9df3783", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512vnni_32x1p2},
-	{Name: "matmul_iq3_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "723c88e9d4f57187", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_s_avx512vnni_16x1},
-	{Name: "matmul_iq3_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "da22e1ef8bfc7528", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq3_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512vnni", Hash: "84b391eac4e72059", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512vnni_32x6},
-	{Name: "matmul_iq3_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "299af9a8407b42a6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512vnni_32x1p2},
-	{Name: "matmul_iq3_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "d23e77b980798659", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_xxs_avx512vnni_16x1},
-	{Name: "matmul_iq3_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "61318352241f6653", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq3_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "fa58f287da37e6b4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512vnni_32x6},
-	{Name: "peak_u127_avx512vnni_32x12", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "275709085eff6737", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x12},
-	{Name: "peak_u127_avx512vnni_32x8", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "b732b42a9a2e1ae6", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x8},
-	{Name: "matmul_iq2_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "d67e103705a43250", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512vnni_32x1p2},
-	{Name: "matmul_iq2_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "d13950e70df2c6f3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_s_avx512vnni_16x1},
-	{Name: "matmul_iq2_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "c09ff939747b2382", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq2_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512vnni", Hash: "b61f8f7a78a5ccb2", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512vnni_32x6},
-	{Name: "matmul_iq2_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "d850eb4659589980", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512vnni_32x1p2},
-	{Name: "matmul_iq2_xs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "9228edb497cc434b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xs_avx512vnni_16x1},
-	{Name: "matmul_iq2_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "299d47c9cf13751a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq2_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "8a239e93cd478b0d", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512vnni_32x6},
-	{Name: "matmul_iq2_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "47c451f69fe69ea8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p2},
-	{Name: "matmul_iq2_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "e5c94fad4b4305c8", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xxs_avx512vnni_16x1},
-	{Name: "matmul_iq2_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "0b7e62306f971422", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x4p2},
-	{Name: "matmulunpacked_iq2_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "1f93c36b60ed2f6e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512vnni_32x6},
+	{Name: "add_avx2_columntile4", Kernel: "Add", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "be6567d6eaf6025c", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: add_avx2_columntile4},
+	{Name: "addexpertbias_avx2_columntile4", Kernel: "AddExpertBias", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "77a138e26755af64", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_avx2_columntile4},
+	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "23711e5bbe1316a4", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: angles_avx2},
+	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "10dc5f93f8ed2358", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: argmax_avx2},
+	{Name: "biaserfgelu_avx2", Kernel: "BiasErfGELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "706b21dc344468ef", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: biaserfgelu_avx2},
+	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "299f7b72cf690473", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: biasgelu_avx2},
+	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "1052a4b051f2b2fd", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: clampedglu_avx2},
+	{Name: "combineexperts_avx2_columntile4", Kernel: "CombineExperts", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "e7314d1655ebec5d", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_avx2_columntile4},
+	{Name: "convolve_avx2_channeltile4", Kernel: "Convolve", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "165c8c3011366f39", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_avx2_channeltile4},
+	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "800f1f39b4bf1a9f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: decay_avx2},
+	{Name: "delta_avx2_columntile4", Kernel: "Delta", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "352570b5eaa9577a", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_avx2_columntile4},
+	{Name: "erfgeglu_avx2", Kernel: "ErfGeGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "af8c21791771b78a", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: erfgeglu_avx2},
+	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "a8c6b8c8ae07eef5", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gate_avx2},
+	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gaterows_avx2},
+	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "1e85453feaf50fde", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: geglu_avx2},
+	{Name: "layernorm_avx2_columntile4", Kernel: "LayerNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "3db3cef6e993a5cc", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Run: layernorm_avx2_columntile4},
+	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "844f5e3ebfb21c50", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx2_channeltile4},
+	{Name: "rmsnorm_avx2", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: lanes(8); lane: lanes(8)", Hash: "faf5a55bea913b3e", Steps: map[string]int{"column": 8, "lane": 8}, Races: 7, Default: 7, Run: rmsnorm_avx2},
+	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "fd59530d6110d723", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: ropeadjacent_avx2},
+	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "64cf59ce8f4d2200", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: ropehalves_avx2},
+	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "4b76f03be51d91ca", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
+	{Name: "scale_avx2_columntile4", Kernel: "Scale", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "803c85446716d44f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx2_columntile4},
+	{Name: "slice_avx2_columntile4", Kernel: "Slice", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "88945d3080a6a8c2", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx2_columntile4},
+	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "d7824b2998cda28f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: softcap_avx2},
+	{Name: "swiglu_avx2", Kernel: "SwiGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ccb0511a307c103e", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: swiglu_avx2},
+	{Name: "storekeys_avx2_channeltile4", Kernel: "StoreKeys", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "fc6a4f41fae59aa4", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_avx2_channeltile4},
+	{Name: "storevalues_avx2_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "15da27b47671132a", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx2_channeltile4},
+	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "51002902f2ad5af5", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_avx2_32x1p2},
+	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "1fea171e84c7e393", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_avx2_32x2p2},
+	{Name: "attend_avx2_16x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "8ad41bbe42886dab", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_16x3p2},
+	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6f878130ea8c0fa9", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_avx2_16x4p2_depth8},
+	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "b1bc67897d85fc8f", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
+	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "a6400b4f55aa101a", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx2_32x1p2},
+	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6559b1dafbb28d10", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx2_32x2p2},
+	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "97290415b2fbdd61", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx2_16x3p2},
+	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "d46c7be542ecf87b", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_avx2_16x4p2_offset8},
+	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "ab74d8b4f1e71a7d", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_avx2_16x6},
+	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "1896d783f9ef6693", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q8_0_avx2},
+	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "c8873a5aeac11804", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q8_0_avx2},
+	{Name: "attend_q8_0_avx2_32x1p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "cdf7b23283e4581c", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x1p2_depth8},
+	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "cd4c338dd7204c3a", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x2p2},
+	{Name: "attend_q8_0_avx2_16x3p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "ac8b7061e1e071de", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p2_depth8},
+	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "1931aa61a1177854", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x4p2},
+	{Name: "attend_q8_0_avx2_8x8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "fd3748cc70997cbe", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8},
+	{Name: "attendvalues_q8_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "d6d6922f9cb0e409", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_32x1p2},
+	{Name: "attendvalues_q8_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "46bb3548b83277fc", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_32x2p2},
+	{Name: "attendvalues_q8_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "78f31371e6cff009", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x3p2},
+	{Name: "attendvalues_q8_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(4); prefetch values +2048", Hash: "32add01f4e91a5ec", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x4p2},
+	{Name: "attendvalues_q8_0_avx2_8x8", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(8)", Hash: "f7cebcffe0841f8e", Steps: map[string]int{"channel": 8, "query": 8}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x8},
+	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "f3989cd0e00c0fca", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q4_0_avx2},
+	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "18358c9384d28bdc", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q4_0_avx2},
+	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "b97237d45591fa54", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x1p2},
+	{Name: "attend_q4_0_avx2_16x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "772ce2be7c45ec3b", Steps: map[string]int{"key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x2p2},
+	{Name: "attend_q4_0_avx2_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "89af6507db0e8a9f", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x3p2},
+	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6eac4f2586e28d99", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x4p2},
+	{Name: "attend_q4_0_avx2_8x8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "7904e7a04aff8164", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q4_0_avx2_8x8},
+	{Name: "attendvalues_q4_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "98bc090e4d23eeb8", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_32x1p2},
+	{Name: "attendvalues_q4_0_avx2_16x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(2); prefetch values +2048", Hash: "d5f15637123d85ff", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x2p2},
+	{Name: "attendvalues_q4_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "4cff789278206e37", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x3p2},
+	{Name: "attendvalues_q4_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(4); prefetch values +2048", Hash: "296e3fe731cdeb41", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x4p2},
+	{Name: "attendvalues_q4_0_avx2_8x12", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(12)", Hash: "46ba515e76dfd6b0", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_8x12},
+	{Name: "quantize_f32_avx2_valuetile4", Kernel: "Quantize", Format: "f32", ISA: "avx2", Schedule: "value: tile(4) lanes(8)", Hash: "5ddfea103aab7c93", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx2_valuetile4},
+	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "628fdb9151bb3127", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx2_32x1p1},
+	{Name: "matmul_f32_avx2_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "30f60f5ec4a50da1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_avx2_16x4p2},
+	{Name: "matmul_f32_avx2_16x6", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "c759f1153e5225c3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f32_avx2_16x6},
+	{Name: "matmul_f32_avx2_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "16b2e01b583a2cb9", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x2p1},
+	{Name: "matmul_f32_avx2_32x3p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "4df947c01aadddb3", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x3p1},
+	{Name: "matmul_f32_avx2_32x4p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(4); prefetch w +1024", Hash: "3a83cdfae887590f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x4p1},
+	{Name: "matmul_f16_avx2_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "bc60356f58f584c7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx2_32x1p1},
+	{Name: "matmul_f16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8eb7ed34ef0ae126", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f16_avx2_16x4p2_column8},
+	{Name: "matmul_f16_avx2_16x6", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "f78d254a64158c95", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f16_avx2_16x6},
+	{Name: "matmul_f16_avx2_32x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "b412e39053ee8ac7", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x2p1},
+	{Name: "matmul_f16_avx2_32x3p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "7190fa0d33812706", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x3p1},
+	{Name: "matmul_bf16_avx2_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "d2bb25ed855a1304", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx2_32x1p1},
+	{Name: "matmul_bf16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2d0022ed1a0992b2", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_bf16_avx2_16x4p2_column8},
+	{Name: "matmul_bf16_avx2_16x6", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "c45f3d94738f0ed7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_avx2_16x6},
+	{Name: "matmul_bf16_avx2_32x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "85db012609337930", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x2p1},
+	{Name: "matmul_bf16_avx2_32x3p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "f1e3f3f32e229d4e", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x3p1},
+	{Name: "quantize_b32g32z128_avx2", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "24f3f3e0b7074b7f", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx2},
+	{Name: "matmul_q8_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c85d21676021b016", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_32x1p1},
+	{Name: "matmul_q8_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "d4aecf1279e9ef2d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx2_16x4p2},
+	{Name: "matmul_q8_0_avx2_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "0bbdc593f8bc56dc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avx2_16x5},
+	{Name: "matmul_q8_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "ee90b0e728502293", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_32x2p1},
+	{Name: "matmul_q8_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "120ae35c566c81ba", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x3p2},
+	{Name: "quantize_b32g32z8_avx2", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "7dbec8329a213c31", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z8_avx2},
+	{Name: "matmul_q4_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "545ed36bbd080c60", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx2_32x1p1},
+	{Name: "matmul_q4_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "eacc28d7cd637990", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_avx2_16x4p2},
+	{Name: "matmulunpacked_q4_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "c1d4d41cae6a7e69", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avx2_16x5},
+	{Name: "matmul_q4_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "ed6d5ea88cce8fc8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_32x2p1},
+	{Name: "matmul_q4_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "0366ab3a1682e4df", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_16x3p2},
+	{Name: "unpack_q4_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "bd78f2949eba0ad8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_avx2_prefetch2048},
+	{Name: "quantize_b32g32z0s_avx2", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ddc04c6269c65e75", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z0s_avx2},
+	{Name: "matmul_q4_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c3e4a3ca600aae1d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx2_32x1p1},
+	{Name: "matmul_q4_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "0934865930a214fa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx2_16x4p2},
+	{Name: "matmulunpacked_q4_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "f5be9400aa5482aa", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx2_16x5},
+	{Name: "unpack_q4_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "bdaec05775f30b8a", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_avx2_prefetch2048},
+	{Name: "quantize_b32g32z16_avx2", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ddb724a1100bcbd9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z16_avx2},
+	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "d128e3f720916a7a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
+	{Name: "matmul_q5_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a75291781def785e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "1853cfc1dbd7d60a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx2_16x5},
+	{Name: "matmul_q5_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "184702fb970bdc0e", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_32x2p1},
+	{Name: "matmul_q5_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "03a864feb1e80d95", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x3p2},
+	{Name: "unpack_q5_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "d42e8c76a10a2caa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx2_prefetch2048},
+	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "971abbdecef420e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
+	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "c4d592fc9f3ef014", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
+	{Name: "unpack_q5_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "67c9fe2f9e485466", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx2_prefetch2048},
+	{Name: "quantize_b256g16z0s_avx2_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "6d3f56e80b144974", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx2_group8},
+	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "9c5027fb723470aa", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
+	{Name: "matmul_q2_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "09379b2c12ab7018", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q2_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "8f7cca5b8cf0fcea", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx2_16x5},
+	{Name: "unpack_q2_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "e0af2227e0bd8019", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_avx2_prefetch2048},
+	{Name: "quantize_b256g16z4_avx2_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "9b6193f025403e35", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx2_group8},
+	{Name: "matmul_q3_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "fb6c525af81d2fdc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx2_32x1p1},
+	{Name: "matmul_q3_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "4e461bdfc3896f7f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q3_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "eaeb2e3c05068f99", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx2_16x5},
+	{Name: "matmul_q3_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "0809b15e184f556d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_32x2p1},
+	{Name: "matmul_q3_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "95134518c707f67c", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x3p2},
+	{Name: "unpack_q3_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "e7d3c1f5e3168527", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx2_prefetch2048},
+	{Name: "quantize_b256g32z0s_avx2", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "f74b654863467e32", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx2},
+	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3ee2794aad8911be", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
+	{Name: "matmul_q4_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8d36c33478e9db46", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "5d6edde91083b20a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
+	{Name: "matmul_q4_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "91956ace00b9795d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_32x2p1},
+	{Name: "matmul_q4_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "a50f05bb07799aab", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x3p2},
+	{Name: "unpack_q4_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "47bfaad7cbdf8188", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_avx2_prefetch2048},
+	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "ae8727b5eebab581", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
+	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "29e32e558419b4ec", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "b02382c40b333f83", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
+	{Name: "matmul_q5_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "a4688636a636d3d2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_32x2p1},
+	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "608dbc875516731e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
+	{Name: "unpack_q5_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "727a804b359a9852", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx2_prefetch2048},
+	{Name: "quantize_b256g16z32_avx2_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "eae01eae5013d48b", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx2_group8},
+	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3150a742d5c7c8ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
+	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "1988debf7e1f89e3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "d8a4beaa3836df3f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
+	{Name: "matmul_q6_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "e2ff3d2656fbd9f1", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_32x2p1},
+	{Name: "matmul_q6_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "66c64136f357b16f", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x3p2},
+	{Name: "unpack_q6_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "2dea1205eb0eaf7c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_avx2_prefetch2048},
+	{Name: "matmul_iq4_nl_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "eb9c6faf1fead322", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_32x1p1},
+	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "9a0ccacaf7c89de3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
+	{Name: "matmul_iq4_nl_avx2_16x5", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "9e09606fa2a9aa89", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx2_16x5},
+	{Name: "unpack_iq4_nl_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "46a2f9f78b588461", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx2_prefetch2048},
+	{Name: "quantize_b256g32z128_avx2", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "38b5bd293752b370", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx2},
+	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "f1c6ab4b27fd249b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_32x1p1},
+	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "82c117b167d5d1a9", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
+	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "c68eeaa8a3973e88", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx2_16x5},
+	{Name: "matmul_iq4_xs_avx2_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "db17f46c8700a6b9", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_32x2p1},
+	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "91dc418640fe5801", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
+	{Name: "unpack_iq4_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "98bdb94706eb91a3", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx2_prefetch2048},
+	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "50ad5cde10f1fadf", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
+	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e361f7e1f16fb896", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
+	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "70efa6c80082c72d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
+	{Name: "matmul_mxfp4_avx2_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "eafde8f01c8730c6", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_32x2p1},
+	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "e8833a4d403b077b", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
+	{Name: "unpack_mxfp4_avx2_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "35d5adb901be5cf5", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx2_prefetch2048},
+	{Name: "quantize_b256g32z16_avx2", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "bcafc1768b0cfe0c", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx2},
+	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "822a8ed3ba8eedd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
+	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "67e50802ca6fd8f6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "68618633c4728b64", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
+	{Name: "unpack_iq3_s_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "935d06075ecf6e35", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx2_prefetch2048},
+	{Name: "quantize_b256g32z64_avx2", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ed009d6dbab4fb72", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx2},
+	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "efc3f2b34fad1209", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
+	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "4927aae56b73065e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "da4e2bc2b7fab122", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
+	{Name: "unpack_iq3_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "e41eab9cb7a450c8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx2_prefetch2048},
+	{Name: "quantize_b256g16z64_avx2_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "70f5b3acf10a714e", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx2_group8},
+	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "7693566c249a1f68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
+	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e70f43798e02bf22", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "9d810e2acbe7df8a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
+	{Name: "unpack_iq2_s_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "a040e0e20dc24d94", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx2_prefetch2048},
+	{Name: "matmul_iq2_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "730562ee7b54106a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx2_32x1p1},
+	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "bcda3f3bdf7a3753", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "3cb50bcb5feb559a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
+	{Name: "unpack_iq2_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "1c5c869281cd6611", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx2_prefetch2048},
+	{Name: "matmul_iq2_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "8033edf1a4ca320c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_32x1p1},
+	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6484cce3dddea1ac", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "766ba6dd6530f528", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
+	{Name: "unpack_iq2_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "05a3bf6be618e040", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx2_prefetch2048},
+	{Name: "matmul_q8_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "0c1c4b3c6495fb5b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_32x1p1},
+	{Name: "matmul_q8_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "576d413dd9faaeda", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avxvnni_16x4p2},
+	{Name: "matmul_q8_0_avxvnni_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "15f1c24aa615c212", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avxvnni_16x6},
+	{Name: "matmul_q8_0_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "649fee5c1485fa49", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avxvnni_32x2p1},
+	{Name: "matmul_q8_0_avxvnni_32x3p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "9025dbf04e103d4c", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avxvnni_32x3p1},
+	{Name: "matmul_q4_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "ae893e2270dfd848", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avxvnni_32x1p1},
+	{Name: "matmul_q4_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "4dab34a8472271d3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_avxvnni_16x4p2},
+	{Name: "matmul_q4_0_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "8a13df03df2d3316", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q4_0_avxvnni_16x5},
+	{Name: "matmul_q4_0_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "8a92bc0a39c04213", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avxvnni_32x2p1},
+	{Name: "matmul_q4_0_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "d43d027e716ecb30", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_0_avxvnni_16x3p2},
+	{Name: "matmul_q4_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "4f9b5de5ecd7c7f7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avxvnni_32x1p1},
+	{Name: "matmul_q4_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "01f136fda0d98559", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avxvnni_16x4p2},
+	{Name: "matmul_q4_1_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "0e73249dea90b997", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q4_1_avxvnni_16x5},
+	{Name: "matmul_q5_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "0fc142e387b3e216", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avxvnni_32x1p1},
+	{Name: "matmul_q5_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6a155b6ce41555ab", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q5_0_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "0aa4194f7d6be886", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avxvnni_16x6},
+	{Name: "matmul_q5_0_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "09f4346987482a45", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avxvnni_32x2p1},
+	{Name: "matmul_q5_0_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "1eb55043d2541ede", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avxvnni_16x3p2},
+	{Name: "matmul_q5_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "fd6b3282d8b2f977", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avxvnni_32x1p1},
+	{Name: "matmul_q5_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2a51bcc4fb753daa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q5_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "17a6722a8301fa58", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avxvnni_16x5},
+	{Name: "matmul_q2_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "e0df6b2a8fd43103", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avxvnni_32x1p1},
+	{Name: "matmul_q2_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "1bf54f739f2d5050", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q2_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "74c588ac4e61bfb8", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avxvnni_16x5},
+	{Name: "matmul_q3_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "bfe8f40d6f5706d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avxvnni_32x1p1},
+	{Name: "matmul_q3_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b925f6f620beaa12", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q3_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "8d86872b5eccc235", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avxvnni_16x6},
+	{Name: "matmul_q3_k_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "a0dceab81b956e66", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_32x2p1},
+	{Name: "matmul_q3_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "1ba8dd2e249ed146", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x3p2},
+	{Name: "matmul_q4_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "6d6e4c839840a7e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avxvnni_32x1p1},
+	{Name: "matmul_q4_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "f68163178705bf64", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avxvnni_16x4p2},
+	{Name: "matmul_q4_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "c5408934036b1850", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q4_k_avxvnni_16x5},
+	{Name: "matmul_q4_k_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "a2b4918a663a89c6", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avxvnni_32x2p1},
+	{Name: "matmul_q4_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "229bc592fcb58d0c", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avxvnni_16x3p2},
+	{Name: "matmul_q5_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "00dbbd85b12b8c22", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avxvnni_32x1p1},
+	{Name: "matmul_q5_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "974bb16e0b9350f2", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q5_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "ea6fc2cfe4ee18c7", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avxvnni_16x5},
+	{Name: "matmul_q5_k_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "303a1de957aa18f0", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_32x2p1},
+	{Name: "matmul_q5_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "cc13155d161517c4", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x3p2},
+	{Name: "matmul_q6_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "dec700ca52cbcd36", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avxvnni_32x1p1},
+	{Name: "matmul_q6_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "dee389a9e35c30d6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q6_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "05a6c31d91762fac", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avxvnni_16x6},
+	{Name: "matmul_q6_k_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "1093f92bc1e3b100", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avxvnni_32x2p1},
+	{Name: "matmul_q6_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "d143b421c5aff651", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avxvnni_16x3p2},
+	{Name: "matmul_iq4_nl_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "2677edbd3e297390", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avxvnni_32x1p1},
+	{Name: "matmul_iq4_nl_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "7b71057b989e3beb", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avxvnni_16x4p2},
+	{Name: "matmul_iq4_nl_avxvnni_16x5", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "c8d71d1c7c25c2a0", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_nl_avxvnni_16x5},
+	{Name: "matmul_iq4_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "fb91cc3015221784", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avxvnni_32x1p1},
+	{Name: "matmul_iq4_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2768e2de8ddb01ad", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq4_xs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "f19847caee3798c8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avxvnni_16x6},
+	{Name: "matmul_iq4_xs_avxvnni_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "ecd3a1848dd02aaf", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_32x2p1},
+	{Name: "matmul_iq4_xs_avxvnni_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "4288a29229d0da64", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x3p2},
+	{Name: "matmul_mxfp4_avxvnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "59ac221598ad2fbd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avxvnni_32x1p1},
+	{Name: "matmul_mxfp4_avxvnni_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e7e388b207ff5370", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_avxvnni_16x4p2},
+	{Name: "matmulunpacked_mxfp4_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "b7aec5f64eeefd80", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avxvnni_16x6},
+	{Name: "matmul_mxfp4_avxvnni_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "b974aab0b0483a1a", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_32x2p1},
+	{Name: "matmul_mxfp4_avxvnni_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "5e6ec0e3a5e15f7e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x3p2},
+	{Name: "matmul_iq3_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c8d7ec36695b5402", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avxvnni_32x1p1},
+	{Name: "matmul_iq3_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "0d9f0684a06ef5e4", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq3_s_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "654e1dc43f3b1085", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avxvnni_16x6},
+	{Name: "matmul_iq3_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "97981710062e232f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avxvnni_32x1p1},
+	{Name: "matmul_iq3_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "88002611d1fa664e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "3d8c4b89d2e49917", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avxvnni_16x6},
+	{Name: "matmul_iq2_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3452d74bc6e1cf2b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avxvnni_32x1p1},
+	{Name: "matmul_iq2_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "45f16221068b43c5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_s_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "03a4f87c258e9c7c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avxvnni_16x6},
+	{Name: "matmul_iq2_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "25eaf2139a404a8d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avxvnni_32x1p1},
+	{Name: "matmul_iq2_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "c793b7aceb87f729", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "3aa6cd11db683400", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avxvnni_16x6},
+	{Name: "matmul_iq2_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "f390356c1e22c2bb", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avxvnni_32x1p1},
+	{Name: "matmul_iq2_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2902d9eef64f4c6a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "46fb2ed3c767c899", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avxvnni_16x6},
+	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "4e64552a81d01bce", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: add_avx512},
+	{Name: "addexpertbias_avx512", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "16e839f4e086a44e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: addexpertbias_avx512},
+	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "156957fdf49c0e87", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: angles_avx512},
+	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "11f4d0a80e2ad1c5", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: argmax_avx512},
+	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "4dd1bd51e7146cd2", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: biaserfgelu_avx512},
+	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "2662993dcac55db6", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: biasgelu_avx512},
+	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "2aa655fdac5900d3", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: clampedglu_avx512},
+	{Name: "combineexperts_avx512_columntile2", Kernel: "CombineExperts", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "8535b5729a749768", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_avx512_columntile2},
+	{Name: "convolve_avx512_channeltile2", Kernel: "Convolve", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "dde40c5d5f58e282", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_avx512_channeltile2},
+	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "981e0245fdcebefd", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: decay_avx512},
+	{Name: "delta_avx512_columntile2", Kernel: "Delta", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "92c10ccde40fa874", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_avx512_columntile2},
+	{Name: "erfgeglu_avx512", Kernel: "ErfGeGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "91ace2e203f5bb40", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: erfgeglu_avx512},
+	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gate_avx512},
+	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gaterows_avx512},
+	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "9fd5465569094d65", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: geglu_avx512},
+	{Name: "layernorm_avx512", Kernel: "LayerNorm", Format: "", ISA: "avx512", Schedule: "column: lanes(16); lane: lanes(16)", Hash: "3cc1b72181ce9048", Steps: map[string]int{"column": 16, "lane": 16}, Races: 7, Default: 7, Run: layernorm_avx512},
+	{Name: "merge_avx512_channeltile2", Kernel: "Merge", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "b13b6fce9d5dbcc8", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx512_channeltile2},
+	{Name: "rmsnorm_avx512", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: lanes(16); lane: lanes(16)", Hash: "a49b98f498da4934", Steps: map[string]int{"column": 16, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512},
+	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "3b1df5923870e5dd", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropeadjacent_avx512},
+	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "ac2ad40ff620355f", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropehalves_avx512},
+	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "a03208030165c80b", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: route_avx512},
+	{Name: "scale_avx512_columntile2", Kernel: "Scale", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "986c57747b7bfaa9", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx512_columntile2},
+	{Name: "slice_avx512_columntile2", Kernel: "Slice", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "e210a4bcab3a9b88", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx512_columntile2},
+	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "380a24977e04d004", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: softcap_avx512},
+	{Name: "swiglu_avx512", Kernel: "SwiGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "92058e509c7c0544", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: swiglu_avx512},
+	{Name: "storekeys_avx512_channeltile2", Kernel: "StoreKeys", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "05d5bb636d67a81e", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_avx512_channeltile2},
+	{Name: "storevalues_avx512_channeltile2", Kernel: "StoreValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "403b3594163416a6", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx512_channeltile2},
+	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "31af221c12507584", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_avx512_32x1p2},
+	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "41ba9482cb3bf3da", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_avx512_32x2p2},
+	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "7855c6e7f710f270", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_avx512_32x3p2},
+	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "f1537e00b89a2a6d", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_avx512_32x4p2},
+	{Name: "attend_avx512_32x12p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048", Hash: "a34da6b764b24d02", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12p2},
+	{Name: "attendvalues_avx512_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "6ad12ebdf04c1d1b", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx512_32x1p2},
+	{Name: "attendvalues_avx512_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "91091f0c57de23f2", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx512_32x2p2},
+	{Name: "attendvalues_avx512_32x3p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "5d4f438ecd993149", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx512_32x3p2},
+	{Name: "attendvalues_avx512_32x4p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "209677381b76b63e", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_avx512_32x4p2},
+	{Name: "attendvalues_avx512_32x12p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(12); prefetch values +2048", Hash: "a45033522b0e5543", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_avx512_32x12p2},
+	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "e8b0dd779169b2f6", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q8_0_avx512},
+	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "63a3cc240a0f4306", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q8_0_avx512},
+	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "c0847d9a9ec7858f", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x1p2},
+	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "f427917706c00a56", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x2p2},
+	{Name: "attend_q8_0_avx512_32x3p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "depth: unroll(8); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "79b8042401572aaf", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p2_depth8},
+	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "660651aa4c88b8a9", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x4p2},
+	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "3dbe94666f9010b6", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
+	{Name: "attendvalues_q8_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "fe04b9b45c11ade9", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x1p2},
+	{Name: "attendvalues_q8_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "989d888d14afe17a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x2p2},
+	{Name: "attendvalues_q8_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "7e33f59043af5822", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x3p2},
+	{Name: "attendvalues_q8_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "3039f9754cdef02f", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x4p2},
+	{Name: "attendvalues_q8_0_avx512_32x6p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(6); prefetch values +2048", Hash: "1094a1b55ccc94df", Steps: map[string]int{"channel": 32, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_32x6p2},
+	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "092bf68710bf3df2", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q4_0_avx512},
+	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "938a57c009e5424d", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q4_0_avx512},
+	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "9fcc43ed26b70435", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x1p2},
+	{Name: "attend_q4_0_avx512_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "cb8deeb75f9b6a6d", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x2p2},
+	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "0aebfc4fd2716580", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x3p2},
+	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "05a318a5eb4128cc", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x4p2},
+	{Name: "attend_q4_0_avx512_16x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "fa5f522285ec3764", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_16x12},
+	{Name: "attendvalues_q4_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "739cea407fce21db", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x1p2},
+	{Name: "attendvalues_q4_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "264eb6597c354731", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x2p2},
+	{Name: "attendvalues_q4_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "6d628a284496fd74", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x3p2},
+	{Name: "attendvalues_q4_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "e0ce2c745d68a557", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x4p2},
+	{Name: "attendvalues_q4_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "6dc89d00f1436184", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx512_16x12p2},
+	{Name: "quantize_f32_avx512_valuetile2", Kernel: "Quantize", Format: "f32", ISA: "avx512", Schedule: "value: tile(2) lanes(16)", Hash: "e44eb4f7787692b3", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx512_valuetile2},
+	{Name: "matmul_f32_avx512_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "a5b939c06ac7bfae", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p1},
+	{Name: "matmul_f32_avx512_32x8p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8fd9c97c4537eb3b", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_f32_avx512_32x8p1},
+	{Name: "matmul_f32_avx512_32x12p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(12); prefetch w +1024", Hash: "9e1becade46e8ad2", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_f32_avx512_32x12p1},
+	{Name: "matmul_f32_avx512_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a200dea816bb43c2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx512_32x2p1},
+	{Name: "matmul_f32_avx512_32x4p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "85d31802b6ea5dc9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx512_32x4p1},
+	{Name: "matmul_f16_avx512_64x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "9eb2fd7e9e52e17d", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_f16_avx512_64x1p1},
+	{Name: "matmul_f16_avx512_32x8p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4503c2529c59bf0e", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_f16_avx512_32x8p1},
+	{Name: "matmul_f16_avx512_32x12", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "74590f4e2a1e8098", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_f16_avx512_32x12},
+	{Name: "matmul_f16_avx512_64x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "beb6b3c204e90f99", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx512_64x2p1},
+	{Name: "matmul_f16_avx512_64x4p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(4); prefetch w +1024", Hash: "caff78e5210e30c0", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_f16_avx512_64x4p1},
+	{Name: "matmul_bf16_avx512_64x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "3c2a935effb34b1e", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_bf16_avx512_64x1p1},
+	{Name: "matmul_bf16_avx512_32x8p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8a60ca9d890a0bda", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_bf16_avx512_32x8p1},
+	{Name: "matmul_bf16_avx512_32x12", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "459cc8d39437a6e5", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_bf16_avx512_32x12},
+	{Name: "matmul_bf16_avx512_64x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "18f27269e6ed0239", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx512_64x2p1},
+	{Name: "matmul_bf16_avx512_64x4p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(4); prefetch w +1024", Hash: "8926e5e4c16ea103", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_bf16_avx512_64x4p1},
+	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "45b1ae257800f594", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx512},
+	{Name: "matmul_q8_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e773e01a1f0b8525", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_32x1p1},
+	{Name: "matmul_q8_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "0d7ba5d4ba9944ce", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_32x8p1},
+	{Name: "matmul_q8_0_avx512_16x12", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "88b8d3c75b1d82fe", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q8_0_avx512_16x12},
+	{Name: "matmul_q8_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "eccfbcd5ec934225", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_32x2p1},
+	{Name: "matmul_q8_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "59b8a9bc771798f1", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_32x4p1},
+	{Name: "quantize_b32g32z8_avx512", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "adf66c9384fca6bf", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z8_avx512},
+	{Name: "matmul_q4_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e87c840c397b6c81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512_32x1p1},
+	{Name: "matmul_q4_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e896ef277e899b55", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512_32x8p1},
+	{Name: "matmul_q4_0_avx512_16x12", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "fbe07f99a4fd092e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_0_avx512_16x12},
+	{Name: "matmul_q4_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "5e00cc921e66dfd4", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx512_32x2p1},
+	{Name: "matmul_q4_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "61f9e2f312036c80", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_0_avx512_32x4p1},
+	{Name: "unpack_q4_0_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "a89f9f9c16ad0791", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_avx512_prefetch2048},
+	{Name: "quantize_b32g32z0s_avx512", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "127e613ca57623f1", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z0s_avx512},
+	{Name: "matmul_q4_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d554b3123993839a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512_32x1p1},
+	{Name: "matmul_q4_1_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "d3d72124572186b4", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_32x8p1},
+	{Name: "matmul_q4_1_avx512_16x12", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "bc286bf8fadffc33", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_1_avx512_16x12},
+	{Name: "unpack_q4_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "e5b568a4102220ad", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_avx512_prefetch2048},
+	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "294a004fb3e0ce14", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z16_avx512},
+	{Name: "matmul_q5_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "89fcaffeb7ddfc9a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p1},
+	{Name: "matmul_q5_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "a267f7c0ea267af7", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512_32x8p1},
+	{Name: "matmulunpacked_q5_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "2646d20a3e8b5b12", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512_32x6},
+	{Name: "matmul_q5_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "cb40d26782859574", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x2p1},
+	{Name: "matmul_q5_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "205417a1c0222ead", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x4p1},
+	{Name: "unpack_q5_0_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "95478d3deaab8ae0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx512_prefetch2048},
+	{Name: "matmul_q5_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f773b98b7598b2ab", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p1},
+	{Name: "matmul_q5_1_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "b8684733488266b9", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x8p1},
+	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "788641b0a74999b4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
+	{Name: "unpack_q5_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "99d90f56402f657b", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx512_prefetch2048},
+	{Name: "quantize_b256g16z0s_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "fa13e4caea4f4f2a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512_chunk8_group8},
+	{Name: "matmul_q2_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "4a70669145274dae", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p1},
+	{Name: "matmul_q2_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "d96ec12afa96329c", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x8p1},
+	{Name: "matmul_q2_k_avx512_16x12", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "afce30131151e9ba", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q2_k_avx512_16x12},
+	{Name: "unpack_q2_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "78b30589363466b2", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_avx512_prefetch2048},
+	{Name: "quantize_b256g16z4_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6fe9fd24ae6aff91", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx512_chunk8_group8},
+	{Name: "matmul_q3_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "3960e85029d210db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p1},
+	{Name: "matmul_q3_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "6676c81a4f7ac7d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512_32x8p1},
+	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "0ba35128ecf7f539", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
+	{Name: "matmul_q3_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "9b85d5747f5083a5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x2p1},
+	{Name: "matmul_q3_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "cf850dc5c35718d9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x4p1},
+	{Name: "unpack_q3_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "926831b5d122ae86", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx512_prefetch2048},
+	{Name: "quantize_b256g32z0s_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "8ef8a35022b256cd", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx512_chunk8_group8},
+	{Name: "matmul_q4_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "958bbfec6bddd05a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p1},
+	{Name: "matmul_q4_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8b2914b50e1e2250", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512_32x8p1},
+	{Name: "matmul_q4_k_avx512_16x12", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "1d509a18442a379e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_k_avx512_16x12},
+	{Name: "matmul_q4_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "6531879742785a96", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x2p1},
+	{Name: "matmul_q4_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "f877d0bfc1c48866", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x4p1},
+	{Name: "unpack_q4_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1f2facb9dd3aa201", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_avx512_prefetch2048},
+	{Name: "matmul_q5_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "48adefd0af83bd84", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p1},
+	{Name: "matmul_q5_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e10b08a1ae157534", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512_32x8p1},
+	{Name: "matmulunpacked_q5_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "36989c224ae209f9", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_32x6},
+	{Name: "matmul_q5_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "06ced47c4d39d370", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x2p1},
+	{Name: "matmul_q5_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "e93266fba9d85b02", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x4p1},
+	{Name: "unpack_q5_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "23cd3ee328249445", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx512_prefetch2048},
+	{Name: "quantize_b256g16z32_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "2da201d47bd3bd6a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx512_chunk8_group8},
+	{Name: "matmul_q6_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "7120d6529adfafef", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p1},
+	{Name: "matmul_q6_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "dfb98cf1aaa05013", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q6_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "7332822771c209bd", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_32x6},
+	{Name: "matmul_q6_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a3486e1231a34a4d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x2p1},
+	{Name: "matmul_q6_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7c991b6ef9a2ec75", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x4p1},
+	{Name: "unpack_q6_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "903006045baaadaa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_avx512_prefetch2048},
+	{Name: "matmul_iq4_nl_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f6505fdb71169b28", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p1},
+	{Name: "matmul_iq4_nl_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "fa661e3e48d0eeaf", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x8p1},
+	{Name: "matmul_iq4_nl_avx512_16x12", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "612f05664a9b8b1a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512_16x12},
+	{Name: "unpack_iq4_nl_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "c68e2ae24c69c3b4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx512_prefetch2048},
+	{Name: "quantize_b256g32z128_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6e339e4081e52932", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512_chunk8_group8},
+	{Name: "matmul_iq4_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "3dd9d9561b040c69", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p1},
+	{Name: "matmul_iq4_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "36ee6b0dec2fea45", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_32x8p1},
+	{Name: "matmul_iq4_xs_avx512_16x12", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "9db32bc40232bebf", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512_16x12},
+	{Name: "matmul_iq4_xs_avx512_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "087b21aa996954ba", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x2p1},
+	{Name: "matmul_iq4_xs_avx512_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "21b0ae3d1a20c400", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x4p1},
+	{Name: "unpack_iq4_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "eabefb783f0af994", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx512_prefetch2048},
+	{Name: "matmul_mxfp4_avx512_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5359913140578d65", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p1},
+	{Name: "matmul_mxfp4_avx512_32x8p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "caba09040266cc47", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512_32x8p1},
+	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "34f619d25264cd55", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
+	{Name: "matmul_mxfp4_avx512_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "3139fbbd64937c4d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x2p1},
+	{Name: "matmul_mxfp4_avx512_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7676532132b46178", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x4p1},
+	{Name: "unpack_mxfp4_avx512_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "498cd814ef159c69", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx512_prefetch2048},
+	{Name: "quantize_b256g32z16_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "1b8ae9c7bb91986a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512_chunk8_group8},
+	{Name: "matmul_iq3_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "cac5e1a0bd59611b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p1},
+	{Name: "matmul_iq3_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "2321ad6ad4bf1bac", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x8p1},
+	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "e6e003c11edbd4db", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
+	{Name: "unpack_iq3_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "b2e6e3e044ed7f09", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx512_prefetch2048},
+	{Name: "quantize_b256g32z64_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6a1f081235ac9784", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512_chunk8_group8},
+	{Name: "matmul_iq3_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "90fa706be5802c5e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p1},
+	{Name: "matmul_iq3_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e54e993c115a9d85", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x8p1},
+	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "60241a7d3951c4bc", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
+	{Name: "unpack_iq3_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1d8541495511c5da", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx512_prefetch2048},
+	{Name: "quantize_b256g16z64_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "f5b4769f77f61c97", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx512_chunk8_group8},
+	{Name: "matmul_iq2_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "4ae08727dd9af6c5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p1},
+	{Name: "matmul_iq2_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "64cc91d76e6ce011", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x8p1},
+	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "05ae514093e8eeb6", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
+	{Name: "unpack_iq2_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "5d30ed319655aaef", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx512_prefetch2048},
+	{Name: "matmul_iq2_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "096fad1beeb84a9f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p1},
+	{Name: "matmul_iq2_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4e2192c7606447e8", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x8p1},
+	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d76d86fa24eff789", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
+	{Name: "unpack_iq2_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "8569182e01e2cdaf", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx512_prefetch2048},
+	{Name: "matmul_iq2_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "27d36f52ff424a99", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "21db69d934b07621", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x8p1},
+	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "1bc5d08fc157509a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
+	{Name: "unpack_iq2_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "49bb9627d12e5482", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx512_prefetch2048},
+	{Name: "matmul_q8_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "0f55ac656b8e90f9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p1},
+	{Name: "matmul_q8_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "95a4d60ba6c073e1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_32x8p1},
+	{Name: "matmul_q8_0_avx512vnni_32x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "7a44427b6b6f7b1f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avx512vnni_32x6},
+	{Name: "matmul_q8_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "e4b41b746d9a1107", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x2p1},
+	{Name: "matmul_q8_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "41bb2d770a93255d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x4p1},
+	{Name: "matmul_q4_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "def66ff1c4bd66a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512vnni_32x1p1},
+	{Name: "matmul_q4_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "23083af0f9859b39", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512vnni_32x8p1},
+	{Name: "matmul_q4_0_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "fc2f31e5801a6fba", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_0_avx512vnni_32x6},
+	{Name: "matmul_q4_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "26cd4c68ab221e97", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx512vnni_32x2p1},
+	{Name: "matmul_q4_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "9004e9fc4f6bc172", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_0_avx512vnni_32x4p1},
+	{Name: "matmul_q4_1_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d08cf1fc72d67183", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512vnni_32x1p1},
+	{Name: "matmul_q4_1_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "10e7d51d654ff98d", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_1_avx512vnni_32x8p1},
+	{Name: "matmul_q4_1_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "1c5c64412bd27511", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_1_avx512vnni_32x6},
+	{Name: "matmul_q5_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "2c078682fcea97c1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512vnni_32x1p1},
+	{Name: "matmul_q5_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "9212904db844e8ad", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512vnni_32x8p1},
+	{Name: "matmul_q5_0_avx512vnni_32x8", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(8)", Hash: "d978353e92ca6c3e", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 4, Run: matmul_q5_0_avx512vnni_32x8},
+	{Name: "matmul_q5_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "c8c00693d60cb610", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512vnni_32x2p1},
+	{Name: "matmul_q5_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "0ea0b9afdf73fd9d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512vnni_32x4p1},
+	{Name: "matmul_q5_1_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d7ae0d406c9d3a82", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p1},
+	{Name: "matmul_q5_1_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "a2aa83b2df3146b5", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x8p1},
+	{Name: "matmul_q5_1_avx512vnni_16x12", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "31119095cbdce781", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q5_1_avx512vnni_16x12},
+	{Name: "matmul_q2_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "d62aa1a979dd27d6", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_64x1p1},
+	{Name: "matmul_q2_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "08098b5b071aa1e4", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x8p1},
+	{Name: "matmul_q2_k_avx512vnni_32x6", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "6c62cd6b3975ab2c", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q2_k_avx512vnni_32x6},
+	{Name: "matmul_q3_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "5b339659cd324d26", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p1},
+	{Name: "matmul_q3_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "aa5ef80724e99618", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512vnni_32x8p1},
+	{Name: "matmul_q3_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "ecb9fa8ab445233a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q3_k_avx512vnni_16x12},
+	{Name: "matmul_q3_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a0b9125b278515a8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512vnni_32x2p1},
+	{Name: "matmul_q3_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "cb7283d42c386846", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q3_k_avx512vnni_32x4p1},
+	{Name: "matmul_q4_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "bed13c9d6971fe72", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p1},
+	{Name: "matmul_q4_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "792716b612c51374", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512vnni_32x8p1},
+	{Name: "matmul_q4_k_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "8408a35ef2164105", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_k_avx512vnni_32x6},
+	{Name: "matmul_q4_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "59362d648b43c77e", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx512vnni_32x2p1},
+	{Name: "matmul_q4_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7b61c658fbdf2e44", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_k_avx512vnni_32x4p1},
+	{Name: "matmul_q5_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "b1eb6b9f51591ad9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p1},
+	{Name: "matmul_q5_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "81bc7a228625b2f7", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p1},
+	{Name: "matmul_q5_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "b00106ee5720cf1e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q5_k_avx512vnni_16x12},
+	{Name: "matmul_q5_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "fd897c96c5232648", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p1},
+	{Name: "matmul_q5_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "6bd53d3f69fa302f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p1},
+	{Name: "matmul_q6_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "89c050a35513d58b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p1},
+	{Name: "matmul_q6_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "ea28efb99c0e2e01", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512vnni_32x8p1},
+	{Name: "matmul_q6_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "dd143374762b5bb1", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q6_k_avx512vnni_16x12},
+	{Name: "matmul_q6_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "970c2a5b8e8a16fb", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x2p1},
+	{Name: "matmul_q6_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "a40afacb9999701f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x4p1},
+	{Name: "matmul_iq4_nl_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "bad1942383a89365", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512vnni_32x1p1},
+	{Name: "matmul_iq4_nl_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "c0fba5cb902c7a63", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512vnni_32x8p1},
+	{Name: "matmul_iq4_nl_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "9a27b1f68fb43648", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512vnni_32x6},
+	{Name: "matmul_iq4_xs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "64621d3f3a2285db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512vnni_32x1p1},
+	{Name: "matmul_iq4_xs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "72ec846aa7b8217b", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512vnni_32x8p1},
+	{Name: "matmul_iq4_xs_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "2f014d7305791730", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512vnni_32x6},
+	{Name: "matmul_iq4_xs_avx512vnni_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "bb04125b95e145e8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x2p1},
+	{Name: "matmul_iq4_xs_avx512vnni_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "e3a3e0c14b75fcd7", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x4p1},
+	{Name: "matmul_mxfp4_avx512vnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "dc485ec71dd99c5a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512vnni_32x1p1},
+	{Name: "matmul_mxfp4_avx512vnni_32x8p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "49b6452936a504a9", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512vnni_32x8p1},
+	{Name: "matmul_mxfp4_avx512vnni_32x6", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "d871d5641e95d2db", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_mxfp4_avx512vnni_32x6},
+	{Name: "matmul_mxfp4_avx512vnni_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "be21ac47011b53ff", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512vnni_32x2p1},
+	{Name: "matmul_mxfp4_avx512vnni_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "3d8e3b1ed2dbf8ff", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512vnni_32x4p1},
+	{Name: "matmul_iq3_s_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "a681acbfb568e2f4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512vnni_32x1p1},
+	{Name: "matmul_iq3_s_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "02f5ff4252681148", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512vnni_32x8p1},
+	{Name: "matmul_iq3_s_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "f13aa235b3aaeaf9", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq3_s_avx512vnni_32x6},
+	{Name: "matmul_iq3_xxs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5497ac7348845f81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512vnni_32x1p1},
+	{Name: "matmul_iq3_xxs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "f0fde8e745580478", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512vnni_32x8p1},
+	{Name: "matmul_iq3_xxs_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "398c19a6558aea96", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq3_xxs_avx512vnni_32x6},
+	{Name: "matmul_iq2_s_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "e3531125888a3692", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_s_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "1e196fb59cbeb967", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512vnni_32x8p1},
+	{Name: "matmul_iq2_s_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "b6f6e78d4b03b90c", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_s_avx512vnni_16x12},
+	{Name: "matmul_iq2_xs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "b628be5a71432dc9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_xs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "2c45ada922653d22", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512vnni_32x8p1},
+	{Name: "matmul_iq2_xs_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "429c21867877a8eb", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_xs_avx512vnni_16x12},
+	{Name: "matmul_iq2_xxs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "9bcb16f49b3ef1e9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "5b52f6af075221d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x8p1},
+	{Name: "matmul_iq2_xxs_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "b6db3c76c1b98c76", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_xxs_avx512vnni_16x12},
 }
 
 //go:noescape
-func add_avx2(args *abi.Args)
+func add_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func addexpertbias_avx2(args *abi.Args)
+func addexpertbias_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func angles_avx2(args *abi.Args)
@@ -845,16 +530,16 @@ func biasgelu_avx2(args *abi.Args)
 func clampedglu_avx2(args *abi.Args)
 
 //go:noescape
-func combineexperts_avx2(args *abi.Args)
+func combineexperts_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func convolve_avx2(args *abi.Args)
+func convolve_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
 func decay_avx2(args *abi.Args)
 
 //go:noescape
-func delta_avx2(args *abi.Args)
+func delta_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func erfgeglu_avx2(args *abi.Args)
@@ -869,10 +554,10 @@ func gaterows_avx2(args *abi.Args)
 func geglu_avx2(args *abi.Args)
 
 //go:noescape
-func layernorm_avx2(args *abi.Args)
+func layernorm_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func merge_avx2(args *abi.Args)
+func merge_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
 func rmsnorm_avx2(args *abi.Args)
@@ -887,10 +572,10 @@ func ropehalves_avx2(args *abi.Args)
 func route_avx2(args *abi.Args)
 
 //go:noescape
-func scale_avx2(args *abi.Args)
+func scale_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func slice_avx2(args *abi.Args)
+func slice_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func softcap_avx2(args *abi.Args)
@@ -899,37 +584,37 @@ func softcap_avx2(args *abi.Args)
 func swiglu_avx2(args *abi.Args)
 
 //go:noescape
-func storekeys_avx2(args *abi.Args)
+func storekeys_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
-func storevalues_avx2(args *abi.Args)
+func storevalues_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
 func attend_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_avx2_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
-func attend_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_avx2_16x4p2(args *abi.Args)
+func attend_avx2_16x4p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx2_16x4p2_offset8(args *abi.Args)
 
 //go:noescape
 func attendvalues_avx2_16x6(args *abi.Args)
@@ -941,34 +626,34 @@ func storekeys_q8_0_avx2(args *abi.Args)
 func storevalues_q8_0_avx2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx2_32x1p2(args *abi.Args)
+func attend_q8_0_avx2_32x1p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_32x2p2(args *abi.Args)
-
-//go:noescape
-func attend_q8_0_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx2_16x3p2(args *abi.Args)
+func attend_q8_0_avx2_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
+func attend_q8_0_avx2_8x8(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
 func attendvalues_q8_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_16x6(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx2_16x6(args *abi.Args)
+func attendvalues_q8_0_avx2_8x8(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx2(args *abi.Args)
@@ -980,157 +665,82 @@ func storevalues_q4_0_avx2(args *abi.Args)
 func attend_q4_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func attend_q4_0_avx2_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_32x2p2(args *abi.Args)
+func attend_q4_0_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_16x3p2(args *abi.Args)
+func attend_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x4p2(args *abi.Args)
+func attend_q4_0_avx2_8x8(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx2_16x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x6(args *abi.Args)
+func attendvalues_q4_0_avx2_8x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_16x6(args *abi.Args)
-
-//go:noescape
-func quantize_f32_avx2(args *abi.Args)
+func quantize_f32_avx2_valuetile4(args *abi.Args)
 
 //go:noescape
 func matmul_f32_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_f32_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx2_16x4(args *abi.Args)
+func matmul_f32_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx2_16x5(args *abi.Args)
+func matmul_f32_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_float_avx2_16x6(args *abi.Args)
+func matmul_f32_avx2_32x3p1(args *abi.Args)
 
 //go:noescape
-func peak_float_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x1(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x1p1(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x1p4(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x2(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x2p1(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x2p2(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x2p4(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x4(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x4p1(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x4p2(args *abi.Args)
-
-//go:noescape
-func read_avx2_32x4p4(args *abi.Args)
+func matmul_f32_avx2_32x4p1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx2_32x1p2(args *abi.Args)
+func matmul_f16_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx2_16x1p2(args *abi.Args)
+func matmul_f16_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx2_64x1(args *abi.Args)
+func matmul_f16_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx2_16x5(args *abi.Args)
+func matmul_f16_avx2_32x3p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx2_32x1p2(args *abi.Args)
+func matmul_bf16_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx2_16x1p2(args *abi.Args)
+func matmul_bf16_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx2_64x1(args *abi.Args)
+func matmul_bf16_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx2_16x5(args *abi.Args)
+func matmul_bf16_avx2_32x3p1(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z128_avx2(args *abi.Args)
@@ -1139,34 +749,16 @@ func quantize_b32g32z128_avx2(args *abi.Args)
 func matmul_q8_0_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q8_0_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func peak_u255_avx2_16x3(args *abi.Args)
+func matmul_q8_0_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u255_avx2_16x2(args *abi.Args)
+func matmul_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z8_avx2(args *abi.Args)
@@ -1175,46 +767,19 @@ func quantize_b32g32z8_avx2(args *abi.Args)
 func matmul_q4_0_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_0_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_0_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_0_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_avx2_16x6(args *abi.Args)
+func matmul_q4_0_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q4_0_avx2(args *abi.Args)
+func matmul_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func peak_u15_avx2_16x3(args *abi.Args)
-
-//go:noescape
-func peak_u15_avx2_16x2(args *abi.Args)
+func unpack_q4_0_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z0s_avx2(args *abi.Args)
@@ -1229,7 +794,7 @@ func matmul_q4_1_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q4_1_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_q4_1_avx2(args *abi.Args)
+func unpack_q4_1_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z16_avx2(args *abi.Args)
@@ -1238,46 +803,19 @@ func quantize_b32g32z16_avx2(args *abi.Args)
 func matmul_q5_0_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_0_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_0_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_0_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_avx2_16x6(args *abi.Args)
+func matmul_q5_0_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q5_0_avx2(args *abi.Args)
+func matmul_q5_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func peak_u31_avx2_16x3(args *abi.Args)
-
-//go:noescape
-func peak_u31_avx2_16x2(args *abi.Args)
+func unpack_q5_0_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_avx2_32x1p1(args *abi.Args)
@@ -1289,10 +827,10 @@ func matmul_q5_1_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q5_1_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_q5_1_avx2(args *abi.Args)
+func unpack_q5_1_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_avx2(args *abi.Args)
+func quantize_b256g16z0s_avx2_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx2_32x1p1(args *abi.Args)
@@ -1304,49 +842,28 @@ func matmul_q2_k_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q2_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_q2_k_avx2(args *abi.Args)
+func unpack_q2_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z4_avx2(args *abi.Args)
+func quantize_b256g16z4_avx2_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q3_k_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_avx2_16x6(args *abi.Args)
+func matmul_q3_k_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q3_k_avx2(args *abi.Args)
+func matmul_q3_k_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func unpack_q3_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z0s_avx2(args *abi.Args)
@@ -1355,211 +872,109 @@ func quantize_b256g32z0s_avx2(args *abi.Args)
 func matmul_q4_k_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_k_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_k_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx2_16x6(args *abi.Args)
+func matmul_q4_k_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q4_k_avx2(args *abi.Args)
+func matmul_q4_k_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func unpack_q4_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_k_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_k_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_avx2_16x6(args *abi.Args)
+func matmul_q5_k_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q5_k_avx2(args *abi.Args)
+func matmul_q5_k_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z32_avx2(args *abi.Args)
+func unpack_q5_k_avx2_prefetch2048(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z32_avx2_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q6_k_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q6_k_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q6_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q6_k_avx2_16x6(args *abi.Args)
+func matmul_q6_k_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q6_k_avx2(args *abi.Args)
+func matmul_q6_k_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func peak_u63_avx2_16x3(args *abi.Args)
+func unpack_q6_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u63_avx2_16x2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_avx2_16x1p2(args *abi.Args)
+func matmul_iq4_nl_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_nl_avx2_16x5(args *abi.Args)
+func matmul_iq4_nl_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq4_nl_avx2(args *abi.Args)
+func unpack_iq4_nl_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z128_avx2(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_16x1p1(args *abi.Args)
-
-//go:noescape
 func matmul_iq4_xs_avx2_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_xs_avx2_16x4(args *abi.Args)
+func matmul_iq4_xs_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_xs_avx2_16x5(args *abi.Args)
+func matmul_iq4_xs_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_xs_avx2_16x6(args *abi.Args)
+func matmul_iq4_xs_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func unpack_iq4_xs_avx2(args *abi.Args)
+func unpack_iq4_xs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_mxfp4_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_mxfp4_avx2_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_mxfp4_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_mxfp4_avx2_16x6(args *abi.Args)
+func matmul_mxfp4_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_mxfp4_avx2(args *abi.Args)
+func matmul_mxfp4_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func unpack_mxfp4_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z16_avx2(args *abi.Args)
@@ -1574,7 +989,7 @@ func matmul_iq3_s_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_iq3_s_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_s_avx2(args *abi.Args)
+func unpack_iq3_s_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z64_avx2(args *abi.Args)
@@ -1589,16 +1004,10 @@ func matmul_iq3_xxs_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_iq3_xxs_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_xxs_avx2(args *abi.Args)
+func unpack_iq3_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u127_avx2_16x3(args *abi.Args)
-
-//go:noescape
-func peak_u127_avx2_16x2(args *abi.Args)
-
-//go:noescape
-func quantize_b256g16z64_avx2(args *abi.Args)
+func quantize_b256g16z64_avx2_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_avx2_32x1p1(args *abi.Args)
@@ -1610,7 +1019,7 @@ func matmul_iq2_s_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_s_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_s_avx2(args *abi.Args)
+func unpack_iq2_s_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_avx2_32x1p1(args *abi.Args)
@@ -1622,7 +1031,7 @@ func matmul_iq2_xs_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_xs_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xs_avx2(args *abi.Args)
+func unpack_iq2_xs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx2_32x1p1(args *abi.Args)
@@ -1634,82 +1043,37 @@ func matmul_iq2_xxs_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_xxs_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xxs_avx2(args *abi.Args)
+func unpack_iq2_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q8_0_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avxvnni_16x4(args *abi.Args)
+func matmul_q8_0_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avxvnni_16x5(args *abi.Args)
+func matmul_q8_0_avxvnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u255_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u255_avxvnni_16x4(args *abi.Args)
+func matmul_q8_0_avxvnni_32x3p1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_0_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avxvnni_16x4(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_avxvnni_16x4(args *abi.Args)
+func matmul_q4_0_avxvnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_0_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u15_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u15_avxvnni_16x4(args *abi.Args)
+func matmul_q4_0_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_1_avxvnni_32x1p1(args *abi.Args)
@@ -1718,49 +1082,22 @@ func matmul_q4_1_avxvnni_32x1p1(args *abi.Args)
 func matmul_q4_1_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_1_avxvnni_16x5(args *abi.Args)
+func matmul_q4_1_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_0_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_0_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_0_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_0_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u31_avxvnni_16x6(args *abi.Args)
+func matmul_q5_0_avxvnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u31_avxvnni_16x4(args *abi.Args)
+func matmul_q5_0_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_avxvnni_32x1p1(args *abi.Args)
@@ -1784,151 +1121,61 @@ func matmulunpacked_q2_k_avxvnni_16x5(args *abi.Args)
 func matmul_q3_k_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q3_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q3_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
+func matmul_q3_k_avxvnni_32x2p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avxvnni_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
 func matmul_q4_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avxvnni_16x4(args *abi.Args)
+func matmul_q4_k_avxvnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_k_avxvnni_16x6(args *abi.Args)
+func matmul_q4_k_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_k_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_k_avxvnni_16x4(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_avxvnni_16x6(args *abi.Args)
+func matmul_q5_k_avxvnni_32x2p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q6_k_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q6_k_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q6_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q6_k_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u63_avxvnni_16x6(args *abi.Args)
+func matmul_q6_k_avxvnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u63_avxvnni_16x4(args *abi.Args)
+func matmul_q6_k_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_avxvnni_32x1p1(args *abi.Args)
@@ -1937,79 +1184,37 @@ func matmul_iq4_nl_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq4_nl_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_nl_avxvnni_16x5(args *abi.Args)
+func matmul_iq4_nl_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_iq4_xs_avxvnni_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq4_xs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_xs_avxvnni_32x2p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
 func matmul_mxfp4_avxvnni_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_mxfp4_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_mxfp4_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
 func matmulunpacked_mxfp4_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_32x2p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_avxvnni_32x1p1(args *abi.Args)
@@ -2018,7 +1223,7 @@ func matmul_iq3_s_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq3_s_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_s_avxvnni_16x5(args *abi.Args)
+func matmulunpacked_iq3_s_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avxvnni_32x1p1(args *abi.Args)
@@ -2027,13 +1232,7 @@ func matmul_iq3_xxs_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq3_xxs_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_xxs_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func peak_u127_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u127_avxvnni_16x4(args *abi.Args)
+func matmulunpacked_iq3_xxs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_avxvnni_32x1p1(args *abi.Args)
@@ -2042,7 +1241,7 @@ func matmul_iq2_s_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq2_s_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_s_avxvnni_16x5(args *abi.Args)
+func matmulunpacked_iq2_s_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_avxvnni_32x1p1(args *abi.Args)
@@ -2051,7 +1250,7 @@ func matmul_iq2_xs_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq2_xs_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xs_avxvnni_16x5(args *abi.Args)
+func matmulunpacked_iq2_xs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avxvnni_32x1p1(args *abi.Args)
@@ -2060,7 +1259,7 @@ func matmul_iq2_xxs_avxvnni_32x1p1(args *abi.Args)
 func matmul_iq2_xxs_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xxs_avxvnni_16x5(args *abi.Args)
+func matmulunpacked_iq2_xxs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func add_avx512(args *abi.Args)
@@ -2084,16 +1283,16 @@ func biasgelu_avx512(args *abi.Args)
 func clampedglu_avx512(args *abi.Args)
 
 //go:noescape
-func combineexperts_avx512(args *abi.Args)
+func combineexperts_avx512_columntile2(args *abi.Args)
 
 //go:noescape
-func convolve_avx512(args *abi.Args)
+func convolve_avx512_channeltile2(args *abi.Args)
 
 //go:noescape
 func decay_avx512(args *abi.Args)
 
 //go:noescape
-func delta_avx512(args *abi.Args)
+func delta_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func erfgeglu_avx512(args *abi.Args)
@@ -2111,7 +1310,7 @@ func geglu_avx512(args *abi.Args)
 func layernorm_avx512(args *abi.Args)
 
 //go:noescape
-func merge_avx512(args *abi.Args)
+func merge_avx512_channeltile2(args *abi.Args)
 
 //go:noescape
 func rmsnorm_avx512(args *abi.Args)
@@ -2126,10 +1325,10 @@ func ropehalves_avx512(args *abi.Args)
 func route_avx512(args *abi.Args)
 
 //go:noescape
-func scale_avx512(args *abi.Args)
+func scale_avx512_columntile2(args *abi.Args)
 
 //go:noescape
-func slice_avx512(args *abi.Args)
+func slice_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func softcap_avx512(args *abi.Args)
@@ -2138,46 +1337,40 @@ func softcap_avx512(args *abi.Args)
 func swiglu_avx512(args *abi.Args)
 
 //go:noescape
-func storekeys_avx512(args *abi.Args)
+func storekeys_avx512_channeltile2(args *abi.Args)
 
 //go:noescape
-func storevalues_avx512(args *abi.Args)
+func storevalues_avx512_channeltile2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x3p2(args *abi.Args)
+func attend_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x4p2(args *abi.Args)
+func attend_avx512_32x12p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func attend_avx512_32x12(args *abi.Args)
-
-//go:noescape
-func attendvalues_avx512_32x12(args *abi.Args)
+func attendvalues_avx512_32x12p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_avx512(args *abi.Args)
@@ -2189,37 +1382,31 @@ func storevalues_q8_0_avx512(args *abi.Args)
 func attend_q8_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_q8_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func attend_q8_0_avx512_32x3p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx512_32x3p2(args *abi.Args)
+func attend_q8_0_avx512_32x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
+func attend_q8_0_avx512_16x12(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
 func attendvalues_q8_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func attend_q8_0_avx512_32x12(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx512_32x12(args *abi.Args)
+func attendvalues_q8_0_avx512_32x6p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx512(args *abi.Args)
@@ -2231,1042 +1418,595 @@ func storevalues_q4_0_avx512(args *abi.Args)
 func attend_q4_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_q4_0_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x3p2(args *abi.Args)
+func attend_q4_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x4p2(args *abi.Args)
+func attend_q4_0_avx512_16x12(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x8p2(args *abi.Args)
+func attendvalues_q4_0_avx512_16x12p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x8p2(args *abi.Args)
+func quantize_f32_avx512_valuetile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x12(args *abi.Args)
+func matmul_f32_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x12(args *abi.Args)
+func matmul_f32_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func quantize_f32_avx512(args *abi.Args)
+func matmul_f32_avx512_32x12p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx512_32x1p2(args *abi.Args)
+func matmul_f32_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_f32_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func peak_float_avx512_32x12(args *abi.Args)
-
-//go:noescape
-func peak_float_avx512_32x8(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x1(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x1p1(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x1p4(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x2(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x2p1(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x2p4(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x4(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x4p1(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func read_avx512_32x4p4(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_avx512_16x1(args *abi.Args)
+func matmul_f32_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_32x2p2(args *abi.Args)
+func matmul_f16_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_32x4p2(args *abi.Args)
+func matmul_f16_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_32x6p2(args *abi.Args)
+func matmul_f16_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_bf16_avx512_16x1(args *abi.Args)
+func matmul_f16_avx512_64x4p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_32x2p2(args *abi.Args)
+func matmul_bf16_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_32x4p2(args *abi.Args)
+func matmul_bf16_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_32x6p2(args *abi.Args)
+func matmul_bf16_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_32x8p2(args *abi.Args)
+func matmul_bf16_avx512_64x4p1(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z128_avx512(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x1p2(args *abi.Args)
+func matmul_q8_0_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_16x1p2(args *abi.Args)
+func matmul_q8_0_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_16x1(args *abi.Args)
+func matmul_q8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_64x1p1(args *abi.Args)
+func matmul_q8_0_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func peak_u255_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func peak_u255_avx512_32x4(args *abi.Args)
+func matmul_q8_0_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z8_avx512(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_32x1p2(args *abi.Args)
+func matmul_q4_0_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_16x1p2(args *abi.Args)
+func matmul_q4_0_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_16x1(args *abi.Args)
+func matmul_q4_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_64x1p1(args *abi.Args)
+func matmul_q4_0_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_32x2p2(args *abi.Args)
+func matmul_q4_0_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_0_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_0_avx512_32x8(args *abi.Args)
-
-//go:noescape
-func unpack_q4_0_avx512(args *abi.Args)
-
-//go:noescape
-func peak_u15_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func peak_u15_avx512_32x4(args *abi.Args)
+func unpack_q4_0_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z0s_avx512(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_32x1p2(args *abi.Args)
+func matmul_q4_1_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_16x1(args *abi.Args)
+func matmul_q4_1_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_32x4p2(args *abi.Args)
+func matmul_q4_1_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_1_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func unpack_q4_1_avx512(args *abi.Args)
+func unpack_q4_1_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z16_avx512(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512_32x1p2(args *abi.Args)
+func matmul_q5_0_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_avx512_32x8p2(args *abi.Args)
+func matmul_q5_0_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_0_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_avx512_32x8(args *abi.Args)
+func matmul_q5_0_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q5_0_avx512(args *abi.Args)
+func matmul_q5_0_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func peak_u31_avx512_32x6(args *abi.Args)
+func unpack_q5_0_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u31_avx512_32x4(args *abi.Args)
+func matmul_q5_1_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_1_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_1_avx512_32x4p2(args *abi.Args)
+func matmul_q5_1_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_1_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_q5_1_avx512(args *abi.Args)
+func unpack_q5_1_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_avx512(args *abi.Args)
+func quantize_b256g16z0s_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512_32x1p2(args *abi.Args)
+func matmul_q2_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512_16x1(args *abi.Args)
+func matmul_q2_k_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512_32x4p2(args *abi.Args)
+func matmul_q2_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q2_k_avx512_32x6(args *abi.Args)
+func unpack_q2_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func unpack_q2_k_avx512(args *abi.Args)
+func quantize_b256g16z4_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z4_avx512(args *abi.Args)
+func matmul_q3_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_avx512_32x8p2(args *abi.Args)
+func matmul_q3_k_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_avx512_32x8(args *abi.Args)
+func matmul_q3_k_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q3_k_avx512(args *abi.Args)
+func matmul_q3_k_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z0s_avx512(args *abi.Args)
+func unpack_q3_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x1p2(args *abi.Args)
+func quantize_b256g32z0s_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_16x1p2(args *abi.Args)
+func matmul_q4_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_16x1(args *abi.Args)
+func matmul_q4_k_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_64x1p1(args *abi.Args)
+func matmul_q4_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x2p2(args *abi.Args)
+func matmul_q4_k_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x4p2(args *abi.Args)
+func matmul_q4_k_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x6p2(args *abi.Args)
+func unpack_q4_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x8p2(args *abi.Args)
+func matmul_q5_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_k_avx512_32x8(args *abi.Args)
-
-//go:noescape
-func unpack_q4_k_avx512(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512_32x8p2(args *abi.Args)
+func matmul_q5_k_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_k_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_avx512_32x8(args *abi.Args)
+func matmul_q5_k_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q5_k_avx512(args *abi.Args)
+func matmul_q5_k_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z32_avx512(args *abi.Args)
+func unpack_q5_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx512_32x1p2(args *abi.Args)
+func quantize_b256g16z32_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx512_16x1p2(args *abi.Args)
+func matmul_q6_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512_32x8p2(args *abi.Args)
+func matmul_q6_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q6_k_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q6_k_avx512_32x8(args *abi.Args)
+func matmul_q6_k_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_q6_k_avx512(args *abi.Args)
+func matmul_q6_k_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func peak_u63_avx512_32x6(args *abi.Args)
+func unpack_q6_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u63_avx512_32x4(args *abi.Args)
+func matmul_iq4_nl_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx512_32x1p2(args *abi.Args)
+func matmul_iq4_nl_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx512_16x1(args *abi.Args)
+func matmul_iq4_nl_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx512_32x4p2(args *abi.Args)
+func unpack_iq4_nl_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_nl_avx512_32x6(args *abi.Args)
+func quantize_b256g32z128_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func unpack_iq4_nl_avx512(args *abi.Args)
+func matmul_iq4_xs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z128_avx512(args *abi.Args)
+func matmul_iq4_xs_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_32x1p2(args *abi.Args)
+func matmul_iq4_xs_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_16x1p2(args *abi.Args)
+func matmul_iq4_xs_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_16x1(args *abi.Args)
+func matmul_iq4_xs_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_64x1p1(args *abi.Args)
+func unpack_iq4_xs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_32x2p2(args *abi.Args)
+func matmul_mxfp4_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avx512_32x8(args *abi.Args)
-
-//go:noescape
-func unpack_iq4_xs_avx512(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512_32x8p2(args *abi.Args)
+func matmul_mxfp4_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_mxfp4_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_mxfp4_avx512_32x8(args *abi.Args)
+func matmul_mxfp4_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
-func unpack_mxfp4_avx512(args *abi.Args)
+func matmul_mxfp4_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z16_avx512(args *abi.Args)
+func unpack_mxfp4_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_avx512_32x1p2(args *abi.Args)
+func quantize_b256g32z16_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_avx512_16x1(args *abi.Args)
+func matmul_iq3_s_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_avx512_32x4p2(args *abi.Args)
+func matmul_iq3_s_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq3_s_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_s_avx512(args *abi.Args)
+func unpack_iq3_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z64_avx512(args *abi.Args)
+func quantize_b256g32z64_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_avx512_32x1p2(args *abi.Args)
+func matmul_iq3_xxs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_xxs_avx512_32x4p2(args *abi.Args)
+func matmul_iq3_xxs_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq3_xxs_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_xxs_avx512(args *abi.Args)
+func unpack_iq3_xxs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u127_avx512_32x6(args *abi.Args)
+func quantize_b256g16z64_avx512_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func peak_u127_avx512_32x4(args *abi.Args)
+func matmul_iq2_s_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z64_avx512(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512_32x4p2(args *abi.Args)
+func matmul_iq2_s_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq2_s_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_s_avx512(args *abi.Args)
+func unpack_iq2_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512_32x1p2(args *abi.Args)
+func matmul_iq2_xs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xs_avx512_32x4p2(args *abi.Args)
+func matmul_iq2_xs_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq2_xs_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xs_avx512(args *abi.Args)
+func unpack_iq2_xs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512_32x1p2(args *abi.Args)
+func matmul_iq2_xxs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xxs_avx512_32x4p2(args *abi.Args)
+func matmul_iq2_xxs_avx512_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq2_xxs_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xxs_avx512(args *abi.Args)
+func unpack_iq2_xxs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q8_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_16x1p2(args *abi.Args)
+func matmul_q8_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_16x1(args *abi.Args)
+func matmul_q8_0_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_64x1p1(args *abi.Args)
+func matmul_q8_0_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x2p2(args *abi.Args)
+func matmul_q8_0_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x4p2(args *abi.Args)
+func matmul_q4_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x6p2(args *abi.Args)
+func matmul_q4_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x8p2(args *abi.Args)
+func matmul_q4_0_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func peak_u255_avx512vnni_32x12(args *abi.Args)
+func matmul_q4_0_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u255_avx512vnni_32x8(args *abi.Args)
+func matmul_q4_0_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q4_1_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_16x1p2(args *abi.Args)
+func matmul_q4_1_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_16x1(args *abi.Args)
+func matmul_q4_1_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_64x1p1(args *abi.Args)
+func matmul_q5_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x2p2(args *abi.Args)
+func matmul_q5_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x4p2(args *abi.Args)
+func matmul_q5_0_avx512vnni_32x8(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x6p2(args *abi.Args)
+func matmul_q5_0_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x8p2(args *abi.Args)
+func matmul_q5_0_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_avx512vnni_32x6(args *abi.Args)
+func matmul_q5_1_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_avx512vnni_32x8(args *abi.Args)
+func matmul_q5_1_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func peak_u15_avx512vnni_32x12(args *abi.Args)
+func matmul_q5_1_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func peak_u15_avx512vnni_32x8(args *abi.Args)
+func matmul_q2_k_avx512vnni_64x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q2_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_16x1(args *abi.Args)
+func matmul_q2_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_32x4p2(args *abi.Args)
+func matmul_q3_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_1_avx512vnni_32x6(args *abi.Args)
+func matmul_q3_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q3_k_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_16x1p2(args *abi.Args)
+func matmul_q3_k_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_16x1(args *abi.Args)
+func matmul_q3_k_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_64x1p1(args *abi.Args)
+func matmul_q4_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x2p2(args *abi.Args)
+func matmul_q4_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x4p2(args *abi.Args)
+func matmul_q4_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x6p2(args *abi.Args)
+func matmul_q4_k_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x8p2(args *abi.Args)
+func matmul_q4_k_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_avx512vnni_32x6(args *abi.Args)
+func matmul_q5_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_avx512vnni_32x8(args *abi.Args)
+func matmul_q5_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func peak_u31_avx512vnni_32x12(args *abi.Args)
+func matmul_q5_k_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func peak_u31_avx512vnni_32x8(args *abi.Args)
+func matmul_q5_k_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q5_k_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512vnni_16x1(args *abi.Args)
+func matmul_q6_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512vnni_32x4p2(args *abi.Args)
+func matmul_q6_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_avx512vnni_32x6(args *abi.Args)
+func matmul_q6_k_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_32x1p2(args *abi.Args)
+func matmul_q6_k_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_16x1(args *abi.Args)
+func matmul_q6_k_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_32x4p2(args *abi.Args)
+func matmul_iq4_nl_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q2_k_avx512vnni_32x6(args *abi.Args)
+func matmul_iq4_nl_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_32x1p2(args *abi.Args)
+func matmul_iq4_nl_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_16x1p2(args *abi.Args)
+func matmul_iq4_xs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_16x1(args *abi.Args)
+func matmul_iq4_xs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_64x1p1(args *abi.Args)
+func matmul_iq4_xs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_32x2p2(args *abi.Args)
+func matmul_iq4_xs_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_32x4p2(args *abi.Args)
+func matmul_iq4_xs_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_32x6p2(args *abi.Args)
+func matmul_mxfp4_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_32x8p2(args *abi.Args)
+func matmul_mxfp4_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_avx512vnni_32x6(args *abi.Args)
+func matmul_mxfp4_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_avx512vnni_32x8(args *abi.Args)
+func matmul_mxfp4_avx512vnni_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x1p2(args *abi.Args)
+func matmul_mxfp4_avx512vnni_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_16x1p2(args *abi.Args)
+func matmul_iq3_s_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_16x1(args *abi.Args)
+func matmul_iq3_s_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_64x1p1(args *abi.Args)
+func matmul_iq3_s_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x2p2(args *abi.Args)
+func matmul_iq3_xxs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x4p2(args *abi.Args)
+func matmul_iq3_xxs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x6p2(args *abi.Args)
+func matmul_iq3_xxs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x8p2(args *abi.Args)
+func matmul_iq2_s_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx512vnni_32x6(args *abi.Args)
+func matmul_iq2_s_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx512vnni_32x8(args *abi.Args)
+func matmul_iq2_s_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_32x1p2(args *abi.Args)
+func matmul_iq2_xs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_16x1p2(args *abi.Args)
+func matmul_iq2_xs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_16x1(args *abi.Args)
+func matmul_iq2_xs_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_64x1p1(args *abi.Args)
+func matmul_iq2_xxs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_32x2p2(args *abi.Args)
+func matmul_iq2_xxs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512vnni_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q5_k_avx512vnni_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_k_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q5_k_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_avx512vnni_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q6_k_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q6_k_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func peak_u63_avx512vnni_32x12(args *abi.Args)
-
-//go:noescape
-func peak_u63_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_nl_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx512vnni_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq4_xs_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_32x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_mxfp4_avx512vnni_32x8p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_mxfp4_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_mxfp4_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_s_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_s_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_s_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq3_s_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_xxs_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_xxs_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq3_xxs_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq3_xxs_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func peak_u127_avx512vnni_32x12(args *abi.Args)
-
-//go:noescape
-func peak_u127_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq2_s_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xs_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xs_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xs_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq2_xs_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xxs_avx512vnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xxs_avx512vnni_16x1(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_xxs_avx512vnni_32x4p2(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_iq2_xxs_avx512vnni_32x6(args *abi.Args)
+func matmul_iq2_xxs_avx512vnni_16x12(args *abi.Args)

@@ -5,292 +5,242 @@ package kernelsgen
 import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
-	{Name: "add_neon", Kernel: "Add", Format: "", ISA: "neon", Hash: "9c3a050f5f50aef4", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: add_neon},
-	{Name: "addexpertbias_neon", Kernel: "AddExpertBias", Format: "", ISA: "neon", Hash: "89df2f7683696348", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: addexpertbias_neon},
-	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Hash: "b569dcf53d45f57b", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: angles_neon},
-	{Name: "argmax_neon", Kernel: "Argmax", Format: "", ISA: "neon", Hash: "717456b86d7a6982", Steps: map[string]int{"lane": 4}, Races: 0, Default: 0, Run: argmax_neon},
-	{Name: "biaserfgelu_neon", Kernel: "BiasErfGELU", Format: "", ISA: "neon", Hash: "70801dd12481165e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: biaserfgelu_neon},
-	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Hash: "7bf00b07e72327d1", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: biasgelu_neon},
-	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Hash: "01f8542dfe0a6004", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: clampedglu_neon},
-	{Name: "combineexperts_neon", Kernel: "CombineExperts", Format: "", ISA: "neon", Hash: "ec949b3fe9e60afa", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: combineexperts_neon},
-	{Name: "convolve_neon", Kernel: "Convolve", Format: "", ISA: "neon", Hash: "26acdcb617f621cd", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: convolve_neon},
-	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Hash: "e76a8485f8224492", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: decay_neon},
-	{Name: "delta_neon", Kernel: "Delta", Format: "", ISA: "neon", Hash: "7321867de5e89a46", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_neon},
-	{Name: "erfgeglu_neon", Kernel: "ErfGeGLU", Format: "", ISA: "neon", Hash: "eb05f3913ad0808e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: erfgeglu_neon},
-	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Hash: "b896ba3393c28c1f", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: gate_neon},
-	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Hash: "5ced683a1ad8069c", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: gaterows_neon},
-	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Hash: "6c3b7e8b5292194e", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: geglu_neon},
-	{Name: "layernorm_neon", Kernel: "LayerNorm", Format: "", ISA: "neon", Hash: "9100811670ffd980", Steps: map[string]int{"column": 4, "lane": 4}, Races: 0, Default: 0, Run: layernorm_neon},
-	{Name: "merge_neon", Kernel: "Merge", Format: "", ISA: "neon", Hash: "83afe9cd9bbd0056", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: merge_neon},
-	{Name: "rmsnorm_neon", Kernel: "RMSNorm", Format: "", ISA: "neon", Hash: "1fd441687cc6eb90", Steps: map[string]int{"column": 4, "lane": 4}, Races: 0, Default: 0, Run: rmsnorm_neon},
-	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Hash: "883d17970849b82d", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: ropeadjacent_neon},
-	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Hash: "db3d183ac4b8f340", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: ropehalves_neon},
-	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Hash: "55a1b5050ea7812c", Steps: map[string]int{"lane": 4}, Races: 0, Default: 0, Run: route_neon},
-	{Name: "scale_neon", Kernel: "Scale", Format: "", ISA: "neon", Hash: "664b578f0671f777", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: scale_neon},
-	{Name: "slice_neon", Kernel: "Slice", Format: "", ISA: "neon", Hash: "51e28fe03e6e3669", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: slice_neon},
-	{Name: "softcap_neon", Kernel: "SoftCap", Format: "", ISA: "neon", Hash: "432e9095d99200a1", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: softcap_neon},
-	{Name: "swiglu_neon", Kernel: "SwiGLU", Format: "", ISA: "neon", Hash: "7c2c1fa0e8f96d6b", Steps: map[string]int{"column": 4}, Races: 0, Default: 0, Run: swiglu_neon},
-	{Name: "storekeys_neon", Kernel: "StoreKeys", Format: "", ISA: "neon", Hash: "03373570ed4f9b20", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: storekeys_neon},
-	{Name: "storevalues_neon", Kernel: "StoreValues", Format: "", ISA: "neon", Hash: "71c406b7cfc41d39", Steps: map[string]int{"channel": 4}, Races: 0, Default: 0, Run: storevalues_neon},
-	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "9a7ea8e2823fbd59", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
-	{Name: "attendvalues_neon_32x1p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "88a8af88e769d96a", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_neon_32x1p2},
-	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "92416532c027fe53", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
-	{Name: "attendvalues_neon_32x2p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "ec144f4670f8a2c3", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_neon_32x2p2},
-	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "e92230779d869ca0", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
-	{Name: "attendvalues_neon_16x3p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "acb428c1ce97db2f", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_neon_16x3p2},
-	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "602b2dff1e66248b", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
-	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "eb201040d106fc15", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_neon_16x4p2},
-	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "17c4a9ac2332e708", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
-	{Name: "attendvalues_neon_16x6", Kernel: "AttendValues", Format: "", ISA: "neon", Hash: "fe5addf39647ca9e", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_neon_16x6},
-	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Hash: "48d63a5eafef0bcd", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q8_0_neon},
-	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Hash: "45a479eb4fd1d505", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q8_0_neon},
-	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "fdab98e77fc51bcb", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x1p2},
-	{Name: "attendvalues_q8_0_neon_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "68fa493ac064c012", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_32x1p2},
-	{Name: "attend_q8_0_neon_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "d49f1aa3f0035324", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x2p2},
-	{Name: "attendvalues_q8_0_neon_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "b57ecfe2de363d37", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_32x2p2},
-	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "a1557fef07d71f3b", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_neon_16x3p2},
-	{Name: "attendvalues_q8_0_neon_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "617e2ad9bef207dd", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q8_0_neon_16x3p2},
-	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "309f57b0deb680a0", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_neon_16x4p2},
-	{Name: "attendvalues_q8_0_neon_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "b69f9a3330cbb113", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q8_0_neon_16x4p2},
-	{Name: "attend_q8_0_neon_16x6", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "14841af320f43c67", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_neon_16x6},
-	{Name: "attendvalues_q8_0_neon_16x6", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Hash: "cf78d49fc854acc8", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_16x6},
-	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Hash: "2e8eef1113f53675", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q4_0_neon},
-	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Hash: "b927fce37469a60a", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q4_0_neon},
-	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "fb40c0954e7fceae", Steps: map[string]int{"key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x1p2},
-	{Name: "attendvalues_q4_0_neon_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "0442d221c5c85f2f", Steps: map[string]int{"channel": 32}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_32x1p2},
-	{Name: "attend_q4_0_neon_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "8370f8bf9f9d9c44", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x2p2},
-	{Name: "attendvalues_q4_0_neon_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "7bebd5682dbc006a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_32x2p2},
-	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "9d03371eb713ef51", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_neon_16x3p2},
-	{Name: "attendvalues_q4_0_neon_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "dc83b26e29e47b26", Steps: map[string]int{"channel": 16, "query": 3}, Races: 0, Default: 0, Run: attendvalues_q4_0_neon_16x3p2},
-	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "eff04e03045a9413", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_neon_16x4p2},
-	{Name: "attendvalues_q4_0_neon_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "e0c88ce434e5a38d", Steps: map[string]int{"channel": 16, "query": 4}, Races: 4, Default: 0, Run: attendvalues_q4_0_neon_16x4p2},
-	{Name: "attend_q4_0_neon_16x6", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "b93a2fb1ad72605d", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_neon_16x6},
-	{Name: "attendvalues_q4_0_neon_16x6", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Hash: "0005c953207735e5", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_16x6},
-	{Name: "quantize_f32_neon", Kernel: "Quantize", Format: "f32", ISA: "neon", Hash: "f210c0b202e1e059", Steps: map[string]int{"value": 4}, Races: 0, Default: 0, Run: quantize_f32_neon},
-	{Name: "matmul_f32_neon_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "37ca4df28ad0c29e", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_f32_neon_16x1p2},
-	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "352076ba5d7fbc0b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_neon_32x1p1},
-	{Name: "matmul_f32_neon_16x2p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "2ce677c819796192", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_neon_16x2p2},
-	{Name: "matmul_f32_neon_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "be930ba7eb6a8eb6", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_f32_neon_16x4p2},
-	{Name: "peak_float_neon_8x12", Kernel: "Peak", Format: "float", ISA: "neon", Hash: "a338c3f677d2ab39", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_float_neon_8x12},
-	{Name: "peak_float_neon_8x8", Kernel: "Peak", Format: "float", ISA: "neon", Hash: "1467aec544b4d852", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_float_neon_8x8},
-	{Name: "read_neon_32x1", Kernel: "Read", Format: "", ISA: "neon", Hash: "34ec08d85b1cc16b", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1},
-	{Name: "read_neon_32x1p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "a7c747337ecc3329", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p1},
-	{Name: "read_neon_32x1p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "487a6a364fbbb002", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p2},
-	{Name: "read_neon_32x1p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "9e93fed40eb12e5d", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p4},
-	{Name: "read_neon_32x2", Kernel: "Read", Format: "", ISA: "neon", Hash: "1d4899f7d68637eb", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2},
-	{Name: "read_neon_32x2p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "7b7cc0e7ea639b9d", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p1},
-	{Name: "read_neon_32x2p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "5168d089a1ee4f59", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p2},
-	{Name: "read_neon_32x2p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "075abb82852f72fc", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p4},
-	{Name: "read_neon_32x4", Kernel: "Read", Format: "", ISA: "neon", Hash: "acaf1f1c80066720", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4},
-	{Name: "read_neon_32x4p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "b0b41aa73d6721fd", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p1},
-	{Name: "read_neon_32x4p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "836c2473b0894826", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p2},
-	{Name: "read_neon_32x4p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "c9dc34e9f515feb6", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p4},
-	{Name: "matmul_f16_neon_16x1p2", Kernel: "MatMul", Format: "F16", ISA: "neon", Hash: "6ee542c628e18055", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_f16_neon_16x1p2},
-	{Name: "matmul_f16_neon_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "neon", Hash: "95e85cb74b46f360", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f16_neon_32x1p1},
-	{Name: "matmul_f16_neon_16x2p2", Kernel: "MatMul", Format: "F16", ISA: "neon", Hash: "94b5e516d413bc46", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_neon_16x2p2},
-	{Name: "matmul_f16_neon_16x4p2", Kernel: "MatMul", Format: "F16", ISA: "neon", Hash: "533d0fc899b10990", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_f16_neon_16x4p2},
-	{Name: "matmul_bf16_neon_16x1p2", Kernel: "MatMul", Format: "BF16", ISA: "neon", Hash: "b7ba2f3b3dde9eb4", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_bf16_neon_16x1p2},
-	{Name: "matmul_bf16_neon_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "neon", Hash: "9566756fa07d7a86", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_bf16_neon_32x1p1},
-	{Name: "matmul_bf16_neon_16x2p2", Kernel: "MatMul", Format: "BF16", ISA: "neon", Hash: "d2ccada473949d60", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_neon_16x2p2},
-	{Name: "matmul_bf16_neon_16x4p2", Kernel: "MatMul", Format: "BF16", ISA: "neon", Hash: "3ce167978d907ff2", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_bf16_neon_16x4p2},
-	{Name: "quantize_b32g32z128_neon", Kernel: "Quantize", Format: "b32g32z128", ISA: "neon", Hash: "31e8d3f7bb8d2194", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z128_neon},
-	{Name: "matmul_q8_0_neon_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Hash: "eab76607f222f65b", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q8_0_neon_16x1p2},
-	{Name: "matmul_q8_0_neon_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Hash: "c2b5d331f74e5302", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_neon_32x1p1},
-	{Name: "matmul_q8_0_neon_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Hash: "54f222854fe8ef56", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_16x2p2},
-	{Name: "matmul_q8_0_neon_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Hash: "19f7f7d5fd27fb95", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_q8_0_neon_16x4p2},
-	{Name: "peak_s127_neon_8x6", Kernel: "Peak", Format: "s127", ISA: "neon", Hash: "0855d58695096a49", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_s127_neon_8x6},
-	{Name: "peak_s127_neon_8x4", Kernel: "Peak", Format: "s127", ISA: "neon", Hash: "eb581282d97409ce", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_s127_neon_8x4},
-	{Name: "quantize_b32g32z8_neon", Kernel: "Quantize", Format: "b32g32z8", ISA: "neon", Hash: "b8d048e3de87355a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z8_neon},
-	{Name: "matmul_q4_0_neon_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Hash: "28f14e8f78829805", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_0_neon_16x1p2},
-	{Name: "matmul_q4_0_neon_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Hash: "0715c1f29701686e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_0_neon_32x1p1},
-	{Name: "matmul_q4_0_neon_16x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Hash: "490ac11617b2802f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_neon_16x2p2},
-	{Name: "matmul_q4_0_neon_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Hash: "d13e9925c334990e", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_0_neon_16x4p2},
-	{Name: "matmulunpacked_q4_0_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "neon", Hash: "6e0c5d05da7fee0e", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_neon_16x4},
-	{Name: "unpack_q4_0_neon", Kernel: "Unpack", Format: "Q4_0", ISA: "neon", Hash: "b6603502ef13734d", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_0_neon},
-	{Name: "peak_u15_neon_8x6", Kernel: "Peak", Format: "u15", ISA: "neon", Hash: "3b8470a4181086a0", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u15_neon_8x6},
-	{Name: "peak_u15_neon_8x4", Kernel: "Peak", Format: "u15", ISA: "neon", Hash: "a7c9b2bee2cded55", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u15_neon_8x4},
-	{Name: "quantize_b32g32z0s_neon", Kernel: "Quantize", Format: "b32g32z0s", ISA: "neon", Hash: "d83d0f332f64b00a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z0s_neon},
-	{Name: "matmul_q4_1_neon_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "317798eeb5b769af", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_1_neon_16x1p2},
-	{Name: "matmul_q4_1_neon_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "2dfaa97beb0e0a4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_neon_16x4p2},
-	{Name: "matmulunpacked_q4_1_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "neon", Hash: "6659bc0ed7abacc6", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_neon_16x4},
-	{Name: "unpack_q4_1_neon", Kernel: "Unpack", Format: "Q4_1", ISA: "neon", Hash: "bba21b6327671e9f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_neon},
-	{Name: "quantize_b32g32z16_neon", Kernel: "Quantize", Format: "b32g32z16", ISA: "neon", Hash: "46df7432ed7e5935", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z16_neon},
-	{Name: "matmul_q5_0_neon_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Hash: "9ebd655b2822d773", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_neon_16x1p2},
-	{Name: "matmul_q5_0_neon_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Hash: "dae5efd8da2a1b5f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_neon_32x1p1},
-	{Name: "matmul_q5_0_neon_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Hash: "e8e83b8c212a948e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_16x2p2},
-	{Name: "matmul_q5_0_neon_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Hash: "7ffb5b0fa9251f10", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_0_neon_16x4p2},
-	{Name: "matmulunpacked_q5_0_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "neon", Hash: "39bf89b6fd4f9f0c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_neon_16x4},
-	{Name: "unpack_q5_0_neon", Kernel: "Unpack", Format: "Q5_0", ISA: "neon", Hash: "d71f3f526bee2365", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_neon},
-	{Name: "peak_u31_neon_8x6", Kernel: "Peak", Format: "u31", ISA: "neon", Hash: "c3ce16c658d4ef0f", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u31_neon_8x6},
-	{Name: "peak_u31_neon_8x4", Kernel: "Peak", Format: "u31", ISA: "neon", Hash: "4becf04009127361", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u31_neon_8x4},
-	{Name: "matmul_q5_1_neon_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Hash: "e27bee72d577f2f8", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_neon_16x1p2},
-	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Hash: "c7824794e52d82c7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
-	{Name: "matmulunpacked_q5_1_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Hash: "4f9e053e7f83ac44", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x4},
-	{Name: "unpack_q5_1_neon", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Hash: "18289bc28d23042b", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_neon},
-	{Name: "quantize_b256g16z0s_neon", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Hash: "ebb6b5421627134b", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z0s_neon},
-	{Name: "matmul_q2_k_neon_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "9736d131228f85ff", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_neon_16x1p2},
-	{Name: "matmul_q2_k_neon_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "d03e14fdb2eab03c", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_neon_16x4p2},
-	{Name: "matmulunpacked_q2_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "neon", Hash: "d4545bcb240cf7c3", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_neon_16x4},
-	{Name: "unpack_q2_k_neon", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Hash: "2c592e6f86aba7a4", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_neon},
-	{Name: "quantize_b256g16z4_neon", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Hash: "cb5322efb8e6e784", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z4_neon},
-	{Name: "matmul_q3_k_neon_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "61cf637d5b82e8fa", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_neon_16x1p2},
-	{Name: "matmul_q3_k_neon_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "8e87d17ebcf338f5", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_neon_32x1p1},
-	{Name: "matmul_q3_k_neon_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "ae169663ebce831d", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_neon_16x2p2},
-	{Name: "matmul_q3_k_neon_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "a784b4e5968b1ee0", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_neon_16x4p2},
-	{Name: "matmulunpacked_q3_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "neon", Hash: "b8abd233a9f1329d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_neon_16x4},
-	{Name: "unpack_q3_k_neon", Kernel: "Unpack", Format: "Q3_K", ISA: "neon", Hash: "b785b32e31280471", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_neon},
-	{Name: "quantize_b256g32z0s_neon", Kernel: "Quantize", Format: "b256g32z0s", ISA: "neon", Hash: "e21e6502868166c7", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z0s_neon},
-	{Name: "matmul_q4_k_neon_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "508487a761475675", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_neon_16x1p2},
-	{Name: "matmul_q4_k_neon_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "5ced34e5c6bdc891", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_neon_32x1p1},
-	{Name: "matmul_q4_k_neon_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "76939e9dd2cc9e9a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_neon_16x2p2},
-	{Name: "matmul_q4_k_neon_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "17adf61fa51a6709", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_neon_16x4p2},
-	{Name: "matmulunpacked_q4_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "neon", Hash: "b2d34a22d2250f63", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_neon_16x4},
-	{Name: "unpack_q4_k_neon", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Hash: "238356d3d5d2b84a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_neon},
-	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "59e55a5687ad88c6", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
-	{Name: "matmul_q5_k_neon_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "96970bc4cf286309", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_neon_32x1p1},
-	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "cdada592060b3ba4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
-	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "33d0ec12bdb26569", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_neon_16x4p2},
-	{Name: "matmulunpacked_q5_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Hash: "6f70b8061735af49", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x4},
-	{Name: "unpack_q5_k_neon", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Hash: "0c696766d7857656", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_neon},
-	{Name: "quantize_b256g16z32_neon", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Hash: "a8969d41f2394310", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z32_neon},
-	{Name: "matmul_q6_k_neon_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "c3c59832d3013fb1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_neon_16x1p2},
-	{Name: "matmul_q6_k_neon_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "b1e1ef060d74ce9c", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_neon_32x1p1},
-	{Name: "matmul_q6_k_neon_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "0443a7b50fd53b0c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_16x2p2},
-	{Name: "matmul_q6_k_neon_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "0e1d27ccc7c31305", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q6_k_neon_16x4p2},
-	{Name: "matmulunpacked_q6_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "neon", Hash: "a28c51d1ad18d42f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_neon_16x4},
-	{Name: "unpack_q6_k_neon", Kernel: "Unpack", Format: "Q6_K", ISA: "neon", Hash: "c1cf3c04768b4072", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_neon},
-	{Name: "peak_u63_neon_8x6", Kernel: "Peak", Format: "u63", ISA: "neon", Hash: "52ed343b57687b50", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u63_neon_8x6},
-	{Name: "peak_u63_neon_8x4", Kernel: "Peak", Format: "u63", ISA: "neon", Hash: "0bc3ae19ceea05d4", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u63_neon_8x4},
-	{Name: "matmul_iq4_nl_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Hash: "5f58698de0425945", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_16x1p2},
-	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Hash: "f04fd8ac31b156ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
-	{Name: "matmulunpacked_iq4_nl_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Hash: "7c8639373ec4e03b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x4},
-	{Name: "unpack_iq4_nl_neon", Kernel: "Unpack", Format: "IQ4_NL", ISA: "neon", Hash: "76bc1986f067eff2", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_neon},
-	{Name: "quantize_b256g32z128_neon", Kernel: "Quantize", Format: "b256g32z128", ISA: "neon", Hash: "8f3e5c0552423dc0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z128_neon},
-	{Name: "matmul_iq4_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "990342a54e7f0169", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_16x1p2},
-	{Name: "matmul_iq4_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "3600f3888ddcfbff", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_neon_32x1p1},
-	{Name: "matmul_iq4_xs_neon_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "b4b3e05bb060634e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_16x2p2},
-	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "4c665574adb1e4bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
-	{Name: "matmulunpacked_iq4_xs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Hash: "fd145c3e985aba99", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x4},
-	{Name: "unpack_iq4_xs_neon", Kernel: "Unpack", Format: "IQ4_XS", ISA: "neon", Hash: "93028d42627ab80a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_neon},
-	{Name: "matmul_mxfp4_neon_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "c727180b78114028", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_16x1p2},
-	{Name: "matmul_mxfp4_neon_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "d8fda33bea8158af", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_neon_32x1p1},
-	{Name: "matmul_mxfp4_neon_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "1d245cd6527f3e4c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_16x2p2},
-	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "f9b79cf563473c15", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
-	{Name: "matmulunpacked_mxfp4_neon_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Hash: "7e8d72ace6726a4e", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x4},
-	{Name: "unpack_mxfp4_neon", Kernel: "Unpack", Format: "MXFP4", ISA: "neon", Hash: "9d515457545d188c", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_neon},
-	{Name: "quantize_b256g32z16_neon", Kernel: "Quantize", Format: "b256g32z16", ISA: "neon", Hash: "da9fcbee4f2d9209", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z16_neon},
-	{Name: "matmul_iq3_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Hash: "86a18510248778cd", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_16x1p2},
-	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Hash: "db1433e5444c5e4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
-	{Name: "matmulunpacked_iq3_s_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Hash: "b2307b9e39303475", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x4},
-	{Name: "unpack_iq3_s_neon", Kernel: "Unpack", Format: "IQ3_S", ISA: "neon", Hash: "4fa5894fc537345e", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_neon},
-	{Name: "quantize_b256g32z64_neon", Kernel: "Quantize", Format: "b256g32z64", ISA: "neon", Hash: "4e61e8c83ba2da28", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z64_neon},
-	{Name: "matmul_iq3_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Hash: "ad0ad4375ae1cee2", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_16x1p2},
-	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Hash: "44371977f0907b70", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Hash: "8fa1d50c0d815390", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x4},
-	{Name: "unpack_iq3_xxs_neon", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "neon", Hash: "f4be4093f36a6c74", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_neon},
-	{Name: "peak_u127_neon_8x6", Kernel: "Peak", Format: "u127", ISA: "neon", Hash: "5029f9242650e361", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u127_neon_8x6},
-	{Name: "peak_u127_neon_8x4", Kernel: "Peak", Format: "u127", ISA: "neon", Hash: "bb8bcb5c39be12d3", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u127_neon_8x4},
-	{Name: "quantize_b256g16z64_neon", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Hash: "6e4472ec4224b7c0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z64_neon},
-	{Name: "matmul_iq2_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Hash: "3fe9be832ef1a727", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_16x1p2},
-	{Name: "matmul_iq2_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Hash: "dbe62efeed900384", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4p2},
-	{Name: "matmulunpacked_iq2_s_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Hash: "5e85ea451538a023", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x4},
-	{Name: "unpack_iq2_s_neon", Kernel: "Unpack", Format: "IQ2_S", ISA: "neon", Hash: "40cd4003022980a1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_neon},
-	{Name: "matmul_iq2_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Hash: "1e12521598f09f27", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_16x1p2},
-	{Name: "matmul_iq2_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Hash: "4ad4d090448d005e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4p2},
-	{Name: "matmulunpacked_iq2_xs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Hash: "0ba921792616333e", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x4},
-	{Name: "unpack_iq2_xs_neon", Kernel: "Unpack", Format: "IQ2_XS", ISA: "neon", Hash: "603ef8d48ce16231", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_neon},
-	{Name: "matmul_iq2_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Hash: "683c6ea89b743288", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_16x1p2},
-	{Name: "matmul_iq2_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Hash: "55dc52bb717a76c3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4p2},
-	{Name: "matmulunpacked_iq2_xxs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Hash: "b0998b5cc76f756b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x4},
-	{Name: "unpack_iq2_xxs_neon", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Hash: "12dd2c8f3a14d321", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_neon},
-	{Name: "matmul_q8_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "ca60541a73bc690a", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_16x1p2},
-	{Name: "matmul_q8_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "e12d84e4f4016ef3", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_sdot_32x1p1},
-	{Name: "matmul_q8_0_sdot_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "e28be18151e47549", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_sdot_16x2p2},
-	{Name: "matmul_q8_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "ded7284d474c828e", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_q8_0_sdot_16x4p2},
-	{Name: "peak_s127_sdot_8x12", Kernel: "Peak", Format: "s127", ISA: "sdot", Hash: "b384ebeeb2cb2bd6", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_s127_sdot_8x12},
-	{Name: "peak_s127_sdot_8x8", Kernel: "Peak", Format: "s127", ISA: "sdot", Hash: "56fc92416a619ad9", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_s127_sdot_8x8},
-	{Name: "matmul_q4_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Hash: "91518a1e5b2a1af0", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_0_sdot_16x1p2},
-	{Name: "matmul_q4_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Hash: "941dc86ddc860913", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_0_sdot_32x1p1},
-	{Name: "matmul_q4_0_sdot_16x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Hash: "7b7963ea657ba142", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_sdot_16x2p2},
-	{Name: "matmul_q4_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Hash: "165aeea0c4141eea", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_0_sdot_16x4p2},
-	{Name: "matmulunpacked_q4_0_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "sdot", Hash: "42620a8fe997ccf0", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_sdot_16x4},
-	{Name: "peak_u15_sdot_8x12", Kernel: "Peak", Format: "u15", ISA: "sdot", Hash: "25bde56dc454c7c7", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u15_sdot_8x12},
-	{Name: "peak_u15_sdot_8x8", Kernel: "Peak", Format: "u15", ISA: "sdot", Hash: "ff4f3642d1de0561", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u15_sdot_8x8},
-	{Name: "matmul_q4_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "9401c53c707f9adc", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_1_sdot_16x1p2},
-	{Name: "matmul_q4_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "373bd697effa7450", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_sdot_16x4p2},
-	{Name: "matmulunpacked_q4_1_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "sdot", Hash: "2a4ca5a8ea922ee9", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_sdot_16x4},
-	{Name: "matmul_q5_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "86192cabc8075726", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_sdot_16x1p2},
-	{Name: "matmul_q5_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "ff4ce98e2ec72bb1", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_sdot_32x1p1},
-	{Name: "matmul_q5_0_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "38a7413590184136", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_sdot_16x2p2},
-	{Name: "matmul_q5_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "f463cee0b0ea8f6c", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_0_sdot_16x4p2},
-	{Name: "matmulunpacked_q5_0_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "sdot", Hash: "50ce55e50c389fee", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_sdot_16x4},
-	{Name: "peak_u31_sdot_8x12", Kernel: "Peak", Format: "u31", ISA: "sdot", Hash: "6681fde713e9f4f4", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u31_sdot_8x12},
-	{Name: "peak_u31_sdot_8x8", Kernel: "Peak", Format: "u31", ISA: "sdot", Hash: "1ae4472ce21c209a", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u31_sdot_8x8},
-	{Name: "matmul_q5_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "028c7745ba265624", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_16x1p2},
-	{Name: "matmul_q5_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "3c83d7fb3e482437", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_sdot_16x4p2},
-	{Name: "matmulunpacked_q5_1_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "sdot", Hash: "72760b3ca258cce2", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_sdot_16x4},
-	{Name: "matmul_q2_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "066435d6aec27876", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_16x1p2},
-	{Name: "matmul_q2_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "2adb712cb9fd147f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_sdot_16x4p2},
-	{Name: "matmulunpacked_q2_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "sdot", Hash: "f565f845fdb256ac", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_sdot_16x4},
-	{Name: "matmul_q3_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "bf68a5893b85a24e", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_16x1p2},
-	{Name: "matmul_q3_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "8b7ce0f6c7e6e6c9", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_sdot_32x1p1},
-	{Name: "matmul_q3_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "503b5144d26f323a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_16x2p2},
-	{Name: "matmul_q3_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "0d50a1b5502367cc", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_sdot_16x4p2},
-	{Name: "matmulunpacked_q3_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "sdot", Hash: "57a97255e642b56c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_sdot_16x4},
-	{Name: "matmul_q4_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "929ff4628709f84c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_sdot_16x1p2},
-	{Name: "matmul_q4_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "ee5c3295cafe5bd0", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_sdot_32x1p1},
-	{Name: "matmul_q4_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "a2603bf825c3b26c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_sdot_16x2p2},
-	{Name: "matmul_q4_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "5c2a5a528501c2b8", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_sdot_16x4p2},
-	{Name: "matmulunpacked_q4_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "sdot", Hash: "5f2267b4feab7c57", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_sdot_16x4},
-	{Name: "matmul_q5_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "7d3c26cc67b38c64", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_sdot_16x1p2},
-	{Name: "matmul_q5_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "30d4187f35b3685f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_sdot_32x1p1},
-	{Name: "matmul_q5_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "d55e3e7a51b4d259", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_sdot_16x2p2},
-	{Name: "matmul_q5_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "9611d48d5f6657d4", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_sdot_16x4p2},
-	{Name: "matmulunpacked_q5_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "sdot", Hash: "e19d8dd043e8cce4", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_sdot_16x4},
-	{Name: "matmul_q6_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "b33670e851f947e1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_sdot_16x1p2},
-	{Name: "matmul_q6_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "88125d6c5a70f032", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_sdot_32x1p1},
-	{Name: "matmul_q6_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "5e059943ec743231", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_sdot_16x2p2},
-	{Name: "matmul_q6_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "49bcb03341d52ec8", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q6_k_sdot_16x4p2},
-	{Name: "matmulunpacked_q6_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "sdot", Hash: "4af5846e554b580f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_sdot_16x4},
-	{Name: "peak_u63_sdot_8x12", Kernel: "Peak", Format: "u63", ISA: "sdot", Hash: "7f35f932bff3e04a", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u63_sdot_8x12},
-	{Name: "peak_u63_sdot_8x8", Kernel: "Peak", Format: "u63", ISA: "sdot", Hash: "95ca8f93bcb63cf3", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u63_sdot_8x8},
-	{Name: "matmul_iq4_nl_sdot_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Hash: "2bed93cefdf0a317", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_sdot_16x1p2},
-	{Name: "matmul_iq4_nl_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Hash: "1192b24565991f3e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_sdot_16x4p2},
-	{Name: "matmulunpacked_iq4_nl_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "sdot", Hash: "fb446cf041671879", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_sdot_16x4},
-	{Name: "matmul_iq4_xs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "445e3e2e49dbee22", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_sdot_16x1p2},
-	{Name: "matmul_iq4_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "b8aed8c28fa148be", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_sdot_32x1p1},
-	{Name: "matmul_iq4_xs_sdot_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "3df22192ee14cdc7", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_sdot_16x2p2},
-	{Name: "matmul_iq4_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "184aff8dfc458227", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_sdot_16x4p2},
-	{Name: "matmulunpacked_iq4_xs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "sdot", Hash: "e51ae6c8a4e0198f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_sdot_16x4},
-	{Name: "matmul_mxfp4_sdot_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "769f3548fb99de9f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_sdot_16x1p2},
-	{Name: "matmul_mxfp4_sdot_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "f6920910eb2d10a4", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_sdot_32x1p1},
-	{Name: "matmul_mxfp4_sdot_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "b545e6c6b95f2687", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_sdot_16x2p2},
-	{Name: "matmul_mxfp4_sdot_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "5d699992c0fe0177", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_sdot_16x4p2},
-	{Name: "matmulunpacked_mxfp4_sdot_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "sdot", Hash: "d2cde64cce262818", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_sdot_16x4},
-	{Name: "matmul_iq3_s_sdot_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Hash: "0541b8630c1446f2", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_sdot_16x1p2},
-	{Name: "matmul_iq3_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Hash: "d3018ac9293a4eb7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_sdot_16x4p2},
-	{Name: "matmulunpacked_iq3_s_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "sdot", Hash: "2cdecd23acba1779", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_sdot_16x4},
-	{Name: "matmul_iq3_xxs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Hash: "772070f7dd7d3664", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_sdot_16x1p2},
-	{Name: "matmul_iq3_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Hash: "b88c8ee5d6a75f15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_sdot_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "sdot", Hash: "3e6ffa0148d6f51c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_sdot_16x4},
-	{Name: "peak_u127_sdot_8x12", Kernel: "Peak", Format: "u127", ISA: "sdot", Hash: "65363685992cb800", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u127_sdot_8x12},
-	{Name: "peak_u127_sdot_8x8", Kernel: "Peak", Format: "u127", ISA: "sdot", Hash: "3d8a67521dc249ab", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u127_sdot_8x8},
-	{Name: "matmul_iq2_s_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Hash: "60553445f66fa2b4", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_sdot_16x1p2},
-	{Name: "matmul_iq2_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Hash: "49abdd065ca46af5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_sdot_16x4p2},
-	{Name: "matmulunpacked_iq2_s_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "sdot", Hash: "2806bdb171b5233d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_sdot_16x4},
-	{Name: "matmul_iq2_xs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Hash: "3a5410f587e2b444", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_sdot_16x1p2},
-	{Name: "matmul_iq2_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Hash: "f166e280a8df79ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_sdot_16x4p2},
-	{Name: "matmulunpacked_iq2_xs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "sdot", Hash: "8e3f01615dbc302a", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_sdot_16x4},
-	{Name: "matmul_iq2_xxs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Hash: "7c4156a8dde05a1f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_sdot_16x1p2},
-	{Name: "matmul_iq2_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Hash: "3c1a1c41dcde20f5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_sdot_16x4p2},
-	{Name: "matmulunpacked_iq2_xxs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "sdot", Hash: "439df8859a88e29f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_sdot_16x4},
+	{Name: "add_neon_columntile8", Kernel: "Add", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "749453029121aa44", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: add_neon_columntile8},
+	{Name: "addexpertbias_neon_columntile8", Kernel: "AddExpertBias", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "818a329603450f9d", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_neon_columntile8},
+	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "b569dcf53d45f57b", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: angles_neon},
+	{Name: "argmax_neon", Kernel: "Argmax", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "717456b86d7a6982", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: argmax_neon},
+	{Name: "biaserfgelu_neon", Kernel: "BiasErfGELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "70801dd12481165e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: biaserfgelu_neon},
+	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "7bf00b07e72327d1", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: biasgelu_neon},
+	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "01f8542dfe0a6004", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: clampedglu_neon},
+	{Name: "combineexperts_neon_columntile8", Kernel: "CombineExperts", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "fc6cfa2ac301d687", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_neon_columntile8},
+	{Name: "convolve_neon_channeltile8", Kernel: "Convolve", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "256563e3e67c2a2a", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_neon_channeltile8},
+	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "e76a8485f8224492", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: decay_neon},
+	{Name: "delta_neon_columntile8", Kernel: "Delta", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "99b21ba0d312b9a9", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_neon_columntile8},
+	{Name: "erfgeglu_neon", Kernel: "ErfGeGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "eb05f3913ad0808e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: erfgeglu_neon},
+	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "b896ba3393c28c1f", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gate_neon},
+	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "5ced683a1ad8069c", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gaterows_neon},
+	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "6c3b7e8b5292194e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: geglu_neon},
+	{Name: "layernorm_neon_columntile8", Kernel: "LayerNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "65ed67983b9584c7", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: layernorm_neon_columntile8},
+	{Name: "merge_neon_channeltile8", Kernel: "Merge", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "d4e0be5cc15f3384", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_neon_channeltile8},
+	{Name: "rmsnorm_neon", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: lanes(4); lane: lanes(4)", Hash: "1fd441687cc6eb90", Steps: map[string]int{"column": 4, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon},
+	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "883d17970849b82d", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropeadjacent_neon},
+	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "db3d183ac4b8f340", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropehalves_neon},
+	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "55a1b5050ea7812c", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
+	{Name: "scale_neon_columntile8", Kernel: "Scale", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "c5892ecd23b98696", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_neon_columntile8},
+	{Name: "slice_neon_columntile8", Kernel: "Slice", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "157dff4898672128", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_neon_columntile8},
+	{Name: "softcap_neon", Kernel: "SoftCap", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "432e9095d99200a1", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: softcap_neon},
+	{Name: "swiglu_neon", Kernel: "SwiGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "7c2c1fa0e8f96d6b", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: swiglu_neon},
+	{Name: "storekeys_neon_channeltile8", Kernel: "StoreKeys", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "70c40e263eb76418", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_neon_channeltile8},
+	{Name: "storevalues_neon_channeltile8", Kernel: "StoreValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "3431d7f4e5012abe", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_neon_channeltile8},
+	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "e65521b609025412", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_neon_32x1p2},
+	{Name: "attend_neon_32x2p2_depth8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "depth: unroll(8); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "0e5892f3e583f35d", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_neon_32x2p2_depth8},
+	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "a42562584c124767", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_neon_16x3p2},
+	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "a1a9c960a8e2c253", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_neon_16x4p2},
+	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(6)", Hash: "0edf2cae9d2431ab", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
+	{Name: "attendvalues_neon_32x1p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "de1ff9fb871abbda", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_neon_32x1p2},
+	{Name: "attendvalues_neon_32x2p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "eaed743d5ece70ef", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_neon_32x2p2_offset8},
+	{Name: "attendvalues_neon_16x3p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "1893478cd0dc2b73", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_neon_16x3p2},
+	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "5b53dca4e4728483", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_neon_16x4p2},
+	{Name: "attendvalues_neon_16x6", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(6)", Hash: "33c176d8d72649c6", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_neon_16x6},
+	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "48d63a5eafef0bcd", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q8_0_neon},
+	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "45a479eb4fd1d505", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q8_0_neon},
+	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "956f7110e3cd48d9", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x1p2},
+	{Name: "attend_q8_0_neon_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "c5bcd96c3009a0b0", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x2p2},
+	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "4355ddc03e11479f", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x3p2},
+	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "9bb6d38b877006e9", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x4p2},
+	{Name: "attend_q8_0_neon_8x12", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "d196667fca0871ee", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_neon_8x12},
+	{Name: "attendvalues_q8_0_neon_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "ee78ab5543c6c872", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_32x1p2},
+	{Name: "attendvalues_q8_0_neon_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); query: tile(2); prefetch values +2048", Hash: "e1f8f7ff72917804", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_32x2p2},
+	{Name: "attendvalues_q8_0_neon_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "6af0e0035a84f435", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x3p2},
+	{Name: "attendvalues_q8_0_neon_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "adf38b0b0ed8d3f9", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x4p2},
+	{Name: "attendvalues_q8_0_neon_8x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12); prefetch values +2048", Hash: "f0ef08f4507eced4", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_8x12p2},
+	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "2e8eef1113f53675", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q4_0_neon},
+	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "b927fce37469a60a", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q4_0_neon},
+	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "a73a635e6e9cbdf2", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x1p2},
+	{Name: "attend_q4_0_neon_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "7671ed579f0a5796", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x2p2},
+	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "2e538459335c4776", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x3p2},
+	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "aa06a25d33523911", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x4p2},
+	{Name: "attend_q4_0_neon_4x16", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "2e561408fb80f96f", Steps: map[string]int{"key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q4_0_neon_4x16},
+	{Name: "attendvalues_q4_0_neon_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "6bdc1bb9c09746aa", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_32x1p2},
+	{Name: "attendvalues_q4_0_neon_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); query: tile(2); prefetch values +2048", Hash: "7bbe855a05e4cc1a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_32x2p2},
+	{Name: "attendvalues_q4_0_neon_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "d0beb964c1d6567a", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_16x3p2},
+	{Name: "attendvalues_q4_0_neon_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "363b978e36126392", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_16x4p2},
+	{Name: "attendvalues_q4_0_neon_8x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12); prefetch values +2048", Hash: "6c02947560687a70", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_8x12p2},
+	{Name: "quantize_f32_neon_valuetile8", Kernel: "Quantize", Format: "f32", ISA: "neon", Schedule: "value: tile(8) lanes(4)", Hash: "2119d2d427a2e19e", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_neon_valuetile8},
+	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "0c2773737c4a62b8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_neon_32x1p1},
+	{Name: "matmul_f32_neon_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "64408159bb14c385", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_neon_16x4p2},
+	{Name: "matmul_f32_neon_16x6", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "39ea7c773dba66cc", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f32_neon_16x6},
+	{Name: "matmul_f32_neon_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "c2cc88ca527bcd01", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_neon_32x2p1},
+	{Name: "matmul_f16_neon_32x1p1_column8", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "441725403f8c9fd5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_neon_32x1p1_column8},
+	{Name: "matmul_f16_neon_16x4p2", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "e35638dce1f7483f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f16_neon_16x4p2},
+	{Name: "matmul_f16_neon_16x6", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "dd8087ed849bed2f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f16_neon_16x6},
+	{Name: "matmul_f16_neon_32x2p1_column8", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "c0de22fb7922e167", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_neon_32x2p1_column8},
+	{Name: "matmul_bf16_neon_32x1p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ebcf2ce07b5b579d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_neon_32x1p1_column8},
+	{Name: "matmul_bf16_neon_16x4p2", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "857f95385d5449c1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_bf16_neon_16x4p2},
+	{Name: "matmul_bf16_neon_16x6", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "f50ac83cc5a2860e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_neon_16x6},
+	{Name: "matmul_bf16_neon_32x2p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "986be809d7aa0c76", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_neon_32x2p1_column8},
+	{Name: "quantize_b32g32z128_neon", Kernel: "Quantize", Format: "b32g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "31e8d3f7bb8d2194", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z128_neon},
+	{Name: "matmul_q8_0_neon_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "c2b5d331f74e5302", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_neon_32x1p1},
+	{Name: "matmul_q8_0_neon_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "19f7f7d5fd27fb95", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_neon_16x4p2},
+	{Name: "matmul_q8_0_neon_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "a5a40625187cc922", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_neon_16x6},
+	{Name: "matmul_q8_0_neon_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "4fc7c4c39ce3fe9b", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_32x2p1},
+	{Name: "quantize_b32g32z8_neon", Kernel: "Quantize", Format: "b32g32z8", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "b8d048e3de87355a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z8_neon},
+	{Name: "matmul_q4_0_neon_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "0715c1f29701686e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_neon_32x1p1},
+	{Name: "matmul_q4_0_neon_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d13e9925c334990e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_neon_16x4p2},
+	{Name: "matmulunpacked_q4_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "7b0eb38ccfdbb6b6", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_neon_16x6},
+	{Name: "matmul_q4_0_neon_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "b0713b0c9c06c78f", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_neon_32x2p1},
+	{Name: "unpack_q4_0_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "ce34176cd9faaf63", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_neon_prefetch2048},
+	{Name: "quantize_b32g32z0s_neon", Kernel: "Quantize", Format: "b32g32z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "d83d0f332f64b00a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z0s_neon},
+	{Name: "matmul_q4_1_neon_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "344e6ab049bea75b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_neon_32x1p1},
+	{Name: "matmul_q4_1_neon_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "2dfaa97beb0e0a4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_neon_16x4p2},
+	{Name: "matmulunpacked_q4_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "569d4e8fff7bfbda", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_neon_16x6},
+	{Name: "unpack_q4_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "ad131af127c7434a", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_neon_prefetch2048},
+	{Name: "quantize_b32g32z16_neon", Kernel: "Quantize", Format: "b32g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "46df7432ed7e5935", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z16_neon},
+	{Name: "matmul_q5_0_neon_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "dae5efd8da2a1b5f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_neon_32x1p1},
+	{Name: "matmul_q5_0_neon_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "7ffb5b0fa9251f10", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_neon_16x4p2},
+	{Name: "matmulunpacked_q5_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c910f313917b9198", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_neon_16x6},
+	{Name: "matmul_q5_0_neon_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "b97396554c1f25a0", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_32x2p1},
+	{Name: "unpack_q5_0_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "442f5e2786eaa65c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_neon_prefetch2048},
+	{Name: "matmul_q5_1_neon_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "e883c838a6d3b98e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_neon_32x1p1},
+	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "c7824794e52d82c7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
+	{Name: "matmulunpacked_q5_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d34b74d72e79518e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x6},
+	{Name: "unpack_q5_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "e9df6f7cf6cdf9d1", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_neon_prefetch2048},
+	{Name: "quantize_b256g16z0s_neon", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "ebb6b5421627134b", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z0s_neon},
+	{Name: "matmul_q2_k_neon_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ca0c60d9396dc1a8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_neon_32x1p1},
+	{Name: "matmul_q2_k_neon_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d09983faf39c9d83", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_neon_16x4p2},
+	{Name: "matmulunpacked_q2_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "831993b22d9a59bc", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_neon_16x6},
+	{Name: "unpack_q2_k_neon_group8_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Schedule: "group: unroll(8); row: tile(4) lanes(4); prefetch packed +2048", Hash: "989a0175324b2e68", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_neon_group8_prefetch2048},
+	{Name: "quantize_b256g16z4_neon", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "cb5322efb8e6e784", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z4_neon},
+	{Name: "matmul_q3_k_neon_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "8e87d17ebcf338f5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_neon_32x1p1},
+	{Name: "matmul_q3_k_neon_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "a784b4e5968b1ee0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_neon_16x4p2},
+	{Name: "matmulunpacked_q3_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "685609df642e9fc6", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_neon_16x6},
+	{Name: "matmul_q3_k_neon_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "081f4fb577347d42", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_neon_32x2p1},
+	{Name: "unpack_q3_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "92fb16b0ca471130", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_neon_prefetch2048},
+	{Name: "quantize_b256g32z0s_neon", Kernel: "Quantize", Format: "b256g32z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "e21e6502868166c7", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z0s_neon},
+	{Name: "matmul_q4_k_neon_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "65489f51594c5e00", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_neon_32x1p1},
+	{Name: "matmul_q4_k_neon_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d0b35f65a385dd64", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_neon_16x4p2},
+	{Name: "matmulunpacked_q4_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "90ab3796b5a50ecb", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_neon_16x6},
+	{Name: "matmul_q4_k_neon_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6c4bdb810226b60c", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_neon_32x2p1},
+	{Name: "unpack_q4_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "b58bbd39d12bbae4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_neon_prefetch2048},
+	{Name: "matmul_q5_k_neon_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ff04f29abd0006cd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_neon_32x1p1},
+	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "54d4d2b3f8f37bee", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_neon_16x4p2},
+	{Name: "matmulunpacked_q5_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "dea0ea8418c03b49", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x6},
+	{Name: "matmul_q5_k_neon_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "efde67cac891d5a5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_32x2p1},
+	{Name: "unpack_q5_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "3a00ba685021a945", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_neon_prefetch2048},
+	{Name: "quantize_b256g16z32_neon", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "a8969d41f2394310", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z32_neon},
+	{Name: "matmul_q6_k_neon_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a4cbe02a204160c6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_neon_32x1p1},
+	{Name: "matmul_q6_k_neon_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "0e1d27ccc7c31305", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_neon_16x4p2},
+	{Name: "matmulunpacked_q6_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "2f62fc658937b41f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_neon_16x6},
+	{Name: "matmul_q6_k_neon_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "7d42941287730d2f", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_32x2p1},
+	{Name: "unpack_q6_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "7220551d2c21ebf9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_neon_prefetch2048},
+	{Name: "matmul_iq4_nl_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "b36da8a563b12a1b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_32x1p1},
+	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f04fd8ac31b156ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "447ffef1ebc181ff", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x6},
+	{Name: "unpack_iq4_nl_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "efd61e5b46d397f0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_neon_prefetch2048},
+	{Name: "quantize_b256g32z128_neon", Kernel: "Quantize", Format: "b256g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "8f3e5c0552423dc0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z128_neon},
+	{Name: "matmul_iq4_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ec9f542be8255c36", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_32x1p1},
+	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "4c665574adb1e4bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "0f54a403b2da3549", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x6},
+	{Name: "matmul_iq4_xs_neon_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "db2442a368bcf942", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_32x2p1},
+	{Name: "unpack_iq4_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "73d51f101eac0b23", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_neon_prefetch2048},
+	{Name: "matmul_mxfp4_neon_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "d8fda33bea8158af", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_32x1p1},
+	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f9b79cf563473c15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
+	{Name: "matmulunpacked_mxfp4_neon_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "7a5152e90e423ecd", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x6},
+	{Name: "matmul_mxfp4_neon_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6dba26ad21b5c962", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_32x2p1},
+	{Name: "unpack_mxfp4_neon_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "d413291760cd03ed", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_neon_prefetch2048},
+	{Name: "quantize_b256g32z16_neon", Kernel: "Quantize", Format: "b256g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "da9fcbee4f2d9209", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z16_neon},
+	{Name: "matmul_iq3_s_neon_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "5a981decc44eefcc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_32x1p1},
+	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "db1433e5444c5e4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b5a46846cd5ed824", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x6},
+	{Name: "unpack_iq3_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "15d9601bda80bfce", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_neon_prefetch2048},
+	{Name: "quantize_b256g32z64_neon", Kernel: "Quantize", Format: "b256g32z64", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "4e61e8c83ba2da28", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z64_neon},
+	{Name: "matmul_iq3_xxs_neon_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "af69050b9f2aaaff", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_32x1p1},
+	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "44371977f0907b70", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d7e0c1632d2e9945", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x6},
+	{Name: "unpack_iq3_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "4476db6dc33f84d7", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_neon_prefetch2048},
+	{Name: "quantize_b256g16z64_neon", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "6e4472ec4224b7c0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z64_neon},
+	{Name: "matmul_iq2_s_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "15d703b3704d612f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_32x1p1},
+	{Name: "matmul_iq2_s_neon_16x4", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "923160bbf96b7b2f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4},
+	{Name: "matmulunpacked_iq2_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a8c8a92650f602f8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x6},
+	{Name: "unpack_iq2_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "f2864257923e7d20", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_neon_prefetch2048},
+	{Name: "matmul_iq2_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "89d8ba6364330b56", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_32x1p1},
+	{Name: "matmul_iq2_xs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "14e338575cd19612", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4},
+	{Name: "matmulunpacked_iq2_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a23b9eeb5bec4011", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x6},
+	{Name: "unpack_iq2_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "4ef47cca6a631308", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_neon_prefetch2048},
+	{Name: "matmul_iq2_xxs_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "b8a83f7c52eb5d0a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_32x1p1},
+	{Name: "matmul_iq2_xxs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4)", Hash: "556f888904d346c8", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4},
+	{Name: "matmulunpacked_iq2_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "10ea1896e8238620", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x6},
+	{Name: "unpack_iq2_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "a154cdd81c78f0e9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_neon_prefetch2048},
+	{Name: "matmul_q8_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "e12d84e4f4016ef3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_32x1p1},
+	{Name: "matmul_q8_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "ded7284d474c828e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_sdot_16x4p2},
+	{Name: "matmul_q8_0_sdot_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "343b8c5913c0bfe7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_sdot_16x6},
+	{Name: "matmul_q8_0_sdot_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "ca9d4ae1b7a38e60", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_sdot_32x2p1},
+	{Name: "matmul_q4_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "941dc86ddc860913", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_sdot_32x1p1},
+	{Name: "matmul_q4_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "165aeea0c4141eea", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_sdot_16x4p2},
+	{Name: "matmul_q4_0_sdot_16x6", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "ce6687af3a100c0f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_0_sdot_16x6},
+	{Name: "matmul_q4_0_sdot_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "fc55aea3a271b6f4", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_sdot_32x2p1},
+	{Name: "matmul_q4_1_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "50532dc6e5d7ba78", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_sdot_32x1p1},
+	{Name: "matmul_q4_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "373bd697effa7450", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_sdot_16x4p2},
+	{Name: "matmul_q4_1_sdot_16x6", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "204586e57cb78d26", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_1_sdot_16x6},
+	{Name: "matmul_q5_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ff4ce98e2ec72bb1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_sdot_32x1p1},
+	{Name: "matmul_q5_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f463cee0b0ea8f6c", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_sdot_16x4p2},
+	{Name: "matmulunpacked_q5_0_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "364ebb48e5fa00db", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_sdot_16x6},
+	{Name: "matmul_q5_0_sdot_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "35acf437bc9a63b8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_sdot_32x2p1},
+	{Name: "matmul_q5_1_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "52ac8d28153fc859", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_32x1p1},
+	{Name: "matmul_q5_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3c83d7fb3e482437", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_sdot_16x4p2},
+	{Name: "matmulunpacked_q5_1_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a9ef3d89a6a9e020", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_sdot_16x6},
+	{Name: "matmul_q2_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a58f70dc94dee5f5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_32x1p1},
+	{Name: "matmul_q2_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "82bdfa14029f51d3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q2_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b6419f64661c47ea", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_sdot_16x6},
+	{Name: "matmul_q3_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "8b7ce0f6c7e6e6c9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_32x1p1},
+	{Name: "matmul_q3_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "0d50a1b5502367cc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q3_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "81926affde8f38bb", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_sdot_16x6},
+	{Name: "matmul_q3_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6a5d2cb137442455", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_32x2p1},
+	{Name: "matmul_q4_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "3e947d5ec44a2ba3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_sdot_32x1p1},
+	{Name: "matmul_q4_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "9d504bf36cc6cb7f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_sdot_16x4p2},
+	{Name: "matmul_q4_k_sdot_16x6", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "0f09f64a1981057b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_k_sdot_16x6},
+	{Name: "matmul_q4_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "b1d3180be9bb87ff", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_sdot_32x2p1},
+	{Name: "matmul_q5_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "58cff73d157927c3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_sdot_32x1p1},
+	{Name: "matmul_q5_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3d8f0626642a170d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q5_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "efc3e46e7b5ef875", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_sdot_16x6},
+	{Name: "matmul_q5_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "cb9b1575831993c0", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_sdot_32x2p1},
+	{Name: "matmul_q6_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "da4026e27935f0e3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_sdot_32x1p1},
+	{Name: "matmul_q6_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "49bcb03341d52ec8", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q6_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "dc075548acc4085b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_sdot_16x6},
+	{Name: "matmul_q6_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "5fa8fae386958fce", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_sdot_32x2p1},
+	{Name: "matmul_iq4_nl_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "cc2edb2056788b81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_sdot_32x1p1},
+	{Name: "matmul_iq4_nl_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "1192b24565991f3e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_sdot_16x4p2},
+	{Name: "matmul_iq4_nl_sdot_16x6", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "962cf05c94ec3eab", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_nl_sdot_16x6},
+	{Name: "matmul_iq4_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "46a67b0f2d8afaec", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_sdot_32x1p1},
+	{Name: "matmul_iq4_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "184aff8dfc458227", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_sdot_16x4p2},
+	{Name: "matmul_iq4_xs_sdot_16x6", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "a8c57992e455d96c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_xs_sdot_16x6},
+	{Name: "matmul_iq4_xs_sdot_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "40288b2e2048d233", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_sdot_32x2p1},
+	{Name: "matmul_mxfp4_sdot_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "f6920910eb2d10a4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_sdot_32x1p1},
+	{Name: "matmul_mxfp4_sdot_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "5d699992c0fe0177", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_sdot_16x4p2},
+	{Name: "matmulunpacked_mxfp4_sdot_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "96b9623195aabf61", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_sdot_16x6},
+	{Name: "matmul_mxfp4_sdot_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6c9c5c018ec5a1ae", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_sdot_32x2p1},
+	{Name: "matmul_iq3_s_sdot_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "513c91ab0342729f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_sdot_32x1p1},
+	{Name: "matmul_iq3_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d3018ac9293a4eb7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_sdot_16x4p2},
+	{Name: "matmulunpacked_iq3_s_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "852442fd9e01c807", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_sdot_16x6},
+	{Name: "matmul_iq3_xxs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "03a1b04fe2c1d6f1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_sdot_32x1p1},
+	{Name: "matmul_iq3_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "b88c8ee5d6a75f15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "39d29b30f8f35e2a", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_sdot_16x6},
+	{Name: "matmul_iq2_s_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "53628ff85711426d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_sdot_32x1p1},
+	{Name: "matmul_iq2_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "49abdd065ca46af5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_s_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a97a407baf85e0f3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_sdot_16x6},
+	{Name: "matmul_iq2_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "39e1b5ae8f2357a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_sdot_32x1p1},
+	{Name: "matmul_iq2_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f166e280a8df79ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "4cae28586e5d08a3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_sdot_16x6},
+	{Name: "matmul_iq2_xxs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a0c3070a21403864", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_sdot_32x1p1},
+	{Name: "matmul_iq2_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3c1a1c41dcde20f5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "456864b4d16ec7ac", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_sdot_16x6},
 }
 
 //go:noescape
-func add_neon(args *abi.Args)
+func add_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func addexpertbias_neon(args *abi.Args)
+func addexpertbias_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func angles_neon(args *abi.Args)
@@ -308,16 +258,16 @@ func biasgelu_neon(args *abi.Args)
 func clampedglu_neon(args *abi.Args)
 
 //go:noescape
-func combineexperts_neon(args *abi.Args)
+func combineexperts_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func convolve_neon(args *abi.Args)
+func convolve_neon_channeltile8(args *abi.Args)
 
 //go:noescape
 func decay_neon(args *abi.Args)
 
 //go:noescape
-func delta_neon(args *abi.Args)
+func delta_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func erfgeglu_neon(args *abi.Args)
@@ -332,10 +282,10 @@ func gaterows_neon(args *abi.Args)
 func geglu_neon(args *abi.Args)
 
 //go:noescape
-func layernorm_neon(args *abi.Args)
+func layernorm_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func merge_neon(args *abi.Args)
+func merge_neon_channeltile8(args *abi.Args)
 
 //go:noescape
 func rmsnorm_neon(args *abi.Args)
@@ -350,10 +300,10 @@ func ropehalves_neon(args *abi.Args)
 func route_neon(args *abi.Args)
 
 //go:noescape
-func scale_neon(args *abi.Args)
+func scale_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func slice_neon(args *abi.Args)
+func slice_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func softcap_neon(args *abi.Args)
@@ -362,37 +312,37 @@ func softcap_neon(args *abi.Args)
 func swiglu_neon(args *abi.Args)
 
 //go:noescape
-func storekeys_neon(args *abi.Args)
+func storekeys_neon_channeltile8(args *abi.Args)
 
 //go:noescape
-func storevalues_neon(args *abi.Args)
+func storevalues_neon_channeltile8(args *abi.Args)
 
 //go:noescape
 func attend_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_32x1p2(args *abi.Args)
-
-//go:noescape
-func attend_neon_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_neon_32x2p2(args *abi.Args)
+func attend_neon_32x2p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x3p2(args *abi.Args)
-
-//go:noescape
 func attend_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x4p2(args *abi.Args)
+func attend_neon_16x6(args *abi.Args)
 
 //go:noescape
-func attend_neon_16x6(args *abi.Args)
+func attendvalues_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_neon_32x2p2_offset8(args *abi.Args)
+
+//go:noescape
+func attendvalues_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_neon_16x4p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_neon_16x6(args *abi.Args)
@@ -407,31 +357,31 @@ func storevalues_q8_0_neon(args *abi.Args)
 func attend_q8_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_q8_0_neon_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_16x3p2(args *abi.Args)
+func attend_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_16x4p2(args *abi.Args)
+func attend_q8_0_neon_8x12(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_16x6(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_neon_16x6(args *abi.Args)
+func attendvalues_q8_0_neon_8x12p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_neon(args *abi.Args)
@@ -443,682 +393,532 @@ func storevalues_q4_0_neon(args *abi.Args)
 func attend_q4_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_32x1p2(args *abi.Args)
-
-//go:noescape
 func attend_q4_0_neon_32x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_16x3p2(args *abi.Args)
+func attend_q4_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_16x4p2(args *abi.Args)
+func attend_q4_0_neon_4x16(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q4_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_16x6(args *abi.Args)
+func attendvalues_q4_0_neon_8x12p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_16x6(args *abi.Args)
-
-//go:noescape
-func quantize_f32_neon(args *abi.Args)
-
-//go:noescape
-func matmul_f32_neon_16x1p2(args *abi.Args)
+func quantize_f32_neon_valuetile8(args *abi.Args)
 
 //go:noescape
 func matmul_f32_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_neon_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_f32_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func peak_float_neon_8x12(args *abi.Args)
+func matmul_f32_neon_16x6(args *abi.Args)
 
 //go:noescape
-func peak_float_neon_8x8(args *abi.Args)
+func matmul_f32_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func read_neon_32x1(args *abi.Args)
-
-//go:noescape
-func read_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func read_neon_32x1p2(args *abi.Args)
-
-//go:noescape
-func read_neon_32x1p4(args *abi.Args)
-
-//go:noescape
-func read_neon_32x2(args *abi.Args)
-
-//go:noescape
-func read_neon_32x2p1(args *abi.Args)
-
-//go:noescape
-func read_neon_32x2p2(args *abi.Args)
-
-//go:noescape
-func read_neon_32x2p4(args *abi.Args)
-
-//go:noescape
-func read_neon_32x4(args *abi.Args)
-
-//go:noescape
-func read_neon_32x4p1(args *abi.Args)
-
-//go:noescape
-func read_neon_32x4p2(args *abi.Args)
-
-//go:noescape
-func read_neon_32x4p4(args *abi.Args)
-
-//go:noescape
-func matmul_f16_neon_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_f16_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_f16_neon_16x2p2(args *abi.Args)
+func matmul_f16_neon_32x1p1_column8(args *abi.Args)
 
 //go:noescape
 func matmul_f16_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_neon_16x1p2(args *abi.Args)
+func matmul_f16_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_neon_32x1p1(args *abi.Args)
+func matmul_f16_neon_32x2p1_column8(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_neon_16x2p2(args *abi.Args)
+func matmul_bf16_neon_32x1p1_column8(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func quantize_b32g32z128_neon(args *abi.Args)
+func matmul_bf16_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_neon_16x1p2(args *abi.Args)
+func matmul_bf16_neon_32x2p1_column8(args *abi.Args)
+
+//go:noescape
+func quantize_b32g32z128_neon(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_neon_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func peak_s127_neon_8x6(args *abi.Args)
+func matmul_q8_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func peak_s127_neon_8x4(args *abi.Args)
+func matmul_q8_0_neon_32x2p1(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z8_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_0_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_neon_16x4(args *abi.Args)
+func matmulunpacked_q4_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q4_0_neon(args *abi.Args)
+func matmul_q4_0_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u15_neon_8x6(args *abi.Args)
-
-//go:noescape
-func peak_u15_neon_8x4(args *abi.Args)
+func unpack_q4_0_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z0s_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_neon_16x1p2(args *abi.Args)
+func matmul_q4_1_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_1_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_1_neon_16x4(args *abi.Args)
+func matmulunpacked_q4_1_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q4_1_neon(args *abi.Args)
+func unpack_q4_1_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z16_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_0_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_neon_16x4(args *abi.Args)
+func matmulunpacked_q5_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q5_0_neon(args *abi.Args)
+func matmul_q5_0_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u31_neon_8x6(args *abi.Args)
+func unpack_q5_0_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u31_neon_8x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_1_neon_16x1p2(args *abi.Args)
+func matmul_q5_1_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_neon_16x4(args *abi.Args)
+func matmulunpacked_q5_1_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q5_1_neon(args *abi.Args)
+func unpack_q5_1_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z0s_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_neon_16x1p2(args *abi.Args)
+func matmul_q2_k_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q2_k_neon_16x4(args *abi.Args)
+func matmulunpacked_q2_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q2_k_neon(args *abi.Args)
+func unpack_q2_k_neon_group8_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z4_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_neon_16x4(args *abi.Args)
+func matmulunpacked_q3_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q3_k_neon(args *abi.Args)
+func matmul_q3_k_neon_32x2p1(args *abi.Args)
+
+//go:noescape
+func unpack_q3_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z0s_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_k_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_neon_16x4(args *abi.Args)
+func matmulunpacked_q4_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q4_k_neon(args *abi.Args)
+func matmul_q4_k_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_neon_16x1p2(args *abi.Args)
+func unpack_q4_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_neon_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_k_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_neon_16x4(args *abi.Args)
+func matmulunpacked_q5_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q5_k_neon(args *abi.Args)
+func matmul_q5_k_neon_32x2p1(args *abi.Args)
+
+//go:noescape
+func unpack_q5_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z32_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_q6_k_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q6_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q6_k_neon_16x4(args *abi.Args)
+func matmulunpacked_q6_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q6_k_neon(args *abi.Args)
+func matmul_q6_k_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u63_neon_8x6(args *abi.Args)
+func unpack_q6_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func peak_u63_neon_8x4(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_neon_16x1p2(args *abi.Args)
+func matmul_iq4_nl_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_nl_neon_16x4(args *abi.Args)
+func matmulunpacked_iq4_nl_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq4_nl_neon(args *abi.Args)
+func unpack_iq4_nl_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z128_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_neon_16x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_iq4_xs_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_xs_neon_16x4(args *abi.Args)
+func matmulunpacked_iq4_xs_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq4_xs_neon(args *abi.Args)
+func matmul_iq4_xs_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_neon_16x1p2(args *abi.Args)
+func unpack_iq4_xs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_neon_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_mxfp4_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_mxfp4_neon_16x4(args *abi.Args)
+func matmulunpacked_mxfp4_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_mxfp4_neon(args *abi.Args)
+func matmul_mxfp4_neon_32x2p1(args *abi.Args)
+
+//go:noescape
+func unpack_mxfp4_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z16_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_neon_16x1p2(args *abi.Args)
+func matmul_iq3_s_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_s_neon_16x4(args *abi.Args)
+func matmulunpacked_iq3_s_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_s_neon(args *abi.Args)
+func unpack_iq3_s_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z64_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_neon_16x1p2(args *abi.Args)
+func matmul_iq3_xxs_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_xxs_neon_16x4(args *abi.Args)
+func matmulunpacked_iq3_xxs_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq3_xxs_neon(args *abi.Args)
-
-//go:noescape
-func peak_u127_neon_8x6(args *abi.Args)
-
-//go:noescape
-func peak_u127_neon_8x4(args *abi.Args)
+func unpack_iq3_xxs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z64_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_neon_16x1p2(args *abi.Args)
+func matmul_iq2_s_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_neon_16x4p2(args *abi.Args)
+func matmul_iq2_s_neon_16x4(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_s_neon_16x4(args *abi.Args)
+func matmulunpacked_iq2_s_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_s_neon(args *abi.Args)
+func unpack_iq2_s_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_neon_16x1p2(args *abi.Args)
+func matmul_iq2_xs_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_neon_16x4p2(args *abi.Args)
+func matmul_iq2_xs_neon_16x4(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xs_neon_16x4(args *abi.Args)
+func matmulunpacked_iq2_xs_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xs_neon(args *abi.Args)
+func unpack_iq2_xs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_neon_16x1p2(args *abi.Args)
+func matmul_iq2_xxs_neon_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_neon_16x4p2(args *abi.Args)
+func matmul_iq2_xxs_neon_16x4(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xxs_neon_16x4(args *abi.Args)
+func matmulunpacked_iq2_xxs_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_iq2_xxs_neon(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_sdot_16x1p2(args *abi.Args)
+func unpack_iq2_xxs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q8_0_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func peak_s127_sdot_8x12(args *abi.Args)
+func matmul_q8_0_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func peak_s127_sdot_8x8(args *abi.Args)
-
-//go:noescape
-func matmul_q4_0_sdot_16x1p2(args *abi.Args)
+func matmul_q8_0_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_0_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_0_sdot_16x4(args *abi.Args)
+func matmul_q4_0_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u15_sdot_8x12(args *abi.Args)
+func matmul_q4_0_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u15_sdot_8x8(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_sdot_16x1p2(args *abi.Args)
+func matmul_q4_1_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_1_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_1_sdot_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q5_0_sdot_16x1p2(args *abi.Args)
+func matmul_q4_1_sdot_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_0_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_0_sdot_16x4(args *abi.Args)
+func matmulunpacked_q5_0_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u31_sdot_8x12(args *abi.Args)
+func matmul_q5_0_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u31_sdot_8x8(args *abi.Args)
-
-//go:noescape
-func matmul_q5_1_sdot_16x1p2(args *abi.Args)
+func matmul_q5_1_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_sdot_16x4(args *abi.Args)
+func matmulunpacked_q5_1_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_sdot_16x1p2(args *abi.Args)
+func matmul_q2_k_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q2_k_sdot_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q3_k_sdot_16x1p2(args *abi.Args)
+func matmulunpacked_q2_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_sdot_16x4(args *abi.Args)
+func matmulunpacked_q3_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_sdot_16x1p2(args *abi.Args)
+func matmul_q3_k_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_sdot_16x4(args *abi.Args)
+func matmul_q4_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_sdot_16x1p2(args *abi.Args)
+func matmul_q4_k_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q5_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_sdot_16x4(args *abi.Args)
+func matmulunpacked_q5_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_sdot_16x1p2(args *abi.Args)
+func matmul_q5_k_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q6_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q6_k_sdot_16x4(args *abi.Args)
+func matmulunpacked_q6_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u63_sdot_8x12(args *abi.Args)
+func matmul_q6_k_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
-func peak_u63_sdot_8x8(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_nl_sdot_16x1p2(args *abi.Args)
+func matmul_iq4_nl_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_nl_sdot_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_sdot_16x1p2(args *abi.Args)
+func matmul_iq4_nl_sdot_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_iq4_xs_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq4_xs_sdot_16x4(args *abi.Args)
+func matmul_iq4_xs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_sdot_16x1p2(args *abi.Args)
+func matmul_iq4_xs_sdot_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_mxfp4_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_mxfp4_sdot_16x4(args *abi.Args)
+func matmulunpacked_mxfp4_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_sdot_16x1p2(args *abi.Args)
+func matmul_mxfp4_sdot_32x2p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_s_sdot_16x4(args *abi.Args)
+func matmulunpacked_iq3_s_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_sdot_16x1p2(args *abi.Args)
+func matmul_iq3_xxs_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_xxs_sdot_16x4(args *abi.Args)
+func matmulunpacked_iq3_xxs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func peak_u127_sdot_8x12(args *abi.Args)
-
-//go:noescape
-func peak_u127_sdot_8x8(args *abi.Args)
-
-//go:noescape
-func matmul_iq2_s_sdot_16x1p2(args *abi.Args)
+func matmul_iq2_s_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_s_sdot_16x4(args *abi.Args)
+func matmulunpacked_iq2_s_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_sdot_16x1p2(args *abi.Args)
+func matmul_iq2_xs_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xs_sdot_16x4(args *abi.Args)
+func matmulunpacked_iq2_xs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_sdot_16x1p2(args *abi.Args)
+func matmul_iq2_xxs_sdot_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xxs_sdot_16x4(args *abi.Args)
+func matmulunpacked_iq2_xxs_sdot_16x6(args *abi.Args)

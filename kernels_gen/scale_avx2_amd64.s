@@ -2,14 +2,13 @@
 
 #include "textflag.h"
 
-// scale_avx2: column: lanes(8)
-TEXT ·scale_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// scale_avx2_columntile4: column: tile(4) lanes(8)
+TEXT ·scale_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         80(DI), CX
 	VPBROADCASTD 88(DI), Y0
 	MOVQ         72(DI), DX
-	IMUL3Q       $+4, DX, DX
 	MOVQ         64(DI), SI
 	MOVQ         $+0, R8
 	CMPQ         SI, $+1
@@ -25,11 +24,20 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+32, R10, R11
+	IMUL3Q  $+128, R10, R11
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS (R11), Y1
+	VMOVUPS 32(R11), Y2
+	VMOVUPS 64(R11), Y3
+	VMOVUPS 96(R11), Y4
 	VMULPS  Y0, Y1, Y1
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
 	VMOVUPS Y1, (R11)
+	VMOVUPS Y2, 32(R11)
+	VMOVUPS Y3, 64(R11)
+	VMOVUPS Y4, 96(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, DX
 	JLT     column2

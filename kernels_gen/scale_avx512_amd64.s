@@ -2,14 +2,13 @@
 
 #include "textflag.h"
 
-// scale_avx512: column: lanes(16)
-TEXT ·scale_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// scale_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·scale_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         80(DI), CX
 	VPBROADCASTD 88(DI), Z0
 	MOVQ         72(DI), DX
-	IMUL3Q       $+2, DX, DX
 	MOVQ         64(DI), SI
 	MOVQ         $+0, R8
 	CMPQ         SI, $+1
@@ -25,11 +24,14 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+64, R10, R11
+	IMUL3Q  $+128, R10, R11
 	LEAQ    (R9)(R11*1), R11
 	VMOVUPS (R11), Z1
+	VMOVUPS 64(R11), Z2
 	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
 	VMOVUPS Z1, (R11)
+	VMOVUPS Z2, 64(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, DX
 	JLT     column2

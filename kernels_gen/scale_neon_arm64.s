@@ -2,16 +2,14 @@
 
 #include "textflag.h"
 
-// scale_neon: column: lanes(4)
-TEXT ·scale_neon(SB), NOSPLIT|NOFRAME, $0-8
+// scale_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·scale_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0x91016001 // add x1, x0, #88
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -29,12 +27,33 @@ row1:
 	BLT column2_end
 
 column2:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3dc00121 // ldr q1, [x9, #0]
+	WORD $0x3dc00522 // ldr q2, [x9, #16]
+	WORD $0x3dc00923 // ldr q3, [x9, #32]
+	WORD $0x3dc00d24 // ldr q4, [x9, #48]
+	WORD $0x3dc01125 // ldr q5, [x9, #64]
+	WORD $0x3dc01526 // ldr q6, [x9, #80]
+	WORD $0x3dc01927 // ldr q7, [x9, #96]
+	WORD $0x3dc01d28 // ldr q8, [x9, #112]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800923 // str q3, [x9, #32]
+	WORD $0x3d800d24 // str q4, [x9, #48]
+	WORD $0x3d801125 // str q5, [x9, #64]
+	WORD $0x3d801526 // str q6, [x9, #80]
+	WORD $0x3d801927 // str q7, [x9, #96]
+	WORD $0x3d801d28 // str q8, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT column2

@@ -8,23 +8,44 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// scale_portable: loops
-func scale_portable(args *abi.Args) {
+// scale_portable_column8: column: unroll(8)
+func scale_portable_column8(args *abi.Args) {
 	yPtr := args.Buffers[0]
 	v0 := int32(args.Params[0])
 	v1 := int32(args.Params[1])
-	v3 := v1 * int32(32)
-	v4 := int32(args.Params[2])
-	v5 := abi.Float(int32(args.Params[3]))
+	v3 := int32(args.Params[2])
+	v4 := abi.Float(int32(args.Params[3]))
+	v6 := v1 * int32(4)
 	for v8 := int32(0); v8 < v0; v8++ { // row
-		v9 := v8 * v4
+		v9 := v8 * v3
 		v10 := v9 * int32(4)
-		for v12 := int32(0); v12 < v3; v12++ { // column
-			v13 := v12 * int32(4)
+		for v12 := int32(0); v12 < v6; v12++ { // column
+			v13 := v12 * int32(32)
 			v14 := v10 + v13
 			v15 := *(*float32)(unsafe.Add(yPtr, int(v14)))
-			v16 := float32(v15 * v5)
+			v16 := float32(v15 * v4)
 			*(*float32)(unsafe.Add(yPtr, int(v14))) = v16
+			v18 := *(*float32)(unsafe.Add(yPtr, int(v14)+4))
+			v19 := float32(v18 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+4)) = v19
+			v21 := *(*float32)(unsafe.Add(yPtr, int(v14)+8))
+			v22 := float32(v21 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+8)) = v22
+			v24 := *(*float32)(unsafe.Add(yPtr, int(v14)+12))
+			v25 := float32(v24 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+12)) = v25
+			v27 := *(*float32)(unsafe.Add(yPtr, int(v14)+16))
+			v28 := float32(v27 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+16)) = v28
+			v30 := *(*float32)(unsafe.Add(yPtr, int(v14)+20))
+			v31 := float32(v30 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+20)) = v31
+			v33 := *(*float32)(unsafe.Add(yPtr, int(v14)+24))
+			v34 := float32(v33 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+24)) = v34
+			v36 := *(*float32)(unsafe.Add(yPtr, int(v14)+28))
+			v37 := float32(v36 * v4)
+			*(*float32)(unsafe.Add(yPtr, int(v14)+28)) = v37
 		}
 	}
 }

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// slice_avx2: column: lanes(8)
-TEXT ·slice_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// slice_avx2_columntile4: column: tile(4) lanes(8)
+TEXT ·slice_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX
 	MOVQ   72(DI), CX
@@ -13,7 +13,6 @@ TEXT ·slice_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), R8
 	ADDQ   R8, SI
 	MOVQ   88(DI), R8
-	IMUL3Q $+4, CX, CX
 	MOVQ   64(DI), R9
 	MOVQ   $+0, R10
 	CMPQ   R9, $+1
@@ -33,11 +32,17 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+32, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	LEAQ    (R12)(R14*1), R14
 	VMOVUPS (R14), Y0
 	VMOVUPS Y0, (R15)
+	VMOVUPS 32(R14), Y0
+	VMOVUPS Y0, 32(R15)
+	VMOVUPS 64(R14), Y0
+	VMOVUPS Y0, 64(R15)
+	VMOVUPS 96(R14), Y0
+	VMOVUPS Y0, 96(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, CX
 	JLT     column2

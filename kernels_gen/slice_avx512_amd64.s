@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// slice_avx512: column: lanes(16)
-TEXT ·slice_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// slice_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·slice_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   8(DI), BX
 	MOVQ   72(DI), CX
@@ -13,7 +13,6 @@ TEXT ·slice_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), R8
 	ADDQ   R8, SI
 	MOVQ   88(DI), R8
-	IMUL3Q $+2, CX, CX
 	MOVQ   64(DI), R9
 	MOVQ   $+0, R10
 	CMPQ   R9, $+1
@@ -33,11 +32,13 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+64, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	LEAQ    (R12)(R14*1), R14
 	VMOVUPS (R14), Z0
 	VMOVUPS Z0, (R15)
+	VMOVUPS 64(R14), Z0
+	VMOVUPS Z0, 64(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, CX
 	JLT     column2

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// slice_neon: column: lanes(4)
-TEXT ·slice_neon(SB), NOSPLIT|NOFRAME, $0-8
+// slice_neon_columntile8: column: tile(8) lanes(4)
+TEXT ·slice_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -15,8 +15,6 @@ TEXT ·slice_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400006 // ldr x6, [x0, #0]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -38,12 +36,26 @@ row1:
 	BLT column2_end
 
 column2:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
 	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3dc00180 // ldr q0, [x12, #0]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3dc00580 // ldr q0, [x12, #16]
+	WORD $0x3d8005a0 // str q0, [x13, #16]
+	WORD $0x3dc00980 // ldr q0, [x12, #32]
+	WORD $0x3d8009a0 // str q0, [x13, #32]
+	WORD $0x3dc00d80 // ldr q0, [x12, #48]
+	WORD $0x3d800da0 // str q0, [x13, #48]
+	WORD $0x3dc01180 // ldr q0, [x12, #64]
+	WORD $0x3d8011a0 // str q0, [x13, #64]
+	WORD $0x3dc01580 // ldr q0, [x12, #80]
+	WORD $0x3d8015a0 // str q0, [x13, #80]
+	WORD $0x3dc01980 // ldr q0, [x12, #96]
+	WORD $0x3d8019a0 // str q0, [x13, #96]
+	WORD $0x3dc01d80 // ldr q0, [x12, #112]
+	WORD $0x3d801da0 // str q0, [x13, #112]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT column2

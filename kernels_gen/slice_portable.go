@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// slice_portable: loops
-func slice_portable(args *abi.Args) {
+// slice_portable_column8: column: unroll(8)
+func slice_portable_column8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	outPtr := args.Buffers[1]
 	v0 := int32(args.Params[0])
@@ -18,18 +18,33 @@ func slice_portable(args *abi.Args) {
 	v4 := int32(args.Params[2])
 	v5 := int32(args.Params[3])
 	v7 := v4 * int32(4)
-	for v9 := int32(0); v9 < v0; v9++ { // row
-		v10 := v9 * v5
-		v11 := v10 * int32(4)
-		v12 := v7 + v11
-		v13 := v9 * v3
-		v14 := v13 * int32(4)
-		for v16 := int32(0); v16 < v3; v16++ { // column
-			v17 := v16 * int32(4)
-			v18 := v12 + v17
-			v19 := *(*float32)(unsafe.Add(xPtr, int(v18)))
-			v20 := v14 + v17
-			*(*float32)(unsafe.Add(outPtr, int(v20))) = v19
+	v8 := v1 * int32(4)
+	for v10 := int32(0); v10 < v0; v10++ { // row
+		v11 := v10 * v5
+		v12 := v11 * int32(4)
+		v13 := v7 + v12
+		v14 := v10 * v3
+		v15 := v14 * int32(4)
+		for v17 := int32(0); v17 < v8; v17++ { // column
+			v18 := v17 * int32(32)
+			v19 := v13 + v18
+			v20 := *(*float32)(unsafe.Add(xPtr, int(v19)))
+			v21 := v15 + v18
+			*(*float32)(unsafe.Add(outPtr, int(v21))) = v20
+			v23 := *(*float32)(unsafe.Add(xPtr, int(v19)+4))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+4)) = v23
+			v25 := *(*float32)(unsafe.Add(xPtr, int(v19)+8))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+8)) = v25
+			v27 := *(*float32)(unsafe.Add(xPtr, int(v19)+12))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+12)) = v27
+			v29 := *(*float32)(unsafe.Add(xPtr, int(v19)+16))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+16)) = v29
+			v31 := *(*float32)(unsafe.Add(xPtr, int(v19)+20))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+20)) = v31
+			v33 := *(*float32)(unsafe.Add(xPtr, int(v19)+24))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+24)) = v33
+			v35 := *(*float32)(unsafe.Add(xPtr, int(v19)+28))
+			*(*float32)(unsafe.Add(outPtr, int(v21)+28)) = v35
 		}
 	}
 }

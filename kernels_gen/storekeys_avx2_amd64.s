@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// storekeys_avx2: channel: lanes(8)
-TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// storekeys_avx2_channeltile4: channel: tile(4) lanes(8)
+TEXT ·storekeys_avx2_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Y0
 	MOVQ         (DI), BX
@@ -33,90 +33,98 @@ TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         96(DI), CX
 	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 544(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 416(DI)
-	MOVQ         384(DI), CX
-	CMPQ         CX, $+1
+	MOVQ         64(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 416(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    416(DI), CX
-	MOVQ    256(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    224(DI), DX
-	ADDQ    CX, DX
-	MOVQ    DX, 576(DI)
-	MOVQ    288(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 608(DI)
-	MOVQ    416(DI), CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    352(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVLQSX (CX), CX
-	MOVQ    CX, DX
-	SHRQ    $0x05, DX
-	IMUL3Q  $-32, DX, DX
-	LEAQ    (CX)(DX*1), DX
-	IMUL3Q  $+2, DX, DX
-	MOVQ    320(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	SHRQ    $0x05, CX
-	IMULQ   BX, CX
-	IMUL3Q  $+2048, CX, CX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 640(DI)
-	MOVQ    $+0, CX
-	MOVQ    544(DI), DX
-	CMPQ    DX, $+1
+	MOVQ    416(DI), DX
+	MOVQ    256(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    224(DI), SI
+	ADDQ    DX, SI
+	MOVQ    288(DI), R8
+	LEAQ    (R8)(DX*1), DX
+	MOVQ    416(DI), R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	MOVLQSX (R8), R8
+	MOVQ    R8, R9
+	SHRQ    $0x05, R9
+	IMUL3Q  $-32, R9, R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+2, R9, R9
+	MOVQ    320(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	SHRQ    $0x05, R8
+	IMULQ   BX, R8
+	IMUL3Q  $+2048, R8, R8
+	LEAQ    (R9)(R8*1), R8
+	MOVQ    $+0, R9
+	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   448(DI), DX
-	ADDQ   CX, DX
-	MOVQ   480(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   576(DI), SI
-	ADDQ   DX, SI
-	MOVQ   608(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   CX, R8
-	IMULQ  BX, R8
-	MOVQ   512(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+2048, R8, R8
-	MOVQ   640(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   $+0, R9
+	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	MOVQ   480(DI), R11
+	IMULQ  R11, R10
+	IMUL3Q $+4, R10, R10
+	LEAQ   (SI)(R10*1), R11
+	LEAQ   (DX)(R10*1), R10
+	MOVQ   R9, R12
+	IMULQ  BX, R12
+	MOVQ   512(DI), R13
+	IMULQ  R13, R12
+	IMUL3Q $+2048, R12, R12
+	LEAQ   (R8)(R12*1), R12
+	MOVQ   $+0, R13
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q $+128, R9, R10
-	LEAQ   (SI)(R10*1), R11
-	LEAQ   (DX)(R10*1), R10
-	IMUL3Q $+2048, R9, R12
-	LEAQ   (R8)(R12*1), R12
-	MOVQ   $+0, R13
-
-channel4:
-	IMUL3Q    $+32, R13, R14
+	IMUL3Q    $+128, R13, R14
 	LEAQ      (R11)(R14*1), R15
 	VMOVUPS   (R15), Y4
-	VPAND     Y1, Y4, Y5
-	VPCMPGTD  Y2, Y5, Y6
-	VBLENDVPS Y6, Y3, Y4, Y4
+	VMOVUPS   32(R15), Y5
+	VMOVUPS   64(R15), Y6
+	VMOVUPS   96(R15), Y7
+	VPAND     Y1, Y4, Y8
+	VPAND     Y1, Y5, Y9
+	VPAND     Y1, Y6, Y10
+	VPAND     Y1, Y7, Y11
+	VPCMPGTD  Y2, Y8, Y12
+	VBLENDVPS Y12, Y3, Y4, Y4
+	VPCMPGTD  Y2, Y9, Y8
+	VBLENDVPS Y8, Y3, Y5, Y5
+	VPCMPGTD  Y2, Y10, Y8
+	VBLENDVPS Y8, Y3, Y6, Y6
+	VPCMPGTD  Y2, Y11, Y8
+	VBLENDVPS Y8, Y3, Y7, Y7
 	LEAQ      (R10)(R14*1), R14
-	VMOVUPS   (R14), Y5
-	VPAND     Y1, Y5, Y5
-	VPCMPGTD  Y0, Y5, Y6
-	VBLENDVPS Y6, Y3, Y4, Y4
-	IMUL3Q    $+512, R13, R14
+	VMOVUPS   (R14), Y8
+	VMOVUPS   32(R14), Y9
+	VMOVUPS   64(R14), Y10
+	VMOVUPS   96(R14), Y11
+	VPAND     Y1, Y8, Y8
+	VPCMPGTD  Y0, Y8, Y12
+	VBLENDVPS Y12, Y3, Y4, Y4
+	VPAND     Y1, Y9, Y8
+	VPCMPGTD  Y0, Y8, Y9
+	VBLENDVPS Y9, Y3, Y5, Y5
+	VPAND     Y1, Y10, Y8
+	VPCMPGTD  Y0, Y8, Y9
+	VBLENDVPS Y9, Y3, Y6, Y6
+	VPAND     Y1, Y11, Y8
+	VPCMPGTD  Y0, Y8, Y9
+	VBLENDVPS Y9, Y3, Y7, Y7
+	IMUL3Q    $+2048, R13, R14
 	LEAQ      (R12)(R14*1), R14
 	VCVTPS2PH $0x00, Y4, 192(DI)
 	MOVWQZX   192(DI), R15
@@ -135,26 +143,73 @@ channel4:
 	MOVW      R15, 384(R14)
 	MOVWQZX   206(DI), R15
 	MOVW      R15, 448(R14)
+	VCVTPS2PH $0x00, Y5, 192(DI)
+	MOVWQZX   192(DI), R15
+	MOVW      R15, 512(R14)
+	MOVWQZX   194(DI), R15
+	MOVW      R15, 576(R14)
+	MOVWQZX   196(DI), R15
+	MOVW      R15, 640(R14)
+	MOVWQZX   198(DI), R15
+	MOVW      R15, 704(R14)
+	MOVWQZX   200(DI), R15
+	MOVW      R15, 768(R14)
+	MOVWQZX   202(DI), R15
+	MOVW      R15, 832(R14)
+	MOVWQZX   204(DI), R15
+	MOVW      R15, 896(R14)
+	MOVWQZX   206(DI), R15
+	MOVW      R15, 960(R14)
+	VCVTPS2PH $0x00, Y6, 192(DI)
+	MOVWQZX   192(DI), R15
+	MOVW      R15, 1024(R14)
+	MOVWQZX   194(DI), R15
+	MOVW      R15, 1088(R14)
+	MOVWQZX   196(DI), R15
+	MOVW      R15, 1152(R14)
+	MOVWQZX   198(DI), R15
+	MOVW      R15, 1216(R14)
+	MOVWQZX   200(DI), R15
+	MOVW      R15, 1280(R14)
+	MOVWQZX   202(DI), R15
+	MOVW      R15, 1344(R14)
+	MOVWQZX   204(DI), R15
+	MOVW      R15, 1408(R14)
+	MOVWQZX   206(DI), R15
+	MOVW      R15, 1472(R14)
+	VCVTPS2PH $0x00, Y7, 192(DI)
+	MOVWQZX   192(DI), R15
+	MOVW      R15, 1536(R14)
+	MOVWQZX   194(DI), R15
+	MOVW      R15, 1600(R14)
+	MOVWQZX   196(DI), R15
+	MOVW      R15, 1664(R14)
+	MOVWQZX   198(DI), R15
+	MOVW      R15, 1728(R14)
+	MOVWQZX   200(DI), R15
+	MOVW      R15, 1792(R14)
+	MOVWQZX   202(DI), R15
+	MOVW      R15, 1856(R14)
+	MOVWQZX   204(DI), R15
+	MOVW      R15, 1920(R14)
+	MOVWQZX   206(DI), R15
+	MOVW      R15, 1984(R14)
 	ADDQ      $+1, R13
-	CMPQ      R13, $+4
-	JLT       channel4
-	ADDQ      $+1, R9
-	CMPQ      R9, BX
+	CMPQ      R13, BX
 	JLT       block3
 
 block3_end:
-	ADDQ $+1, CX
-	MOVQ 544(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, R9
+	CMPQ R9, CX
 	JLT  head2
 
 head2_end:
-	MOVQ 416(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 416(DI)
-	MOVQ 416(DI), CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	MOVQ 416(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 416(DI)
+	MOVQ 416(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
 	JLT  token1
 
 token1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// storekeys_neon: channel: lanes(4)
-TEXT ·storekeys_neon(SB), NOSPLIT|NOFRAME, $0-8
+// storekeys_neon_channeltile8: channel: tile(8) lanes(4)
+TEXT ·storekeys_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x9101c001 // add x1, x0, #112
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
@@ -16,7 +16,6 @@ TEXT ·storekeys_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a803 // str x3, [x0, #336]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -26,114 +25,167 @@ TEXT ·storekeys_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400c03 // ldr x3, [x0, #24]
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008003 // str x3, [x0, #256]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf9400c04 // ldr x4, [x0, #24]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9403004 // ldr x4, [x0, #96]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0x9b047c63 // mul x3, x3, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xb9800084 // ldrsw x4, [x4, #0]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT head2_end
-
-head2:
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0x9b027ca8 // mul x8, x5, x2
-	WORD $0xf940b009 // ldr x9, [x0, #352]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b060106 // add x6, x8, x6
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090109 // add x9, x8, x9
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0x9b027d08 // mul x8, x8, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT head2_end
+
+head2:
+	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00eb // add x11, x7, x10
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x9b027d2c // mul x12, x9, x2
+	WORD $0x9b047d8c // mul x12, x12, x4
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00eb // add x11, x7, x10
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xd280000d // movz x13, #0
-
-channel4:
-	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016f // add x15, x11, x14
 	WORD $0x3dc001e4 // ldr q4, [x15, #0]
-	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x4ea234a6 // cmgt v6.4s, v5.4s, v2.4s
-	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
-	WORD $0x4ea61cc4 // orr v4.16b, v6.16b, v6.16b
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	WORD $0x3dc009e6 // ldr q6, [x15, #32]
+	WORD $0x3dc00de7 // ldr q7, [x15, #48]
+	WORD $0x3dc011e8 // ldr q8, [x15, #64]
+	WORD $0x3dc015e9 // ldr q9, [x15, #80]
+	WORD $0x3dc019ea // ldr q10, [x15, #96]
+	WORD $0x3dc01deb // ldr q11, [x15, #112]
+	WORD $0x4e211c8c // and v12.16b, v4.16b, v1.16b
+	WORD $0x4e211cad // and v13.16b, v5.16b, v1.16b
+	WORD $0x4e211cce // and v14.16b, v6.16b, v1.16b
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4e211d10 // and v16.16b, v8.16b, v1.16b
+	WORD $0x4e211d31 // and v17.16b, v9.16b, v1.16b
+	WORD $0x4e211d52 // and v18.16b, v10.16b, v1.16b
+	WORD $0x4e211d73 // and v19.16b, v11.16b, v1.16b
+	WORD $0x4ea23594 // cmgt v20.4s, v12.4s, v2.4s
+	WORD $0x6e641c74 // bsl v20.16b, v3.16b, v4.16b
+	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
+	WORD $0x4ea235ac // cmgt v12.4s, v13.4s, v2.4s
+	WORD $0x6e651c6c // bsl v12.16b, v3.16b, v5.16b
+	WORD $0x4eac1d85 // orr v5.16b, v12.16b, v12.16b
+	WORD $0x4ea235cc // cmgt v12.4s, v14.4s, v2.4s
+	WORD $0x6e661c6c // bsl v12.16b, v3.16b, v6.16b
+	WORD $0x4eac1d86 // orr v6.16b, v12.16b, v12.16b
+	WORD $0x4ea235ec // cmgt v12.4s, v15.4s, v2.4s
+	WORD $0x6e671c6c // bsl v12.16b, v3.16b, v7.16b
+	WORD $0x4eac1d87 // orr v7.16b, v12.16b, v12.16b
+	WORD $0x4ea2360c // cmgt v12.4s, v16.4s, v2.4s
+	WORD $0x6e681c6c // bsl v12.16b, v3.16b, v8.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea2362c // cmgt v12.4s, v17.4s, v2.4s
+	WORD $0x6e691c6c // bsl v12.16b, v3.16b, v9.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0x4ea2364c // cmgt v12.4s, v18.4s, v2.4s
+	WORD $0x6e6a1c6c // bsl v12.16b, v3.16b, v10.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x4ea2366c // cmgt v12.4s, v19.4s, v2.4s
+	WORD $0x6e6b1c6c // bsl v12.16b, v3.16b, v11.16b
+	WORD $0x4eac1d8b // orr v11.16b, v12.16b, v12.16b
 	WORD $0x8b0e014e // add x14, x10, x14
-	WORD $0x3dc001c5 // ldr q5, [x14, #0]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4ea034a6 // cmgt v6.4s, v5.4s, v0.4s
-	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
-	WORD $0x4ea61cc4 // orr v4.16b, v6.16b, v6.16b
-	WORD $0xd2802001 // movz x1, #256
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x3dc011d0 // ldr q16, [x14, #64]
+	WORD $0x3dc015d1 // ldr q17, [x14, #80]
+	WORD $0x3dc019d2 // ldr q18, [x14, #96]
+	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4ea03594 // cmgt v20.4s, v12.4s, v0.4s
+	WORD $0x6e641c74 // bsl v20.16b, v3.16b, v4.16b
+	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e651c6d // bsl v13.16b, v3.16b, v5.16b
+	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
+	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e661c6d // bsl v13.16b, v3.16b, v6.16b
+	WORD $0x4ead1da6 // orr v6.16b, v13.16b, v13.16b
+	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e671c6d // bsl v13.16b, v3.16b, v7.16b
+	WORD $0x4ead1da7 // orr v7.16b, v13.16b, v13.16b
+	WORD $0x4e211e0c // and v12.16b, v16.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e681c6d // bsl v13.16b, v3.16b, v8.16b
+	WORD $0x4ead1da8 // orr v8.16b, v13.16b, v13.16b
+	WORD $0x4e211e2c // and v12.16b, v17.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e691c6d // bsl v13.16b, v3.16b, v9.16b
+	WORD $0x4ead1da9 // orr v9.16b, v13.16b, v13.16b
+	WORD $0x4e211e4c // and v12.16b, v18.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e6a1c6d // bsl v13.16b, v3.16b, v10.16b
+	WORD $0x4ead1daa // orr v10.16b, v13.16b, v13.16b
+	WORD $0x4e211e6c // and v12.16b, v19.16b, v1.16b
+	WORD $0x4ea0358d // cmgt v13.4s, v12.4s, v0.4s
+	WORD $0x6e6b1c6d // bsl v13.16b, v3.16b, v11.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x0e216885 // fcvtn v5.4h, v4.4s
-	WORD $0xfd006005 // str d5, [x0, #192]
+	WORD $0x0e21688c // fcvtn v12.4h, v4.4s
+	WORD $0xfd00600c // str d12, [x0, #192]
 	WORD $0x7941800f // ldrh w15, [x0, #192]
 	WORD $0x790001cf // strh w15, [x14, #0]
 	WORD $0x7941840f // ldrh w15, [x0, #194]
@@ -142,27 +194,92 @@ channel4:
 	WORD $0x790101cf // strh w15, [x14, #128]
 	WORD $0x79418c0f // ldrh w15, [x0, #198]
 	WORD $0x790181cf // strh w15, [x14, #192]
+	WORD $0x0e2168a4 // fcvtn v4.4h, v5.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790201cf // strh w15, [x14, #256]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790281cf // strh w15, [x14, #320]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790301cf // strh w15, [x14, #384]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790381cf // strh w15, [x14, #448]
+	WORD $0x0e2168c4 // fcvtn v4.4h, v6.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790401cf // strh w15, [x14, #512]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790481cf // strh w15, [x14, #576]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790501cf // strh w15, [x14, #640]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790581cf // strh w15, [x14, #704]
+	WORD $0x0e2168e4 // fcvtn v4.4h, v7.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790601cf // strh w15, [x14, #768]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790681cf // strh w15, [x14, #832]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790701cf // strh w15, [x14, #896]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790781cf // strh w15, [x14, #960]
+	WORD $0x0e216904 // fcvtn v4.4h, v8.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790801cf // strh w15, [x14, #1024]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790881cf // strh w15, [x14, #1088]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790901cf // strh w15, [x14, #1152]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790981cf // strh w15, [x14, #1216]
+	WORD $0x0e216924 // fcvtn v4.4h, v9.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790a01cf // strh w15, [x14, #1280]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790a81cf // strh w15, [x14, #1344]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790b01cf // strh w15, [x14, #1408]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790b81cf // strh w15, [x14, #1472]
+	WORD $0x0e216944 // fcvtn v4.4h, v10.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790c01cf // strh w15, [x14, #1536]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790c81cf // strh w15, [x14, #1600]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790d01cf // strh w15, [x14, #1664]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790d81cf // strh w15, [x14, #1728]
+	WORD $0x0e216964 // fcvtn v4.4h, v11.4s
+	WORD $0xfd006004 // str d4, [x0, #192]
+	WORD $0x7941800f // ldrh w15, [x0, #192]
+	WORD $0x790e01cf // strh w15, [x14, #1792]
+	WORD $0x7941840f // ldrh w15, [x0, #194]
+	WORD $0x790e81cf // strh w15, [x14, #1856]
+	WORD $0x7941880f // ldrh w15, [x0, #196]
+	WORD $0x790f01cf // strh w15, [x14, #1920]
+	WORD $0x79418c0f // ldrh w15, [x0, #198]
+	WORD $0x790f81cf // strh w15, [x14, #1984]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT channel4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb05013f // cmp x9, x5
 	BLT head2
 
 head2_end:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT token1
 
 token1_end:

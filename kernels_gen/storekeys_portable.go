@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// storekeys_portable: loops
-func storekeys_portable(args *abi.Args) {
+// storekeys_portable_channel8: channel: unroll(8)
+func storekeys_portable_channel8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	slotsPtr := args.Buffers[1]
 	poolPtr := args.Buffers[2]
@@ -22,7 +22,7 @@ func storekeys_portable(args *abi.Args) {
 	v5 := int32(args.Params[5])
 	v7 := v3 * int32(32)
 	v9 := abi.Float(int32(args.Params[6]))
-	v17 := abi.Bits(v9)
+	v16 := abi.Bits(v9)
 	for v19 := int32(0); v19 < v0; v19++ { // token
 		v20 := v19 * int32(4)
 		v21 := *(*int32)(unsafe.Add(slotsPtr, int(v20)))
@@ -48,10 +48,10 @@ func storekeys_portable(args *abi.Args) {
 				v43 := v35 + v42
 				v44 := v41 * int32(128)
 				v45 := v39 + v44
-				for v47 := int32(0); v47 < int32(32); v47++ { // channel
-					v48 := v47 * int32(64)
+				for v47 := int32(0); v47 < int32(4); v47++ { // channel
+					v48 := v47 * int32(512)
 					v49 := v43 + v48
-					v50 := v47 * int32(4)
+					v50 := v47 * int32(32)
 					v51 := v45 + v50
 					v52 := *(*float32)(unsafe.Add(xPtr, int(v51)))
 					v53 := *(*float32)(unsafe.Add(valuesPtr, int(v51)))
@@ -60,8 +60,71 @@ func storekeys_portable(args *abi.Args) {
 					v56 := abi.If(int32(1199562752) < v55, abi.Float(2139095040), v52)
 					v57 := abi.Bits(v53)
 					v58 := v57 & int32(2147483647)
-					v59 := abi.If(v17 < v58, abi.Float(2139095040), v56)
+					v59 := abi.If(v16 < v58, abi.Float(2139095040), v56)
 					*(*uint16)(unsafe.Add(poolPtr, int(v49))) = abi.ToHalf(v59)
+					v61 := *(*float32)(unsafe.Add(xPtr, int(v51)+4))
+					v62 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+4))
+					v63 := abi.Bits(v61)
+					v64 := v63 & int32(2147483647)
+					v65 := abi.If(int32(1199562752) < v64, abi.Float(2139095040), v61)
+					v66 := abi.Bits(v62)
+					v67 := v66 & int32(2147483647)
+					v68 := abi.If(v16 < v67, abi.Float(2139095040), v65)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+64)) = abi.ToHalf(v68)
+					v70 := *(*float32)(unsafe.Add(xPtr, int(v51)+8))
+					v71 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+8))
+					v72 := abi.Bits(v70)
+					v73 := v72 & int32(2147483647)
+					v74 := abi.If(int32(1199562752) < v73, abi.Float(2139095040), v70)
+					v75 := abi.Bits(v71)
+					v76 := v75 & int32(2147483647)
+					v77 := abi.If(v16 < v76, abi.Float(2139095040), v74)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+128)) = abi.ToHalf(v77)
+					v79 := *(*float32)(unsafe.Add(xPtr, int(v51)+12))
+					v80 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+12))
+					v81 := abi.Bits(v79)
+					v82 := v81 & int32(2147483647)
+					v83 := abi.If(int32(1199562752) < v82, abi.Float(2139095040), v79)
+					v84 := abi.Bits(v80)
+					v85 := v84 & int32(2147483647)
+					v86 := abi.If(v16 < v85, abi.Float(2139095040), v83)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+192)) = abi.ToHalf(v86)
+					v88 := *(*float32)(unsafe.Add(xPtr, int(v51)+16))
+					v89 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+16))
+					v90 := abi.Bits(v88)
+					v91 := v90 & int32(2147483647)
+					v92 := abi.If(int32(1199562752) < v91, abi.Float(2139095040), v88)
+					v93 := abi.Bits(v89)
+					v94 := v93 & int32(2147483647)
+					v95 := abi.If(v16 < v94, abi.Float(2139095040), v92)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+256)) = abi.ToHalf(v95)
+					v97 := *(*float32)(unsafe.Add(xPtr, int(v51)+20))
+					v98 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+20))
+					v99 := abi.Bits(v97)
+					v100 := v99 & int32(2147483647)
+					v101 := abi.If(int32(1199562752) < v100, abi.Float(2139095040), v97)
+					v102 := abi.Bits(v98)
+					v103 := v102 & int32(2147483647)
+					v104 := abi.If(v16 < v103, abi.Float(2139095040), v101)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+320)) = abi.ToHalf(v104)
+					v106 := *(*float32)(unsafe.Add(xPtr, int(v51)+24))
+					v107 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+24))
+					v108 := abi.Bits(v106)
+					v109 := v108 & int32(2147483647)
+					v110 := abi.If(int32(1199562752) < v109, abi.Float(2139095040), v106)
+					v111 := abi.Bits(v107)
+					v112 := v111 & int32(2147483647)
+					v113 := abi.If(v16 < v112, abi.Float(2139095040), v110)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+384)) = abi.ToHalf(v113)
+					v115 := *(*float32)(unsafe.Add(xPtr, int(v51)+28))
+					v116 := *(*float32)(unsafe.Add(valuesPtr, int(v51)+28))
+					v117 := abi.Bits(v115)
+					v118 := v117 & int32(2147483647)
+					v119 := abi.If(int32(1199562752) < v118, abi.Float(2139095040), v115)
+					v120 := abi.Bits(v116)
+					v121 := v120 & int32(2147483647)
+					v122 := abi.If(v16 < v121, abi.Float(2139095040), v119)
+					*(*uint16)(unsafe.Add(poolPtr, int(v49)+448)) = abi.ToHalf(v122)
 				}
 			}
 		}

@@ -2,18 +2,17 @@
 
 #include "textflag.h"
 
-// storevalues_neon: channel: lanes(4)
-TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
+// storevalues_neon_channeltile8: channel: tile(8) lanes(4)
+TEXT ·storevalues_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
 	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0x9b017c64 // mul x4, x3, x1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -21,115 +20,141 @@ TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9403005 // ldr x5, [x0, #96]
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409007 // ldr x7, [x0, #288]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124e8 // lsr x8, x7, x1
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124e9 // lsr x9, x7, x1
-	WORD $0x928003e1 // movn x1, #31
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940800b // ldr x11, [x0, #256]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac1254b // lsr x11, x10, x1
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0xf940780c // ldr x12, [x0, #240]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac1254c // lsr x12, x10, x1
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014a // add x10, x10, x12
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf9409809 // ldr x9, [x0, #304]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x9b037d29 // mul x9, x9, x3
+	WORD $0x8b0b004c // add x12, x2, x11
+	WORD $0x9b047d8c // mul x12, x12, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x9b027d0a // mul x10, x8, x2
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x9b047d6d // mul x13, x11, x4
+	WORD $0x9b037d6d // mul x13, x11, x3
+	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xd280000e // movz x14, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block3_end
 
-channel4:
-	WORD $0xd2800201 // movz x1, #16
+block3:
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x3dc001e3 // ldr q3, [x15, #0]
-	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
-	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
-	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
-	WORD $0x4ea51ca3 // orr v3.16b, v5.16b, v5.16b
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x3dc005e4 // ldr q4, [x15, #16]
+	WORD $0x3dc009e5 // ldr q5, [x15, #32]
+	WORD $0x3dc00de6 // ldr q6, [x15, #48]
+	WORD $0x3dc011e7 // ldr q7, [x15, #64]
+	WORD $0x3dc015e8 // ldr q8, [x15, #80]
+	WORD $0x3dc019e9 // ldr q9, [x15, #96]
+	WORD $0x3dc01dea // ldr q10, [x15, #112]
+	WORD $0x4e201c6b // and v11.16b, v3.16b, v0.16b
+	WORD $0x4e201c8c // and v12.16b, v4.16b, v0.16b
+	WORD $0x4e201cad // and v13.16b, v5.16b, v0.16b
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x4ea13573 // cmgt v19.4s, v11.4s, v1.4s
+	WORD $0x6e631c53 // bsl v19.16b, v2.16b, v3.16b
+	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
+	WORD $0x4ea1358b // cmgt v11.4s, v12.4s, v1.4s
+	WORD $0x6e641c4b // bsl v11.16b, v2.16b, v4.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x4ea135ab // cmgt v11.4s, v13.4s, v1.4s
+	WORD $0x6e651c4b // bsl v11.16b, v2.16b, v5.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x4ea135cb // cmgt v11.4s, v14.4s, v1.4s
+	WORD $0x6e661c4b // bsl v11.16b, v2.16b, v6.16b
+	WORD $0x4eab1d66 // orr v6.16b, v11.16b, v11.16b
+	WORD $0x4ea135eb // cmgt v11.4s, v15.4s, v1.4s
+	WORD $0x6e671c4b // bsl v11.16b, v2.16b, v7.16b
+	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
+	WORD $0x4ea1360b // cmgt v11.4s, v16.4s, v1.4s
+	WORD $0x6e681c4b // bsl v11.16b, v2.16b, v8.16b
+	WORD $0x4eab1d68 // orr v8.16b, v11.16b, v11.16b
+	WORD $0x4ea1362b // cmgt v11.4s, v17.4s, v1.4s
+	WORD $0x6e691c4b // bsl v11.16b, v2.16b, v9.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x4ea1364b // cmgt v11.4s, v18.4s, v1.4s
+	WORD $0x6e6a1c4b // bsl v11.16b, v2.16b, v10.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x9b057dcf // mul x15, x14, x5
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017def // mul x15, x15, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e216864 // fcvtn v4.4h, v3.4s
-	WORD $0xfd0001e4 // str d4, [x15, #0]
+	WORD $0x0e21686b // fcvtn v11.4h, v3.4s
+	WORD $0xfd0001eb // str d11, [x15, #0]
+	WORD $0x0e216883 // fcvtn v3.4h, v4.4s
+	WORD $0xfd0005e3 // str d3, [x15, #8]
+	WORD $0x0e2168a3 // fcvtn v3.4h, v5.4s
+	WORD $0xfd0009e3 // str d3, [x15, #16]
+	WORD $0x0e2168c3 // fcvtn v3.4h, v6.4s
+	WORD $0xfd000de3 // str d3, [x15, #24]
+	WORD $0x0e2168e3 // fcvtn v3.4h, v7.4s
+	WORD $0xfd0011e3 // str d3, [x15, #32]
+	WORD $0x0e216903 // fcvtn v3.4h, v8.4s
+	WORD $0xfd0015e3 // str d3, [x15, #40]
+	WORD $0x0e216923 // fcvtn v3.4h, v9.4s
+	WORD $0xfd0019e3 // str d3, [x15, #48]
+	WORD $0x0e216943 // fcvtn v3.4h, v10.4s
+	WORD $0xfd001de3 // str d3, [x15, #56]
 	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101df // cmp x14, x1
-	BLT channel4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
+	WORD $0xeb0301df // cmp x14, x3
 	BLT block3
 
 block3_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT head2
 
 head2_end:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
 
 token1_end:

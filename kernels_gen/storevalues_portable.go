@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// storevalues_portable: loops
-func storevalues_portable(args *abi.Args) {
+// storevalues_portable_channel8: channel: unroll(8)
+func storevalues_portable_channel8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	slotsPtr := args.Buffers[1]
 	poolPtr := args.Buffers[2]
@@ -45,16 +45,51 @@ func storevalues_portable(args *abi.Args) {
 				v41 := v32 + v40
 				v42 := v38 * int32(128)
 				v43 := v36 + v42
-				for v45 := int32(0); v45 < int32(32); v45++ { // channel
-					v46 := v45 * int32(2)
+				for v45 := int32(0); v45 < int32(4); v45++ { // channel
+					v46 := v45 * int32(16)
 					v47 := v41 + v46
-					v48 := v45 * int32(4)
+					v48 := v45 * int32(32)
 					v49 := v43 + v48
 					v50 := *(*float32)(unsafe.Add(xPtr, int(v49)))
 					v51 := abi.Bits(v50)
 					v52 := v51 & int32(2147483647)
 					v53 := abi.If(int32(1199562752) < v52, float32(0), v50)
 					*(*uint16)(unsafe.Add(poolPtr, int(v47))) = abi.ToHalf(v53)
+					v55 := *(*float32)(unsafe.Add(xPtr, int(v49)+4))
+					v56 := abi.Bits(v55)
+					v57 := v56 & int32(2147483647)
+					v58 := abi.If(int32(1199562752) < v57, float32(0), v55)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+2)) = abi.ToHalf(v58)
+					v60 := *(*float32)(unsafe.Add(xPtr, int(v49)+8))
+					v61 := abi.Bits(v60)
+					v62 := v61 & int32(2147483647)
+					v63 := abi.If(int32(1199562752) < v62, float32(0), v60)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+4)) = abi.ToHalf(v63)
+					v65 := *(*float32)(unsafe.Add(xPtr, int(v49)+12))
+					v66 := abi.Bits(v65)
+					v67 := v66 & int32(2147483647)
+					v68 := abi.If(int32(1199562752) < v67, float32(0), v65)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+6)) = abi.ToHalf(v68)
+					v70 := *(*float32)(unsafe.Add(xPtr, int(v49)+16))
+					v71 := abi.Bits(v70)
+					v72 := v71 & int32(2147483647)
+					v73 := abi.If(int32(1199562752) < v72, float32(0), v70)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+8)) = abi.ToHalf(v73)
+					v75 := *(*float32)(unsafe.Add(xPtr, int(v49)+20))
+					v76 := abi.Bits(v75)
+					v77 := v76 & int32(2147483647)
+					v78 := abi.If(int32(1199562752) < v77, float32(0), v75)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+10)) = abi.ToHalf(v78)
+					v80 := *(*float32)(unsafe.Add(xPtr, int(v49)+24))
+					v81 := abi.Bits(v80)
+					v82 := v81 & int32(2147483647)
+					v83 := abi.If(int32(1199562752) < v82, float32(0), v80)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+12)) = abi.ToHalf(v83)
+					v85 := *(*float32)(unsafe.Add(xPtr, int(v49)+28))
+					v86 := abi.Bits(v85)
+					v87 := v86 & int32(2147483647)
+					v88 := abi.If(int32(1199562752) < v87, float32(0), v85)
+					*(*uint16)(unsafe.Add(poolPtr, int(v47)+14)) = abi.ToHalf(v88)
 				}
 			}
 		}

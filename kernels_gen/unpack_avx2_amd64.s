@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// unpack_q4_0_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_0_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q4_0_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -104,8 +104,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q4_1_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q4_1_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_1_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q4_1_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -210,8 +210,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_0_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q5_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_0_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q5_0_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -376,8 +376,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_1_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q5_1_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_1_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q5_1_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -546,14 +546,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q2_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q2_k_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q2_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -563,154 +562,109 @@ TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+1344, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+6272, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+1344, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+6272, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+1344, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+6272, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y3
-	VMOVUPS    Y3, (R10)
-	VCVTPH2PS  16(R9), Y3
-	VMOVUPS    Y3, 32(R10)
-	VCVTPH2PS  32(R9), Y3
+	IMUL3Q     $+1344, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+6272, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y3
+	VMOVUPS    Y3, (R12)
+	VCVTPH2PS  16(R11), Y3
+	VMOVUPS    Y3, 32(R12)
+	VCVTPH2PS  32(R11), Y3
 	VMULPS     Y0, Y3, Y3
-	VCVTPH2PS  48(R9), Y4
+	VCVTPH2PS  48(R11), Y4
 	VMULPS     Y0, Y4, Y4
-	VMOVUPS    Y3, 64(R10)
-	VMOVUPS    Y4, 96(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Y3, 64(R12)
+	VMOVUPS    Y4, 96(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVZXBD  64(R12), Y3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVZXBD  64(R14), Y3
 	VPAND      Y1, Y3, Y4
-	VPMOVZXBD  72(R12), Y5
+	VPMOVZXBD  72(R14), Y5
 	VPAND      Y1, Y5, Y6
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y6, Y6
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R14
-	VMOVUPS    Y4, 128(R14)
-	VMOVUPS    Y6, 160(R14)
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R15
+	VMOVUPS    Y4, 128(R15)
+	VMOVUPS    Y6, 160(R15)
 	VPSRLD     $0x04, Y3, Y3
 	VPSRLD     $0x04, Y5, Y4
 	VCVTDQ2PS  Y3, Y3
 	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 1152(R14)
-	VMOVUPS    Y4, 1184(R14)
-	LEAQ       (R9)(R13*1), R13
-	PREFETCHT0 2368(R13)
-	VMOVUPS    320(R13), Y3
+	VMOVUPS    Y3, 1152(R15)
+	VMOVUPS    Y4, 1184(R15)
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2368(R14)
+	VMOVUPS    320(R14), Y3
 	VPAND      Y2, Y3, Y4
-	VMOVUPS    352(R13), Y5
+	VMOVUPS    352(R14), Y5
 	VPAND      Y2, Y5, Y6
-	IMUL3Q     $+512, R11, R15
-	LEAQ       (R10)(R15*1), R15
-	VMOVUPS    Y4, 2176(R15)
-	VMOVUPS    Y6, 2208(R15)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y4, 2176(R14)
+	VMOVUPS    Y6, 2208(R14)
 	VPSRLD     $0x02, Y3, Y4
 	VPSRLD     $0x02, Y5, Y6
 	VPAND      Y2, Y4, Y4
 	VPAND      Y2, Y6, Y6
-	VMOVUPS    Y4, 2240(R15)
-	VMOVUPS    Y6, 2272(R15)
+	VMOVUPS    Y4, 2240(R14)
+	VMOVUPS    Y6, 2272(R14)
 	VPSRLD     $0x04, Y3, Y4
 	VPSRLD     $0x04, Y5, Y6
 	VPAND      Y2, Y4, Y4
 	VPAND      Y2, Y6, Y6
-	VMOVUPS    Y4, 2304(R15)
-	VMOVUPS    Y6, 2336(R15)
+	VMOVUPS    Y4, 2304(R14)
+	VMOVUPS    Y6, 2336(R14)
 	VPSRLD     $0x06, Y3, Y3
 	VPSRLD     $0x06, Y5, Y4
 	VPAND      Y2, Y3, Y3
 	VPAND      Y2, Y4, Y4
-	VMOVUPS    Y3, 2368(R15)
-	VMOVUPS    Y4, 2400(R15)
-	VPMOVZXBD  80(R12), Y3
-	VPAND      Y1, Y3, Y4
-	VPMOVZXBD  88(R12), Y5
-	VPAND      Y1, Y5, Y6
-	VCVTDQ2PS  Y4, Y4
-	VCVTDQ2PS  Y6, Y6
-	VMOVUPS    Y4, 192(R14)
-	VMOVUPS    Y6, 224(R14)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VCVTDQ2PS  Y3, Y3
-	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 1216(R14)
-	VMOVUPS    Y4, 1248(R14)
-	PREFETCHT0 2432(R13)
-	VMOVUPS    384(R13), Y3
-	VPAND      Y2, Y3, Y4
-	VMOVUPS    416(R13), Y5
-	VPAND      Y2, Y5, Y6
-	VMOVUPS    Y4, 2432(R15)
-	VMOVUPS    Y6, 2464(R15)
-	VPSRLD     $0x02, Y3, Y4
-	VPSRLD     $0x02, Y5, Y6
-	VPAND      Y2, Y4, Y4
-	VPAND      Y2, Y6, Y6
-	VMOVUPS    Y4, 2496(R15)
-	VMOVUPS    Y6, 2528(R15)
-	VPSRLD     $0x04, Y3, Y4
-	VPSRLD     $0x04, Y5, Y6
-	VPAND      Y2, Y4, Y4
-	VPAND      Y2, Y6, Y6
-	VMOVUPS    Y4, 2560(R15)
-	VMOVUPS    Y6, 2592(R15)
-	VPSRLD     $0x06, Y3, Y3
-	VPSRLD     $0x06, Y5, Y4
-	VPAND      Y2, Y3, Y3
-	VPAND      Y2, Y4, Y4
-	VMOVUPS    Y3, 2624(R15)
-	VMOVUPS    Y4, 2656(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+8
+	VMOVUPS    Y3, 2368(R14)
+	VMOVUPS    Y4, 2400(R14)
+	ADDQ       $+1, R13
+	CMPQ       R13, $+16
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q3_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q3_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q3_k_avx2_prefetch2048: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q3_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -917,90 +871,84 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q4_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q4_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_k_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q4_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2368, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5248, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2368, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5248, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2368, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5248, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y2
-	VMOVUPS    Y2, (R10)
-	VCVTPH2PS  16(R9), Y2
-	VMOVUPS    Y2, 32(R10)
-	VCVTPH2PS  32(R9), Y2
+	IMUL3Q     $+2368, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5248, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y2
+	VMOVUPS    Y2, (R12)
+	VCVTPH2PS  16(R11), Y2
+	VMOVUPS    Y2, 32(R12)
+	VCVTPH2PS  32(R11), Y2
 	VMULPS     Y0, Y2, Y2
-	VCVTPH2PS  48(R9), Y3
+	VCVTPH2PS  48(R11), Y3
 	VMULPS     Y0, Y3, Y3
-	VMOVUPS    Y2, 64(R10)
-	VMOVUPS    Y3, 96(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Y2, 64(R12)
+	VMOVUPS    Y3, 96(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVSXBD  64(R12), Y2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVSXBD  64(R14), Y2
 	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  72(R12), Y3
+	VPMOVSXBD  72(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y2, 128(R13)
-	VMOVUPS    Y3, 160(R13)
-	PREFETCHT0 2240(R12)
-	VPMOVZXBD  192(R12), Y2
+	IMUL3Q     $+64, R13, R15
+	LEAQ       (R12)(R15*1), R15
+	VMOVUPS    Y2, 128(R15)
+	VMOVUPS    Y3, 160(R15)
+	PREFETCHT0 2240(R14)
+	VPMOVZXBD  192(R14), Y2
 	VCVTDQ2PS  Y2, Y2
-	VPMOVZXBD  200(R12), Y3
+	VPMOVZXBD  200(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 640(R13)
-	VMOVUPS    Y3, 672(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	VMOVUPS    Y2, 640(R15)
+	VMOVUPS    Y3, 672(R15)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2368(R14)
 	VMOVUPS    320(R14), Y2
 	VPAND      Y1, Y2, Y3
 	VMOVUPS    352(R14), Y4
 	VPAND      Y1, Y4, Y5
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y3, 1152(R15)
 	VMOVUPS    Y5, 1184(R15)
 	VPSRLD     $0x04, Y2, Y2
@@ -1048,95 +996,29 @@ group3:
 	VPAND      Y1, Y3, Y3
 	VMOVUPS    Y2, 1600(R15)
 	VMOVUPS    Y3, 1632(R15)
-	VPMOVSXBD  80(R12), Y2
-	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  88(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 192(R13)
-	VMOVUPS    Y3, 224(R13)
-	VPMOVZXBD  208(R12), Y2
-	VCVTDQ2PS  Y2, Y2
-	VPMOVZXBD  216(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 704(R13)
-	VMOVUPS    Y3, 736(R13)
-	PREFETCHT0 2624(R14)
-	VMOVUPS    576(R14), Y2
-	VPAND      Y1, Y2, Y3
-	VMOVUPS    608(R14), Y4
-	VPAND      Y1, Y4, Y5
-	VMOVUPS    Y3, 1664(R15)
-	VMOVUPS    Y5, 1696(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y1, Y2, Y2
-	VPAND      Y1, Y3, Y3
-	VMOVUPS    Y2, 1728(R15)
-	VMOVUPS    Y3, 1760(R15)
-	PREFETCHT0 2688(R14)
-	VMOVUPS    640(R14), Y2
-	VPAND      Y1, Y2, Y3
-	VMOVUPS    672(R14), Y4
-	VPAND      Y1, Y4, Y5
-	VMOVUPS    Y3, 1792(R15)
-	VMOVUPS    Y5, 1824(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y1, Y2, Y2
-	VPAND      Y1, Y3, Y3
-	VMOVUPS    Y2, 1856(R15)
-	VMOVUPS    Y3, 1888(R15)
-	PREFETCHT0 2752(R14)
-	VMOVUPS    704(R14), Y2
-	VPAND      Y1, Y2, Y3
-	VMOVUPS    736(R14), Y4
-	VPAND      Y1, Y4, Y5
-	VMOVUPS    Y3, 1920(R15)
-	VMOVUPS    Y5, 1952(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y1, Y2, Y2
-	VPAND      Y1, Y3, Y3
-	VMOVUPS    Y2, 1984(R15)
-	VMOVUPS    Y3, 2016(R15)
-	PREFETCHT0 2816(R14)
-	VMOVUPS    768(R14), Y2
-	VPAND      Y1, Y2, Y3
-	VMOVUPS    800(R14), Y4
-	VPAND      Y1, Y4, Y5
-	VMOVUPS    Y3, 2048(R15)
-	VMOVUPS    Y5, 2080(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y1, Y2, Y2
-	VPAND      Y1, Y3, Y3
-	VMOVUPS    Y2, 2112(R15)
-	VMOVUPS    Y3, 2144(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_k_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q5_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1146,69 +1028,64 @@ TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5248, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2880, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5248, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2880, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5248, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y3
-	VMOVUPS    Y3, (R10)
-	VCVTPH2PS  16(R9), Y3
-	VMOVUPS    Y3, 32(R10)
-	VCVTPH2PS  32(R9), Y3
+	IMUL3Q     $+2880, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5248, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y3
+	VMOVUPS    Y3, (R12)
+	VCVTPH2PS  16(R11), Y3
+	VMOVUPS    Y3, 32(R12)
+	VCVTPH2PS  32(R11), Y3
 	VMULPS     Y0, Y3, Y3
-	VCVTPH2PS  48(R9), Y4
+	VCVTPH2PS  48(R11), Y4
 	VMULPS     Y0, Y4, Y4
-	VMOVUPS    Y3, 64(R10)
-	VMOVUPS    Y4, 96(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Y3, 64(R12)
+	VMOVUPS    Y4, 96(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVSXBD  64(R12), Y3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVSXBD  64(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	VPMOVSXBD  72(R12), Y4
+	VPMOVSXBD  72(R14), Y4
 	VCVTDQ2PS  Y4, Y4
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y3, 128(R13)
-	VMOVUPS    Y4, 160(R13)
-	PREFETCHT0 2240(R12)
-	VPMOVZXBD  192(R12), Y3
+	IMUL3Q     $+64, R13, R15
+	LEAQ       (R12)(R15*1), R15
+	VMOVUPS    Y3, 128(R15)
+	VMOVUPS    Y4, 160(R15)
+	PREFETCHT0 2240(R14)
+	VPMOVZXBD  192(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	VPMOVZXBD  200(R12), Y4
+	VPMOVZXBD  200(R14), Y4
 	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 640(R13)
-	VMOVUPS    Y4, 672(R13)
-	IMUL3Q     $+640, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	VMOVUPS    Y3, 640(R15)
+	VMOVUPS    Y4, 672(R15)
+	IMUL3Q     $+320, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2368(R14)
 	VPAND      320(R14), Y1, Y3
 	VPAND      352(R14), Y1, Y4
@@ -1221,8 +1098,8 @@ group3:
 	VPOR       Y5, Y3, Y3
 	VPAND      Y2, Y6, Y5
 	VPOR       Y5, Y4, Y4
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y3, 1152(R15)
 	VMOVUPS    Y4, 1184(R15)
 	VMOVUPS    320(R14), Y3
@@ -1324,212 +1201,80 @@ group3:
 	VPOR       Y5, Y4, Y4
 	VMOVUPS    Y3, 1600(R15)
 	VMOVUPS    Y4, 1632(R15)
-	VPMOVSXBD  80(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VPMOVSXBD  88(R12), Y4
-	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 192(R13)
-	VMOVUPS    Y4, 224(R13)
-	VPMOVZXBD  208(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VPMOVZXBD  216(R12), Y4
-	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 704(R13)
-	VMOVUPS    Y4, 736(R13)
-	PREFETCHT0 2688(R14)
-	VPAND      640(R14), Y1, Y3
-	VPAND      672(R14), Y1, Y4
-	PREFETCHT0 2944(R14)
-	VMOVUPS    896(R14), Y5
-	VPSLLD     $0x04, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSLLD     $0x04, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 1664(R15)
-	VMOVUPS    Y4, 1696(R15)
-	VMOVUPS    640(R14), Y3
-	VPSRLD     $0x04, Y3, Y3
-	VMOVUPS    672(R14), Y4
-	VPSRLD     $0x04, Y4, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VMOVUPS    896(R14), Y5
-	VPSLLD     $0x03, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSLLD     $0x03, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 1728(R15)
-	VMOVUPS    Y4, 1760(R15)
-	PREFETCHT0 2752(R14)
-	VPAND      704(R14), Y1, Y3
-	VPAND      736(R14), Y1, Y4
-	VMOVUPS    896(R14), Y5
-	VPSLLD     $0x02, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSLLD     $0x02, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 1792(R15)
-	VMOVUPS    Y4, 1824(R15)
-	VMOVUPS    704(R14), Y3
-	VPSRLD     $0x04, Y3, Y3
-	VMOVUPS    736(R14), Y4
-	VPSRLD     $0x04, Y4, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VMOVUPS    896(R14), Y5
-	VPSLLD     $0x01, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSLLD     $0x01, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 1856(R15)
-	VMOVUPS    Y4, 1888(R15)
-	PREFETCHT0 2816(R14)
-	VMOVUPS    768(R14), Y3
-	VPAND      Y1, Y3, Y4
-	VMOVUPS    800(R14), Y5
-	VPAND      Y1, Y5, Y6
-	VPAND      896(R14), Y2, Y7
-	VPOR       Y7, Y4, Y4
-	VPAND      928(R14), Y2, Y7
-	VPOR       Y7, Y6, Y6
-	VMOVUPS    Y4, 1920(R15)
-	VMOVUPS    Y6, 1952(R15)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VMOVUPS    896(R14), Y5
-	VPSRLD     $0x01, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSRLD     $0x01, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 1984(R15)
-	VMOVUPS    Y4, 2016(R15)
-	PREFETCHT0 2880(R14)
-	VPAND      832(R14), Y1, Y3
-	VPAND      864(R14), Y1, Y4
-	VMOVUPS    896(R14), Y5
-	VPSRLD     $0x02, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSRLD     $0x02, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 2048(R15)
-	VMOVUPS    Y4, 2080(R15)
-	VMOVUPS    832(R14), Y3
-	VPSRLD     $0x04, Y3, Y3
-	VMOVUPS    864(R14), Y4
-	VPSRLD     $0x04, Y4, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VMOVUPS    896(R14), Y5
-	VPSRLD     $0x03, Y5, Y5
-	VMOVUPS    928(R14), Y6
-	VPSRLD     $0x03, Y6, Y6
-	VPAND      Y2, Y5, Y5
-	VPOR       Y5, Y3, Y3
-	VPAND      Y2, Y6, Y5
-	VPOR       Y5, Y4, Y4
-	VMOVUPS    Y3, 2112(R15)
-	VMOVUPS    Y4, 2144(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q6_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_q6_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q6_k_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q6_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x30303030, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+3360, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5184, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+3360, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5184, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y2
-	VMOVUPS    Y2, (R10)
-	VCVTPH2PS  16(R9), Y2
-	VMOVUPS    Y2, 32(R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+3360, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5184, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y2
+	VMOVUPS    Y2, (R12)
+	VCVTPH2PS  16(R11), Y2
+	VMOVUPS    Y2, 32(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Y2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Y2
 	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  40(R12), Y3
+	VPMOVSXBD  40(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y2, 64(R13)
-	VMOVUPS    Y3, 96(R13)
-	IMUL3Q     $+384, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y2, 64(R14)
+	VMOVUPS    Y3, 96(R14)
+	IMUL3Q     $+192, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2336(R14)
 	VPAND      288(R14), Y0, Y2
 	VPAND      320(R14), Y0, Y3
@@ -1542,8 +1287,8 @@ group3:
 	VPOR       Y4, Y2, Y2
 	VPAND      Y1, Y5, Y4
 	VPOR       Y4, Y3, Y3
-	IMUL3Q     $+512, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+256, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y2, 1088(R15)
 	VMOVUPS    Y3, 1120(R15)
 	VMOVUPS    288(R14), Y2
@@ -1587,86 +1332,24 @@ group3:
 	VPOR       Y4, Y3, Y3
 	VMOVUPS    Y2, 1280(R15)
 	VMOVUPS    Y3, 1312(R15)
-	VPMOVSXBD  48(R12), Y2
-	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  56(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 128(R13)
-	VMOVUPS    Y3, 160(R13)
-	PREFETCHT0 2528(R14)
-	VPAND      480(R14), Y0, Y2
-	VPAND      512(R14), Y0, Y3
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Y4
-	VPSLLD     $0x04, Y4, Y4
-	VMOVUPS    640(R14), Y5
-	VPSLLD     $0x04, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPOR       Y4, Y2, Y2
-	VPAND      Y1, Y5, Y4
-	VPOR       Y4, Y3, Y3
-	VMOVUPS    Y2, 1344(R15)
-	VMOVUPS    Y3, 1376(R15)
-	VMOVUPS    480(R14), Y2
-	VPSRLD     $0x04, Y2, Y2
-	VMOVUPS    512(R14), Y3
-	VPSRLD     $0x04, Y3, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VMOVUPS    608(R14), Y4
-	VPSLLD     $0x02, Y4, Y4
-	VMOVUPS    640(R14), Y5
-	VPSLLD     $0x02, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPOR       Y4, Y2, Y2
-	VPAND      Y1, Y5, Y4
-	VPOR       Y4, Y3, Y3
-	VMOVUPS    Y2, 1408(R15)
-	VMOVUPS    Y3, 1440(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    576(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPAND      608(R14), Y1, Y6
-	VPOR       Y6, Y3, Y3
-	VPAND      640(R14), Y1, Y6
-	VPOR       Y6, Y5, Y5
-	VMOVUPS    Y3, 1472(R15)
-	VMOVUPS    Y5, 1504(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VMOVUPS    608(R14), Y4
-	VPSRLD     $0x02, Y4, Y4
-	VMOVUPS    640(R14), Y5
-	VPSRLD     $0x02, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPOR       Y4, Y2, Y2
-	VPAND      Y1, Y5, Y4
-	VPOR       Y4, Y3, Y3
-	VMOVUPS    Y2, 1536(R15)
-	VMOVUPS    Y3, 1568(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+16
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq4_nl_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq4_nl_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_nl_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq4_nl_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -1788,14 +1471,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq4_xs_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq4_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_xs_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq4_xs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1804,56 +1486,51 @@ TEXT ·unpack_iq4_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y2
-	VMOVUPS    Y2, (R10)
-	VCVTPH2PS  16(R9), Y2
-	VMOVUPS    Y2, 32(R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y2
+	VMOVUPS    Y2, (R12)
+	VCVTPH2PS  16(R11), Y2
+	VMOVUPS    Y2, 32(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Y2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Y2
 	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  40(R12), Y3
+	VPMOVSXBD  40(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y2, 64(R13)
-	VMOVUPS    Y3, 96(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y2, 64(R14)
+	VMOVUPS    Y3, 96(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Y2
 	VPAND      Y0, Y2, Y3
@@ -1861,8 +1538,8 @@ group3:
 	VPAND      Y0, Y4, Y5
 	VPSHUFB    Y3, Y1, Y3
 	VPSHUFB    Y5, Y1, Y5
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y3, 576(R15)
 	VMOVUPS    Y5, 608(R15)
 	VPSRLD     $0x04, Y2, Y2
@@ -1924,99 +1601,24 @@ group3:
 	VPSHUFB    Y3, Y1, Y3
 	VMOVUPS    Y2, 1024(R15)
 	VMOVUPS    Y3, 1056(R15)
-	VPMOVSXBD  48(R12), Y2
-	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  56(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 128(R13)
-	VMOVUPS    Y3, 160(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    448(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1088(R15)
-	VMOVUPS    Y5, 1120(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1152(R15)
-	VMOVUPS    Y3, 1184(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    512(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1216(R15)
-	VMOVUPS    Y5, 1248(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1280(R15)
-	VMOVUPS    Y3, 1312(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    576(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1344(R15)
-	VMOVUPS    Y5, 1376(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1408(R15)
-	VMOVUPS    Y3, 1440(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    640(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1472(R15)
-	VMOVUPS    Y5, 1504(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1536(R15)
-	VMOVUPS    Y3, 1568(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_mxfp4_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_mxfp4_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_mxfp4_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_mxfp4_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -2154,14 +1756,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq3_s_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq3_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_s_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq3_s_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2170,56 +1771,51 @@ TEXT ·unpack_iq3_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x011f031d051b0719, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Y2
-	VMOVUPS    Y2, (R10)
-	VCVTPH2PS  16(R9), Y2
-	VMOVUPS    Y2, 32(R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Y2
+	VMOVUPS    Y2, (R12)
+	VCVTPH2PS  16(R11), Y2
+	VMOVUPS    Y2, 32(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Y2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Y2
 	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  40(R12), Y3
+	VPMOVSXBD  40(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y2, 64(R13)
-	VMOVUPS    Y3, 96(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y2, 64(R14)
+	VMOVUPS    Y3, 96(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Y2
 	VPAND      Y0, Y2, Y3
@@ -2227,8 +1823,8 @@ group3:
 	VPAND      Y0, Y4, Y5
 	VPSHUFB    Y3, Y1, Y3
 	VPSHUFB    Y5, Y1, Y5
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y3, 576(R15)
 	VMOVUPS    Y5, 608(R15)
 	VPSRLD     $0x04, Y2, Y2
@@ -2290,99 +1886,24 @@ group3:
 	VPSHUFB    Y3, Y1, Y3
 	VMOVUPS    Y2, 1024(R15)
 	VMOVUPS    Y3, 1056(R15)
-	VPMOVSXBD  48(R12), Y2
-	VCVTDQ2PS  Y2, Y2
-	VPMOVSXBD  56(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VMOVUPS    Y2, 128(R13)
-	VMOVUPS    Y3, 160(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    448(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1088(R15)
-	VMOVUPS    Y5, 1120(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1152(R15)
-	VMOVUPS    Y3, 1184(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    512(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1216(R15)
-	VMOVUPS    Y5, 1248(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1280(R15)
-	VMOVUPS    Y3, 1312(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    576(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1344(R15)
-	VMOVUPS    Y5, 1376(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1408(R15)
-	VMOVUPS    Y3, 1440(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Y2
-	VPAND      Y0, Y2, Y3
-	VMOVUPS    640(R14), Y4
-	VPAND      Y0, Y4, Y5
-	VPSHUFB    Y3, Y1, Y3
-	VPSHUFB    Y5, Y1, Y5
-	VMOVUPS    Y3, 1472(R15)
-	VMOVUPS    Y5, 1504(R15)
-	VPSRLD     $0x04, Y2, Y2
-	VPSRLD     $0x04, Y4, Y3
-	VPAND      Y0, Y2, Y2
-	VPAND      Y0, Y3, Y3
-	VPSHUFB    Y2, Y1, Y2
-	VPSHUFB    Y3, Y1, Y3
-	VMOVUPS    Y2, 1536(R15)
-	VMOVUPS    Y3, 1568(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq3_xxs_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_xxs_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq3_xxs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -2391,7 +1912,6 @@ TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2400,58 +1920,53 @@ TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x027e0c74146c1c64, AX
 	VPINSRQ      $0x01, AX, X2, X2
 	VINSERTI128  $0x01, X2, Y2, Y2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	VCVTPH2PS  (R9), Y3
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	VCVTPH2PS  (R11), Y3
 	VMULPS     Y0, Y3, Y3
-	VCVTPH2PS  16(R9), Y4
+	VCVTPH2PS  16(R11), Y4
 	VMULPS     Y0, Y4, Y4
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VMOVUPS    Y3, (R10)
-	VMOVUPS    Y4, 32(R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    Y3, (R12)
+	VMOVUPS    Y4, 32(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Y3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Y3
 	VCVTDQ2PS  Y3, Y3
-	VPMOVSXBD  40(R12), Y4
+	VPMOVSXBD  40(R14), Y4
 	VCVTDQ2PS  Y4, Y4
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y3, 64(R13)
-	VMOVUPS    Y4, 96(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y3, 64(R14)
+	VMOVUPS    Y4, 96(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Y3
 	VPAND      Y1, Y3, Y4
@@ -2459,8 +1974,8 @@ group3:
 	VPAND      Y1, Y5, Y6
 	VPSHUFB    Y4, Y2, Y4
 	VPSHUFB    Y6, Y2, Y6
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y4, 576(R15)
 	VMOVUPS    Y6, 608(R15)
 	VPSRLD     $0x04, Y3, Y3
@@ -2522,99 +2037,24 @@ group3:
 	VPSHUFB    Y4, Y2, Y4
 	VMOVUPS    Y3, 1024(R15)
 	VMOVUPS    Y4, 1056(R15)
-	VPMOVSXBD  48(R12), Y3
-	VCVTDQ2PS  Y3, Y3
-	VPMOVSXBD  56(R12), Y4
-	VCVTDQ2PS  Y4, Y4
-	VMOVUPS    Y3, 128(R13)
-	VMOVUPS    Y4, 160(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Y3
-	VPAND      Y1, Y3, Y4
-	VMOVUPS    448(R14), Y5
-	VPAND      Y1, Y5, Y6
-	VPSHUFB    Y4, Y2, Y4
-	VPSHUFB    Y6, Y2, Y6
-	VMOVUPS    Y4, 1088(R15)
-	VMOVUPS    Y6, 1120(R15)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VPSHUFB    Y3, Y2, Y3
-	VPSHUFB    Y4, Y2, Y4
-	VMOVUPS    Y3, 1152(R15)
-	VMOVUPS    Y4, 1184(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Y3
-	VPAND      Y1, Y3, Y4
-	VMOVUPS    512(R14), Y5
-	VPAND      Y1, Y5, Y6
-	VPSHUFB    Y4, Y2, Y4
-	VPSHUFB    Y6, Y2, Y6
-	VMOVUPS    Y4, 1216(R15)
-	VMOVUPS    Y6, 1248(R15)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VPSHUFB    Y3, Y2, Y3
-	VPSHUFB    Y4, Y2, Y4
-	VMOVUPS    Y3, 1280(R15)
-	VMOVUPS    Y4, 1312(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Y3
-	VPAND      Y1, Y3, Y4
-	VMOVUPS    576(R14), Y5
-	VPAND      Y1, Y5, Y6
-	VPSHUFB    Y4, Y2, Y4
-	VPSHUFB    Y6, Y2, Y6
-	VMOVUPS    Y4, 1344(R15)
-	VMOVUPS    Y6, 1376(R15)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VPSHUFB    Y3, Y2, Y3
-	VPSHUFB    Y4, Y2, Y4
-	VMOVUPS    Y3, 1408(R15)
-	VMOVUPS    Y4, 1440(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Y3
-	VPAND      Y1, Y3, Y4
-	VMOVUPS    640(R14), Y5
-	VPAND      Y1, Y5, Y6
-	VPSHUFB    Y4, Y2, Y4
-	VPSHUFB    Y6, Y2, Y6
-	VMOVUPS    Y4, 1472(R15)
-	VMOVUPS    Y6, 1504(R15)
-	VPSRLD     $0x04, Y3, Y3
-	VPSRLD     $0x04, Y5, Y4
-	VPAND      Y1, Y3, Y3
-	VPAND      Y1, Y4, Y4
-	VPSHUFB    Y3, Y2, Y3
-	VPSHUFB    Y4, Y2, Y4
-	VMOVUPS    Y3, 1536(R15)
-	VMOVUPS    Y4, 1568(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_s_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq2_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_s_avx2_prefetch2048: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq2_s_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -2847,8 +2287,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_xs_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq2_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xs_avx2_prefetch2048: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq2_xs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3081,8 +2521,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_xxs_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
-TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xxs_avx2_prefetch2048: row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_iq2_xxs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
@@ -3091,7 +2531,6 @@ TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -3103,58 +2542,53 @@ TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0000000000000000, AX
 	VPINSRQ      $0x01, AX, X3, X3
 	VINSERTI128  $0x01, X3, Y3, Y3
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+1696, DX, SI
-	MOVQ   224(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+1696, R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+1696, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	VCVTPH2PS  (R9), Y4
+	IMUL3Q     $+1696, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	VCVTPH2PS  (R11), Y4
 	VMULPS     Y0, Y4, Y4
-	VCVTPH2PS  16(R9), Y5
+	VCVTPH2PS  16(R11), Y5
 	VMULPS     Y0, Y5, Y5
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VMOVUPS    Y4, (R10)
-	VMOVUPS    Y5, 32(R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    Y4, (R12)
+	VMOVUPS    Y5, 32(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Y4
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Y4
 	VCVTDQ2PS  Y4, Y4
-	VPMOVSXBD  40(R12), Y5
+	VPMOVSXBD  40(R14), Y5
 	VCVTDQ2PS  Y5, Y5
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Y4, 64(R13)
-	VMOVUPS    Y5, 96(R13)
-	IMUL3Q     $+384, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Y4, 64(R14)
+	VMOVUPS    Y5, 96(R14)
+	IMUL3Q     $+192, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VPAND      160(R14), Y1, Y4
 	VPAND      192(R14), Y1, Y5
@@ -3169,8 +2603,8 @@ group3:
 	VPOR       Y6, Y5, Y5
 	VPSHUFB    Y4, Y3, Y4
 	VPSHUFB    Y5, Y3, Y5
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Y4, 576(R15)
 	VMOVUPS    Y5, 608(R15)
 	VMOVUPS    160(R14), Y4
@@ -3292,158 +2726,16 @@ group3:
 	VPSHUFB    Y5, Y3, Y5
 	VMOVUPS    Y4, 1024(R15)
 	VMOVUPS    Y5, 1056(R15)
-	VPMOVSXBD  48(R12), Y4
-	VCVTDQ2PS  Y4, Y4
-	VPMOVSXBD  56(R12), Y5
-	VCVTDQ2PS  Y5, Y5
-	VMOVUPS    Y4, 128(R13)
-	VMOVUPS    Y5, 160(R13)
-	PREFETCHT0 2400(R14)
-	VPAND      352(R14), Y1, Y4
-	VPAND      384(R14), Y1, Y5
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Y6
-	VPSLLD     $0x02, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSLLD     $0x02, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1088(R15)
-	VMOVUPS    Y5, 1120(R15)
-	VMOVUPS    352(R14), Y4
-	VPSRLD     $0x02, Y4, Y4
-	VMOVUPS    384(R14), Y5
-	VPSRLD     $0x02, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VMOVUPS    480(R14), Y6
-	VPSLLD     $0x01, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSLLD     $0x01, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1152(R15)
-	VMOVUPS    Y5, 1184(R15)
-	VMOVUPS    352(R14), Y4
-	VPSRLD     $0x04, Y4, Y4
-	VMOVUPS    384(R14), Y5
-	VPSRLD     $0x04, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VPAND      480(R14), Y2, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      512(R14), Y2, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1216(R15)
-	VMOVUPS    Y5, 1248(R15)
-	VMOVUPS    352(R14), Y4
-	VPSRLD     $0x06, Y4, Y4
-	VMOVUPS    384(R14), Y5
-	VPSRLD     $0x06, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VMOVUPS    480(R14), Y6
-	VPSRLD     $0x01, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSRLD     $0x01, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1280(R15)
-	VMOVUPS    Y5, 1312(R15)
-	PREFETCHT0 2464(R14)
-	VPAND      416(R14), Y1, Y4
-	VPAND      448(R14), Y1, Y5
-	VMOVUPS    480(R14), Y6
-	VPSRLD     $0x02, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSRLD     $0x02, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1344(R15)
-	VMOVUPS    Y5, 1376(R15)
-	VMOVUPS    416(R14), Y4
-	VPSRLD     $0x02, Y4, Y4
-	VMOVUPS    448(R14), Y5
-	VPSRLD     $0x02, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VMOVUPS    480(R14), Y6
-	VPSRLD     $0x03, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSRLD     $0x03, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1408(R15)
-	VMOVUPS    Y5, 1440(R15)
-	VMOVUPS    416(R14), Y4
-	VPSRLD     $0x04, Y4, Y4
-	VMOVUPS    448(R14), Y5
-	VPSRLD     $0x04, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VMOVUPS    480(R14), Y6
-	VPSRLD     $0x04, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSRLD     $0x04, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1472(R15)
-	VMOVUPS    Y5, 1504(R15)
-	VMOVUPS    416(R14), Y4
-	VPSRLD     $0x06, Y4, Y4
-	VMOVUPS    448(R14), Y5
-	VPSRLD     $0x06, Y5, Y5
-	VPAND      Y1, Y4, Y4
-	VPAND      Y1, Y5, Y5
-	VMOVUPS    480(R14), Y6
-	VPSRLD     $0x05, Y6, Y6
-	VMOVUPS    512(R14), Y7
-	VPSRLD     $0x05, Y7, Y7
-	VPAND      Y2, Y6, Y6
-	VPOR       Y6, Y4, Y4
-	VPAND      Y2, Y7, Y6
-	VPOR       Y6, Y5, Y5
-	VPSHUFB    Y4, Y3, Y4
-	VPSHUFB    Y5, Y3, Y5
-	VMOVUPS    Y4, 1536(R15)
-	VMOVUPS    Y5, 1568(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// unpack_q4_0_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_0_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q4_0_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -77,8 +77,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q4_1_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q4_1_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_1_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q4_1_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -154,8 +154,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_0_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q5_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_0_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q5_0_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -256,8 +256,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_1_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q5_1_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_1_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q5_1_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -360,125 +360,98 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q2_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q2_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q2_k_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q2_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+1344, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+6272, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+1344, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+6272, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+1344, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+6272, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z3
-	VMOVUPS    Z3, (R10)
-	VCVTPH2PS  32(R9), Z3
+	IMUL3Q     $+1344, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+6272, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z3
+	VMOVUPS    Z3, (R12)
+	VCVTPH2PS  32(R11), Z3
 	VMULPS     Z0, Z3, Z3
-	VMOVUPS    Z3, 64(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Z3, 64(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVZXBD  64(R12), Z3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVZXBD  64(R14), Z3
 	VPANDD     Z1, Z3, Z4
 	VCVTDQ2PS  Z4, Z4
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R14
-	VMOVUPS    Z4, 128(R14)
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R15
+	VMOVUPS    Z4, 128(R15)
 	VPSRLD     $0x04, Z3, Z3
 	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 1152(R14)
-	LEAQ       (R9)(R13*1), R13
-	PREFETCHT0 2368(R13)
-	VMOVUPS    320(R13), Z3
+	VMOVUPS    Z3, 1152(R15)
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2368(R14)
+	VMOVUPS    320(R14), Z3
 	VPANDD     Z2, Z3, Z4
-	IMUL3Q     $+512, R11, R15
-	LEAQ       (R10)(R15*1), R15
-	VMOVUPS    Z4, 2176(R15)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z4, 2176(R14)
 	VPSRLD     $0x02, Z3, Z4
 	VPANDD     Z2, Z4, Z4
-	VMOVUPS    Z4, 2240(R15)
+	VMOVUPS    Z4, 2240(R14)
 	VPSRLD     $0x04, Z3, Z4
 	VPANDD     Z2, Z4, Z4
-	VMOVUPS    Z4, 2304(R15)
+	VMOVUPS    Z4, 2304(R14)
 	VPSRLD     $0x06, Z3, Z3
 	VPANDD     Z2, Z3, Z3
-	VMOVUPS    Z3, 2368(R15)
-	VPMOVZXBD  80(R12), Z3
-	VPANDD     Z1, Z3, Z4
-	VCVTDQ2PS  Z4, Z4
-	VMOVUPS    Z4, 192(R14)
-	VPSRLD     $0x04, Z3, Z3
-	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 1216(R14)
-	PREFETCHT0 2432(R13)
-	VMOVUPS    384(R13), Z3
-	VPANDD     Z2, Z3, Z4
-	VMOVUPS    Z4, 2432(R15)
-	VPSRLD     $0x02, Z3, Z4
-	VPANDD     Z2, Z4, Z4
-	VMOVUPS    Z4, 2496(R15)
-	VPSRLD     $0x04, Z3, Z4
-	VPANDD     Z2, Z4, Z4
-	VMOVUPS    Z4, 2560(R15)
-	VPSRLD     $0x06, Z3, Z3
-	VPANDD     Z2, Z3, Z3
-	VMOVUPS    Z3, 2624(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+8
+	VMOVUPS    Z3, 2368(R14)
+	ADDQ       $+1, R13
+	CMPQ       R13, $+16
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q3_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q3_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q3_k_avx512_prefetch2048: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q3_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -607,75 +580,69 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q4_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q4_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_k_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q4_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2368, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5248, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2368, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5248, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2368, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5248, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z2
-	VMOVUPS    Z2, (R10)
-	VCVTPH2PS  32(R9), Z2
+	IMUL3Q     $+2368, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5248, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z2
+	VMOVUPS    Z2, (R12)
+	VCVTPH2PS  32(R11), Z2
 	VMULPS     Z0, Z2, Z2
-	VMOVUPS    Z2, 64(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Z2, 64(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVSXBD  64(R12), Z2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVSXBD  64(R14), Z2
 	VCVTDQ2PS  Z2, Z2
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z2, 128(R13)
-	PREFETCHT0 2240(R12)
-	VPMOVZXBD  192(R12), Z2
+	IMUL3Q     $+64, R13, R15
+	LEAQ       (R12)(R15*1), R15
+	VMOVUPS    Z2, 128(R15)
+	PREFETCHT0 2240(R14)
+	VPMOVZXBD  192(R14), Z2
 	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 640(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	VMOVUPS    Z2, 640(R15)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2368(R14)
 	VMOVUPS    320(R14), Z2
 	VPANDD     Z1, Z2, Z3
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z3, 1152(R15)
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z1, Z2, Z2
@@ -701,123 +668,82 @@ group3:
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z1, Z2, Z2
 	VMOVUPS    Z2, 1600(R15)
-	VPMOVSXBD  80(R12), Z2
-	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 192(R13)
-	VPMOVZXBD  208(R12), Z2
-	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 704(R13)
-	PREFETCHT0 2624(R14)
-	VMOVUPS    576(R14), Z2
-	VPANDD     Z1, Z2, Z3
-	VMOVUPS    Z3, 1664(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z1, Z2, Z2
-	VMOVUPS    Z2, 1728(R15)
-	PREFETCHT0 2688(R14)
-	VMOVUPS    640(R14), Z2
-	VPANDD     Z1, Z2, Z3
-	VMOVUPS    Z3, 1792(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z1, Z2, Z2
-	VMOVUPS    Z2, 1856(R15)
-	PREFETCHT0 2752(R14)
-	VMOVUPS    704(R14), Z2
-	VPANDD     Z1, Z2, Z3
-	VMOVUPS    Z3, 1920(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z1, Z2, Z2
-	VMOVUPS    Z2, 1984(R15)
-	PREFETCHT0 2816(R14)
-	VMOVUPS    768(R14), Z2
-	VPANDD     Z1, Z2, Z3
-	VMOVUPS    Z3, 2048(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z1, Z2, Z2
-	VMOVUPS    Z2, 2112(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q5_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q5_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_k_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q5_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2880, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5248, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2880, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5248, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2880, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5248, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z3
-	VMOVUPS    Z3, (R10)
-	VCVTPH2PS  32(R9), Z3
+	IMUL3Q     $+2880, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5248, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z3
+	VMOVUPS    Z3, (R12)
+	VCVTPH2PS  32(R11), Z3
 	VMULPS     Z0, Z3, Z3
-	VMOVUPS    Z3, 64(R10)
-	MOVQ       $+0, R11
+	VMOVUPS    Z3, 64(R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2112(R12)
-	VPMOVSXBD  64(R12), Z3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2112(R14)
+	VPMOVSXBD  64(R14), Z3
 	VCVTDQ2PS  Z3, Z3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z3, 128(R13)
-	PREFETCHT0 2240(R12)
-	VPMOVZXBD  192(R12), Z3
+	IMUL3Q     $+64, R13, R15
+	LEAQ       (R12)(R15*1), R15
+	VMOVUPS    Z3, 128(R15)
+	PREFETCHT0 2240(R14)
+	VPMOVZXBD  192(R14), Z3
 	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 640(R13)
-	IMUL3Q     $+640, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	VMOVUPS    Z3, 640(R15)
+	IMUL3Q     $+320, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2368(R14)
 	VMOVUPS    320(R14), Z3
 	VPANDD     Z1, Z3, Z4
@@ -826,8 +752,8 @@ group3:
 	VPSLLD     $0x04, Z5, Z6
 	VPANDD     Z2, Z6, Z6
 	VPORD      Z6, Z4, Z4
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z4, 1152(R15)
 	VPSRLD     $0x04, Z3, Z3
 	VPANDD     Z1, Z3, Z3
@@ -873,139 +799,73 @@ group3:
 	VPANDD     Z2, Z4, Z4
 	VPORD      Z4, Z3, Z3
 	VMOVUPS    Z3, 1600(R15)
-	VPMOVSXBD  80(R12), Z3
-	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 192(R13)
-	VPMOVZXBD  208(R12), Z3
-	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 704(R13)
-	PREFETCHT0 2688(R14)
-	VMOVUPS    640(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	PREFETCHT0 2944(R14)
-	VMOVUPS    896(R14), Z5
-	VPSLLD     $0x04, Z5, Z6
-	VPANDD     Z2, Z6, Z6
-	VPORD      Z6, Z4, Z4
-	VMOVUPS    Z4, 1664(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSLLD     $0x03, Z5, Z4
-	VPANDD     Z2, Z4, Z4
-	VPORD      Z4, Z3, Z3
-	VMOVUPS    Z3, 1728(R15)
-	PREFETCHT0 2752(R14)
-	VMOVUPS    704(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSLLD     $0x02, Z5, Z6
-	VPANDD     Z2, Z6, Z6
-	VPORD      Z6, Z4, Z4
-	VMOVUPS    Z4, 1792(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSLLD     $0x01, Z5, Z4
-	VPANDD     Z2, Z4, Z4
-	VPORD      Z4, Z3, Z3
-	VMOVUPS    Z3, 1856(R15)
-	PREFETCHT0 2816(R14)
-	VMOVUPS    768(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPANDD     Z2, Z5, Z6
-	VPORD      Z6, Z4, Z4
-	VMOVUPS    Z4, 1920(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSRLD     $0x01, Z5, Z4
-	VPANDD     Z2, Z4, Z4
-	VPORD      Z4, Z3, Z3
-	VMOVUPS    Z3, 1984(R15)
-	PREFETCHT0 2880(R14)
-	VMOVUPS    832(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSRLD     $0x02, Z5, Z6
-	VPANDD     Z2, Z6, Z6
-	VPORD      Z6, Z4, Z4
-	VMOVUPS    Z4, 2048(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSRLD     $0x03, Z5, Z4
-	VPANDD     Z2, Z4, Z4
-	VPORD      Z4, Z3, Z3
-	VMOVUPS    Z3, 2112(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_q6_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_q6_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q6_k_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q6_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+3360, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+5184, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+3360, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+5184, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+3360, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+5184, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z2
-	VMOVUPS    Z2, (R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+3360, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+5184, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z2
+	VMOVUPS    Z2, (R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Z2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Z2
 	VCVTDQ2PS  Z2, Z2
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z2, 64(R13)
-	IMUL3Q     $+384, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z2, 64(R14)
+	IMUL3Q     $+192, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2336(R14)
 	VMOVUPS    288(R14), Z2
 	VPANDD     Z0, Z2, Z3
@@ -1014,8 +874,8 @@ group3:
 	VPSLLD     $0x04, Z4, Z5
 	VPANDD     Z1, Z5, Z5
 	VPORD      Z5, Z3, Z3
-	IMUL3Q     $+512, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+256, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z3, 1088(R15)
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z0, Z2, Z2
@@ -1035,55 +895,24 @@ group3:
 	VPANDD     Z1, Z3, Z3
 	VPORD      Z3, Z2, Z2
 	VMOVUPS    Z2, 1280(R15)
-	VPMOVSXBD  48(R12), Z2
-	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 128(R13)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Z4
-	VPSLLD     $0x04, Z4, Z5
-	VPANDD     Z1, Z5, Z5
-	VPORD      Z5, Z3, Z3
-	VMOVUPS    Z3, 1344(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSLLD     $0x02, Z4, Z3
-	VPANDD     Z1, Z3, Z3
-	VPORD      Z3, Z2, Z2
-	VMOVUPS    Z2, 1408(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPANDD     Z1, Z4, Z5
-	VPORD      Z5, Z3, Z3
-	VMOVUPS    Z3, 1472(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSRLD     $0x02, Z4, Z3
-	VPANDD     Z1, Z3, Z3
-	VPORD      Z3, Z2, Z2
-	VMOVUPS    Z2, 1536(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+16
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq4_nl_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq4_nl_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_nl_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq4_nl_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -1170,14 +999,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq4_xs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_xs_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq4_xs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1185,57 +1013,52 @@ TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z2
-	VMOVUPS    Z2, (R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z2
+	VMOVUPS    Z2, (R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Z2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Z2
 	VCVTDQ2PS  Z2, Z2
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z2, 64(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z2, 64(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Z2
 	VPANDD     Z0, Z2, Z3
 	VPSHUFB    Z3, Z1, Z3
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z3, 576(R15)
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z0, Z2, Z2
@@ -1268,64 +1091,24 @@ group3:
 	VPANDD     Z0, Z2, Z2
 	VPSHUFB    Z2, Z1, Z2
 	VMOVUPS    Z2, 1024(R15)
-	VPMOVSXBD  48(R12), Z2
-	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 128(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1088(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1152(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1216(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1280(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1344(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1408(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1472(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1536(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_mxfp4_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_mxfp4_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_mxfp4_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_mxfp4_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         72(DI), CX
@@ -1421,14 +1204,13 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq3_s_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_s_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq3_s_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x09170b150d130f11, AX
@@ -1436,57 +1218,52 @@ TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x011f031d051b0719, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VCVTPH2PS  (R9), Z2
-	VMOVUPS    Z2, (R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VCVTPH2PS  (R11), Z2
+	VMOVUPS    Z2, (R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Z2
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Z2
 	VCVTDQ2PS  Z2, Z2
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z2, 64(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z2, 64(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Z2
 	VPANDD     Z0, Z2, Z3
 	VPSHUFB    Z3, Z1, Z3
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z3, 576(R15)
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z0, Z2, Z2
@@ -1519,64 +1296,24 @@ group3:
 	VPANDD     Z0, Z2, Z2
 	VPSHUFB    Z2, Z1, Z2
 	VMOVUPS    Z2, 1024(R15)
-	VPMOVSXBD  48(R12), Z2
-	VCVTDQ2PS  Z2, Z2
-	VMOVUPS    Z2, 128(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1088(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1152(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1216(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1280(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1344(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1408(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Z2
-	VPANDD     Z0, Z2, Z3
-	VPSHUFB    Z3, Z1, Z3
-	VMOVUPS    Z3, 1472(R15)
-	VPSRLD     $0x04, Z2, Z2
-	VPANDD     Z0, Z2, Z2
-	VPSHUFB    Z2, Z1, Z2
-	VMOVUPS    Z2, 1536(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq3_xxs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_xxs_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq3_xxs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -1584,7 +1321,6 @@ TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e800000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         $0x245c2c54344c3c44, AX
@@ -1592,58 +1328,53 @@ TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x027e0c74146c1c64, AX
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+2208, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+2208, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+2208, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	VCVTPH2PS  (R9), Z3
+	IMUL3Q     $+2208, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	VCVTPH2PS  (R11), Z3
 	VMULPS     Z0, Z3, Z3
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VMOVUPS    Z3, (R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    Z3, (R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Z3
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Z3
 	VCVTDQ2PS  Z3, Z3
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z3, 64(R13)
-	IMUL3Q     $+512, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z3, 64(R14)
+	IMUL3Q     $+256, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Z3
 	VPANDD     Z1, Z3, Z4
 	VPSHUFB    Z4, Z2, Z4
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z4, 576(R15)
 	VPSRLD     $0x04, Z3, Z3
 	VPANDD     Z1, Z3, Z3
@@ -1676,64 +1407,24 @@ group3:
 	VPANDD     Z1, Z3, Z3
 	VPSHUFB    Z3, Z2, Z3
 	VMOVUPS    Z3, 1024(R15)
-	VPMOVSXBD  48(R12), Z3
-	VCVTDQ2PS  Z3, Z3
-	VMOVUPS    Z3, 128(R13)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSHUFB    Z4, Z2, Z4
-	VMOVUPS    Z4, 1088(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSHUFB    Z3, Z2, Z3
-	VMOVUPS    Z3, 1152(R15)
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSHUFB    Z4, Z2, Z4
-	VMOVUPS    Z4, 1216(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSHUFB    Z3, Z2, Z3
-	VMOVUPS    Z3, 1280(R15)
-	PREFETCHT0 2592(R14)
-	VMOVUPS    544(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSHUFB    Z4, Z2, Z4
-	VMOVUPS    Z4, 1344(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSHUFB    Z3, Z2, Z3
-	VMOVUPS    Z3, 1408(R15)
-	PREFETCHT0 2656(R14)
-	VMOVUPS    608(R14), Z3
-	VPANDD     Z1, Z3, Z4
-	VPSHUFB    Z4, Z2, Z4
-	VMOVUPS    Z4, 1472(R15)
-	VPSRLD     $0x04, Z3, Z3
-	VPANDD     Z1, Z3, Z3
-	VPSHUFB    Z3, Z2, Z3
-	VMOVUPS    Z3, 1536(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_s_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq2_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_s_avx512_prefetch2048: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_s_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -1879,8 +1570,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_xs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq2_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xs_avx512_prefetch2048: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_xs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -2026,8 +1717,8 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// unpack_iq2_xxs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
-TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xxs_avx512_prefetch2048: row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_xxs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
@@ -2035,7 +1726,6 @@ TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -2045,52 +1735,47 @@ TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0000000000000000, AX
 	VPINSRQ      $0x01, AX, X3, X3
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
-	MOVQ         64(DI), CX
-	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	SHRQ         $0x04, DX
+	MOVQ         $+0, SI
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   CX, DX
-	IMULQ  BX, DX
-	IMUL3Q $+1696, DX, SI
-	MOVQ   256(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+4672, DX, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(DX*1), DX
-	MOVQ   $+0, R8
+	MOVQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+1696, R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4672, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block2_end
 
 block2:
-	IMUL3Q     $+1696, R8, R9
-	LEAQ       (SI)(R9*1), R9
-	PREFETCHT0 2048(R9)
-	VCVTPH2PS  (R9), Z4
+	IMUL3Q     $+1696, R10, R11
+	LEAQ       (R9)(R11*1), R11
+	PREFETCHT0 2048(R11)
+	VCVTPH2PS  (R11), Z4
 	VMULPS     Z0, Z4, Z4
-	IMUL3Q     $+4672, R8, R10
-	LEAQ       (DX)(R10*1), R10
-	VMOVUPS    Z4, (R10)
-	MOVQ       $+0, R11
+	IMUL3Q     $+4672, R10, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    Z4, (R12)
+	MOVQ       $+0, R13
 
 group3:
-	IMUL3Q     $+32, R11, R12
-	LEAQ       (R9)(R12*1), R12
-	PREFETCHT0 2080(R12)
-	VPMOVSXBD  32(R12), Z4
+	IMUL3Q     $+16, R13, R14
+	LEAQ       (R11)(R14*1), R14
+	PREFETCHT0 2080(R14)
+	VPMOVSXBD  32(R14), Z4
 	VCVTDQ2PS  Z4, Z4
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    Z4, 64(R13)
-	IMUL3Q     $+384, R11, R14
-	LEAQ       (R9)(R14*1), R14
+	IMUL3Q     $+64, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    Z4, 64(R14)
+	IMUL3Q     $+192, R13, R14
+	LEAQ       (R11)(R14*1), R14
 	PREFETCHT0 2208(R14)
 	VMOVUPS    160(R14), Z4
 	VPANDD     Z1, Z4, Z5
@@ -2100,8 +1785,8 @@ group3:
 	VPANDD     Z2, Z7, Z7
 	VPORD      Z7, Z5, Z5
 	VPSHUFB    Z5, Z3, Z5
-	IMUL3Q     $+1024, R11, R15
-	LEAQ       (R10)(R15*1), R15
+	IMUL3Q     $+512, R13, R15
+	LEAQ       (R12)(R15*1), R15
 	VMOVUPS    Z5, 576(R15)
 	VPSRLD     $0x02, Z4, Z5
 	VPANDD     Z1, Z5, Z5
@@ -2152,79 +1837,16 @@ group3:
 	VPORD      Z5, Z4, Z4
 	VPSHUFB    Z4, Z3, Z4
 	VMOVUPS    Z4, 1024(R15)
-	VPMOVSXBD  48(R12), Z4
-	VCVTDQ2PS  Z4, Z4
-	VMOVUPS    Z4, 128(R13)
-	PREFETCHT0 2400(R14)
-	VMOVUPS    352(R14), Z4
-	VPANDD     Z1, Z4, Z5
-	PREFETCHT0 2528(R14)
-	VMOVUPS    480(R14), Z6
-	VPSLLD     $0x02, Z6, Z7
-	VPANDD     Z2, Z7, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1088(R15)
-	VPSRLD     $0x02, Z4, Z5
-	VPANDD     Z1, Z5, Z5
-	VPSLLD     $0x01, Z6, Z7
-	VPANDD     Z2, Z7, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1152(R15)
-	VPSRLD     $0x04, Z4, Z5
-	VPANDD     Z1, Z5, Z5
-	VPANDD     Z2, Z6, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1216(R15)
-	VPSRLD     $0x06, Z4, Z4
-	VPANDD     Z1, Z4, Z4
-	VPSRLD     $0x01, Z6, Z5
-	VPANDD     Z2, Z5, Z5
-	VPORD      Z5, Z4, Z4
-	VPSHUFB    Z4, Z3, Z4
-	VMOVUPS    Z4, 1280(R15)
-	PREFETCHT0 2464(R14)
-	VMOVUPS    416(R14), Z4
-	VPANDD     Z1, Z4, Z5
-	VPSRLD     $0x02, Z6, Z7
-	VPANDD     Z2, Z7, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1344(R15)
-	VPSRLD     $0x02, Z4, Z5
-	VPANDD     Z1, Z5, Z5
-	VPSRLD     $0x03, Z6, Z7
-	VPANDD     Z2, Z7, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1408(R15)
-	VPSRLD     $0x04, Z4, Z5
-	VPANDD     Z1, Z5, Z5
-	VPSRLD     $0x04, Z6, Z7
-	VPANDD     Z2, Z7, Z7
-	VPORD      Z7, Z5, Z5
-	VPSHUFB    Z5, Z3, Z5
-	VMOVUPS    Z5, 1472(R15)
-	VPSRLD     $0x06, Z4, Z4
-	VPANDD     Z1, Z4, Z4
-	VPSRLD     $0x05, Z6, Z5
-	VPANDD     Z2, Z5, Z5
-	VPORD      Z5, Z4, Z4
-	VPSHUFB    Z4, Z3, Z4
-	VMOVUPS    Z4, 1536(R15)
-	ADDQ       $+1, R11
-	CMPQ       R11, $+4
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
 	JLT        group3
-	ADDQ       $+1, R8
-	CMPQ       R8, BX
+	ADDQ       $+1, R10
+	CMPQ       R10, BX
 	JLT        block2
 
 block2_end:
-	ADDQ $+1, CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	ADDQ $+1, SI
+	CMPQ SI, DX
 	JLT  row1
 
 row1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// unpack_q4_0_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_0_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q4_0_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -165,8 +165,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q4_1_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q4_1_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_1_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q4_1_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -340,8 +340,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q5_0_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q5_0_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_0_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q5_0_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -647,8 +647,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q5_1_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q5_1_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_1_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q5_1_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -966,8 +966,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q2_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q2_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q2_k_neon_group8_prefetch2048: group: unroll(8); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q2_k_neon_group8_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -1043,7 +1043,7 @@ block2:
 	WORD $0xd280000b // movz x11, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
@@ -1067,7 +1067,7 @@ group3:
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017d6d // mul x13, x11, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0x3d8021c4 // str q4, [x14, #128]
@@ -1096,7 +1096,7 @@ group3:
 	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
 	WORD $0x3dc05da9 // ldr q9, [x13, #368]
 	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0xd2804001 // movz x1, #512
+	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d6f // mul x15, x11, x1
 	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x3d8221e4 // str q4, [x15, #2176]
@@ -1240,8 +1240,567 @@ group3:
 	WORD $0x3d8295e4 // str q4, [x15, #2640]
 	WORD $0x3d8299e5 // str q5, [x15, #2656]
 	WORD $0x3d829de6 // str q6, [x15, #2672]
+	WORD $0xbd406183 // ldr s3, [x12, #96]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd406585 // ldr s5, [x12, #100]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd406987 // ldr s7, [x12, #104]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd406d89 // ldr s9, [x12, #108]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8041c4 // str q4, [x14, #256]
+	WORD $0x3d8045c6 // str q6, [x14, #272]
+	WORD $0x3d8049c8 // str q8, [x14, #288]
+	WORD $0x3d804dca // str q10, [x14, #304]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8141c3 // str q3, [x14, #1280]
+	WORD $0x3d8145c4 // str q4, [x14, #1296]
+	WORD $0x3d8149c5 // str q5, [x14, #1312]
+	WORD $0x3d814dc6 // str q6, [x14, #1328]
+	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
+	WORD $0x3dc071a3 // ldr q3, [x13, #448]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc075a5 // ldr q5, [x13, #464]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc079a7 // ldr q7, [x13, #480]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc07da9 // ldr q9, [x13, #496]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d82a1e4 // str q4, [x15, #2688]
+	WORD $0x3d82a5e6 // str q6, [x15, #2704]
+	WORD $0x3d82a9e8 // str q8, [x15, #2720]
+	WORD $0x3d82adea // str q10, [x15, #2736]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d82b1e3 // str q3, [x15, #2752]
+	WORD $0x3d82b5e4 // str q4, [x15, #2768]
+	WORD $0x3d82b9e5 // str q5, [x15, #2784]
+	WORD $0x3d82bde6 // str q6, [x15, #2800]
+	WORD $0x3dc071a3 // ldr q3, [x13, #448]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc075a4 // ldr q4, [x13, #464]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc079a5 // ldr q5, [x13, #480]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc07da6 // ldr q6, [x13, #496]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d82c1e3 // str q3, [x15, #2816]
+	WORD $0x3d82c5e4 // str q4, [x15, #2832]
+	WORD $0x3d82c9e5 // str q5, [x15, #2848]
+	WORD $0x3d82cde6 // str q6, [x15, #2864]
+	WORD $0x3dc071a3 // ldr q3, [x13, #448]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc075a4 // ldr q4, [x13, #464]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc079a5 // ldr q5, [x13, #480]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc07da6 // ldr q6, [x13, #496]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d82d1e3 // str q3, [x15, #2880]
+	WORD $0x3d82d5e4 // str q4, [x15, #2896]
+	WORD $0x3d82d9e5 // str q5, [x15, #2912]
+	WORD $0x3d82dde6 // str q6, [x15, #2928]
+	WORD $0xbd407183 // ldr s3, [x12, #112]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd407585 // ldr s5, [x12, #116]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd407987 // ldr s7, [x12, #120]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd407d89 // ldr s9, [x12, #124]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8051c4 // str q4, [x14, #320]
+	WORD $0x3d8055c6 // str q6, [x14, #336]
+	WORD $0x3d8059c8 // str q8, [x14, #352]
+	WORD $0x3d805dca // str q10, [x14, #368]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8151c3 // str q3, [x14, #1344]
+	WORD $0x3d8155c4 // str q4, [x14, #1360]
+	WORD $0x3d8159c5 // str q5, [x14, #1376]
+	WORD $0x3d815dc6 // str q6, [x14, #1392]
+	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
+	WORD $0x3dc081a3 // ldr q3, [x13, #512]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc085a5 // ldr q5, [x13, #528]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc089a7 // ldr q7, [x13, #544]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc08da9 // ldr q9, [x13, #560]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d82e1e4 // str q4, [x15, #2944]
+	WORD $0x3d82e5e6 // str q6, [x15, #2960]
+	WORD $0x3d82e9e8 // str q8, [x15, #2976]
+	WORD $0x3d82edea // str q10, [x15, #2992]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d82f1e3 // str q3, [x15, #3008]
+	WORD $0x3d82f5e4 // str q4, [x15, #3024]
+	WORD $0x3d82f9e5 // str q5, [x15, #3040]
+	WORD $0x3d82fde6 // str q6, [x15, #3056]
+	WORD $0x3dc081a3 // ldr q3, [x13, #512]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc085a4 // ldr q4, [x13, #528]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc089a5 // ldr q5, [x13, #544]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc08da6 // ldr q6, [x13, #560]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8301e3 // str q3, [x15, #3072]
+	WORD $0x3d8305e4 // str q4, [x15, #3088]
+	WORD $0x3d8309e5 // str q5, [x15, #3104]
+	WORD $0x3d830de6 // str q6, [x15, #3120]
+	WORD $0x3dc081a3 // ldr q3, [x13, #512]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc085a4 // ldr q4, [x13, #528]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc089a5 // ldr q5, [x13, #544]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc08da6 // ldr q6, [x13, #560]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8311e3 // str q3, [x15, #3136]
+	WORD $0x3d8315e4 // str q4, [x15, #3152]
+	WORD $0x3d8319e5 // str q5, [x15, #3168]
+	WORD $0x3d831de6 // str q6, [x15, #3184]
+	WORD $0xf9844180 // prfm pldl1keep, [x12, #2176]
+	WORD $0xbd408183 // ldr s3, [x12, #128]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd408585 // ldr s5, [x12, #132]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd408987 // ldr s7, [x12, #136]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd408d89 // ldr s9, [x12, #140]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8061c4 // str q4, [x14, #384]
+	WORD $0x3d8065c6 // str q6, [x14, #400]
+	WORD $0x3d8069c8 // str q8, [x14, #416]
+	WORD $0x3d806dca // str q10, [x14, #432]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8161c3 // str q3, [x14, #1408]
+	WORD $0x3d8165c4 // str q4, [x14, #1424]
+	WORD $0x3d8169c5 // str q5, [x14, #1440]
+	WORD $0x3d816dc6 // str q6, [x14, #1456]
+	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
+	WORD $0x3dc091a3 // ldr q3, [x13, #576]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc095a5 // ldr q5, [x13, #592]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc099a7 // ldr q7, [x13, #608]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc09da9 // ldr q9, [x13, #624]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d8321e4 // str q4, [x15, #3200]
+	WORD $0x3d8325e6 // str q6, [x15, #3216]
+	WORD $0x3d8329e8 // str q8, [x15, #3232]
+	WORD $0x3d832dea // str q10, [x15, #3248]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8331e3 // str q3, [x15, #3264]
+	WORD $0x3d8335e4 // str q4, [x15, #3280]
+	WORD $0x3d8339e5 // str q5, [x15, #3296]
+	WORD $0x3d833de6 // str q6, [x15, #3312]
+	WORD $0x3dc091a3 // ldr q3, [x13, #576]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc095a4 // ldr q4, [x13, #592]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc099a5 // ldr q5, [x13, #608]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc09da6 // ldr q6, [x13, #624]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8341e3 // str q3, [x15, #3328]
+	WORD $0x3d8345e4 // str q4, [x15, #3344]
+	WORD $0x3d8349e5 // str q5, [x15, #3360]
+	WORD $0x3d834de6 // str q6, [x15, #3376]
+	WORD $0x3dc091a3 // ldr q3, [x13, #576]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc095a4 // ldr q4, [x13, #592]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc099a5 // ldr q5, [x13, #608]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc09da6 // ldr q6, [x13, #624]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8351e3 // str q3, [x15, #3392]
+	WORD $0x3d8355e4 // str q4, [x15, #3408]
+	WORD $0x3d8359e5 // str q5, [x15, #3424]
+	WORD $0x3d835de6 // str q6, [x15, #3440]
+	WORD $0xbd409183 // ldr s3, [x12, #144]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd409585 // ldr s5, [x12, #148]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd409987 // ldr s7, [x12, #152]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd409d89 // ldr s9, [x12, #156]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8071c4 // str q4, [x14, #448]
+	WORD $0x3d8075c6 // str q6, [x14, #464]
+	WORD $0x3d8079c8 // str q8, [x14, #480]
+	WORD $0x3d807dca // str q10, [x14, #496]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8171c3 // str q3, [x14, #1472]
+	WORD $0x3d8175c4 // str q4, [x14, #1488]
+	WORD $0x3d8179c5 // str q5, [x14, #1504]
+	WORD $0x3d817dc6 // str q6, [x14, #1520]
+	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
+	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc0a5a5 // ldr q5, [x13, #656]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc0a9a7 // ldr q7, [x13, #672]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc0ada9 // ldr q9, [x13, #688]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d8361e4 // str q4, [x15, #3456]
+	WORD $0x3d8365e6 // str q6, [x15, #3472]
+	WORD $0x3d8369e8 // str q8, [x15, #3488]
+	WORD $0x3d836dea // str q10, [x15, #3504]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8371e3 // str q3, [x15, #3520]
+	WORD $0x3d8375e4 // str q4, [x15, #3536]
+	WORD $0x3d8379e5 // str q5, [x15, #3552]
+	WORD $0x3d837de6 // str q6, [x15, #3568]
+	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0a5a4 // ldr q4, [x13, #656]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0a9a5 // ldr q5, [x13, #672]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0ada6 // ldr q6, [x13, #688]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8381e3 // str q3, [x15, #3584]
+	WORD $0x3d8385e4 // str q4, [x15, #3600]
+	WORD $0x3d8389e5 // str q5, [x15, #3616]
+	WORD $0x3d838de6 // str q6, [x15, #3632]
+	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc0a5a4 // ldr q4, [x13, #656]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc0a9a5 // ldr q5, [x13, #672]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc0ada6 // ldr q6, [x13, #688]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8391e3 // str q3, [x15, #3648]
+	WORD $0x3d8395e4 // str q4, [x15, #3664]
+	WORD $0x3d8399e5 // str q5, [x15, #3680]
+	WORD $0x3d839de6 // str q6, [x15, #3696]
+	WORD $0xbd40a183 // ldr s3, [x12, #160]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd40a585 // ldr s5, [x12, #164]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd40a987 // ldr s7, [x12, #168]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd40ad89 // ldr s9, [x12, #172]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8081c4 // str q4, [x14, #512]
+	WORD $0x3d8085c6 // str q6, [x14, #528]
+	WORD $0x3d8089c8 // str q8, [x14, #544]
+	WORD $0x3d808dca // str q10, [x14, #560]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8181c3 // str q3, [x14, #1536]
+	WORD $0x3d8185c4 // str q4, [x14, #1552]
+	WORD $0x3d8189c5 // str q5, [x14, #1568]
+	WORD $0x3d818dc6 // str q6, [x14, #1584]
+	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
+	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc0b5a5 // ldr q5, [x13, #720]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc0b9a7 // ldr q7, [x13, #736]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc0bda9 // ldr q9, [x13, #752]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d83a1e4 // str q4, [x15, #3712]
+	WORD $0x3d83a5e6 // str q6, [x15, #3728]
+	WORD $0x3d83a9e8 // str q8, [x15, #3744]
+	WORD $0x3d83adea // str q10, [x15, #3760]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d83b1e3 // str q3, [x15, #3776]
+	WORD $0x3d83b5e4 // str q4, [x15, #3792]
+	WORD $0x3d83b9e5 // str q5, [x15, #3808]
+	WORD $0x3d83bde6 // str q6, [x15, #3824]
+	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0b5a4 // ldr q4, [x13, #720]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0b9a5 // ldr q5, [x13, #736]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0bda6 // ldr q6, [x13, #752]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d83c1e3 // str q3, [x15, #3840]
+	WORD $0x3d83c5e4 // str q4, [x15, #3856]
+	WORD $0x3d83c9e5 // str q5, [x15, #3872]
+	WORD $0x3d83cde6 // str q6, [x15, #3888]
+	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc0b5a4 // ldr q4, [x13, #720]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc0b9a5 // ldr q5, [x13, #736]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc0bda6 // ldr q6, [x13, #752]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d83d1e3 // str q3, [x15, #3904]
+	WORD $0x3d83d5e4 // str q4, [x15, #3920]
+	WORD $0x3d83d9e5 // str q5, [x15, #3936]
+	WORD $0x3d83dde6 // str q6, [x15, #3952]
+	WORD $0xbd40b183 // ldr s3, [x12, #176]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd40b585 // ldr s5, [x12, #180]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd40b987 // ldr s7, [x12, #184]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd40bd89 // ldr s9, [x12, #188]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8091c4 // str q4, [x14, #576]
+	WORD $0x3d8095c6 // str q6, [x14, #592]
+	WORD $0x3d8099c8 // str q8, [x14, #608]
+	WORD $0x3d809dca // str q10, [x14, #624]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8191c3 // str q3, [x14, #1600]
+	WORD $0x3d8195c4 // str q4, [x14, #1616]
+	WORD $0x3d8199c5 // str q5, [x14, #1632]
+	WORD $0x3d819dc6 // str q6, [x14, #1648]
+	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
+	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc0c5a5 // ldr q5, [x13, #784]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc0c9a7 // ldr q7, [x13, #800]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc0cda9 // ldr q9, [x13, #816]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d83e1e4 // str q4, [x15, #3968]
+	WORD $0x3d83e5e6 // str q6, [x15, #3984]
+	WORD $0x3d83e9e8 // str q8, [x15, #4000]
+	WORD $0x3d83edea // str q10, [x15, #4016]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d83f1e3 // str q3, [x15, #4032]
+	WORD $0x3d83f5e4 // str q4, [x15, #4048]
+	WORD $0x3d83f9e5 // str q5, [x15, #4064]
+	WORD $0x3d83fde6 // str q6, [x15, #4080]
+	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0c5a4 // ldr q4, [x13, #784]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0c9a5 // ldr q5, [x13, #800]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0cda6 // ldr q6, [x13, #816]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8401e3 // str q3, [x15, #4096]
+	WORD $0x3d8405e4 // str q4, [x15, #4112]
+	WORD $0x3d8409e5 // str q5, [x15, #4128]
+	WORD $0x3d840de6 // str q6, [x15, #4144]
+	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc0c5a4 // ldr q4, [x13, #784]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc0c9a5 // ldr q5, [x13, #800]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc0cda6 // ldr q6, [x13, #816]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8411e3 // str q3, [x15, #4160]
+	WORD $0x3d8415e4 // str q4, [x15, #4176]
+	WORD $0x3d8419e5 // str q5, [x15, #4192]
+	WORD $0x3d841de6 // str q6, [x15, #4208]
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01017f // cmp x11, x1
 	BLT group3
 	WORD $0x91000508 // add x8, x8, #1
@@ -1256,8 +1815,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q3_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q3_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q3_k_neon_prefetch2048: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q3_k_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -1631,288 +2190,146 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q4_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q4_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q4_k_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q4_k_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2829001 // movz x1, #5248
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2829001 // movz x1, #5248
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0xfd401122 // ldr d2, [x9, #32]
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xfd401142 // ldr d2, [x10, #32]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0xfd401523 // ldr d3, [x9, #40]
+	WORD $0xfd401543 // ldr d3, [x10, #40]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0xfd401924 // ldr d4, [x9, #48]
+	WORD $0xfd401944 // ldr d4, [x10, #48]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0xfd401d25 // ldr d5, [x9, #56]
+	WORD $0xfd401d45 // ldr d5, [x10, #56]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3d801142 // str q2, [x10, #64]
-	WORD $0x3d801543 // str q3, [x10, #80]
-	WORD $0x3d801944 // str q4, [x10, #96]
-	WORD $0x3d801d45 // str q5, [x10, #112]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d801162 // str q2, [x11, #64]
+	WORD $0x3d801563 // str q3, [x11, #80]
+	WORD $0x3d801964 // str q4, [x11, #96]
+	WORD $0x3d801d65 // str q5, [x11, #112]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
-	WORD $0xbd404182 // ldr s2, [x12, #64]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd404583 // ldr s3, [x12, #68]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd404984 // ldr s4, [x12, #72]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd404d85 // ldr s5, [x12, #76]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8021a2 // str q2, [x13, #128]
-	WORD $0x3d8025a3 // str q3, [x13, #144]
-	WORD $0x3d8029a4 // str q4, [x13, #160]
-	WORD $0x3d802da5 // str q5, [x13, #176]
-	WORD $0xf9846180 // prfm pldl1keep, [x12, #2240]
-	WORD $0xbd40c182 // ldr s2, [x12, #192]
-	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
-	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd40c583 // ldr s3, [x12, #196]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd40c984 // ldr s4, [x12, #200]
-	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd40cd85 // ldr s5, [x12, #204]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d80a1a2 // str q2, [x13, #640]
-	WORD $0x3d80a5a3 // str q3, [x13, #656]
-	WORD $0x3d80a9a4 // str q4, [x13, #672]
-	WORD $0x3d80ada5 // str q5, [x13, #688]
-	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc051c2 // ldr q2, [x14, #320]
-	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc055c4 // ldr q4, [x14, #336]
-	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc059c6 // ldr q6, [x14, #352]
-	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc05dc8 // ldr q8, [x14, #368]
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8121e3 // str q3, [x15, #1152]
-	WORD $0x3d8125e5 // str q5, [x15, #1168]
-	WORD $0x3d8129e7 // str q7, [x15, #1184]
-	WORD $0x3d812de9 // str q9, [x15, #1200]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
-	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
-	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d8131e2 // str q2, [x15, #1216]
-	WORD $0x3d8135e3 // str q3, [x15, #1232]
-	WORD $0x3d8139e4 // str q4, [x15, #1248]
-	WORD $0x3d813de5 // str q5, [x15, #1264]
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc061c2 // ldr q2, [x14, #384]
-	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc065c4 // ldr q4, [x14, #400]
-	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
-	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc06dc8 // ldr q8, [x14, #432]
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d8141e3 // str q3, [x15, #1280]
-	WORD $0x3d8145e5 // str q5, [x15, #1296]
-	WORD $0x3d8149e7 // str q7, [x15, #1312]
-	WORD $0x3d814de9 // str q9, [x15, #1328]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
-	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
-	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d8151e2 // str q2, [x15, #1344]
-	WORD $0x3d8155e3 // str q3, [x15, #1360]
-	WORD $0x3d8159e4 // str q4, [x15, #1376]
-	WORD $0x3d815de5 // str q5, [x15, #1392]
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc071c2 // ldr q2, [x14, #448]
-	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc075c4 // ldr q4, [x14, #464]
-	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc079c6 // ldr q6, [x14, #480]
-	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc07dc8 // ldr q8, [x14, #496]
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d8161e3 // str q3, [x15, #1408]
-	WORD $0x3d8165e5 // str q5, [x15, #1424]
-	WORD $0x3d8169e7 // str q7, [x15, #1440]
-	WORD $0x3d816de9 // str q9, [x15, #1456]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
-	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
-	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d8171e2 // str q2, [x15, #1472]
-	WORD $0x3d8175e3 // str q3, [x15, #1488]
-	WORD $0x3d8179e4 // str q4, [x15, #1504]
-	WORD $0x3d817de5 // str q5, [x15, #1520]
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc081c2 // ldr q2, [x14, #512]
-	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc085c4 // ldr q4, [x14, #528]
-	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc089c6 // ldr q6, [x14, #544]
-	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc08dc8 // ldr q8, [x14, #560]
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d8181e3 // str q3, [x15, #1536]
-	WORD $0x3d8185e5 // str q5, [x15, #1552]
-	WORD $0x3d8189e7 // str q7, [x15, #1568]
-	WORD $0x3d818de9 // str q9, [x15, #1584]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
-	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
-	WORD $0x6f3c0505 // ushr v5.4s, v8.4s, #4
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d8191e2 // str q2, [x15, #1600]
-	WORD $0x3d8195e3 // str q3, [x15, #1616]
-	WORD $0x3d8199e4 // str q4, [x15, #1632]
-	WORD $0x3d819de5 // str q5, [x15, #1648]
-	WORD $0xbd405182 // ldr s2, [x12, #80]
+	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
+	WORD $0xbd4041a2 // ldr s2, [x13, #64]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd405583 // ldr s3, [x12, #84]
+	WORD $0xbd4045a3 // ldr s3, [x13, #68]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd405984 // ldr s4, [x12, #88]
+	WORD $0xbd4049a4 // ldr s4, [x13, #72]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd405d85 // ldr s5, [x12, #92]
+	WORD $0xbd404da5 // ldr s5, [x13, #76]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d8031a2 // str q2, [x13, #192]
-	WORD $0x3d8035a3 // str q3, [x13, #208]
-	WORD $0x3d8039a4 // str q4, [x13, #224]
-	WORD $0x3d803da5 // str q5, [x13, #240]
-	WORD $0xbd40d182 // ldr s2, [x12, #208]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8021c2 // str q2, [x14, #128]
+	WORD $0x3d8025c3 // str q3, [x14, #144]
+	WORD $0x3d8029c4 // str q4, [x14, #160]
+	WORD $0x3d802dc5 // str q5, [x14, #176]
+	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
+	WORD $0xbd40c1a2 // ldr s2, [x13, #192]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd40d583 // ldr s3, [x12, #212]
+	WORD $0xbd40c5a3 // ldr s3, [x13, #196]
 	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
 	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd40d984 // ldr s4, [x12, #216]
+	WORD $0xbd40c9a4 // ldr s4, [x13, #200]
 	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd40dd85 // ldr s5, [x12, #220]
+	WORD $0xbd40cda5 // ldr s5, [x13, #204]
 	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d80b1a2 // str q2, [x13, #704]
-	WORD $0x3d80b5a3 // str q3, [x13, #720]
-	WORD $0x3d80b9a4 // str q4, [x13, #736]
-	WORD $0x3d80bda5 // str q5, [x13, #752]
-	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
-	WORD $0x3dc091c2 // ldr q2, [x14, #576]
+	WORD $0x3d80a1c2 // str q2, [x14, #640]
+	WORD $0x3d80a5c3 // str q3, [x14, #656]
+	WORD $0x3d80a9c4 // str q4, [x14, #672]
+	WORD $0x3d80adc5 // str q5, [x14, #688]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
+	WORD $0x3dc051a2 // ldr q2, [x13, #320]
 	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc095c4 // ldr q4, [x14, #592]
+	WORD $0x3dc055a4 // ldr q4, [x13, #336]
 	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc099c6 // ldr q6, [x14, #608]
+	WORD $0x3dc059a6 // ldr q6, [x13, #352]
 	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc09dc8 // ldr q8, [x14, #624]
+	WORD $0x3dc05da8 // ldr q8, [x13, #368]
 	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d81a1e3 // str q3, [x15, #1664]
-	WORD $0x3d81a5e5 // str q5, [x15, #1680]
-	WORD $0x3d81a9e7 // str q7, [x15, #1696]
-	WORD $0x3d81ade9 // str q9, [x15, #1712]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8121c3 // str q3, [x14, #1152]
+	WORD $0x3d8125c5 // str q5, [x14, #1168]
+	WORD $0x3d8129c7 // str q7, [x14, #1184]
+	WORD $0x3d812dc9 // str q9, [x14, #1200]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
 	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
@@ -1921,23 +2338,23 @@ group3:
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d81b1e2 // str q2, [x15, #1728]
-	WORD $0x3d81b5e3 // str q3, [x15, #1744]
-	WORD $0x3d81b9e4 // str q4, [x15, #1760]
-	WORD $0x3d81bde5 // str q5, [x15, #1776]
-	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
-	WORD $0x3dc0a1c2 // ldr q2, [x14, #640]
+	WORD $0x3d8131c2 // str q2, [x14, #1216]
+	WORD $0x3d8135c3 // str q3, [x14, #1232]
+	WORD $0x3d8139c4 // str q4, [x14, #1248]
+	WORD $0x3d813dc5 // str q5, [x14, #1264]
+	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
+	WORD $0x3dc061a2 // ldr q2, [x13, #384]
 	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc0a5c4 // ldr q4, [x14, #656]
+	WORD $0x3dc065a4 // ldr q4, [x13, #400]
 	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc0a9c6 // ldr q6, [x14, #672]
+	WORD $0x3dc069a6 // ldr q6, [x13, #416]
 	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc0adc8 // ldr q8, [x14, #688]
+	WORD $0x3dc06da8 // ldr q8, [x13, #432]
 	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d81c1e3 // str q3, [x15, #1792]
-	WORD $0x3d81c5e5 // str q5, [x15, #1808]
-	WORD $0x3d81c9e7 // str q7, [x15, #1824]
-	WORD $0x3d81cde9 // str q9, [x15, #1840]
+	WORD $0x3d8141c3 // str q3, [x14, #1280]
+	WORD $0x3d8145c5 // str q5, [x14, #1296]
+	WORD $0x3d8149c7 // str q7, [x14, #1312]
+	WORD $0x3d814dc9 // str q9, [x14, #1328]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
 	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
@@ -1946,23 +2363,23 @@ group3:
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d81d1e2 // str q2, [x15, #1856]
-	WORD $0x3d81d5e3 // str q3, [x15, #1872]
-	WORD $0x3d81d9e4 // str q4, [x15, #1888]
-	WORD $0x3d81dde5 // str q5, [x15, #1904]
-	WORD $0xf98561c0 // prfm pldl1keep, [x14, #2752]
-	WORD $0x3dc0b1c2 // ldr q2, [x14, #704]
+	WORD $0x3d8151c2 // str q2, [x14, #1344]
+	WORD $0x3d8155c3 // str q3, [x14, #1360]
+	WORD $0x3d8159c4 // str q4, [x14, #1376]
+	WORD $0x3d815dc5 // str q5, [x14, #1392]
+	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
+	WORD $0x3dc071a2 // ldr q2, [x13, #448]
 	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc0b5c4 // ldr q4, [x14, #720]
+	WORD $0x3dc075a4 // ldr q4, [x13, #464]
 	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc0b9c6 // ldr q6, [x14, #736]
+	WORD $0x3dc079a6 // ldr q6, [x13, #480]
 	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc0bdc8 // ldr q8, [x14, #752]
+	WORD $0x3dc07da8 // ldr q8, [x13, #496]
 	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d81e1e3 // str q3, [x15, #1920]
-	WORD $0x3d81e5e5 // str q5, [x15, #1936]
-	WORD $0x3d81e9e7 // str q7, [x15, #1952]
-	WORD $0x3d81ede9 // str q9, [x15, #1968]
+	WORD $0x3d8161c3 // str q3, [x14, #1408]
+	WORD $0x3d8165c5 // str q5, [x14, #1424]
+	WORD $0x3d8169c7 // str q7, [x14, #1440]
+	WORD $0x3d816dc9 // str q9, [x14, #1456]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
 	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
@@ -1971,23 +2388,23 @@ group3:
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d81f1e2 // str q2, [x15, #1984]
-	WORD $0x3d81f5e3 // str q3, [x15, #2000]
-	WORD $0x3d81f9e4 // str q4, [x15, #2016]
-	WORD $0x3d81fde5 // str q5, [x15, #2032]
-	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
-	WORD $0x3dc0c1c2 // ldr q2, [x14, #768]
+	WORD $0x3d8171c2 // str q2, [x14, #1472]
+	WORD $0x3d8175c3 // str q3, [x14, #1488]
+	WORD $0x3d8179c4 // str q4, [x14, #1504]
+	WORD $0x3d817dc5 // str q5, [x14, #1520]
+	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
+	WORD $0x3dc081a2 // ldr q2, [x13, #512]
 	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
-	WORD $0x3dc0c5c4 // ldr q4, [x14, #784]
+	WORD $0x3dc085a4 // ldr q4, [x13, #528]
 	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
-	WORD $0x3dc0c9c6 // ldr q6, [x14, #800]
+	WORD $0x3dc089a6 // ldr q6, [x13, #544]
 	WORD $0x4e211cc7 // and v7.16b, v6.16b, v1.16b
-	WORD $0x3dc0cdc8 // ldr q8, [x14, #816]
+	WORD $0x3dc08da8 // ldr q8, [x13, #560]
 	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	WORD $0x3d8201e3 // str q3, [x15, #2048]
-	WORD $0x3d8205e5 // str q5, [x15, #2064]
-	WORD $0x3d8209e7 // str q7, [x15, #2080]
-	WORD $0x3d820de9 // str q9, [x15, #2096]
+	WORD $0x3d8181c3 // str q3, [x14, #1536]
+	WORD $0x3d8185c5 // str q5, [x14, #1552]
+	WORD $0x3d8189c7 // str q7, [x14, #1568]
+	WORD $0x3d818dc9 // str q9, [x14, #1584]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x6f3c0483 // ushr v3.4s, v4.4s, #4
 	WORD $0x6f3c04c4 // ushr v4.4s, v6.4s, #4
@@ -1996,33 +2413,32 @@ group3:
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3d8211e2 // str q2, [x15, #2112]
-	WORD $0x3d8215e3 // str q3, [x15, #2128]
-	WORD $0x3d8219e4 // str q4, [x15, #2144]
-	WORD $0x3d821de5 // str q5, [x15, #2160]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8191c2 // str q2, [x14, #1600]
+	WORD $0x3d8195c3 // str q3, [x14, #1616]
+	WORD $0x3d8199c4 // str q4, [x14, #1632]
+	WORD $0x3d819dc5 // str q5, [x14, #1648]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_q5_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q5_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q5_k_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q5_k_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2032,420 +2448,135 @@ TEXT ·unpack_q5_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2820201 // movz x1, #4112
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2829001 // movz x1, #5248
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2829001 // movz x1, #5248
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400143 // ldr d3, [x10, #0]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800143 // str q3, [x10, #0]
-	WORD $0xfd400523 // ldr d3, [x9, #8]
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800543 // str q3, [x10, #16]
-	WORD $0xfd400923 // ldr d3, [x9, #16]
+	WORD $0x3d800563 // str q3, [x11, #16]
+	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800943 // str q3, [x10, #32]
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x3d800963 // str q3, [x11, #32]
+	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800d43 // str q3, [x10, #48]
-	WORD $0xfd401123 // ldr d3, [x9, #32]
+	WORD $0x3d800d63 // str q3, [x11, #48]
+	WORD $0xfd401143 // ldr d3, [x10, #32]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0xfd401524 // ldr d4, [x9, #40]
+	WORD $0xfd401544 // ldr d4, [x10, #40]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0xfd401925 // ldr d5, [x9, #48]
+	WORD $0xfd401945 // ldr d5, [x10, #48]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0xfd401d26 // ldr d6, [x9, #56]
+	WORD $0xfd401d46 // ldr d6, [x10, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x3d801143 // str q3, [x10, #64]
-	WORD $0x3d801544 // str q4, [x10, #80]
-	WORD $0x3d801945 // str q5, [x10, #96]
-	WORD $0x3d801d46 // str q6, [x10, #112]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d801163 // str q3, [x11, #64]
+	WORD $0x3d801564 // str q4, [x11, #80]
+	WORD $0x3d801965 // str q5, [x11, #96]
+	WORD $0x3d801d66 // str q6, [x11, #112]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
-	WORD $0xbd404183 // ldr s3, [x12, #64]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd404584 // ldr s4, [x12, #68]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd404985 // ldr s5, [x12, #72]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd404d86 // ldr s6, [x12, #76]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8021a3 // str q3, [x13, #128]
-	WORD $0x3d8025a4 // str q4, [x13, #144]
-	WORD $0x3d8029a5 // str q5, [x13, #160]
-	WORD $0x3d802da6 // str q6, [x13, #176]
-	WORD $0xf9846180 // prfm pldl1keep, [x12, #2240]
-	WORD $0xbd40c183 // ldr s3, [x12, #192]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd40c584 // ldr s4, [x12, #196]
-	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
-	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd40c985 // ldr s5, [x12, #200]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd40cd86 // ldr s6, [x12, #204]
-	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
-	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d80a1a3 // str q3, [x13, #640]
-	WORD $0x3d80a5a4 // str q4, [x13, #656]
-	WORD $0x3d80a9a5 // str q5, [x13, #672]
-	WORD $0x3d80ada6 // str q6, [x13, #688]
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
-	WORD $0x3dc051c3 // ldr q3, [x14, #320]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc055c4 // ldr q4, [x14, #336]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc059c5 // ldr q5, [x14, #352]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc05dc6 // ldr q6, [x14, #368]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8121e3 // str q3, [x15, #1152]
-	WORD $0x3d8125e4 // str q4, [x15, #1168]
-	WORD $0x3d8129e5 // str q5, [x15, #1184]
-	WORD $0x3d812de6 // str q6, [x15, #1200]
-	WORD $0x3dc051c3 // ldr q3, [x14, #320]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc055c4 // ldr q4, [x14, #336]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc059c5 // ldr q5, [x14, #352]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc05dc6 // ldr q6, [x14, #368]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8131e3 // str q3, [x15, #1216]
-	WORD $0x3d8135e4 // str q4, [x15, #1232]
-	WORD $0x3d8139e5 // str q5, [x15, #1248]
-	WORD $0x3d813de6 // str q6, [x15, #1264]
-	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
-	WORD $0x3dc061c3 // ldr q3, [x14, #384]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc065c4 // ldr q4, [x14, #400]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc069c5 // ldr q5, [x14, #416]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8141e3 // str q3, [x15, #1280]
-	WORD $0x3d8145e4 // str q4, [x15, #1296]
-	WORD $0x3d8149e5 // str q5, [x15, #1312]
-	WORD $0x3d814de6 // str q6, [x15, #1328]
-	WORD $0x3dc061c3 // ldr q3, [x14, #384]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc065c4 // ldr q4, [x14, #400]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc069c5 // ldr q5, [x14, #416]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8151e3 // str q3, [x15, #1344]
-	WORD $0x3d8155e4 // str q4, [x15, #1360]
-	WORD $0x3d8159e5 // str q5, [x15, #1376]
-	WORD $0x3d815de6 // str q6, [x15, #1392]
-	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
-	WORD $0x3dc071c3 // ldr q3, [x14, #448]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc075c4 // ldr q4, [x14, #464]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc079c5 // ldr q5, [x14, #480]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc07dc6 // ldr q6, [x14, #496]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x3dc095c7 // ldr q7, [x14, #592]
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x3dc099c7 // ldr q7, [x14, #608]
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8161e3 // str q3, [x15, #1408]
-	WORD $0x3d8165e4 // str q4, [x15, #1424]
-	WORD $0x3d8169e5 // str q5, [x15, #1440]
-	WORD $0x3d816de6 // str q6, [x15, #1456]
-	WORD $0x3dc071c3 // ldr q3, [x14, #448]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc075c4 // ldr q4, [x14, #464]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc079c5 // ldr q5, [x14, #480]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc07dc6 // ldr q6, [x14, #496]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8171e3 // str q3, [x15, #1472]
-	WORD $0x3d8175e4 // str q4, [x15, #1488]
-	WORD $0x3d8179e5 // str q5, [x15, #1504]
-	WORD $0x3d817de6 // str q6, [x15, #1520]
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0x3dc081c3 // ldr q3, [x14, #512]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc085c4 // ldr q4, [x14, #528]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc089c5 // ldr q5, [x14, #544]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc08dc6 // ldr q6, [x14, #560]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8181e3 // str q3, [x15, #1536]
-	WORD $0x3d8185e4 // str q4, [x15, #1552]
-	WORD $0x3d8189e5 // str q5, [x15, #1568]
-	WORD $0x3d818de6 // str q6, [x15, #1584]
-	WORD $0x3dc081c3 // ldr q3, [x14, #512]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc085c4 // ldr q4, [x14, #528]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc089c5 // ldr q5, [x14, #544]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc08dc6 // ldr q6, [x14, #560]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc091c7 // ldr q7, [x14, #576]
-	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
-	WORD $0x3dc095c8 // ldr q8, [x14, #592]
-	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
-	WORD $0x3dc099c9 // ldr q9, [x14, #608]
-	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8191e3 // str q3, [x15, #1600]
-	WORD $0x3d8195e4 // str q4, [x15, #1616]
-	WORD $0x3d8199e5 // str q5, [x15, #1632]
-	WORD $0x3d819de6 // str q6, [x15, #1648]
-	WORD $0xbd405183 // ldr s3, [x12, #80]
+	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
+	WORD $0xbd4041a3 // ldr s3, [x13, #64]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd405584 // ldr s4, [x12, #84]
+	WORD $0xbd4045a4 // ldr s4, [x13, #68]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd405985 // ldr s5, [x12, #88]
+	WORD $0xbd4049a5 // ldr s5, [x13, #72]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd405d86 // ldr s6, [x12, #92]
+	WORD $0xbd404da6 // ldr s6, [x13, #76]
 	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
 	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8031a3 // str q3, [x13, #192]
-	WORD $0x3d8035a4 // str q4, [x13, #208]
-	WORD $0x3d8039a5 // str q5, [x13, #224]
-	WORD $0x3d803da6 // str q6, [x13, #240]
-	WORD $0xbd40d183 // ldr s3, [x12, #208]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8021c3 // str q3, [x14, #128]
+	WORD $0x3d8025c4 // str q4, [x14, #144]
+	WORD $0x3d8029c5 // str q5, [x14, #160]
+	WORD $0x3d802dc6 // str q6, [x14, #176]
+	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
+	WORD $0xbd40c1a3 // ldr s3, [x13, #192]
 	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
 	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd40d584 // ldr s4, [x12, #212]
+	WORD $0xbd40c5a4 // ldr s4, [x13, #196]
 	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
 	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd40d985 // ldr s5, [x12, #216]
+	WORD $0xbd40c9a5 // ldr s5, [x13, #200]
 	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd40dd86 // ldr s6, [x12, #220]
+	WORD $0xbd40cda6 // ldr s6, [x13, #204]
 	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d80b1a3 // str q3, [x13, #704]
-	WORD $0x3d80b5a4 // str q4, [x13, #720]
-	WORD $0x3d80b9a5 // str q5, [x13, #736]
-	WORD $0x3d80bda6 // str q6, [x13, #752]
-	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
-	WORD $0x3dc0a1c3 // ldr q3, [x14, #640]
+	WORD $0x3d80a1c3 // str q3, [x14, #640]
+	WORD $0x3d80a5c4 // str q4, [x14, #656]
+	WORD $0x3d80a9c5 // str q5, [x14, #672]
+	WORD $0x3d80adc6 // str q6, [x14, #688]
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
+	WORD $0x3dc051a3 // ldr q3, [x13, #320]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc0a5c4 // ldr q4, [x14, #656]
+	WORD $0x3dc055a4 // ldr q4, [x13, #336]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc0a9c5 // ldr q5, [x14, #672]
+	WORD $0x3dc059a5 // ldr q5, [x13, #352]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc0adc6 // ldr q6, [x14, #688]
+	WORD $0x3dc05da6 // ldr q6, [x13, #368]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2455,29 +2586,32 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81a1e3 // str q3, [x15, #1664]
-	WORD $0x3d81a5e4 // str q4, [x15, #1680]
-	WORD $0x3d81a9e5 // str q5, [x15, #1696]
-	WORD $0x3d81ade6 // str q6, [x15, #1712]
-	WORD $0x3dc0a1c3 // ldr q3, [x14, #640]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8121c3 // str q3, [x14, #1152]
+	WORD $0x3d8125c4 // str q4, [x14, #1168]
+	WORD $0x3d8129c5 // str q5, [x14, #1184]
+	WORD $0x3d812dc6 // str q6, [x14, #1200]
+	WORD $0x3dc051a3 // ldr q3, [x13, #320]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0a5c4 // ldr q4, [x14, #656]
+	WORD $0x3dc055a4 // ldr q4, [x13, #336]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0a9c5 // ldr q5, [x14, #672]
+	WORD $0x3dc059a5 // ldr q5, [x13, #352]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0adc6 // ldr q6, [x14, #688]
+	WORD $0x3dc05da6 // ldr q6, [x13, #368]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2487,26 +2621,26 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81b1e3 // str q3, [x15, #1728]
-	WORD $0x3d81b5e4 // str q4, [x15, #1744]
-	WORD $0x3d81b9e5 // str q5, [x15, #1760]
-	WORD $0x3d81bde6 // str q6, [x15, #1776]
-	WORD $0xf98561c0 // prfm pldl1keep, [x14, #2752]
-	WORD $0x3dc0b1c3 // ldr q3, [x14, #704]
+	WORD $0x3d8131c3 // str q3, [x14, #1216]
+	WORD $0x3d8135c4 // str q4, [x14, #1232]
+	WORD $0x3d8139c5 // str q5, [x14, #1248]
+	WORD $0x3d813dc6 // str q6, [x14, #1264]
+	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
+	WORD $0x3dc061a3 // ldr q3, [x13, #384]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc0b5c4 // ldr q4, [x14, #720]
+	WORD $0x3dc065a4 // ldr q4, [x13, #400]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc0b9c5 // ldr q5, [x14, #736]
+	WORD $0x3dc069a5 // ldr q5, [x13, #416]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc0bdc6 // ldr q6, [x14, #752]
+	WORD $0x3dc06da6 // ldr q6, [x13, #432]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2516,29 +2650,29 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81c1e3 // str q3, [x15, #1792]
-	WORD $0x3d81c5e4 // str q4, [x15, #1808]
-	WORD $0x3d81c9e5 // str q5, [x15, #1824]
-	WORD $0x3d81cde6 // str q6, [x15, #1840]
-	WORD $0x3dc0b1c3 // ldr q3, [x14, #704]
+	WORD $0x3d8141c3 // str q3, [x14, #1280]
+	WORD $0x3d8145c4 // str q4, [x14, #1296]
+	WORD $0x3d8149c5 // str q5, [x14, #1312]
+	WORD $0x3d814dc6 // str q6, [x14, #1328]
+	WORD $0x3dc061a3 // ldr q3, [x13, #384]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0b5c4 // ldr q4, [x14, #720]
+	WORD $0x3dc065a4 // ldr q4, [x13, #400]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0b9c5 // ldr q5, [x14, #736]
+	WORD $0x3dc069a5 // ldr q5, [x13, #416]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0bdc6 // ldr q6, [x14, #752]
+	WORD $0x3dc06da6 // ldr q6, [x13, #432]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2548,54 +2682,54 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81d1e3 // str q3, [x15, #1856]
-	WORD $0x3d81d5e4 // str q4, [x15, #1872]
-	WORD $0x3d81d9e5 // str q5, [x15, #1888]
-	WORD $0x3d81dde6 // str q6, [x15, #1904]
-	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
-	WORD $0x3dc0c1c3 // ldr q3, [x14, #768]
+	WORD $0x3d8151c3 // str q3, [x14, #1344]
+	WORD $0x3d8155c4 // str q4, [x14, #1360]
+	WORD $0x3d8159c5 // str q5, [x14, #1376]
+	WORD $0x3d815dc6 // str q6, [x14, #1392]
+	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
+	WORD $0x3dc071a3 // ldr q3, [x13, #448]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc0c5c4 // ldr q4, [x14, #784]
+	WORD $0x3dc075a4 // ldr q4, [x13, #464]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc0c9c5 // ldr q5, [x14, #800]
+	WORD $0x3dc079a5 // ldr q5, [x13, #480]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc0cdc6 // ldr q6, [x14, #816]
+	WORD $0x3dc07da6 // ldr q6, [x13, #496]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x3dc0e5c7 // ldr q7, [x14, #912]
+	WORD $0x3dc095a7 // ldr q7, [x13, #592]
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x3dc0e9c7 // ldr q7, [x14, #928]
+	WORD $0x3dc099a7 // ldr q7, [x13, #608]
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x3dc0edc7 // ldr q7, [x14, #944]
+	WORD $0x3dc09da7 // ldr q7, [x13, #624]
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81e1e3 // str q3, [x15, #1920]
-	WORD $0x3d81e5e4 // str q4, [x15, #1936]
-	WORD $0x3d81e9e5 // str q5, [x15, #1952]
-	WORD $0x3d81ede6 // str q6, [x15, #1968]
-	WORD $0x3dc0c1c3 // ldr q3, [x14, #768]
+	WORD $0x3d8161c3 // str q3, [x14, #1408]
+	WORD $0x3d8165c4 // str q4, [x14, #1424]
+	WORD $0x3d8169c5 // str q5, [x14, #1440]
+	WORD $0x3d816dc6 // str q6, [x14, #1456]
+	WORD $0x3dc071a3 // ldr q3, [x13, #448]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0c5c4 // ldr q4, [x14, #784]
+	WORD $0x3dc075a4 // ldr q4, [x13, #464]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0c9c5 // ldr q5, [x14, #800]
+	WORD $0x3dc079a5 // ldr q5, [x13, #480]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0cdc6 // ldr q6, [x14, #816]
+	WORD $0x3dc07da6 // ldr q6, [x13, #496]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2605,26 +2739,26 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d81f1e3 // str q3, [x15, #1984]
-	WORD $0x3d81f5e4 // str q4, [x15, #2000]
-	WORD $0x3d81f9e5 // str q5, [x15, #2016]
-	WORD $0x3d81fde6 // str q6, [x15, #2032]
-	WORD $0xf985a1c0 // prfm pldl1keep, [x14, #2880]
-	WORD $0x3dc0d1c3 // ldr q3, [x14, #832]
+	WORD $0x3d8171c3 // str q3, [x14, #1472]
+	WORD $0x3d8175c4 // str q4, [x14, #1488]
+	WORD $0x3d8179c5 // str q5, [x14, #1504]
+	WORD $0x3d817dc6 // str q6, [x14, #1520]
+	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
+	WORD $0x3dc081a3 // ldr q3, [x13, #512]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc0d5c4 // ldr q4, [x14, #848]
+	WORD $0x3dc085a4 // ldr q4, [x13, #528]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc0d9c5 // ldr q5, [x14, #864]
+	WORD $0x3dc089a5 // ldr q5, [x13, #544]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc0ddc6 // ldr q6, [x14, #880]
+	WORD $0x3dc08da6 // ldr q6, [x13, #560]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2634,29 +2768,29 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8201e3 // str q3, [x15, #2048]
-	WORD $0x3d8205e4 // str q4, [x15, #2064]
-	WORD $0x3d8209e5 // str q5, [x15, #2080]
-	WORD $0x3d820de6 // str q6, [x15, #2096]
-	WORD $0x3dc0d1c3 // ldr q3, [x14, #832]
+	WORD $0x3d8181c3 // str q3, [x14, #1536]
+	WORD $0x3d8185c4 // str q4, [x14, #1552]
+	WORD $0x3d8189c5 // str q5, [x14, #1568]
+	WORD $0x3d818dc6 // str q6, [x14, #1584]
+	WORD $0x3dc081a3 // ldr q3, [x13, #512]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0d5c4 // ldr q4, [x14, #848]
+	WORD $0x3dc085a4 // ldr q4, [x13, #528]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0d9c5 // ldr q5, [x14, #864]
+	WORD $0x3dc089a5 // ldr q5, [x13, #544]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0ddc6 // ldr q6, [x14, #880]
+	WORD $0x3dc08da6 // ldr q6, [x13, #560]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x3dc091a7 // ldr q7, [x13, #576]
 	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
-	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x3dc095a8 // ldr q8, [x13, #592]
 	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
-	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x3dc099a9 // ldr q9, [x13, #608]
 	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
-	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x3dc09daa // ldr q10, [x13, #624]
 	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
 	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
@@ -2666,132 +2800,130 @@ group3:
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
 	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
 	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x3d8211e3 // str q3, [x15, #2112]
-	WORD $0x3d8215e4 // str q4, [x15, #2128]
-	WORD $0x3d8219e5 // str q5, [x15, #2144]
-	WORD $0x3d821de6 // str q6, [x15, #2160]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8191c3 // str q3, [x14, #1600]
+	WORD $0x3d8195c4 // str q4, [x14, #1616]
+	WORD $0x3d8199c5 // str q5, [x14, #1632]
+	WORD $0x3d819dc6 // str q6, [x14, #1648]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_q6_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q6_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q6_k_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q6_k_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2860601 // movz x1, #12336
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2828801 // movz x1, #5184
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2828801 // movz x1, #5184
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021a2 // ldr s2, [x13, #32]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0xbd4025a3 // ldr s3, [x13, #36]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0xbd4029a4 // ldr s4, [x13, #40]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0xbd402da5 // ldr s5, [x13, #44]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0x3d8011a2 // str q2, [x13, #64]
 	WORD $0x3d8015a3 // str q3, [x13, #80]
 	WORD $0x3d8019a4 // str q4, [x13, #96]
 	WORD $0x3d801da5 // str q5, [x13, #112]
-	WORD $0xd2803001 // movz x1, #384
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0xf984d1a0 // prfm pldl1keep, [x13, #2464]
+	WORD $0x3dc069a6 // ldr q6, [x13, #416]
 	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x3dc06da7 // ldr q7, [x13, #432]
 	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x3dc071a8 // ldr q8, [x13, #448]
 	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x3dc075a9 // ldr q9, [x13, #464]
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
@@ -2801,32 +2933,32 @@ group3:
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
 	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8111e2 // str q2, [x15, #1088]
-	WORD $0x3d8115e3 // str q3, [x15, #1104]
-	WORD $0x3d8119e4 // str q4, [x15, #1120]
-	WORD $0x3d811de5 // str q5, [x15, #1136]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8111c2 // str q2, [x14, #1088]
+	WORD $0x3d8115c3 // str q3, [x14, #1104]
+	WORD $0x3d8119c4 // str q4, [x14, #1120]
+	WORD $0x3d811dc5 // str q5, [x14, #1136]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x3dc069a6 // ldr q6, [x13, #416]
 	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x3dc06da7 // ldr q7, [x13, #432]
 	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x3dc071a8 // ldr q8, [x13, #448]
 	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x3dc075a9 // ldr q9, [x13, #464]
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
@@ -2836,54 +2968,54 @@ group3:
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
 	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8121e2 // str q2, [x15, #1152]
-	WORD $0x3d8125e3 // str q3, [x15, #1168]
-	WORD $0x3d8129e4 // str q4, [x15, #1184]
-	WORD $0x3d812de5 // str q5, [x15, #1200]
-	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d8121c2 // str q2, [x14, #1152]
+	WORD $0x3d8125c3 // str q3, [x14, #1168]
+	WORD $0x3d8129c4 // str q4, [x14, #1184]
+	WORD $0x3d812dc5 // str q5, [x14, #1200]
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x3dc069a6 // ldr q6, [x13, #416]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
+	WORD $0x3dc06da6 // ldr q6, [x13, #432]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x3dc071a6 // ldr q6, [x13, #448]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x3dc075c6 // ldr q6, [x14, #464]
+	WORD $0x3dc075a6 // ldr q6, [x13, #464]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8131e2 // str q2, [x15, #1216]
-	WORD $0x3d8135e3 // str q3, [x15, #1232]
-	WORD $0x3d8139e4 // str q4, [x15, #1248]
-	WORD $0x3d813de5 // str q5, [x15, #1264]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d8131c2 // str q2, [x14, #1216]
+	WORD $0x3d8135c3 // str q3, [x14, #1232]
+	WORD $0x3d8139c4 // str q4, [x14, #1248]
+	WORD $0x3d813dc5 // str q5, [x14, #1264]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x3dc069a6 // ldr q6, [x13, #416]
 	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x3dc06da7 // ldr q7, [x13, #432]
 	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x3dc071a8 // ldr q8, [x13, #448]
 	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x3dc075a9 // ldr q9, [x13, #464]
 	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
@@ -2893,167 +3025,28 @@ group3:
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
 	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8141e2 // str q2, [x15, #1280]
-	WORD $0x3d8145e3 // str q3, [x15, #1296]
-	WORD $0x3d8149e4 // str q4, [x15, #1312]
-	WORD $0x3d814de5 // str q5, [x15, #1328]
-	WORD $0xbd403182 // ldr s2, [x12, #48]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd403583 // ldr s3, [x12, #52]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd403984 // ldr s4, [x12, #56]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd403d85 // ldr s5, [x12, #60]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d8021a2 // str q2, [x13, #128]
-	WORD $0x3d8025a3 // str q3, [x13, #144]
-	WORD $0x3d8029a4 // str q4, [x13, #160]
-	WORD $0x3d802da5 // str q5, [x13, #176]
-	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
-	WORD $0x3dc099c6 // ldr q6, [x14, #608]
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc0a1c8 // ldr q8, [x14, #640]
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc0a5c9 // ldr q9, [x14, #656]
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
-	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8151e2 // str q2, [x15, #1344]
-	WORD $0x3d8155e3 // str q3, [x15, #1360]
-	WORD $0x3d8159e4 // str q4, [x15, #1376]
-	WORD $0x3d815de5 // str q5, [x15, #1392]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc099c6 // ldr q6, [x14, #608]
-	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
-	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	WORD $0x3dc0a1c8 // ldr q8, [x14, #640]
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc0a5c9 // ldr q9, [x14, #656]
-	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
-	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8161e2 // str q2, [x15, #1408]
-	WORD $0x3d8165e3 // str q3, [x15, #1424]
-	WORD $0x3d8169e4 // str q4, [x15, #1440]
-	WORD $0x3d816de5 // str q5, [x15, #1456]
-	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc099c6 // ldr q6, [x14, #608]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x3dc09dc6 // ldr q6, [x14, #624]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x3dc0a1c6 // ldr q6, [x14, #640]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x3dc0a5c6 // ldr q6, [x14, #656]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8171e2 // str q2, [x15, #1472]
-	WORD $0x3d8175e3 // str q3, [x15, #1488]
-	WORD $0x3d8179e4 // str q4, [x15, #1504]
-	WORD $0x3d817de5 // str q5, [x15, #1520]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc099c6 // ldr q6, [x14, #608]
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x3dc0a1c8 // ldr q8, [x14, #640]
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc0a5c9 // ldr q9, [x14, #656]
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
-	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x3d8181e2 // str q2, [x15, #1536]
-	WORD $0x3d8185e3 // str q3, [x15, #1552]
-	WORD $0x3d8189e4 // str q4, [x15, #1568]
-	WORD $0x3d818de5 // str q5, [x15, #1584]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8141c2 // str q2, [x14, #1280]
+	WORD $0x3d8145c3 // str q3, [x14, #1296]
+	WORD $0x3d8149c4 // str q4, [x14, #1312]
+	WORD $0x3d814dc5 // str q5, [x14, #1328]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_iq4_nl_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq4_nl_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_nl_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq4_nl_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -3273,13 +3266,12 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_iq4_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq4_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq4_xs_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq4_xs_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -3293,109 +3285,108 @@ TEXT ·unpack_iq4_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2d8b6a1 // movk x1, #50613, lsl #32
 	WORD $0xf2fe3b21 // movk x1, #61913, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021a2 // ldr s2, [x13, #32]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0xbd4025a3 // ldr s3, [x13, #36]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0xbd4029a4 // ldr s4, [x13, #40]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0xbd402da5 // ldr s5, [x13, #44]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0x3d8011a2 // str q2, [x13, #64]
 	WORD $0x3d8015a3 // str q3, [x13, #80]
 	WORD $0x3d8019a4 // str q4, [x13, #96]
 	WORD $0x3d801da5 // str q5, [x13, #112]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029a2 // ldr q2, [x13, #160]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02da3 // ldr q3, [x13, #176]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc031a4 // ldr q4, [x13, #192]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc035a5 // ldr q5, [x13, #208]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
 	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8091e2 // str q2, [x15, #576]
-	WORD $0x3d8095e3 // str q3, [x15, #592]
-	WORD $0x3d8099e4 // str q4, [x15, #608]
-	WORD $0x3d809de5 // str q5, [x15, #624]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8091c2 // str q2, [x14, #576]
+	WORD $0x3d8095c3 // str q3, [x14, #592]
+	WORD $0x3d8099c4 // str q4, [x14, #608]
+	WORD $0x3d809dc5 // str q5, [x14, #624]
+	WORD $0x3dc029a2 // ldr q2, [x13, #160]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x3dc02da3 // ldr q3, [x13, #176]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x3dc031a4 // ldr q4, [x13, #192]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x3dc035a5 // ldr q5, [x13, #208]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -3405,34 +3396,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80a1e2 // str q2, [x15, #640]
-	WORD $0x3d80a5e3 // str q3, [x15, #656]
-	WORD $0x3d80a9e4 // str q4, [x15, #672]
-	WORD $0x3d80ade5 // str q5, [x15, #688]
-	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x3d80a1c2 // str q2, [x14, #640]
+	WORD $0x3d80a5c3 // str q3, [x14, #656]
+	WORD $0x3d80a9c4 // str q4, [x14, #672]
+	WORD $0x3d80adc5 // str q5, [x14, #688]
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
+	WORD $0x3dc039a2 // ldr q2, [x13, #224]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x3dc03da3 // ldr q3, [x13, #240]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x3dc041a4 // ldr q4, [x13, #256]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x3dc045a5 // ldr q5, [x13, #272]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80b1e2 // str q2, [x15, #704]
-	WORD $0x3d80b5e3 // str q3, [x15, #720]
-	WORD $0x3d80b9e4 // str q4, [x15, #736]
-	WORD $0x3d80bde5 // str q5, [x15, #752]
-	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x3d80b1c2 // str q2, [x14, #704]
+	WORD $0x3d80b5c3 // str q3, [x14, #720]
+	WORD $0x3d80b9c4 // str q4, [x14, #736]
+	WORD $0x3d80bdc5 // str q5, [x14, #752]
+	WORD $0x3dc039a2 // ldr q2, [x13, #224]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x3dc03da3 // ldr q3, [x13, #240]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x3dc041a4 // ldr q4, [x13, #256]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x3dc045a5 // ldr q5, [x13, #272]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -3442,34 +3433,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80c1e2 // str q2, [x15, #768]
-	WORD $0x3d80c5e3 // str q3, [x15, #784]
-	WORD $0x3d80c9e4 // str q4, [x15, #800]
-	WORD $0x3d80cde5 // str q5, [x15, #816]
-	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x3d80c1c2 // str q2, [x14, #768]
+	WORD $0x3d80c5c3 // str q3, [x14, #784]
+	WORD $0x3d80c9c4 // str q4, [x14, #800]
+	WORD $0x3d80cdc5 // str q5, [x14, #816]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80d1e2 // str q2, [x15, #832]
-	WORD $0x3d80d5e3 // str q3, [x15, #848]
-	WORD $0x3d80d9e4 // str q4, [x15, #864]
-	WORD $0x3d80dde5 // str q5, [x15, #880]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x3d80d1c2 // str q2, [x14, #832]
+	WORD $0x3d80d5c3 // str q3, [x14, #848]
+	WORD $0x3d80d9c4 // str q4, [x14, #864]
+	WORD $0x3d80ddc5 // str q5, [x14, #880]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -3479,34 +3470,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80e1e2 // str q2, [x15, #896]
-	WORD $0x3d80e5e3 // str q3, [x15, #912]
-	WORD $0x3d80e9e4 // str q4, [x15, #928]
-	WORD $0x3d80ede5 // str q5, [x15, #944]
-	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d80e1c2 // str q2, [x14, #896]
+	WORD $0x3d80e5c3 // str q3, [x14, #912]
+	WORD $0x3d80e9c4 // str q4, [x14, #928]
+	WORD $0x3d80edc5 // str q5, [x14, #944]
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80f1e2 // str q2, [x15, #960]
-	WORD $0x3d80f5e3 // str q3, [x15, #976]
-	WORD $0x3d80f9e4 // str q4, [x15, #992]
-	WORD $0x3d80fde5 // str q5, [x15, #1008]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d80f1c2 // str q2, [x14, #960]
+	WORD $0x3d80f5c3 // str q3, [x14, #976]
+	WORD $0x3d80f9c4 // str q4, [x14, #992]
+	WORD $0x3d80fdc5 // str q5, [x14, #1008]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -3516,196 +3507,28 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8101e2 // str q2, [x15, #1024]
-	WORD $0x3d8105e3 // str q3, [x15, #1040]
-	WORD $0x3d8109e4 // str q4, [x15, #1056]
-	WORD $0x3d810de5 // str q5, [x15, #1072]
-	WORD $0xbd403182 // ldr s2, [x12, #48]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd403583 // ldr s3, [x12, #52]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd403984 // ldr s4, [x12, #56]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd403d85 // ldr s5, [x12, #60]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d8021a2 // str q2, [x13, #128]
-	WORD $0x3d8025a3 // str q3, [x13, #144]
-	WORD $0x3d8029a4 // str q4, [x13, #160]
-	WORD $0x3d802da5 // str q5, [x13, #176]
-	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
-	WORD $0x3dc069c2 // ldr q2, [x14, #416]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc071c4 // ldr q4, [x14, #448]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc075c5 // ldr q5, [x14, #464]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8111e2 // str q2, [x15, #1088]
-	WORD $0x3d8115e3 // str q3, [x15, #1104]
-	WORD $0x3d8119e4 // str q4, [x15, #1120]
-	WORD $0x3d811de5 // str q5, [x15, #1136]
-	WORD $0x3dc069c2 // ldr q2, [x14, #416]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc071c4 // ldr q4, [x14, #448]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc075c5 // ldr q5, [x14, #464]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8121e2 // str q2, [x15, #1152]
-	WORD $0x3d8125e3 // str q3, [x15, #1168]
-	WORD $0x3d8129e4 // str q4, [x15, #1184]
-	WORD $0x3d812de5 // str q5, [x15, #1200]
-	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8131e2 // str q2, [x15, #1216]
-	WORD $0x3d8135e3 // str q3, [x15, #1232]
-	WORD $0x3d8139e4 // str q4, [x15, #1248]
-	WORD $0x3d813de5 // str q5, [x15, #1264]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8141e2 // str q2, [x15, #1280]
-	WORD $0x3d8145e3 // str q3, [x15, #1296]
-	WORD $0x3d8149e4 // str q4, [x15, #1312]
-	WORD $0x3d814de5 // str q5, [x15, #1328]
-	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8151e2 // str q2, [x15, #1344]
-	WORD $0x3d8155e3 // str q3, [x15, #1360]
-	WORD $0x3d8159e4 // str q4, [x15, #1376]
-	WORD $0x3d815de5 // str q5, [x15, #1392]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8161e2 // str q2, [x15, #1408]
-	WORD $0x3d8165e3 // str q3, [x15, #1424]
-	WORD $0x3d8169e4 // str q4, [x15, #1440]
-	WORD $0x3d816de5 // str q5, [x15, #1456]
-	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
-	WORD $0x3dc099c2 // ldr q2, [x14, #608]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8171e2 // str q2, [x15, #1472]
-	WORD $0x3d8175e3 // str q3, [x15, #1488]
-	WORD $0x3d8179e4 // str q4, [x15, #1504]
-	WORD $0x3d817de5 // str q5, [x15, #1520]
-	WORD $0x3dc099c2 // ldr q2, [x14, #608]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8181e2 // str q2, [x15, #1536]
-	WORD $0x3d8185e3 // str q3, [x15, #1552]
-	WORD $0x3d8189e4 // str q4, [x15, #1568]
-	WORD $0x3d818de5 // str q5, [x15, #1584]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8101c2 // str q2, [x14, #1024]
+	WORD $0x3d8105c3 // str q3, [x14, #1040]
+	WORD $0x3d8109c4 // str q4, [x14, #1056]
+	WORD $0x3d810dc5 // str q5, [x14, #1072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_mxfp4_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_mxfp4_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_mxfp4_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_mxfp4_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -3955,13 +3778,12 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_iq3_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq3_s_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_s_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq3_s_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -3975,109 +3797,108 @@ TEXT ·unpack_iq3_s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2c063a1 // movk x1, #797, lsl #32
 	WORD $0xf2e023e1 // movk x1, #287, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021a2 // ldr s2, [x13, #32]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0xbd4025a3 // ldr s3, [x13, #36]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0xbd4029a4 // ldr s4, [x13, #40]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0xbd402da5 // ldr s5, [x13, #44]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0x3d8011a2 // str q2, [x13, #64]
 	WORD $0x3d8015a3 // str q3, [x13, #80]
 	WORD $0x3d8019a4 // str q4, [x13, #96]
 	WORD $0x3d801da5 // str q5, [x13, #112]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029a2 // ldr q2, [x13, #160]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02da3 // ldr q3, [x13, #176]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc031a4 // ldr q4, [x13, #192]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc035a5 // ldr q5, [x13, #208]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
 	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8091e2 // str q2, [x15, #576]
-	WORD $0x3d8095e3 // str q3, [x15, #592]
-	WORD $0x3d8099e4 // str q4, [x15, #608]
-	WORD $0x3d809de5 // str q5, [x15, #624]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8091c2 // str q2, [x14, #576]
+	WORD $0x3d8095c3 // str q3, [x14, #592]
+	WORD $0x3d8099c4 // str q4, [x14, #608]
+	WORD $0x3d809dc5 // str q5, [x14, #624]
+	WORD $0x3dc029a2 // ldr q2, [x13, #160]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x3dc02da3 // ldr q3, [x13, #176]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x3dc031a4 // ldr q4, [x13, #192]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x3dc035a5 // ldr q5, [x13, #208]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -4087,34 +3908,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80a1e2 // str q2, [x15, #640]
-	WORD $0x3d80a5e3 // str q3, [x15, #656]
-	WORD $0x3d80a9e4 // str q4, [x15, #672]
-	WORD $0x3d80ade5 // str q5, [x15, #688]
-	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x3d80a1c2 // str q2, [x14, #640]
+	WORD $0x3d80a5c3 // str q3, [x14, #656]
+	WORD $0x3d80a9c4 // str q4, [x14, #672]
+	WORD $0x3d80adc5 // str q5, [x14, #688]
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
+	WORD $0x3dc039a2 // ldr q2, [x13, #224]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x3dc03da3 // ldr q3, [x13, #240]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x3dc041a4 // ldr q4, [x13, #256]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x3dc045a5 // ldr q5, [x13, #272]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80b1e2 // str q2, [x15, #704]
-	WORD $0x3d80b5e3 // str q3, [x15, #720]
-	WORD $0x3d80b9e4 // str q4, [x15, #736]
-	WORD $0x3d80bde5 // str q5, [x15, #752]
-	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x3d80b1c2 // str q2, [x14, #704]
+	WORD $0x3d80b5c3 // str q3, [x14, #720]
+	WORD $0x3d80b9c4 // str q4, [x14, #736]
+	WORD $0x3d80bdc5 // str q5, [x14, #752]
+	WORD $0x3dc039a2 // ldr q2, [x13, #224]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x3dc03da3 // ldr q3, [x13, #240]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x3dc041a4 // ldr q4, [x13, #256]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x3dc045a5 // ldr q5, [x13, #272]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -4124,34 +3945,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80c1e2 // str q2, [x15, #768]
-	WORD $0x3d80c5e3 // str q3, [x15, #784]
-	WORD $0x3d80c9e4 // str q4, [x15, #800]
-	WORD $0x3d80cde5 // str q5, [x15, #816]
-	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x3d80c1c2 // str q2, [x14, #768]
+	WORD $0x3d80c5c3 // str q3, [x14, #784]
+	WORD $0x3d80c9c4 // str q4, [x14, #800]
+	WORD $0x3d80cdc5 // str q5, [x14, #816]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80d1e2 // str q2, [x15, #832]
-	WORD $0x3d80d5e3 // str q3, [x15, #848]
-	WORD $0x3d80d9e4 // str q4, [x15, #864]
-	WORD $0x3d80dde5 // str q5, [x15, #880]
-	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x3d80d1c2 // str q2, [x14, #832]
+	WORD $0x3d80d5c3 // str q3, [x14, #848]
+	WORD $0x3d80d9c4 // str q4, [x14, #864]
+	WORD $0x3d80ddc5 // str q5, [x14, #880]
+	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x3dc04da3 // ldr q3, [x13, #304]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x3dc051a4 // ldr q4, [x13, #320]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -4161,34 +3982,34 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80e1e2 // str q2, [x15, #896]
-	WORD $0x3d80e5e3 // str q3, [x15, #912]
-	WORD $0x3d80e9e4 // str q4, [x15, #928]
-	WORD $0x3d80ede5 // str q5, [x15, #944]
-	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d80e1c2 // str q2, [x14, #896]
+	WORD $0x3d80e5c3 // str q3, [x14, #912]
+	WORD $0x3d80e9c4 // str q4, [x14, #928]
+	WORD $0x3d80edc5 // str q5, [x14, #944]
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d80f1e2 // str q2, [x15, #960]
-	WORD $0x3d80f5e3 // str q3, [x15, #976]
-	WORD $0x3d80f9e4 // str q4, [x15, #992]
-	WORD $0x3d80fde5 // str q5, [x15, #1008]
-	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x3d80f1c2 // str q2, [x14, #960]
+	WORD $0x3d80f5c3 // str q3, [x14, #976]
+	WORD $0x3d80f9c4 // str q4, [x14, #992]
+	WORD $0x3d80fdc5 // str q5, [x14, #1008]
+	WORD $0x3dc059a2 // ldr q2, [x13, #352]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x3dc05da3 // ldr q3, [x13, #368]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
@@ -4198,204 +4019,35 @@ group3:
 	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
 	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
 	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8101e2 // str q2, [x15, #1024]
-	WORD $0x3d8105e3 // str q3, [x15, #1040]
-	WORD $0x3d8109e4 // str q4, [x15, #1056]
-	WORD $0x3d810de5 // str q5, [x15, #1072]
-	WORD $0xbd403182 // ldr s2, [x12, #48]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0xbd403583 // ldr s3, [x12, #52]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd403984 // ldr s4, [x12, #56]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd403d85 // ldr s5, [x12, #60]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3d8021a2 // str q2, [x13, #128]
-	WORD $0x3d8025a3 // str q3, [x13, #144]
-	WORD $0x3d8029a4 // str q4, [x13, #160]
-	WORD $0x3d802da5 // str q5, [x13, #176]
-	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
-	WORD $0x3dc069c2 // ldr q2, [x14, #416]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc071c4 // ldr q4, [x14, #448]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc075c5 // ldr q5, [x14, #464]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8111e2 // str q2, [x15, #1088]
-	WORD $0x3d8115e3 // str q3, [x15, #1104]
-	WORD $0x3d8119e4 // str q4, [x15, #1120]
-	WORD $0x3d811de5 // str q5, [x15, #1136]
-	WORD $0x3dc069c2 // ldr q2, [x14, #416]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc071c4 // ldr q4, [x14, #448]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc075c5 // ldr q5, [x14, #464]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8121e2 // str q2, [x15, #1152]
-	WORD $0x3d8125e3 // str q3, [x15, #1168]
-	WORD $0x3d8129e4 // str q4, [x15, #1184]
-	WORD $0x3d812de5 // str q5, [x15, #1200]
-	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8131e2 // str q2, [x15, #1216]
-	WORD $0x3d8135e3 // str q3, [x15, #1232]
-	WORD $0x3d8139e4 // str q4, [x15, #1248]
-	WORD $0x3d813de5 // str q5, [x15, #1264]
-	WORD $0x3dc079c2 // ldr q2, [x14, #480]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8141e2 // str q2, [x15, #1280]
-	WORD $0x3d8145e3 // str q3, [x15, #1296]
-	WORD $0x3d8149e4 // str q4, [x15, #1312]
-	WORD $0x3d814de5 // str q5, [x15, #1328]
-	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8151e2 // str q2, [x15, #1344]
-	WORD $0x3d8155e3 // str q3, [x15, #1360]
-	WORD $0x3d8159e4 // str q4, [x15, #1376]
-	WORD $0x3d815de5 // str q5, [x15, #1392]
-	WORD $0x3dc089c2 // ldr q2, [x14, #544]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc091c4 // ldr q4, [x14, #576]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc095c5 // ldr q5, [x14, #592]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8161e2 // str q2, [x15, #1408]
-	WORD $0x3d8165e3 // str q3, [x15, #1424]
-	WORD $0x3d8169e4 // str q4, [x15, #1440]
-	WORD $0x3d816de5 // str q5, [x15, #1456]
-	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
-	WORD $0x3dc099c2 // ldr q2, [x14, #608]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8171e2 // str q2, [x15, #1472]
-	WORD $0x3d8175e3 // str q3, [x15, #1488]
-	WORD $0x3d8179e4 // str q4, [x15, #1504]
-	WORD $0x3d817de5 // str q5, [x15, #1520]
-	WORD $0x3dc099c2 // ldr q2, [x14, #608]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x3d8181e2 // str q2, [x15, #1536]
-	WORD $0x3d8185e3 // str q3, [x15, #1552]
-	WORD $0x3d8189e4 // str q4, [x15, #1568]
-	WORD $0x3d818de5 // str q5, [x15, #1584]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8101c2 // str q2, [x14, #1024]
+	WORD $0x3d8105c3 // str q3, [x14, #1040]
+	WORD $0x3d8109c4 // str q4, [x14, #1056]
+	WORD $0x3d810dc5 // str q5, [x14, #1072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_iq3_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq3_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq3_xxs_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq3_xxs_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -4409,113 +4061,112 @@ TEXT ·unpack_iq3_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2c18e81 // movk x1, #3188, lsl #32
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c22 // mov v2.d[1], x1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
-	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xfd400143 // ldr d3, [x10, #0]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0xfd400524 // ldr d4, [x9, #8]
+	WORD $0xfd400544 // ldr d4, [x10, #8]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0xfd400925 // ldr d5, [x9, #16]
+	WORD $0xfd400945 // ldr d5, [x10, #16]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0xfd400d26 // ldr d6, [x9, #24]
+	WORD $0xfd400d46 // ldr d6, [x10, #24]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x3d800143 // str q3, [x10, #0]
-	WORD $0x3d800544 // str q4, [x10, #16]
-	WORD $0x3d800945 // str q5, [x10, #32]
-	WORD $0x3d800d46 // str q6, [x10, #48]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0x3d800564 // str q4, [x11, #16]
+	WORD $0x3d800965 // str q5, [x11, #32]
+	WORD $0x3d800d66 // str q6, [x11, #48]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
-	WORD $0xbd402183 // ldr s3, [x12, #32]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021a3 // ldr s3, [x13, #32]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd402584 // ldr s4, [x12, #36]
+	WORD $0xbd4025a4 // ldr s4, [x13, #36]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd402985 // ldr s5, [x12, #40]
+	WORD $0xbd4029a5 // ldr s5, [x13, #40]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd402d86 // ldr s6, [x12, #44]
+	WORD $0xbd402da6 // ldr s6, [x13, #44]
 	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
 	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0x3d8011a3 // str q3, [x13, #64]
 	WORD $0x3d8015a4 // str q4, [x13, #80]
 	WORD $0x3d8019a5 // str q5, [x13, #96]
 	WORD $0x3d801da6 // str q6, [x13, #112]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029a3 // ldr q3, [x13, #160]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc02da4 // ldr q4, [x13, #176]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc031a5 // ldr q5, [x13, #192]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc035a6 // ldr q6, [x13, #208]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
 	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029c3 // ldr q3, [x14, #160]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc031c5 // ldr q5, [x14, #192]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc035c6 // ldr q6, [x14, #208]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8091e3 // str q3, [x15, #576]
-	WORD $0x3d8095e4 // str q4, [x15, #592]
-	WORD $0x3d8099e5 // str q5, [x15, #608]
-	WORD $0x3d809de6 // str q6, [x15, #624]
-	WORD $0x3dc029c3 // ldr q3, [x14, #160]
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8091c3 // str q3, [x14, #576]
+	WORD $0x3d8095c4 // str q4, [x14, #592]
+	WORD $0x3d8099c5 // str q5, [x14, #608]
+	WORD $0x3d809dc6 // str q6, [x14, #624]
+	WORD $0x3dc029a3 // ldr q3, [x13, #160]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
+	WORD $0x3dc02da4 // ldr q4, [x13, #176]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc031c5 // ldr q5, [x14, #192]
+	WORD $0x3dc031a5 // ldr q5, [x13, #192]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc035c6 // ldr q6, [x14, #208]
+	WORD $0x3dc035a6 // ldr q6, [x13, #208]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
@@ -4525,34 +4176,34 @@ group3:
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80a1e3 // str q3, [x15, #640]
-	WORD $0x3d80a5e4 // str q4, [x15, #656]
-	WORD $0x3d80a9e5 // str q5, [x15, #672]
-	WORD $0x3d80ade6 // str q6, [x15, #688]
-	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039c3 // ldr q3, [x14, #224]
+	WORD $0x3d80a1c3 // str q3, [x14, #640]
+	WORD $0x3d80a5c4 // str q4, [x14, #656]
+	WORD $0x3d80a9c5 // str q5, [x14, #672]
+	WORD $0x3d80adc6 // str q6, [x14, #688]
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
+	WORD $0x3dc039a3 // ldr q3, [x13, #224]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc03dc4 // ldr q4, [x14, #240]
+	WORD $0x3dc03da4 // ldr q4, [x13, #240]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc041c5 // ldr q5, [x14, #256]
+	WORD $0x3dc041a5 // ldr q5, [x13, #256]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc045c6 // ldr q6, [x14, #272]
+	WORD $0x3dc045a6 // ldr q6, [x13, #272]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80b1e3 // str q3, [x15, #704]
-	WORD $0x3d80b5e4 // str q4, [x15, #720]
-	WORD $0x3d80b9e5 // str q5, [x15, #736]
-	WORD $0x3d80bde6 // str q6, [x15, #752]
-	WORD $0x3dc039c3 // ldr q3, [x14, #224]
+	WORD $0x3d80b1c3 // str q3, [x14, #704]
+	WORD $0x3d80b5c4 // str q4, [x14, #720]
+	WORD $0x3d80b9c5 // str q5, [x14, #736]
+	WORD $0x3d80bdc6 // str q6, [x14, #752]
+	WORD $0x3dc039a3 // ldr q3, [x13, #224]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc03dc4 // ldr q4, [x14, #240]
+	WORD $0x3dc03da4 // ldr q4, [x13, #240]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc041c5 // ldr q5, [x14, #256]
+	WORD $0x3dc041a5 // ldr q5, [x13, #256]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc045c6 // ldr q6, [x14, #272]
+	WORD $0x3dc045a6 // ldr q6, [x13, #272]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
@@ -4562,34 +4213,34 @@ group3:
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80c1e3 // str q3, [x15, #768]
-	WORD $0x3d80c5e4 // str q4, [x15, #784]
-	WORD $0x3d80c9e5 // str q5, [x15, #800]
-	WORD $0x3d80cde6 // str q6, [x15, #816]
-	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049c3 // ldr q3, [x14, #288]
+	WORD $0x3d80c1c3 // str q3, [x14, #768]
+	WORD $0x3d80c5c4 // str q4, [x14, #784]
+	WORD $0x3d80c9c5 // str q5, [x14, #800]
+	WORD $0x3d80cdc6 // str q6, [x14, #816]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049a3 // ldr q3, [x13, #288]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc04dc4 // ldr q4, [x14, #304]
+	WORD $0x3dc04da4 // ldr q4, [x13, #304]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc051c5 // ldr q5, [x14, #320]
+	WORD $0x3dc051a5 // ldr q5, [x13, #320]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc055c6 // ldr q6, [x14, #336]
+	WORD $0x3dc055a6 // ldr q6, [x13, #336]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80d1e3 // str q3, [x15, #832]
-	WORD $0x3d80d5e4 // str q4, [x15, #848]
-	WORD $0x3d80d9e5 // str q5, [x15, #864]
-	WORD $0x3d80dde6 // str q6, [x15, #880]
-	WORD $0x3dc049c3 // ldr q3, [x14, #288]
+	WORD $0x3d80d1c3 // str q3, [x14, #832]
+	WORD $0x3d80d5c4 // str q4, [x14, #848]
+	WORD $0x3d80d9c5 // str q5, [x14, #864]
+	WORD $0x3d80ddc6 // str q6, [x14, #880]
+	WORD $0x3dc049a3 // ldr q3, [x13, #288]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc04dc4 // ldr q4, [x14, #304]
+	WORD $0x3dc04da4 // ldr q4, [x13, #304]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc051c5 // ldr q5, [x14, #320]
+	WORD $0x3dc051a5 // ldr q5, [x13, #320]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc055c6 // ldr q6, [x14, #336]
+	WORD $0x3dc055a6 // ldr q6, [x13, #336]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
@@ -4599,34 +4250,34 @@ group3:
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80e1e3 // str q3, [x15, #896]
-	WORD $0x3d80e5e4 // str q4, [x15, #912]
-	WORD $0x3d80e9e5 // str q5, [x15, #928]
-	WORD $0x3d80ede6 // str q6, [x15, #944]
-	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059c3 // ldr q3, [x14, #352]
+	WORD $0x3d80e1c3 // str q3, [x14, #896]
+	WORD $0x3d80e5c4 // str q4, [x14, #912]
+	WORD $0x3d80e9c5 // str q5, [x14, #928]
+	WORD $0x3d80edc6 // str q6, [x14, #944]
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059a3 // ldr q3, [x13, #352]
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc05dc4 // ldr q4, [x14, #368]
+	WORD $0x3dc05da4 // ldr q4, [x13, #368]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc061c5 // ldr q5, [x14, #384]
+	WORD $0x3dc061a5 // ldr q5, [x13, #384]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc065c6 // ldr q6, [x14, #400]
+	WORD $0x3dc065a6 // ldr q6, [x13, #400]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d80f1e3 // str q3, [x15, #960]
-	WORD $0x3d80f5e4 // str q4, [x15, #976]
-	WORD $0x3d80f9e5 // str q5, [x15, #992]
-	WORD $0x3d80fde6 // str q6, [x15, #1008]
-	WORD $0x3dc059c3 // ldr q3, [x14, #352]
+	WORD $0x3d80f1c3 // str q3, [x14, #960]
+	WORD $0x3d80f5c4 // str q4, [x14, #976]
+	WORD $0x3d80f9c5 // str q5, [x14, #992]
+	WORD $0x3d80fdc6 // str q6, [x14, #1008]
+	WORD $0x3dc059a3 // ldr q3, [x13, #352]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc05dc4 // ldr q4, [x14, #368]
+	WORD $0x3dc05da4 // ldr q4, [x13, #368]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc061c5 // ldr q5, [x14, #384]
+	WORD $0x3dc061a5 // ldr q5, [x13, #384]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc065c6 // ldr q6, [x14, #400]
+	WORD $0x3dc065a6 // ldr q6, [x13, #400]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
@@ -4636,196 +4287,28 @@ group3:
 	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
 	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
 	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8101e3 // str q3, [x15, #1024]
-	WORD $0x3d8105e4 // str q4, [x15, #1040]
-	WORD $0x3d8109e5 // str q5, [x15, #1056]
-	WORD $0x3d810de6 // str q6, [x15, #1072]
-	WORD $0xbd403183 // ldr s3, [x12, #48]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0xbd403584 // ldr s4, [x12, #52]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd403985 // ldr s5, [x12, #56]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd403d86 // ldr s6, [x12, #60]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8021a3 // str q3, [x13, #128]
-	WORD $0x3d8025a4 // str q4, [x13, #144]
-	WORD $0x3d8029a5 // str q5, [x13, #160]
-	WORD $0x3d802da6 // str q6, [x13, #176]
-	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
-	WORD $0x3dc069c3 // ldr q3, [x14, #416]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc06dc4 // ldr q4, [x14, #432]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc071c5 // ldr q5, [x14, #448]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc075c6 // ldr q6, [x14, #464]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8111e3 // str q3, [x15, #1088]
-	WORD $0x3d8115e4 // str q4, [x15, #1104]
-	WORD $0x3d8119e5 // str q5, [x15, #1120]
-	WORD $0x3d811de6 // str q6, [x15, #1136]
-	WORD $0x3dc069c3 // ldr q3, [x14, #416]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc06dc4 // ldr q4, [x14, #432]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc071c5 // ldr q5, [x14, #448]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc075c6 // ldr q6, [x14, #464]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8121e3 // str q3, [x15, #1152]
-	WORD $0x3d8125e4 // str q4, [x15, #1168]
-	WORD $0x3d8129e5 // str q5, [x15, #1184]
-	WORD $0x3d812de6 // str q6, [x15, #1200]
-	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
-	WORD $0x3dc079c3 // ldr q3, [x14, #480]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc07dc4 // ldr q4, [x14, #496]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc081c5 // ldr q5, [x14, #512]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc085c6 // ldr q6, [x14, #528]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8131e3 // str q3, [x15, #1216]
-	WORD $0x3d8135e4 // str q4, [x15, #1232]
-	WORD $0x3d8139e5 // str q5, [x15, #1248]
-	WORD $0x3d813de6 // str q6, [x15, #1264]
-	WORD $0x3dc079c3 // ldr q3, [x14, #480]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc07dc4 // ldr q4, [x14, #496]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc081c5 // ldr q5, [x14, #512]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc085c6 // ldr q6, [x14, #528]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8141e3 // str q3, [x15, #1280]
-	WORD $0x3d8145e4 // str q4, [x15, #1296]
-	WORD $0x3d8149e5 // str q5, [x15, #1312]
-	WORD $0x3d814de6 // str q6, [x15, #1328]
-	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
-	WORD $0x3dc089c3 // ldr q3, [x14, #544]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc08dc4 // ldr q4, [x14, #560]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc091c5 // ldr q5, [x14, #576]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc095c6 // ldr q6, [x14, #592]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8151e3 // str q3, [x15, #1344]
-	WORD $0x3d8155e4 // str q4, [x15, #1360]
-	WORD $0x3d8159e5 // str q5, [x15, #1376]
-	WORD $0x3d815de6 // str q6, [x15, #1392]
-	WORD $0x3dc089c3 // ldr q3, [x14, #544]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc08dc4 // ldr q4, [x14, #560]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc091c5 // ldr q5, [x14, #576]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc095c6 // ldr q6, [x14, #592]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8161e3 // str q3, [x15, #1408]
-	WORD $0x3d8165e4 // str q4, [x15, #1424]
-	WORD $0x3d8169e5 // str q5, [x15, #1440]
-	WORD $0x3d816de6 // str q6, [x15, #1456]
-	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
-	WORD $0x3dc099c3 // ldr q3, [x14, #608]
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x3dc09dc4 // ldr q4, [x14, #624]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc0a1c5 // ldr q5, [x14, #640]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc0a5c6 // ldr q6, [x14, #656]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8171e3 // str q3, [x15, #1472]
-	WORD $0x3d8175e4 // str q4, [x15, #1488]
-	WORD $0x3d8179e5 // str q5, [x15, #1504]
-	WORD $0x3d817de6 // str q6, [x15, #1520]
-	WORD $0x3dc099c3 // ldr q3, [x14, #608]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc09dc4 // ldr q4, [x14, #624]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0a1c5 // ldr q5, [x14, #640]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0a5c6 // ldr q6, [x14, #656]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x3d8181e3 // str q3, [x15, #1536]
-	WORD $0x3d8185e4 // str q4, [x15, #1552]
-	WORD $0x3d8189e5 // str q5, [x15, #1568]
-	WORD $0x3d818de6 // str q6, [x15, #1584]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8101c3 // str q3, [x14, #1024]
+	WORD $0x3d8105c4 // str q4, [x14, #1040]
+	WORD $0x3d8109c5 // str q5, [x14, #1056]
+	WORD $0x3d810dc6 // str q6, [x14, #1072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
 	RET
 
-// unpack_iq2_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq2_s_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_s_neon_prefetch2048: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_s_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -5245,8 +4728,8 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_iq2_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq2_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xs_neon_prefetch2048: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_xs_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -5666,16 +5149,15 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_iq2_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_iq2_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_iq2_xxs_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_xxs_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -5689,103 +5171,102 @@ TEXT ·unpack_iq2_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9e670023 // fmov d3, x1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c23 // mov v3.d[1], x1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd280d401 // movz x1, #1696
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd280d401 // movz x1, #1696
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
-	WORD $0xfd400124 // ldr d4, [x9, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xfd400144 // ldr d4, [x10, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0xfd400525 // ldr d5, [x9, #8]
+	WORD $0xfd400545 // ldr d5, [x10, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0xfd400926 // ldr d6, [x9, #16]
+	WORD $0xfd400946 // ldr d6, [x10, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0xfd400d47 // ldr d7, [x10, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0xd2824801 // movz x1, #4672
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x3d800144 // str q4, [x10, #0]
-	WORD $0x3d800545 // str q5, [x10, #16]
-	WORD $0x3d800946 // str q6, [x10, #32]
-	WORD $0x3d800d47 // str q7, [x10, #48]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800164 // str q4, [x11, #0]
+	WORD $0x3d800565 // str q5, [x11, #16]
+	WORD $0x3d800966 // str q6, [x11, #32]
+	WORD $0x3d800d67 // str q7, [x11, #48]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
-	WORD $0xbd402184 // ldr s4, [x12, #32]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021a4 // ldr s4, [x13, #32]
 	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
 	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd402585 // ldr s5, [x12, #36]
+	WORD $0xbd4025a5 // ldr s5, [x13, #36]
 	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
 	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd402986 // ldr s6, [x12, #40]
+	WORD $0xbd4029a6 // ldr s6, [x13, #40]
 	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
 	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd402d87 // ldr s7, [x12, #44]
+	WORD $0xbd402da7 // ldr s7, [x13, #44]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0x3d8011a4 // str q4, [x13, #64]
 	WORD $0x3d8015a5 // str q5, [x13, #80]
 	WORD $0x3d8019a6 // str q6, [x13, #96]
 	WORD $0x3d801da7 // str q7, [x13, #112]
-	WORD $0xd2803001 // movz x1, #384
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029a4 // ldr q4, [x13, #160]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x3dc02da5 // ldr q5, [x13, #176]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc031a6 // ldr q6, [x13, #192]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x3dc035a7 // ldr q7, [x13, #208]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -5799,32 +5280,32 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8091e4 // str q4, [x15, #576]
-	WORD $0x3d8095e5 // str q5, [x15, #592]
-	WORD $0x3d8099e6 // str q6, [x15, #608]
-	WORD $0x3d809de7 // str q7, [x15, #624]
-	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8091c4 // str q4, [x14, #576]
+	WORD $0x3d8095c5 // str q5, [x14, #592]
+	WORD $0x3d8099c6 // str q6, [x14, #608]
+	WORD $0x3d809dc7 // str q7, [x14, #624]
+	WORD $0x3dc029a4 // ldr q4, [x13, #160]
 	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
-	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x3dc02da5 // ldr q5, [x13, #176]
 	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
-	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc031a6 // ldr q6, [x13, #192]
 	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x3dc035a7 // ldr q7, [x13, #208]
 	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -5838,61 +5319,61 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80a1e4 // str q4, [x15, #640]
-	WORD $0x3d80a5e5 // str q5, [x15, #656]
-	WORD $0x3d80a9e6 // str q6, [x15, #672]
-	WORD $0x3d80ade7 // str q7, [x15, #688]
-	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x3d80a1c4 // str q4, [x14, #640]
+	WORD $0x3d80a5c5 // str q5, [x14, #656]
+	WORD $0x3d80a9c6 // str q6, [x14, #672]
+	WORD $0x3d80adc7 // str q7, [x14, #688]
+	WORD $0x3dc029a4 // ldr q4, [x13, #160]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x3dc02da5 // ldr q5, [x13, #176]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc031a6 // ldr q6, [x13, #192]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x3dc035a7 // ldr q7, [x13, #208]
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x3dc04dc8 // ldr q8, [x14, #304]
+	WORD $0x3dc04da8 // ldr q8, [x13, #304]
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x3dc051c8 // ldr q8, [x14, #320]
+	WORD $0x3dc051a8 // ldr q8, [x13, #320]
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x3dc055c8 // ldr q8, [x14, #336]
+	WORD $0x3dc055a8 // ldr q8, [x13, #336]
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
 	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80b1e4 // str q4, [x15, #704]
-	WORD $0x3d80b5e5 // str q5, [x15, #720]
-	WORD $0x3d80b9e6 // str q6, [x15, #736]
-	WORD $0x3d80bde7 // str q7, [x15, #752]
-	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x3d80b1c4 // str q4, [x14, #704]
+	WORD $0x3d80b5c5 // str q5, [x14, #720]
+	WORD $0x3d80b9c6 // str q6, [x14, #736]
+	WORD $0x3d80bdc7 // str q7, [x14, #752]
+	WORD $0x3dc029a4 // ldr q4, [x13, #160]
 	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x3dc02da5 // ldr q5, [x13, #176]
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc031a6 // ldr q6, [x13, #192]
 	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x3dc035a7 // ldr q7, [x13, #208]
 	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -5906,26 +5387,26 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80c1e4 // str q4, [x15, #768]
-	WORD $0x3d80c5e5 // str q5, [x15, #784]
-	WORD $0x3d80c9e6 // str q6, [x15, #800]
-	WORD $0x3d80cde7 // str q7, [x15, #816]
-	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x3d80c1c4 // str q4, [x14, #768]
+	WORD $0x3d80c5c5 // str q5, [x14, #784]
+	WORD $0x3d80c9c6 // str q6, [x14, #800]
+	WORD $0x3d80cdc7 // str q7, [x14, #816]
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
+	WORD $0x3dc039a4 // ldr q4, [x13, #224]
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x3dc03da5 // ldr q5, [x13, #240]
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x3dc041a6 // ldr q6, [x13, #256]
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x3dc045a7 // ldr q7, [x13, #272]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -5939,29 +5420,29 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80d1e4 // str q4, [x15, #832]
-	WORD $0x3d80d5e5 // str q5, [x15, #848]
-	WORD $0x3d80d9e6 // str q6, [x15, #864]
-	WORD $0x3d80dde7 // str q7, [x15, #880]
-	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x3d80d1c4 // str q4, [x14, #832]
+	WORD $0x3d80d5c5 // str q5, [x14, #848]
+	WORD $0x3d80d9c6 // str q6, [x14, #864]
+	WORD $0x3d80ddc7 // str q7, [x14, #880]
+	WORD $0x3dc039a4 // ldr q4, [x13, #224]
 	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
-	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x3dc03da5 // ldr q5, [x13, #240]
 	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
-	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x3dc041a6 // ldr q6, [x13, #256]
 	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x3dc045a7 // ldr q7, [x13, #272]
 	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -5975,29 +5456,29 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80e1e4 // str q4, [x15, #896]
-	WORD $0x3d80e5e5 // str q5, [x15, #912]
-	WORD $0x3d80e9e6 // str q6, [x15, #928]
-	WORD $0x3d80ede7 // str q7, [x15, #944]
-	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x3d80e1c4 // str q4, [x14, #896]
+	WORD $0x3d80e5c5 // str q5, [x14, #912]
+	WORD $0x3d80e9c6 // str q6, [x14, #928]
+	WORD $0x3d80edc7 // str q7, [x14, #944]
+	WORD $0x3dc039a4 // ldr q4, [x13, #224]
 	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x3dc03da5 // ldr q5, [x13, #240]
 	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x3dc041a6 // ldr q6, [x13, #256]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x3dc045a7 // ldr q7, [x13, #272]
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -6011,29 +5492,29 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d80f1e4 // str q4, [x15, #960]
-	WORD $0x3d80f5e5 // str q5, [x15, #976]
-	WORD $0x3d80f9e6 // str q6, [x15, #992]
-	WORD $0x3d80fde7 // str q7, [x15, #1008]
-	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x3d80f1c4 // str q4, [x14, #960]
+	WORD $0x3d80f5c5 // str q5, [x14, #976]
+	WORD $0x3d80f9c6 // str q6, [x14, #992]
+	WORD $0x3d80fdc7 // str q7, [x14, #1008]
+	WORD $0x3dc039a4 // ldr q4, [x13, #224]
 	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x3dc03da5 // ldr q5, [x13, #240]
 	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x3dc041a6 // ldr q6, [x13, #256]
 	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x3dc045a7 // ldr q7, [x13, #272]
 	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
 	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
 	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x3dc049a8 // ldr q8, [x13, #288]
 	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
-	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x3dc04da9 // ldr q9, [x13, #304]
 	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x3dc051aa // ldr q10, [x13, #320]
 	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x3dc055ab // ldr q11, [x13, #336]
 	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
 	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
 	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
@@ -6047,320 +5528,21 @@ group3:
 	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
 	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
 	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8101e4 // str q4, [x15, #1024]
-	WORD $0x3d8105e5 // str q5, [x15, #1040]
-	WORD $0x3d8109e6 // str q6, [x15, #1056]
-	WORD $0x3d810de7 // str q7, [x15, #1072]
-	WORD $0xbd403184 // ldr s4, [x12, #48]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd403585 // ldr s5, [x12, #52]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd403986 // ldr s6, [x12, #56]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd403d87 // ldr s7, [x12, #60]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3d8021a4 // str q4, [x13, #128]
-	WORD $0x3d8025a5 // str q5, [x13, #144]
-	WORD $0x3d8029a6 // str q6, [x13, #160]
-	WORD $0x3d802da7 // str q7, [x13, #176]
-	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc065c7 // ldr q7, [x14, #400]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8111e4 // str q4, [x15, #1088]
-	WORD $0x3d8115e5 // str q5, [x15, #1104]
-	WORD $0x3d8119e6 // str q6, [x15, #1120]
-	WORD $0x3d811de7 // str q7, [x15, #1136]
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc065c7 // ldr q7, [x14, #400]
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8121e4 // str q4, [x15, #1152]
-	WORD $0x3d8125e5 // str q5, [x15, #1168]
-	WORD $0x3d8129e6 // str q6, [x15, #1184]
-	WORD $0x3d812de7 // str q7, [x15, #1200]
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc065c7 // ldr q7, [x14, #400]
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x3dc07dc8 // ldr q8, [x14, #496]
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x3dc081c8 // ldr q8, [x14, #512]
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x3dc085c8 // ldr q8, [x14, #528]
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8131e4 // str q4, [x15, #1216]
-	WORD $0x3d8135e5 // str q5, [x15, #1232]
-	WORD $0x3d8139e6 // str q6, [x15, #1248]
-	WORD $0x3d813de7 // str q7, [x15, #1264]
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc065c7 // ldr q7, [x14, #400]
-	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8141e4 // str q4, [x15, #1280]
-	WORD $0x3d8145e5 // str q5, [x15, #1296]
-	WORD $0x3d8149e6 // str q6, [x15, #1312]
-	WORD $0x3d814de7 // str q7, [x15, #1328]
-	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
-	WORD $0x3dc069c4 // ldr q4, [x14, #416]
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x3dc071c6 // ldr q6, [x14, #448]
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x3dc075c7 // ldr q7, [x14, #464]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8151e4 // str q4, [x15, #1344]
-	WORD $0x3d8155e5 // str q5, [x15, #1360]
-	WORD $0x3d8159e6 // str q6, [x15, #1376]
-	WORD $0x3d815de7 // str q7, [x15, #1392]
-	WORD $0x3dc069c4 // ldr q4, [x14, #416]
-	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
-	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
-	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
-	WORD $0x3dc071c6 // ldr q6, [x14, #448]
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc075c7 // ldr q7, [x14, #464]
-	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8161e4 // str q4, [x15, #1408]
-	WORD $0x3d8165e5 // str q5, [x15, #1424]
-	WORD $0x3d8169e6 // str q6, [x15, #1440]
-	WORD $0x3d816de7 // str q7, [x15, #1456]
-	WORD $0x3dc069c4 // ldr q4, [x14, #416]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc071c6 // ldr q6, [x14, #448]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc075c7 // ldr q7, [x14, #464]
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8171e4 // str q4, [x15, #1472]
-	WORD $0x3d8175e5 // str q5, [x15, #1488]
-	WORD $0x3d8179e6 // str q6, [x15, #1504]
-	WORD $0x3d817de7 // str q7, [x15, #1520]
-	WORD $0x3dc069c4 // ldr q4, [x14, #416]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc071c6 // ldr q6, [x14, #448]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc075c7 // ldr q7, [x14, #464]
-	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x3dc079c8 // ldr q8, [x14, #480]
-	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
-	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
-	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
-	WORD $0x3dc081ca // ldr q10, [x14, #512]
-	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
-	WORD $0x3dc085cb // ldr q11, [x14, #528]
-	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
-	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
-	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
-	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
-	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
-	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
-	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
-	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
-	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
-	WORD $0x3d8181e4 // str q4, [x15, #1536]
-	WORD $0x3d8185e5 // str q5, [x15, #1552]
-	WORD $0x3d8189e6 // str q6, [x15, #1568]
-	WORD $0x3d818de7 // str q7, [x15, #1584]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8101c4 // str q4, [x14, #1024]
+	WORD $0x3d8105c5 // str q5, [x14, #1040]
+	WORD $0x3d8109c6 // str q6, [x14, #1056]
+	WORD $0x3d810dc7 // str q7, [x14, #1072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
