@@ -103,5 +103,5 @@ func otherBox(f *sidecar.File, path string, box sidecar.Box) error {
 		return nil
 	}
 	r := others[max(0, slices.IndexFunc(others, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]
-	return fmt.Errorf("%s: %d crowns are stale (raced on %q, this is %q)", path, len(r.Crowns), r.Box, box)
+	return fmt.Errorf("%s: %d crowns are stale (raced on %.300q, this is %q)", path, len(r.Crowns), r.Box, box)
 }

@@ -43,8 +43,9 @@ func Overruled(format string, args ...any) Verdict {
 	return Verdict{State: SetAside, Cause: "option", Reason: fmt.Sprintf(format, args...)}
 }
 
+// stale cuts the reason short, as that may quote any text from a sidecar.
 func (t *Table) stale(cause, format string, args ...any) Verdict {
-	return Verdict{State: Stale, Cause: cause, Reason: fmt.Sprintf(format, args...), Remedy: t.Retune()}
+	return Verdict{State: Stale, Cause: cause, Reason: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...)), Remedy: t.Retune()}
 }
 
 func unknown(what string) Verdict {
@@ -129,7 +130,7 @@ func (t *Table) judgeCode(v *abi.Variant, name, hash string) Verdict {
 func (t *Table) judgeISA(variant, set string) Verdict {
 	v := t.judgeSets(set)
 	if v != used {
-		v.Reason = variant + " needs " + v.Reason
+		v.Reason = fmt.Sprintf("%.200s needs %s", variant, v.Reason)
 	}
 	return v
 }
@@ -153,12 +154,15 @@ func (t *Tunable) crowned(r sidecar.Results) (*abi.Variant, Verdict) {
 	table, crown := t.Table, r.Crowns[t.String()]
 	name := crown.Variant
 	if crown.Schedule != "" && t.Space != nil {
-		if sets := table.judgeISA(name, crown.ISA); sets != used {
+		if sets := table.judgeISA(name, crown.ISA); sets != used && crown.ISA != "" {
 			return nil, sets
 		}
 		var err error
 		if name, err = t.Space.Name(crown.ISA, crown.Schedule); err != nil {
 			return nil, table.stale("schedule", "%v", err)
+		}
+		if name != crown.Variant {
+			return nil, table.stale("schedule", "its schedule is that of %s, and its variant is %s", name, crown.Variant)
 		}
 	}
 	v, _, err := t.Variant(name)
@@ -194,6 +198,10 @@ func (t *Table) JudgeKnob(o Options, r sidecar.Results, name string) Verdict {
 	switch knob, raced, option := t.knob(name), r.Knobs[name], o.judgeKnob(name); {
 	case option != used:
 		return option
+	case strings.HasPrefix(name, "chunk-bytes/"): // from version 1
+		v := t.stale("retired", "the cache block is no longer a knob, but a part of each matmul's schedule")
+		v.Remedy = "it does no harm, and may be removed"
+		return v
 	case knob == nil:
 		return unknown("knob")
 	case raced.CPUs != cores.Logical():
