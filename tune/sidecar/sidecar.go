@@ -9,7 +9,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -118,11 +120,10 @@ func (e VersionError) Error() string {
 
 // Read reads the sidecar at path. If there is none, the error wraps [io/fs.ErrNotExist].
 func Read(path string) (*File, error) {
-	text, err := textfile.Read(path)
+	data, err := load(path)
 	if err != nil {
 		return nil, err
 	}
-	data := []byte(text)
 	var f File
 	switch err := json.Unmarshal(data, &f); {
 	case f.Version > Version:
@@ -132,7 +133,48 @@ func Read(path string) (*File, error) {
 	case f.Version < 1:
 		return nil, fmt.Errorf("%s is not a sidecar: it has no version", path)
 	}
+	if err := f.checkSize(len(data)); err != nil {
+		return nil, fmt.Errorf("%s is not a sidecar: %w", path, err)
+	}
 	return &f, nil
+}
+
+// A box's results take some 100 KB. The limits bound what a hostile file can cost.
+const (
+	maxBytes   = 16 << 20
+	maxEntries = 10_000
+)
+
+func load(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if err := new(File).checkSize(len(data)); err != nil {
+		return nil, fmt.Errorf("%s is not a sidecar: %w", path, err)
+	}
+	text, err := textfile.Decode(path, data)
+	return []byte(text), err
+}
+
+// checkSize takes the length of the file's text.
+func (f *File) checkSize(length int) error {
+	entries := len(f.Results)
+	for _, r := range f.Results {
+		entries += len(r.Crowns) + len(r.Knobs) + len(r.Refused)
+	}
+	switch {
+	case length > maxBytes:
+		return fmt.Errorf("it has over %d MiB", maxBytes>>20)
+	case entries > maxEntries:
+		return fmt.Errorf("it has %d boxes, crowns, knobs and refusals, and the most is %d", entries, maxEntries)
+	}
+	return nil
 }
 
 // lineOf finds a JSON error for someone who has edited the file.
@@ -173,8 +215,15 @@ func union[T any](old, more map[string]T) map[string]T {
 	return all
 }
 
-// Encode returns the file's text, in the present version. Fields that this release does not know were lost in [Read].
+// Encode returns the file's text, in the present version, unless that is too large for [Read]. Fields that this release does
+// not know were lost there.
 func (f *File) Encode() ([]byte, error) {
 	data, err := json.MarshalIndent(File{Version, f.Results}, "", "  ")
-	return append(data, '\n'), err
+	if err == nil {
+		err = f.checkSize(len(data) + 1)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the sidecar cannot be encoded: %w", err)
+	}
+	return append(data, '\n'), nil
 }
