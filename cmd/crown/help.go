@@ -37,6 +37,7 @@ var examples = map[string][]string{
 	"tune show":     {`crown tune show`},
 	"tune report":   {`crown tune report -o report.html`},
 	"tune import":   {`crown tune import other.tune.json`},
+	"tune export":   {`crown tune export -o mine.tune.json`},
 	"kernels list":  {`crown kernels list --isa avx2`},
 	"kernels dump":  {`crown kernels dump --target amd64 --match matmul_q4_0_avx2 -o edits`},
 	"kernels ab":    {`crown kernels ab --override edits -m model.gguf`},

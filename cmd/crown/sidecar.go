@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -31,17 +32,22 @@ func sidecarCommands() []*cli.Command {
 			Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON array, with an object for each device"}},
 		},
 		{
-			Name: "report", Usage: "write the races and a roofline plot as one HTML page", Action: onThisBox(reportSidecar),
-			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Value: "crown.tune.html",
-					Usage: "the file to write; - for the output"},
-			},
+			Name: "report", Usage: "write the searches and a roofline plot as one HTML page", Action: onThisBox(reportSidecar),
+			Flags: []cli.Flag{outputFlag("crown.tune.html")},
 		},
 		{
 			Name: "import", Usage: "adopt another box's results where the hardware and the code match", ArgsUsage: "FILE",
 			Action: onThisBox(importSidecar),
 		},
+		{
+			Name: "export", Usage: "write the results that hold on this box, with no path or private name", Action: onThisBox(exportSidecar),
+			Flags: []cli.Flag{outputFlag("-")},
+		},
 	}
+}
+
+func outputFlag(usual string) cli.Flag {
+	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Value: usual, Usage: "the file to write; - for the output"}
 }
 
 // onThisBox gives an action the box's devices and the sidecar's path.
@@ -146,7 +152,7 @@ func importSidecar(ctx context.Context, c *cli.Command, here *status.Here, path 
 	if err != nil {
 		return err
 	}
-	offer, err := here.Offer(theirs)
+	offer, err := here.Offer(theirs, "there")
 	if err != nil {
 		return fmt.Errorf("%s: %s", from, printable(err.Error()))
 	}
@@ -160,18 +166,54 @@ func importSidecar(ctx context.Context, c *cli.Command, here *status.Here, path 
 	return nil
 }
 
-func reportSidecar(_ context.Context, c *cli.Command, here *status.Here, path string) error {
-	output := c.String("output")
-	if output == "" {
-		return usagef("-o is empty, but must name a file")
+// readToWrite reads the sidecar for a command that makes the file of -o from it.
+func readToWrite(c *cli.Command, path string) (*sidecar.File, error) {
+	if c.String("output") == "" {
+		return nil, usagef("-o is empty, but must name a file")
 	}
-	if err := fileid.Spare(output, path); err != nil {
-		return err
+	usual, _ := settings.TuneFile.Value() // which --tune-file may overrule, even if it is bad
+	if err := fileid.Spare(c.String("output"), path, usual); err != nil {
+		return nil, err
 	}
 	f, err := sidecar.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s does not exist; run `crown tune`", path)
-	} else if err != nil {
+		return nil, fmt.Errorf("%s does not exist; run `crown tune`", path)
+	}
+	return f, err
+}
+
+func exportSidecar(_ context.Context, c *cli.Command, here *status.Here, path string) error {
+	f, err := readToWrite(c, path)
+	if err != nil {
+		return err
+	}
+	output := c.String("output")
+	if info, err := os.Stat(output); err == nil && output != "-" && info.Mode().IsRegular() && info.Size() > 0 {
+		if _, err := sidecar.Read(output); err != nil {
+			return fmt.Errorf("an export replaces only an earlier one, and %w", err)
+		}
+	}
+	offer, err := here.Offer(f, "here")
+	if err != nil {
+		return fmt.Errorf("%s: %s", path, printable(err.Error()))
+	}
+	text, err := offer.Export().Encode()
+	if err != nil {
+		return err
+	}
+	if err := writeOutput(c, func(w io.Writer) error { _, err := w.Write(text); return err }); err != nil {
+		return err
+	}
+	for _, line := range offer.Left {
+		fmt.Fprintln(stderr(c), printable(line))
+	}
+	fmt.Fprintf(stderr(c), "exported %d from %s\n", offer.Taken, path)
+	return nil
+}
+
+func reportSidecar(_ context.Context, c *cli.Command, here *status.Here, path string) error {
+	f, err := readToWrite(c, path)
+	if err != nil {
 		return err
 	}
 	sections := slices.DeleteFunc(here.Explain(f), status.Section.Empty)
@@ -183,7 +225,7 @@ func reportSidecar(_ context.Context, c *cli.Command, here *status.Here, path st
 		return bench.Roofs(box.Features, cores.Logical(), formats)
 	}
 	err = writeOutput(c, func(w io.Writer) error { return report.Write(w, build(), sections, gauge) })
-	if err == nil && output != "-" {
+	if output := c.String("output"); err == nil && output != "-" {
 		fmt.Fprintln(stderr(c), "wrote", output)
 	}
 	return err

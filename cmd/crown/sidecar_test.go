@@ -20,6 +20,7 @@ import (
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -33,8 +34,9 @@ func plantedResults(t *testing.T) sidecar.Results {
 	r := sidecar.Results{Box: m.Tuning().Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
 	for _, c := range m.Tuning().Tunables() {
 		if v := c.Default; c.String() == decodeKey {
-			r.Crowns[decodeKey] = sidecar.Crown{Variant: v.Name, Hash: v.Hash, Race: sidecar.Race{
+			r.Crowns[decodeKey] = sidecar.Crown{Variant: v.Name, ISA: v.ISA, Schedule: v.Schedule, Hash: v.Hash, Race: sidecar.Race{
 				Noise: 0.012, Noisy: true, Default: "slow", Model: "raced.gguf", PassGain: 1.37, Bytes: 900, MACs: 1600,
+				Tried: 57, Trace: []sidecar.Step{{Tried: 1, Best: 200}, {Tried: 9, Best: 100}},
 				Timings: map[string]int64{v.Name: 100, "near": 125, "slow": 200},
 			}}
 		}
@@ -91,7 +93,7 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 	crownFor := func(is func(listed) bool) edit {
 		all := list(t)
 		v := all[slices.IndexFunc(all, is)]
-		return editCrown(func(c *sidecar.Crown) { c.Variant, c.Hash = v.Name, v.Hash })
+		return editCrown(func(c *sidecar.Crown) { *c = sidecar.Crown{Variant: v.Name, Hash: v.Hash} })
 	}
 	none, held := func(*sidecar.Results) {}, plantedResults(t).Crowns[decodeKey]
 	changes := []change{
@@ -102,7 +104,9 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 		{edit: func(r *sidecar.Results) { r.Box.Features = []string{"mmx"} }, crown: "isa", knob: "isa", reason: "mmx, which this box lacks"},
 		{edit: func(r *sidecar.Results) { r.Box.Device = "abacus" }, crown: "device", knob: "device", reason: "no device named abacus"},
 		{edit: editCrown(func(c *sidecar.Crown) { c.Hash = "00" }), crown: "changed", reason: "its hash was 00, and is " + held.Hash},
-		{edit: editCrown(func(c *sidecar.Crown) { c.Variant = "retired" }), crown: "gone", reason: "no variant retired"},
+		{edit: editCrown(func(c *sidecar.Crown) { *c = sidecar.Crown{Variant: "retired"} }), crown: "gone", reason: "no variant retired"},
+		{edit: editCrown(func(c *sidecar.Crown) { c.ISA, c.Schedule = "", "" }), reason: held.Schedule}, // as in version 1
+		{edit: func(r *sidecar.Results) { r.Knobs = map[string]sidecar.Knob{"chunk-bytes/one": {}} }, knob: "retired", reason: "part of each matmul's schedule"},
 		{edit: crownFor(func(v listed) bool { return v.Format == "Q8_0" && v.Usable }), crown: "unfit", reason: "is not among its candidates"},
 		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Add/one": held} }, crown: "unknown", reason: "no such tunable"},
 		{edit: setKnob(128, 999), knob: "cpus", reason: "another number of CPUs: 999"},
@@ -206,7 +210,7 @@ func TestImportTakesWhatHoldsAndKeepsTheRest(t *testing.T) {
 	wantFailure(t, 1, fmt.Sprintf("it is from [%v], and this box is [%v]", elsewhere.Box, theirs.Box), "tune", "import", sidecarOf(t, elsewhere))
 	wantFailure(t, 1, "no crown or knob", "tune", "import", sidecarOf(t))
 	wantFailure(t, 1, "not a whole sidecar", "tune", "import", writeFile(t, `{"version": 1, "resu`))
-	wantFailure(t, 1, "version 2", "tune", "import", writeFile(t, `{"version": 2}`))
+	wantFailure(t, 1, "version 3", "tune", "import", writeFile(t, `{"version": 3}`))
 	wantFailure(t, 2, "is missing", "tune", "import")
 	if left, _ := filepath.Glob(path + "*"); len(left) > 0 {
 		t.Errorf("failures left %v", left)
@@ -248,6 +252,50 @@ func TestImportLeavesACrownThatEitherBoxRefused(t *testing.T) {
 		if got := shown(t, "--tune-file", files[1])[0]; len(got.Crowns) > 0 || len(got.Knobs) != 1 {
 			t.Errorf("%s: got %+v", where, got)
 		}
+	}
+}
+
+func TestImportFailsIfItsOnlyCrownWasRefused(t *testing.T) {
+	path, r := filepath.Join(isolate(t), "crown.tune.json"), plantedResults(t)
+	held := r.Crowns[decodeKey]
+	r.Knobs, r.Refused[held.Variant] = nil, held.Hash
+	wantFailure(t, 1, "nothing in it holds here ("+held.Variant+" gave wrong results there)", "tune", "import", sidecarOf(t, r))
+	if left, _ := filepath.Glob(path + "*"); len(left) > 0 {
+		t.Errorf("the failure left %v", left)
+	}
+}
+
+func TestExportHasWhatHoldsAndNothingPrivate(t *testing.T) {
+	path := filepath.Join(isolate(t), "crown.tune.json")
+	wantFailure(t, 1, "run `crown tune`", "tune", "export")
+	const private = "/home/me/secret.gguf"
+	r, want := plantedResults(t), plantedResults(t)
+	held := r.Crowns[decodeKey]
+	race := sidecar.Race{Tried: 3, Default: private, Model: private, Timings: map[string]int64{held.Variant: 1, "128": 2, private: 3, "matmul" + private: 4}}
+	editCrown(func(c *sidecar.Crown) { c.ISA, c.Schedule, c.Race = "", "", race })(&r) // as in version 1
+	r.Crowns[private], r.Refused[private] = held, held.Hash
+	r.Crowns["MatMul/Q8_0/one"] = sidecar.Crown{Variant: private, ISA: held.ISA, Schedule: held.Schedule, Hash: held.Hash}
+	r.Knobs = map[string]sidecar.Knob{"micro-batch": {Value: 128, CPUs: cores.Logical(), Race: race}, private: {}}
+	must(t, os.Rename(sidecarOf(t, sidecar.Results{Box: sidecar.Box{Device: "cpu", Model: private}, Crowns: r.Crowns}, r), path))
+	before := readFile(t, path)
+
+	editCrown(func(c *sidecar.Crown) { c.Race = sidecar.Race{Tried: 3, Timings: map[string]int64{held.Variant: 1}} })(&want)
+	want.Knobs["micro-batch"] = sidecar.Knob{Value: 128, CPUs: cores.Logical(), Race: sidecar.Race{Tried: 3, Timings: map[string]int64{"128": 2}}}
+	o := crown(t, "tune", "export", "--tune", "off")
+	wantSame(t, "the export", o.stdout, readFile(t, sidecarOf(t, want)))
+	wantText(t, o.stderr, "left cpu MatMul/Q8_0/one", "left all of cpu", "exported 2 ")
+
+	output, model := filepath.Join(t.TempDir(), "mine.json"), rewrite(t, func(*gguf.File) {})
+	for range 2 {
+		crown(t, "tune", "export", "-o", output)
+	}
+	wantText(t, crown(t, "tune", "import", output, "--tune-file", sidecarOf(t)).stderr, "took 2 ")
+	weights := readFile(t, model)
+	wantFailure(t, 1, "replaces only an earlier one", "tune", "export", "-o", model)
+	wantFailure(t, 1, "would replace the input", "tune", "export", "-o", path)
+	wantFailure(t, 1, "would replace the input", "tune", "export", "-o", path, "--tune-file", output)
+	if readFile(t, path) != before || readFile(t, model) != weights {
+		t.Error("an export changed the sidecar or the model")
 	}
 }
 

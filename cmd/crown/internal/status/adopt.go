@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,25 +14,26 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// An Offer is another box's sidecar, as it is judged here.
+// An Offer is a sidecar to import or to export, as it is judged here.
 type Offer struct {
 	theirs   *sidecar.File
 	sections []Section
 
 	// [Offer.MergeInto] adds a line for each thing that it takes or leaves, and counts those taken.
 	Lines []string
+	Left  []string // the lines for what it leaves
 	Taken int
 }
 
 // Offer goes by the hardware and the code alone, as an option that overrules an entry is for one run. It is an error
-// if no crown or knob holds.
-func (h *Here) Offer(theirs *sidecar.File) (*Offer, error) {
+// if no crown or knob holds. where says, in messages, where the file was raced.
+func (h *Here) Offer(theirs *sidecar.File, where string) (*Offer, error) {
 	plain := *h
 	plain.options = dispatch.Options{}
 	sections, holds, reason := plain.Explain(theirs), false, ""
 	var boxes, ours []string
 	for _, s := range sections {
-		discount(s.Crowns, theirs.Of(s.Box), "there")
+		discount(s.Crowns, theirs.Of(s.Box), where)
 		for _, e := range slices.Concat(s.Crowns, s.Knobs) {
 			holds = holds || e.State == dispatch.Used
 			reason = cmp.Or(reason, e.Reason)
@@ -72,20 +75,51 @@ func (o *Offer) MergeInto(f *sidecar.File) {
 		discount(s.Crowns, ours, "here")
 		for _, e := range s.Crowns {
 			if what := s.Box.Device + " " + e.Name; !o.leaves(what, e.Verdict) {
-				take(o, what, e.Name, theirs.Crowns, ours.Crowns, func(c sidecar.Crown) any { return c.Variant })
+				take(o, what, e.Name, e.crown(), ours.Crowns, func(c sidecar.Crown) any { return c.Variant })
 			}
 		}
 		for _, e := range s.Knobs {
 			if what := s.Box.Device + " " + e.Name; !o.leaves(what, e.Verdict) {
-				take(o, what, e.Name, theirs.Knobs, ours.Knobs, func(k sidecar.Knob) any { return k.Value })
+				take(o, what, e.Name, theirs.Knobs[e.Name], ours.Knobs, func(k sidecar.Knob) any { return k.Value })
 			}
 		}
 		for _, r := range s.Refused {
 			if !o.leaves("the refusal of "+r.Variant, r.Verdict) {
-				take(o, "a refusal", r.Variant, theirs.Refused, ours.Refused, func(string) any { return r.Variant })
+				take(o, "a refusal", r.Variant, r.Hash, ours.Refused, func(string) any { return r.Variant })
 			}
 		}
 	}
+}
+
+// Export returns what holds here, with nothing private in it. All the text of such an entry is the device's or this
+// release's own, but for its evidence.
+func (o *Offer) Export() *sidecar.File {
+	f := &sidecar.File{}
+	o.MergeInto(f)
+	for _, r := range f.Results {
+		for key, c := range r.Crowns {
+			kernel, _, _ := strings.Cut(key, "/")
+			c.Race = public(c.Race, strings.ToLower(kernel))
+			r.Crowns[key] = c
+		}
+		for name, k := range r.Knobs {
+			k.Race = public(k.Race, "")
+			r.Knobs[name] = k
+		}
+	}
+	return f
+}
+
+// public drops the model, whose name may be a private file's, and any candidate that is not named as a kernel's variant
+// or, with no kernel, as a knob's value.
+func public(r sidecar.Race, kernel string) sidecar.Race {
+	candidate := regexp.MustCompile(`^\d{1,9}$`)
+	if kernel != "" {
+		candidate = regexp.MustCompile(`^` + regexp.QuoteMeta(kernel) + `\w{1,200}$`)
+	}
+	r.Model, r.Default, r.Timings = "", candidate.FindString(r.Default), maps.Clone(r.Timings)
+	maps.DeleteFunc(r.Timings, func(name string, _ int64) bool { return !candidate.MatchString(name) })
+	return r
 }
 
 func (o *Offer) say(format string, args ...any) {
@@ -96,21 +130,22 @@ func (o *Offer) say(format string, args ...any) {
 func (o *Offer) leaves(what string, v dispatch.Verdict) bool {
 	if v.State != dispatch.Used {
 		o.say("left %s: %s", what, v.Reason)
+		o.Left = append(o.Left, o.Lines[len(o.Lines)-1])
 	}
 	return v.State != dispatch.Used
 }
 
 // take copies one entry to our results.
-func take[T any](o *Offer, what, name string, theirs, ours map[string]T, winner func(T) any) {
+func take[T any](o *Offer, what, name string, theirs T, ours map[string]T, winner func(T) any) {
 	switch old, had := ours[name]; {
-	case had && reflect.DeepEqual(old, theirs[name]):
+	case had && reflect.DeepEqual(old, theirs):
 		o.say("already had %s: %v", what, winner(old))
 		return
 	case had:
-		o.say("took %s: %v, which replaces our %v", what, winner(theirs[name]), winner(old))
+		o.say("took %s: %v, which replaces our %v", what, winner(theirs), winner(old))
 	default:
-		o.say("took %s: %v", what, winner(theirs[name]))
+		o.say("took %s: %v", what, winner(theirs))
 	}
-	ours[name] = theirs[name]
+	ours[name] = theirs
 	o.Taken++
 }

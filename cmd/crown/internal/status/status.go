@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -28,10 +29,12 @@ type Section struct {
 
 // Entry is a crown or a knob.
 type Entry struct {
-	Name   string `json:"name"`
-	Winner string `json:"winner"` // a variant, or a value
-	Hash   string `json:"hash,omitempty"`
-	CPUs   int    `json:"cpus,omitempty"`
+	Name     string `json:"name"`
+	Winner   string `json:"winner"` // a variant, or a value
+	ISA      string `json:"isa,omitempty"`
+	Schedule string `json:"schedule,omitempty"`
+	Hash     string `json:"hash,omitempty"`
+	CPUs     int    `json:"cpus,omitempty"`
 	dispatch.Verdict
 	sidecar.Race
 
@@ -85,7 +88,12 @@ func (h *Here) section(r sidecar.Results, t *dispatch.Table, whole dispatch.Verd
 	}
 	for _, key := range names(r.Crowns) {
 		c := r.Crowns[key]
-		s.Crowns = append(s.Crowns, Entry{Name: key, Winner: c.Variant, Hash: c.Hash, Verdict: judge(t.JudgeCrown, key), Race: c.Race}.withGains())
+		e := Entry{Name: key, Winner: c.Variant, ISA: c.ISA, Schedule: c.Schedule, Hash: c.Hash, Verdict: judge(t.JudgeCrown, key), Race: c.Race}
+		if e.State == dispatch.Used { // a crown from version 1 has only its variant's name
+			v := t.Variants[slices.IndexFunc(t.Variants, func(v *abi.Variant) bool { return v.Name == c.Variant })]
+			e.ISA, e.Schedule = v.ISA, v.Schedule
+		}
+		s.Crowns = append(s.Crowns, e.withGains())
 	}
 	for _, name := range names(r.Knobs) {
 		k := r.Knobs[name]
@@ -105,6 +113,10 @@ func names[T any](m map[string]T) []string {
 
 // Empty reports whether the section has no entry.
 func (s Section) Empty() bool { return len(s.Crowns)+len(s.Knobs)+len(s.Refused) == 0 }
+
+func (e Entry) crown() sidecar.Crown {
+	return sidecar.Crown{Variant: e.Winner, ISA: e.ISA, Schedule: e.Schedule, Hash: e.Hash, Race: e.Race}
+}
 
 // Ranking lists the candidates from the fastest down. Those with no true time come last.
 func (e Entry) Ranking() []string {
