@@ -89,8 +89,8 @@ func showSidecar(_ context.Context, c *cli.Command, here *status.Here, path stri
 		printSection(&text, s)
 	}
 	if slices.ContainsFunc(sections, func(s status.Section) bool { return len(s.Crowns)+len(s.Knobs) > 0 }) {
-		fmt.Fprint(&text, "\nGains are ratios of median times. A challenger must gain 3% and more than the noise, and must not slow a whole\n"+
-			"pass, so a winner's gain may be under 1. The gain on a pass is that of all the changes that were confirmed together.\n")
+		fmt.Fprint(&text, "\nGains are ratios of median times. A challenger must gain more than the noise, and must not slow a whole pass, so a\n"+
+			"winner's gain may be under 1. The gain on a pass is that of all the changes that were confirmed together.\n")
 	}
 	_, err = io.WriteString(stdout(c), text.String())
 	return err
@@ -108,22 +108,7 @@ func printSection(w *strings.Builder, s status.Section) {
 		line("no crowns, so the defaults serve; ", s.Remedy)
 	}
 	entries := slices.Concat(s.Crowns, s.Knobs)
-	if len(entries) > 0 {
-		table := newTable(w)
-		fmt.Fprintln(table, "\n  tunable or knob\tstate\twinner\tvs default\tvs runner-up\tnoise\ton a pass\tmodel")
-		for _, e := range entries {
-			gain, noise := status.Times(e.OverDefault), status.Percent(e.Noise)
-			if e.Winner == e.Default {
-				gain = "is default"
-			}
-			if e.Noisy {
-				noise += " noisy"
-			}
-			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(e.Name), e.State, printable(e.Winner), gain,
-				status.Times(e.OverRunnerUp), noise, status.Times(e.PassGain), printable(cmp.Or(e.Model, "-")))
-		}
-		_ = table.Flush() // a builder takes everything
-	}
+	printEntries(w, entries)
 	entries = slices.DeleteFunc(entries, func(e status.Entry) bool { return e.State == s.State && e.Reason == s.Reason })
 	if len(entries)+len(s.Refused) > 0 {
 		fmt.Fprintln(w)
@@ -138,6 +123,34 @@ func printSection(w *strings.Builder, s status.Section) {
 			line(r.Variant, " was refused, which no longer holds: ", r.Reason)
 		}
 	}
+}
+
+// printEntries prints a table of the races, and one of the schedules.
+func printEntries(w *strings.Builder, entries []status.Entry) {
+	cell := func(text string) string { return printable(fmt.Sprintf("%.100s", cmp.Or(text, "-"))) } // as every row is padded to the longest
+	table := newTable(w)
+	if len(entries) > 0 {
+		fmt.Fprintln(table, "\n  tunable or knob\tstate\twinner\ttried\tvs default\tvs runner-up\tnoise\ton a pass\tmodel")
+	}
+	for _, e := range entries {
+		gain, noise := status.Times(e.OverDefault), status.Percent(e.Noise)
+		if e.Winner == e.Default {
+			gain = "is default"
+		}
+		if e.Noisy {
+			noise += " noisy"
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\n", cell(e.Name), e.State, cell(e.Winner), e.Tried, gain,
+			status.Times(e.OverRunnerUp), noise, status.Times(e.PassGain), cell(e.Model))
+	}
+	heading := "\n  tunable\tschedule\n"
+	for _, e := range entries {
+		if e.Schedule != "" {
+			fmt.Fprintf(table, "%s  %s\t%s\n", heading, cell(e.Name), printable(e.Schedule))
+			heading = ""
+		}
+	}
+	_ = table.Flush() // a builder takes everything
 }
 
 func importSidecar(ctx context.Context, c *cli.Command, here *status.Here, path string) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"html"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/internal/compiler/native"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
@@ -72,8 +74,12 @@ func TestShowExplainsACrown(t *testing.T) {
 	other := list(t)[0]
 	r.Refused = map[string]string{other.Name: other.Hash, "retired": "00"}
 	text := strings.Join(strings.Fields(crown(t, "tune", "--tune-file", sidecarOf(t, r), "show").stdout), " ")
-	wantText(t, text, decodeKey+" used "+r.Crowns[decodeKey].Variant+" 2.00× 1.25× 1.2% noisy 1.37× raced.gguf", "micro-batch used 128 - -",
+	wantText(t, text, decodeKey+" used "+r.Crowns[decodeKey].Variant+" 57 2.00× 1.25× 1.2% noisy 1.37× raced.gguf", "micro-batch used 128 0 - -",
+		"tunable schedule "+decodeKey+" "+r.Crowns[decodeKey].Schedule,
 		other.Name+" was refused: it gave wrong results", "retired was refused, which no longer holds")
+	if e, c := shown(t, "--tune-file", sidecarOf(t, r))[0].Crowns[0], r.Crowns[decodeKey]; e.Schedule != c.Schedule || e.ISA != c.ISA || e.Tried != 57 {
+		t.Errorf("got %+v, want %+v", e, c)
+	}
 	if left, _ := filepath.Glob(filepath.Join(home, "*.json*")); len(left) > 0 {
 		t.Errorf("show wrote %v", left)
 	}
@@ -168,7 +174,7 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	crown(t, "tune", "report")
 	page, s := readFile(t, "crown.tune.html"), shown(t)[0]
 	for _, e := range slices.Concat(s.Crowns, s.Knobs) {
-		if wantText(t, page, e.Name, e.Winner); e.State != dispatch.Used || e.OverDefault == 0 {
+		if wantText(t, html.UnescapeString(page), e.Name, e.Winner, e.Schedule); e.State != dispatch.Used || e.OverDefault == 0 {
 			t.Errorf("got %+v", e)
 		}
 	}
@@ -184,7 +190,7 @@ func TestASidecarCannotSteerTheTerminal(t *testing.T) {
 	r := plantedResults(t)
 	race := sidecar.Race{Default: wild, Model: wild, Timings: map[string]int64{wild: 1}}
 	r.Crowns["MatMul/Q4_0/few"] = sidecar.Crown{Variant: r.Crowns[decodeKey].Variant, Hash: wild, Race: race}
-	r.Crowns[wild], r.Knobs[wild], r.Refused[wild] = sidecar.Crown{Variant: wild, Race: race}, sidecar.Knob{Race: race}, wild
+	r.Crowns[wild], r.Knobs[wild], r.Refused[wild] = sidecar.Crown{Variant: wild, ISA: wild, Schedule: wild, Race: race}, sidecar.Knob{Race: race}, wild
 	editCrown(func(c *sidecar.Crown) { c.Race = race })(&r)
 	foreign := sidecar.Results{Box: sidecar.Box{Device: "cpu", Model: wild, Features: []string{wild}, Driver: wild}, Crowns: r.Crowns}
 	path := sidecarOf(t, r, foreign, sidecar.Results{Box: sidecar.Box{Device: wild}})
@@ -198,6 +204,66 @@ func TestASidecarCannotSteerTheTerminal(t *testing.T) {
 		if strings.ContainsAny(text, "\x1b\r\t\a\x7f\u009b\u202e") || args[0] != "report" && strings.Contains(text, "\nforged") {
 			t.Errorf("%q: %q", args, text)
 		}
+	}
+}
+
+func TestHostileSchedulesAreRefused(t *testing.T) {
+	needAssembly(t)
+	want, sound, huge := crown(t, logitsOn("cpu")...).stdout, plantedResults(t), strings.Repeat("x", 2<<20)
+	held := sound.Crowns[decodeKey]
+	with := func(change func(*sidecar.Crown)) map[string]sidecar.Crown {
+		c := held
+		change(&c)
+		return map[string]sidecar.Crown{decodeKey: c}
+	}
+	scheduled := func(text string) map[string]sidecar.Crown { return with(func(c *sidecar.Crown) { c.Schedule = text }) }
+	crowd := func(n int) map[string]sidecar.Crown {
+		crowns := scheduled("?")
+		for i := range n {
+			crowns[fmt.Sprint("MatMul/Q4_0/one/", i)] = sidecar.Crown{Variant: held.Variant, ISA: held.ISA, Schedule: held.Schedule}
+		}
+		return crowns
+	}
+	for reason, crowns := range map[string]map[string]sidecar.Crown{
+		"row tile is 999999999, and must be one of": scheduled("row: tile(999999999) lanes(999999999)"),
+		"is not a role":           scheduled("row: tile(99999999999999999999)"),
+		"takes a positive number": scheduled("row: tile(0)"),
+		"the kernel cannot vary":  scheduled(held.Schedule + "; galaxy: unroll(1000000)"),
+		"2097152 bytes":           scheduled(huge),
+		"x1b[2J":                  scheduled("row: \x1b[2J\x00\u202e"),
+		"its schedule is that of": with(func(c *sidecar.Crown) { c.Variant = huge }),
+		"its hash was xxx":        with(func(c *sidecar.Crown) { c.Hash = huge }),
+		"needs xxx":               with(func(c *sidecar.Crown) { c.ISA = huge }),
+		"no variant matmul_q4_0_": with(func(c *sidecar.Crown) { c.Schedule, c.Variant = "", "matmul_q4_0_"+c.ISA+"_999x99p9_group999999999" }),
+		"the schedule's part":     crowd(2000),
+		"and the most is 10000":   crowd(10_000),
+	} {
+		text, err := json.Marshal(sidecar.File{Version: sidecar.Version, Results: []sidecar.Results{{Box: sound.Box, Crowns: crowns}}})
+		must(t, err)
+		path := writeFile(t, string(text))
+		for _, args := range [][]string{{"tune", "show"}, {"tune", "report", "-o", "-"}, {"tune", "export"}, {"tune", "import", path}, logitsOn("cpu")} {
+			if args[1] != "import" {
+				args = append(args, "--tune-file", path)
+			}
+			o := callWith(t.Context(), nil, args...)
+			said, fails := html.UnescapeString(o.stdout+o.stderr), args[1] == "import" || args[1] == "export" || len(crowns) > 10_000
+			if args[0] == "logits" {
+				said, fails = o.stderr, false
+				wantText(t, said, "using defaults")
+				wantSame(t, "the logits", o.stdout, want)
+			}
+			if !strings.Contains(said, reason) || (o.status == 1) != fails || len(said) > 20_000+1000*len(crowns) || strings.ContainsAny(said, "\x1b\x00\u202e") {
+				t.Errorf("%q: want %q, and got status %d and %d bytes: %.1000q", args, reason, o.status, len(said), said)
+			}
+		}
+	}
+}
+
+// needAssembly isolates a test of variants that are compiled in the process.
+func needAssembly(t *testing.T) {
+	isolate(t)
+	if len(isa.Usable()) == 1 || native.Available() != nil {
+		t.Skip("only the binary's variants can run here")
 	}
 }
 
@@ -271,7 +337,7 @@ func TestExportHasWhatHoldsAndNothingPrivate(t *testing.T) {
 	const private = "/home/me/secret.gguf"
 	r, want := plantedResults(t), plantedResults(t)
 	held := r.Crowns[decodeKey]
-	race := sidecar.Race{Tried: 3, Default: private, Model: private, Timings: map[string]int64{held.Variant: 1, "128": 2, private: 3, "matmul" + private: 4}}
+	race := sidecar.Race{Tried: 30, Default: private, Model: private, Timings: map[string]int64{held.Variant: 1, "128": 2, private: 3, "matmul" + private: 4}}
 	editCrown(func(c *sidecar.Crown) { c.ISA, c.Schedule, c.Race = "", "", race })(&r) // as in version 1
 	r.Crowns[private], r.Refused[private] = held, held.Hash
 	r.Crowns["MatMul/Q8_0/one"] = sidecar.Crown{Variant: private, ISA: held.ISA, Schedule: held.Schedule, Hash: held.Hash}
@@ -279,8 +345,8 @@ func TestExportHasWhatHoldsAndNothingPrivate(t *testing.T) {
 	must(t, os.Rename(sidecarOf(t, sidecar.Results{Box: sidecar.Box{Device: "cpu", Model: private}, Crowns: r.Crowns}, r), path))
 	before := readFile(t, path)
 
-	editCrown(func(c *sidecar.Crown) { c.Race = sidecar.Race{Tried: 3, Timings: map[string]int64{held.Variant: 1}} })(&want)
-	want.Knobs["micro-batch"] = sidecar.Knob{Value: 128, CPUs: cores.Logical(), Race: sidecar.Race{Tried: 3, Timings: map[string]int64{"128": 2}}}
+	editCrown(func(c *sidecar.Crown) { c.Race = sidecar.Race{Tried: 30, Timings: map[string]int64{held.Variant: 1}} })(&want)
+	want.Knobs["micro-batch"] = sidecar.Knob{Value: 128, CPUs: cores.Logical(), Race: sidecar.Race{Tried: 30, Timings: map[string]int64{"128": 2}}}
 	o := crown(t, "tune", "export", "--tune", "off")
 	wantSame(t, "the export", o.stdout, readFile(t, sidecarOf(t, want)))
 	wantText(t, o.stderr, "left cpu MatMul/Q8_0/one", "left all of cpu", "exported 2 ")

@@ -12,15 +12,15 @@ import (
 
 // A sidecar that is read takes a new crown, keeps its others, and is the same after it is saved and read again.
 func FuzzRead(f *testing.F) {
-	sound, err := os.ReadFile(version1)
+	sound, err := os.ReadFile(version2)
 	if err != nil {
 		f.Fatal(err)
 	}
-	for _, text := range []string{string(sound), "\ufeff" + string(sound), "\xff\xfe{\x00}\x00", `{"version":2}`, `{"version":1,"results":[null]}`} {
+	for _, text := range []string{string(sound), "\ufeff" + string(sound), "\xff\xfe{\x00}\x00", `{"version":3}`, `{"version":1,"results":[null]}`} {
 		f.Add(text, []byte(nil))
 	}
 	f.Add(string(sound), []byte{5, 2, 0, 7})
-	words := strings.Fields("version results box crowns knobs refused features driver variant hash value cpus noise timings_ns pass_gain")
+	words := strings.Fields("version results box crowns knobs refused features driver variant isa schedule tried trace hash value cpus noise timings_ns pass_gain")
 	path := filepath.Join(f.TempDir(), "crown.tune.json")
 	f.Fuzz(func(t *testing.T, text string, edits []byte) {
 		read := func(data []byte) (file *File, err error) {

@@ -13,8 +13,11 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// Every later release must read all of this file, which has every field that version 1 began with. Do not change it.
-const version1Full = "testdata/v1-full.tune.json"
+// Every later release must read all of these files, which have every field that their versions began with. Do not change them.
+const (
+	version1Full = "testdata/v1-full.tune.json"
+	version2     = "testdata/v2.tune.json"
+)
 
 func textOf(t *testing.T, path string) string {
 	t.Helper()
@@ -40,26 +43,29 @@ func validator(t *testing.T) func(text string) error {
 	}
 }
 
-func TestReadingAndWritingVersion1LosesNothing(t *testing.T) {
-	f, err := Read(version1Full)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var merged File
-	for _, r := range f.Results {
-		merged.Merge(r)
-	}
-	for _, f := range []*File{f, &merged} {
-		got, err := f.Encode()
-		if diff := cmp.Diff(textOf(t, version1Full), string(got)); diff != "" || err != nil {
-			t.Error(err, diff)
+func TestReadingAndWritingLosesNothing(t *testing.T) {
+	for _, path := range []string{version1, version1Full, version2} {
+		f, err := Read(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var merged File
+		for _, r := range f.Results {
+			merged.Merge(r)
+		}
+		want := strings.Replace(textOf(t, path), `"version": 1`, `"version": 2`, 1)
+		for _, f := range []*File{f, &merged} {
+			got, err := f.Encode()
+			if diff := cmp.Diff(want, string(got)); diff != "" || err != nil {
+				t.Error(path, err, diff)
+			}
 		}
 	}
 }
 
 func TestTheSchemaTakesWhatIsWritten(t *testing.T) {
 	validate := validator(t)
-	texts := []string{textOf(t, version1), textOf(t, version1Full), `{"version": 1, "results": [], "a later field": 3}`}
+	texts := []string{textOf(t, version1), textOf(t, version1Full), textOf(t, version2), `{"version": 1, "results": [], "a later field": 3}`}
 	for _, f := range []File{{}, {Results: []Results{{Box: Box{Device: "cpu"}}}}} { // Go writes null for what is empty
 		text, err := f.Encode()
 		if err != nil {
@@ -75,11 +81,13 @@ func TestTheSchemaTakesWhatIsWritten(t *testing.T) {
 }
 
 func TestTheSchemaRefusesBadFiles(t *testing.T) {
-	validate, good := validator(t), textOf(t, version1Full)
+	validate, good := validator(t), textOf(t, version2)
 	for _, edit := range [][2]string{
 		{good, "[]"}, {good, `{"version": 1, "results": [3]}`},
-		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": "1"`}, {`"version"`, `"x"`}, {`"results"`, `"x"`},
-		{`"box"`, `"x"`}, {`"device": "cpu"`, `"device": ""`}, {`"avx2"`, "2"}, {`"0x5c4000"`, "5"},
+		{`"version": 2`, `"version": 3`}, {`"version": 2`, `"version": "2"`}, {`"version"`, `"x"`}, {`"results"`, `"x"`},
+		{`"box"`, `"x"`}, {`"device": "cpu"`, `"device": ""`}, {`"avx2"`, "2"}, {`"model"`, `"driver": 5, "model"`},
+		{`"isa": "avx2"`, `"isa": 2`}, {"lane: lanes(8)", strings.Repeat("x", 1025)}, {`"tried": 41`, `"tried": -1`}, {`"best_ns"`, `"x"`},
+		{`"Attend/one/4"`, `"Attend/one/0"`},
 		{`"MatMul/Q4_0/one"`, `"MatMul/Q4_0/some"`}, {`"variant"`, `"x"`}, {`"hash"`, `"x"`}, {`"0123456789abcdef"`, `"no hash"`},
 		{`"noise": 0.0125`, `"noise": -1`}, {`"noisy": true`, `"noisy": "yes"`}, {`"timings_ns"`, `"x"`},
 		{"16000000", "-1"}, {"16000000", "1.5"}, {"301989888", `"288 MiB"`}, {"536870912", "-1"}, {"1.18", "-1.18"},

@@ -1,8 +1,8 @@
 package sidecar
 
 import (
-	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,7 +20,7 @@ const version1 = "testdata/v1.tune.json"
 
 var (
 	exampleBox   = Box{"cpu", "Example 9000 (family 6, model 1)", []string{"portable", "avx2"}, ""}
-	exampleCrown = Crown{"attend_wide", "0123456789abcdef", Race{Noise: 0.01, Timings: map[string]int64{"attend_narrow": 3000, "attend_wide": 2000}}}
+	exampleCrown = Crown{Variant: "attend_wide", Hash: "0123456789abcdef", Race: Race{Noise: 0.01, Timings: map[string]int64{"attend_narrow": 3000, "attend_wide": 2000}}}
 )
 
 func readText(t *testing.T, text string) (*File, error) {
@@ -56,11 +56,27 @@ func TestReadsVersion1HoweverItWasSaved(t *testing.T) {
 	}
 }
 
-func TestWritesVersion1(t *testing.T) {
-	var f File
-	set(&f, exampleBox, "Attend/many", exampleCrown)
-	if got, err := f.Encode(); err != nil || !bytes.Equal(got, []byte(textOf(t, version1))) {
-		t.Errorf("got %s and %v", got, err)
+func TestRefusesAFileThatIsTooLarge(t *testing.T) {
+	var crowded File
+	for i := range maxEntries - 1 {
+		crowded.Results = append(crowded.Results, Results{Box: Box{Model: fmt.Sprint(i)}})
+	}
+	set(&crowded, crowded.Results[0].Box, "last", exampleCrown)
+	if text, err := crowded.Encode(); err != nil {
+		t.Error(err)
+	} else if _, err := readText(t, string(text)); err != nil {
+		t.Error(err)
+	}
+	set(&crowded, crowded.Results[0].Box, "one more", exampleCrown)
+	long := File{Results: []Results{{Box: Box{Model: strings.Repeat("x", maxBytes)}}}}
+	for reason, f := range map[string]File{"the most is 10000": crowded, "over 16 MiB": long} {
+		f.Version = Version
+		text, _ := json.Marshal(f)
+		_, reading := readText(t, string(text))
+		_, writing := f.Encode()
+		if !strings.Contains(fmt.Sprint(reading), reason) || !strings.Contains(fmt.Sprint(writing), reason) {
+			t.Errorf("got %v and %v, want %q", reading, writing, reason)
+		}
 	}
 }
 

@@ -93,11 +93,11 @@ func (h *Here) section(r sidecar.Results, t *dispatch.Table, whole dispatch.Verd
 			v := t.Variants[slices.IndexFunc(t.Variants, func(v *abi.Variant) bool { return v.Name == c.Variant })]
 			e.ISA, e.Schedule = v.ISA, v.Schedule
 		}
-		s.Crowns = append(s.Crowns, e.withGains())
+		s.Crowns = append(s.Crowns, e.completed())
 	}
 	for _, name := range names(r.Knobs) {
 		k := r.Knobs[name]
-		s.Knobs = append(s.Knobs, Entry{Name: name, Winner: strconv.Itoa(k.Value), CPUs: k.CPUs, Verdict: judge(t.JudgeKnob, name), Race: k.Race}.withGains())
+		s.Knobs = append(s.Knobs, Entry{Name: name, Winner: strconv.Itoa(k.Value), CPUs: k.CPUs, Verdict: judge(t.JudgeKnob, name), Race: k.Race}.completed())
 	}
 	for _, name := range names(r.Refused) {
 		s.Refused = append(s.Refused, Refusal{name, r.Refused[name], judge(t.JudgeRefusal, name)})
@@ -134,11 +134,19 @@ func (e Entry) Gain(of, over string) float64 {
 	return float64(e.Timings[over]) / float64(e.Timings[of])
 }
 
-func (e Entry) withGains() Entry {
+// completed works out the gains, and cuts short the text that only a damaged file has.
+func (e Entry) completed() Entry {
+	const longest = 1 << 10
+	for _, text := range []*string{&e.Name, &e.Winner, &e.ISA, &e.Schedule, &e.Hash, &e.Model, &e.Default, &e.Reason} {
+		if len(*text) > longest {
+			*text = fmt.Sprintf("%.100s…", *text)
+		}
+	}
 	if others := slices.DeleteFunc(e.Ranking(), func(name string) bool { return name == e.Winner || e.Timings[name] <= 0 }); len(others) > 0 {
 		e.RunnerUp, e.OverRunnerUp = others[0], e.Gain(e.Winner, others[0])
 	}
 	e.OverDefault = e.Gain(e.Winner, e.Default)
+	e.Tried = max(e.Tried, len(e.Timings)) // version 1 has no count, but every time
 	return e
 }
 
