@@ -16,6 +16,7 @@ import (
 type Model struct {
 	base      Schedule
 	registers int
+	ports     float64 // for vector operations
 	spill     float64 // cycles to store a register and load it again, which grow faster than its width
 	use       Use
 	root      *loopCounts
@@ -24,7 +25,6 @@ type Model struct {
 // A core's limits in each cycle, and the latencies that matter.
 const (
 	issueWidth    = 5
-	vectorPorts   = 3
 	multiplyPorts = 2
 	loadPorts     = 2
 	cacheBytes    = 32 // from the second level
@@ -66,7 +66,11 @@ func NewModel(k *ir.Kernel, base Schedule, t Target, registers int, use Use) (*M
 		}
 	}
 	c := counter{kernel: k, use: use, steering: k.Steering()}
-	return &Model{base, registers, float64(t.Lanes*t.Lanes) / 256, use, c.body(nil, 1, k.Body, nil)}, nil
+	m := &Model{base: base, registers: registers, ports: 3, spill: float64(t.Lanes*t.Lanes) / 256, use: use, root: c.body(nil, 1, k.Body, nil)}
+	if t.Lanes >= 16 { // no core runs more than two such operations at once
+		m.ports = 2
+	}
+	return m, nil
 }
 
 type counter struct {
@@ -223,7 +227,7 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, byt
 	overhead := (2 + shared) / unroll
 	chain := float64(l.dots) * floatLatency / float64(sumsOf(s)) / 3 // which the next iterations' chains run beside
 	cycles = overlap(
-		(sum.vector+sum.memory+overhead)/issueWidth, sum.vector/vectorPorts, sum.multiply/multiplyPorts, sum.memory/loadPorts,
+		(sum.vector+sum.memory+overhead)/issueWidth, sum.vector/m.ports, sum.multiply/multiplyPorts, sum.memory/loadPorts,
 		sum.streamed/cacheBytes, l.latency, chain,
 	)*(1+spillCost*max(-spare, 0)) + spilled*m.spill
 

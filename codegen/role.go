@@ -70,9 +70,12 @@ func (f field) get() int {
 }
 
 func (f field) set(n int) {
-	if f.flag != nil {
+	switch {
+	case f.flag != nil:
 		*f.flag = n != 0
-	} else {
+	case n == f.least:
+		*f.count = 0
+	default:
 		*f.count = n
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/testenv"
@@ -112,6 +113,23 @@ func TestSameBitsForTheLastTokenOfAnyBatch(t *testing.T) {
 	})
 }
 
+// wander adds to a tunable's candidates some that a search could reach.
+func wander(c *dispatch.Tunable, random *rand.Rand) {
+	if c.Space == nil {
+		return
+	}
+	starts := append(c.Space.Starts(), c.Space.Plain())
+	for walks := map[bool]int{false: 1, true: 4}[testenv.Full() && c.Major()]; walks > 0; walks-- {
+		name := starts[random.IntN(len(starts))]
+		for range 4 {
+			if next := c.Space.Neighbours(name); len(next) > 0 {
+				name = next[random.IntN(len(next))]
+			}
+		}
+		_, _, _ = c.Variant(name) // one that does not compile is no candidate
+	}
+}
+
 func TestSameBitsUnderEveryCandidate(t *testing.T) {
 	const short = 67
 	for i, name := range mix.AllNames() {
@@ -126,11 +144,18 @@ func TestSameBitsUnderEveryCandidate(t *testing.T) {
 			if len(p.Tunables()) == 0 {
 				t.Fatal("there are no tunables")
 			}
+			random := rand.New(rand.NewPCG(uint64(i), 0))
 			for _, c := range p.Tunables() {
+				wander(c, random)
 				for _, v := range c.Candidates {
 					must(t, c.Select(v))
 					what := fmt.Sprint(v.Name, " for ", c.Key)
 					switch {
+					case c.Size > 0:
+						s.check(t, m, 3, 1, what)
+					case c.Class == abi.Any:
+						s.check(t, m, 47, 47, what)
+						continue // some run only for other tiles, or outside the pass
 					case c.Format == "":
 						s.check(t, m, length, length, what)
 						s.check(t, m, 47, 47, what)

@@ -30,7 +30,7 @@ type staged struct {
 	alone, inPass map[string]time.Duration // by candidate
 	jitter        func() float64
 	table         *dispatch.Table
-	windows       map[string]int
+	spent         map[string]time.Duration // in each tunable's windows
 }
 
 func stagedTable() *dispatch.Table {
@@ -51,13 +51,12 @@ func (s *staged) selected(kernel string) string {
 	return s.table.Tunable(dispatch.Key{Kernel: kernel, Class: abi.One}).Selected.Name
 }
 
-func (s *staged) Profile(bool) dispatch.Costs {
-	return dispatch.Costs{{Name: "Big", Time: 9}, {Name: "Small", Time: 1}}
-}
-
 func (s *staged) Repeat(c *dispatch.Tunable, _ int) (dispatch.Cost, error) {
 	took := time.Duration(float64(s.alone[c.Selected.Name]) * s.jitter())
-	s.windows[c.Kernel]++
+	if c.Kernel == "Small" {
+		took /= 9
+	}
+	s.spent[c.Kernel] += took
 	time.Sleep(took)
 	return dispatch.Cost{Time: took}, nil
 }
@@ -67,13 +66,13 @@ func (s *staged) tune(t *testing.T, budget time.Duration) (crowns map[string]sid
 	path := newPath(t)
 	synctest.Test(t, func(t *testing.T) {
 		var text bytes.Buffer
-		s.table, s.windows = stagedTable(), map[string]int{}
+		s.table, s.spent = stagedTable(), map[string]time.Duration{}
 		tuner := tuner{session: newSession(Options{Budget: budget, Log: &text}), Tuning: dispatch.Tuning{Executor: s, TuneFile: path}}
 		tuner.pass = func(context.Context, int) (time.Duration, error) {
 			time.Sleep(s.inPass[s.selected("Big")])
 			return s.inPass[s.selected("Big")], nil
 		}
-		must(t, tuner.run(t.Context(), phases[0], budget))
+		must(t, tuner.runAll(t.Context(), slices.Clone(phases[:1]), budget))
 		must(t, tuner.end())
 		log, took = text.String(), time.Since(tuner.start)
 	})
@@ -128,8 +127,8 @@ func TestTheBudgetHoldsAndGoesWhereTheTimeDoes(t *testing.T) {
 	turn := 0
 	box := &staged{alone: times(20, 20), inPass: times(20, 20), jitter: func() float64 { turn++; return 1 + float64(turn%3)/2 }}
 	const budget = 800 * time.Millisecond
-	if _, _, took := box.tune(t, budget); took > budget || box.windows["Big"] < 3*box.windows["Small"] || box.windows["Small"] == 0 {
-		t.Errorf("it took %v, in the windows %v", took, box.windows)
+	if _, _, took := box.tune(t, budget); took > budget || box.spent["Big"] < 3*box.spent["Small"] || box.spent["Small"] == 0 {
+		t.Errorf("it took %v, in the windows %v", took, box.spent)
 	}
 }
 
@@ -245,7 +244,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 	}
 	with.Threads, with.MicroBatch = 3, 512
 	asked := open(t, with)
-	if got := knobs(asked); len(got) != 2 || asked.Tuning().Threads != 3 {
+	if got := knobs(asked); len(got) != 0 || asked.Tuning().Threads != 3 {
 		t.Errorf("with threads and a micro-batch given, the knobs are %v", got)
 	}
 }
@@ -273,7 +272,7 @@ func TestAPinBeatsACrownAndIsNotRaced(t *testing.T) {
 	if f, err := sidecar.Read(with.TuneFile); err != nil || f.Results[0].Crowns["MatMul/Q4_0/one"].Variant != "" {
 		t.Errorf("a pinned tunable was raced: %v, %v", f, err)
 	}
-	for pin, reason := range map[string]string{"MatMul": "not KERNEL=VARIANT", "Mat=x": "tunables, which are MatMul/Q4_0/one", "MatMul=x": defaults[0]} {
+	for pin, reason := range map[string]string{"MatMul": "not KERNEL=VARIANT", "Mat=x": "MatMul/Q4_0/one", "MatMul=x": defaults[0]} {
 		with.Pin = pin
 		_, err := runtime.Open(t.Context(), tiny, with)
 		wantText(t, err, reason)
@@ -302,7 +301,7 @@ func TestOnlyAQuietRaceTakesThreadsAway(t *testing.T) {
 			return time.Duration(float64(threads*threads) * (1 + noise*random.Float64()) * float64(time.Second)), nil
 		}
 		knob := &dispatch.Knob{Table: &dispatch.Table{}, Name: "threads/one", Values: []int{1, 2}, Default: 2, Value: &threads}
-		if must(t, tuner.decide(t.Context(), tuner.knobEvent(t.Context(), knob, phases[0]), time.Hour)); threads != want {
+		if must(t, tuner.step(t.Context(), tuner.knobSearch(knob, phases[0]), time.Hour, true)); threads != want {
 			t.Errorf("with a noise of %v there are %d threads", noise, threads)
 		}
 	}

@@ -48,14 +48,16 @@ type search struct {
 	expanded map[string]bool    // those whose neighbours have joined it
 	times    map[string]float64 // nanoseconds for the same work, of each that has been timed
 	trace    []sidecar.Step
+	gained   int // how many had been timed when the best took the lead
 	work     dispatch.Cost
 	spent    time.Duration
 
-	heat    *heat       // that the budget has interrupted
-	last    race.Result // of the last one
-	decided bool        // some heat was
-	settled bool        // the last one was a final
-	ended   bool        // no candidate is left that is worth its time
+	heat     *heat       // that the budget has interrupted
+	last     race.Result // of the last one
+	reviewed string      // the last best whose neighbours had a second heat
+	decided  bool        // some heat was
+	settled  bool        // the last one was a final
+	ended    bool        // no candidate is left that is worth its time
 }
 
 type heat struct {
@@ -74,6 +76,7 @@ const (
 	heatSize  = 6    // challengers
 	finalists = 3    // likewise, besides the candidate that was last confirmed
 	promising = 1.04 // a candidate that takes this many times the best's time has no neighbours worth a try
+	unlucky   = 1.12 // and one that takes this many was not just unlucky
 	payback   = 2000 // passes: a search takes no longer than they would spend on its subject
 	keptTimes = 12   // candidates' times in the sidecar
 )
@@ -92,7 +95,7 @@ func (s *search) ranking() []string {
 // stalled reports whether the search has gone on for too long since its last gain. One with more of the pass has more patience.
 func (s *search) stalled() bool {
 	patience := 2*heatSize + int(120*s.share)
-	return s.decided && (len(s.times)-s.trace[len(s.trace)-1].Tried >= patience || s.spent > payback*s.inPass)
+	return s.decided && (len(s.times)-s.gained >= patience || s.spent > payback*s.inPass)
 }
 
 // challengers admits the candidates for a heat. There are none once the search has nothing left to try.
@@ -128,6 +131,17 @@ func (s *search) waiting() int {
 	return len(s.queue)
 }
 
+// review gives the best's neighbours one more heat, since a few unlucky windows are enough to put one out.
+func (s *search) review() []string {
+	if s.reviewed == s.best || s.spent > payback*s.inPass {
+		return nil
+	}
+	s.reviewed = s.best
+	near := s.neighbours(s.best)
+	names := slices.DeleteFunc(s.ranking(), func(name string) bool { return !slices.Contains(near, name) || s.times[name] > unlucky*s.times[s.best] })
+	return names[:min(len(names), 2*heatSize)]
+}
+
 // rivals are the candidates for a final: those that came near the best, and the one that it would replace.
 func (s *search) rivals() []string {
 	names := slices.DeleteFunc(s.ranking(), func(name string) bool {
@@ -152,6 +166,9 @@ func (s *search) next(ctx context.Context, closing bool) *heat {
 			return start(challengers, race.Usual, true)
 		case len(challengers) > 0 || !s.decided:
 			return start(challengers, heatRules, false)
+		}
+		if again := s.review(); len(again) > 0 {
+			return start(again, heatRules, false)
 		}
 		s.ended = true
 	}
@@ -205,8 +222,14 @@ func (s *search) note(h *heat, r race.Result) {
 	}
 	s.heat, s.decided, s.settled = nil, true, h.final
 	scale := s.times[s.best]
-	if i := slices.Index(h.candidates, s.confirmed); h.final && i >= 0 { // which undoes the luck in a chain of narrow wins
-		scale = s.times[s.confirmed] * r.Ratios[i]
+	if i := slices.Index(h.candidates, s.confirmed); h.final && i > 0 { // this undoes the luck in a chain of narrow wins
+		luck := s.times[s.confirmed] * r.Ratios[i] / scale
+		for name, t := range s.times {
+			if t < s.times[s.confirmed] {
+				s.times[name] = t * luck
+			}
+		}
+		scale *= luck
 	}
 	for i, name := range h.candidates {
 		s.times[name] = scale / r.Ratios[i]
@@ -218,7 +241,9 @@ func (s *search) note(h *heat, r race.Result) {
 
 // lead makes a candidate the best.
 func (s *search) lead(name string) {
-	s.best = name
+	if name != s.best {
+		s.best, s.gained = name, len(s.times)
+	}
 	if step := (sidecar.Step{Tried: len(s.times), Best: int64(math.Round(s.times[name]))}); step.Best != s.trace[len(s.trace)-1].Best {
 		s.trace = append(s.trace, step)
 	}

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,34 +36,43 @@ type kernel struct {
 // kernelSearch returns nil if the last pass, which took so long, had too little use for the tunable.
 func (t *tuner) kernelSearch(ctx context.Context, c *dispatch.Tunable, whole time.Duration) (*search, error) {
 	k := &kernel{Tunable: c, tuner: t, space: t.spaceOf(c), known: slices.Clone(c.Candidates)}
-	inPass, err := k.measure()
-	share := min(float64(inPass)/float64(max(whole, 1)), 1)
-	if err != nil || k.dispatches == 0 || !c.Major() && share < leastShare {
+	starts := []string{c.Selected.Name, c.Default.Name}
+	for _, v := range c.Candidates {
+		starts = append(starts, v.Name)
+	}
+	starts = k.fromSound(ctx, starts)
+	if len(starts) == 0 {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%v: no variant gives the right result on this device", c.Key))
+	}
+	s := search{subject: k, name: c.String(), key: c.Table.Box.Device + c.String(), standard: c.Default.Name, origin: starts[0], minor: !c.Major()}
+	if err := k.take(s.origin); err != nil {
 		return nil, err
 	}
-	var starts []string
-	if t.FromScratch && k.space != nil {
-		starts = append(starts, k.space.Plain())
-	} else {
-		starts = append(starts, c.Selected.Name, c.Default.Name)
-		for _, v := range c.Candidates {
-			starts = append(starts, v.Name)
-		}
+	inPass, err := k.measure()
+	s.inPass, s.share = inPass, min(float64(inPass)/float64(max(whole, 1)), 1)
+	if err != nil || k.dispatches == 0 || s.minor && s.share < leastShare {
+		return nil, err
 	}
 	if k.space != nil {
-		starts = append(starts, k.space.Starts()...)
-	}
-	for i, first := range starts { // the incumbent is the first that is sound
-		if slices.Index(starts, first) == i && len(k.admit(ctx, []string{first})) > 0 {
-			s := search{subject: k, name: c.String(), key: c.Table.Box.Device + c.String(), standard: c.Default.Name, inPass: inPass, share: share}
-			s.origin, s.best, s.minor = c.Selected.Name, first, !c.Major()
-			if c.Table.Failed(c.Selected) {
-				s.origin = first
-			}
-			return newSearch(s, slices.DeleteFunc(starts[i:], func(name string) bool { return slices.Contains(starts[:i], name) })), k.take(s.origin)
+		if t.FromScratch {
+			starts = []string{k.space.Plain()}
 		}
+		starts = k.fromSound(ctx, append(starts, k.space.Starts()...))
 	}
-	return nil, fmt.Errorf("%v: no variant gives the right result on this device", c.Key)
+	if len(starts) == 0 {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%v: no schedule to start from runs on this device", c.Key))
+	}
+	s.best = starts[0]
+	return newSearch(s, starts), nil
+}
+
+// fromSound drops candidates from a list until it starts with one that may be timed.
+func (k *kernel) fromSound(ctx context.Context, names []string) []string {
+	for len(names) > 0 && len(k.admit(ctx, names[:1])) == 0 {
+		first := names[0]
+		names = slices.DeleteFunc(names, func(name string) bool { return name == first })
+	}
+	return names
 }
 
 func (t *tuner) spaceOf(c *dispatch.Tunable) dispatch.Space {

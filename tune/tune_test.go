@@ -67,9 +67,9 @@ func (s *scripted) Repeat(c *dispatch.Tunable, _ int) (dispatch.Cost, error) {
 // plant makes a tunable among copies of a real variant. The one named "half" writes half of its output.
 func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, *dispatch.Tunable) {
 	p := open(t, runtime.Options{TuneFile: newPath(t)}).Tuning()
-	c, fake := p.Tunables()[0], &scripted{times: times}
+	c, fake := major(p)[0], &scripted{times: times}
 	sound := c.Default
-	c.Candidates = nil
+	c.Candidates, c.Space = nil, nil
 	for _, name := range names {
 		v := *sound
 		v.Name = name
@@ -78,15 +78,24 @@ func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tune
 		}
 		c.Candidates = append(c.Candidates, &v)
 	}
-	c.Selected, p.Executor = c.Candidates[0], fake
+	c.Selected, c.Default, p.Executor = c.Candidates[0], c.Candidates[0], fake
 	return &tuner{Tuning: p, session: newSession(Options{Log: new(bytes.Buffer)})}, fake, c
+}
+
+// decide searches for one tunable to the end.
+func (t *tuner) decide(ctx context.Context, c *dispatch.Tunable) error {
+	s, err := t.kernelSearch(context.WithoutCancel(ctx), c, time.Second)
+	if err != nil {
+		return err
+	}
+	return t.searchKernels(ctx, []*search{s}, time.Hour)
 }
 
 func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 	times := map[string]time.Duration{"half": 1, "slow": 900, "usual": 500, "quick": 400}
 	for _, names := range [][]string{{"usual", "half", "slow", "quick"}, {"half", "slow", "quick"}} {
 		tuner, fake, c := plant(t, times, names...)
-		must(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour))
+		must(t, tuner.decide(t.Context(), c))
 		wantText(t, tuner.Log, "refused: variant half")
 		f, err := sidecar.Read(tuner.TuneFile)
 		must(t, err)
@@ -99,18 +108,18 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 		}
 	}
 	tuner, _, c := plant(t, times, "half")
-	wantText(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour), "no variant gives the right result")
+	wantText(t, tuner.decide(t.Context(), c), "no variant gives the right result")
 }
 
 func TestTheSelectedVariantIsTheIncumbent(t *testing.T) {
-	tuner, _, c := plant(t, map[string]time.Duration{"first": 990, "incumbent": 1000}, "first", "incumbent")
+	tuner, _, c := plant(t, map[string]time.Duration{"first": 999, "incumbent": 1000}, "first", "incumbent")
 	c.Selected = c.Candidates[1]
-	must(t, tuner.decide(t.Context(), tuner.tunableEvent(t.Context(), c), time.Hour))
+	must(t, tuner.decide(t.Context(), c))
 	wantText(t, tuner.Log, "incumbent stays")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := tuner.decide(ctx, tuner.tunableEvent(t.Context(), c), time.Hour); !errors.Is(err, context.Canceled) || c.Selected.Name != "incumbent" {
+	if err := tuner.decide(ctx, c); !errors.Is(err, context.Canceled) || c.Selected.Name != "incumbent" {
 		t.Errorf("a cancelled race gave %v and left the tunable to %s", err, c.Selected.Name)
 	}
 }
@@ -136,8 +145,13 @@ func TestATuneCrownsAllThatIsRequired(t *testing.T) {
 	}
 }
 
+// major lists the tunables that a run requires, the matmul of one token first.
+func major(p dispatch.Tuning) []*dispatch.Tunable {
+	return slices.DeleteFunc(p.Tunables(), func(c *dispatch.Tunable) bool { return !c.Major() })
+}
+
 func selections(m *runtime.Model) (names []string) {
-	for _, c := range m.Tuning().Tunables() {
+	for _, c := range major(m.Tuning()) {
 		names = append(names, c.Selected.Name)
 	}
 	return names
@@ -150,13 +164,18 @@ func save(t *testing.T, path string, box sidecar.Box, tunable string, c sidecar.
 	})
 }
 
-// upset writes a sidecar that gives each tunable to a variant other than its default, where there is one.
+// upset writes a sidecar that gives each major tunable to a neighbour of its default, or if it has none to the default.
 func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, winners, defaults []string) {
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
 	p := m.Tuning()
-	for _, c := range p.Tunables() {
-		v := c.Candidates[max(slices.IndexFunc(c.Candidates, func(v *abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
-		box, crown := p.Box, sidecar.Crown{Variant: v.Name, Hash: v.Hash}
+	for _, c := range major(p) {
+		v, box := c.Default, p.Box
+		if c.Space != nil {
+			var err error
+			v, _, err = c.Variant(c.Space.Neighbours(v.Name)[0])
+			must(t, err)
+		}
+		crown := sidecar.Crown{Variant: v.Name, ISA: v.ISA, Schedule: v.Schedule, Hash: v.Hash}
 		edit(&box, &crown)
 		must(t, save(t, p.TuneFile, box, c.String(), crown))
 		winners = append(winners, v.Name)
@@ -199,7 +218,10 @@ func TestStaleCrownsGiveWayToDefaults(t *testing.T) {
 		`raced on "vulkan`:        func(b *sidecar.Box, _ *sidecar.Crown) { b.Device = "vulkan" },
 		"with beads":              func(b *sidecar.Box, _ *sidecar.Crown) { b.Features = []string{"beads"} },
 		"has changed":             func(_ *sidecar.Box, c *sidecar.Crown) { c.Hash = "0" },
-		"no variant matmul_beads": func(_ *sidecar.Box, c *sidecar.Crown) { c.Variant = "matmul_beads" },
+		"no variant matmul_beads": func(_ *sidecar.Box, c *sidecar.Crown) { c.Variant, c.Schedule = "matmul_beads", "" },
+		"must be one of":          func(_ *sidecar.Box, c *sidecar.Crown) { c.Schedule = "row: tile(999999999); query: tile(999999999)" },
+		"no role":                 func(_ *sidecar.Box, c *sidecar.Crown) { c.Schedule = "row: beads" },
+		"the most is 1024":        func(_ *sidecar.Box, c *sidecar.Crown) { c.Schedule = strings.Repeat("staged;", 1e5) },
 	} {
 		path, _, _ := upset(t, edit)
 		wantDefaults(t, path, "stale", reason)
@@ -247,7 +269,7 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 	for _, home := range homes {
 		m := open(t, oneTunable(filepath.Join(dir, home, "crown.tune.json")))
 		err := Model(t.Context(), m, Options{OnlyMissing: true})
-		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || p.Crowned() != len(p.Tunables()) {
+		if p := m.Tuning(); !errors.Is(err, ErrNotSaved) || p.Crowned() != len(major(p)) {
 			t.Errorf("%s: got %v with %v crowned", home, err, p.Crowned())
 		}
 	}

@@ -9,15 +9,13 @@ import (
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/testing/emulate"
+	"github.com/crown/crown/ir/quant"
 )
 
 func TestAFormatThatIsDataAloneRunsThroughEveryEmitter(t *testing.T) {
 	t.Parallel()
 	f := irtest.ThreeBit().Format
-	var entries []catalogue.Entry
-	for _, isa := range emit.ISAs() {
-		entries = append(entries, catalogue.FormatEntries(isa, f)...)
-	}
+	entries := slices.DeleteFunc(catalogue.Entries([]quant.Format{f}), func(e catalogue.Entry) bool { return e.Kernel.Weights.Name == "" })
 	files, err := catalogue.Package("kernelsgen", entries)
 	if err != nil {
 		t.Fatal(err)

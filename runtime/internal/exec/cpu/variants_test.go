@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -28,36 +27,25 @@ func TestAWrongTileNoLongerFillsIn(t *testing.T) {
 	}
 }
 
-// No variant runs here, so any amd64 host can stand in for either vendor's.
+// No variant runs here, so any amd64 host can stand in for either maker's.
 func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the variants are amd64's")
 	}
-	defer func(own cpuid.Vendor) { cpuid.CPU.VendorID = own }(cpuid.CPU.VendorID)
-	isas := []string{"portable", "avx2", "avx512", "avx512vnni"}
+	defer func(own string) { cpuid.CPU.BrandName = own }(cpuid.CPU.BrandName)
 	for _, format := range quant.All() {
-		defaults := func(vendor cpuid.Vendor) (names []string) {
-			cpuid.CPU.VendorID = vendor
-			for _, class := range []abi.Classes{abi.One, abi.Few, abi.Many} {
-				names = append(names, matMuls(isas, format).selected(class).Name)
+		for brand, want := range map[string]bool{"Intel(R) Xeon(R) Platinum 8481C": true, "AMD EPYC 9654": format.Float != 0} {
+			cpuid.CPU.BrandName = brand
+			v := matMuls([]string{"portable", "avx2", "avx512", "avx512vnni"}, format).selected(abi.One)
+			if strings.Contains(v.Schedule, "prefetch") != want {
+				t.Errorf("%s decodes with %s", brand, v.Name)
 			}
-			return names
-		}
-		want := defaults(cpuid.Intel)
-		if !strings.HasSuffix(want[0], "_32x1p2") {
-			t.Errorf("Intel decodes with %s", want[0])
-		}
-		if format.Float == 0 {
-			want[0] = strings.Replace(want[0], "32x1p2", "16x1", 1)
-		}
-		if got := defaults(cpuid.AMD); !slices.Equal(got, want) {
-			t.Errorf("AMD's defaults are %v, want %v", got, want)
 		}
 	}
 }
 
 func matMuls(isas []string, f quant.Format) *family {
 	table := dispatch.ForCPU(isas, 1)
-	d := &cpu{table: table, variants: &library{all: table.Runnable()}, families: map[familyKey]*family{}}
+	d := &cpu{table: table, variants: &library{table: table, all: table.Runnable()}, families: map[familyKey]*family{}}
 	return d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f))
 }
