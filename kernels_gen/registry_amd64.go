@@ -281,8 +281,8 @@ var native = []abi.Variant{
 	{Name: "slice_avx512_columntile2", Kernel: "Slice", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "e210a4bcab3a9b88", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx512_columntile2},
 	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "380a24977e04d004", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: softcap_avx512},
 	{Name: "swiglu_avx512", Kernel: "SwiGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "92058e509c7c0544", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: swiglu_avx512},
-	{Name: "storekeys_avx512_channeltile2", Kernel: "StoreKeys", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "05d5bb636d67a81e", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_avx512_channeltile2},
-	{Name: "storevalues_avx512_channeltile2", Kernel: "StoreValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "403b3594163416a6", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx512_channeltile2},
+	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "33708ded45d628f1", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storekeys_avx512},
+	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "41c3bb0610d87388", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storevalues_avx512},
 	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "31af221c12507584", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_avx512_32x1p2},
 	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "41ba9482cb3bf3da", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_avx512_32x2p2},
 	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "7855c6e7f710f270", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_avx512_32x3p2},
@@ -297,14 +297,14 @@ var native = []abi.Variant{
 	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "63a3cc240a0f4306", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q8_0_avx512},
 	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "c0847d9a9ec7858f", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x1p2},
 	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "f427917706c00a56", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x2p2},
-	{Name: "attend_q8_0_avx512_32x3p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "depth: unroll(8); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "79b8042401572aaf", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p2_depth8},
+	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "c5b4de97f237fd08", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p2},
 	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "660651aa4c88b8a9", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x4p2},
 	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "3dbe94666f9010b6", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
 	{Name: "attendvalues_q8_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "fe04b9b45c11ade9", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x1p2},
 	{Name: "attendvalues_q8_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "989d888d14afe17a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x2p2},
 	{Name: "attendvalues_q8_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "7e33f59043af5822", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x3p2},
 	{Name: "attendvalues_q8_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "3039f9754cdef02f", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x4p2},
-	{Name: "attendvalues_q8_0_avx512_32x6p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(6); prefetch values +2048", Hash: "1094a1b55ccc94df", Steps: map[string]int{"channel": 32, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_32x6p2},
+	{Name: "attendvalues_q8_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "e3973958ed9a9307", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_16x12p2},
 	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "092bf68710bf3df2", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q4_0_avx512},
 	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "938a57c009e5424d", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q4_0_avx512},
 	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "9fcc43ed26b70435", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x1p2},
@@ -327,12 +327,12 @@ var native = []abi.Variant{
 	{Name: "matmul_f16_avx512_32x8p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4503c2529c59bf0e", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_f16_avx512_32x8p1},
 	{Name: "matmul_f16_avx512_32x12", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "74590f4e2a1e8098", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_f16_avx512_32x12},
 	{Name: "matmul_f16_avx512_64x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "beb6b3c204e90f99", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx512_64x2p1},
-	{Name: "matmul_f16_avx512_64x4p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(4); prefetch w +1024", Hash: "caff78e5210e30c0", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_f16_avx512_64x4p1},
+	{Name: "matmul_f16_avx512_32x4p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "942d13f134a208e0", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f16_avx512_32x4p1},
 	{Name: "matmul_bf16_avx512_64x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "3c2a935effb34b1e", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_bf16_avx512_64x1p1},
 	{Name: "matmul_bf16_avx512_32x8p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8a60ca9d890a0bda", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_bf16_avx512_32x8p1},
 	{Name: "matmul_bf16_avx512_32x12", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "459cc8d39437a6e5", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_bf16_avx512_32x12},
 	{Name: "matmul_bf16_avx512_64x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "18f27269e6ed0239", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx512_64x2p1},
-	{Name: "matmul_bf16_avx512_64x4p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(4); prefetch w +1024", Hash: "8926e5e4c16ea103", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_bf16_avx512_64x4p1},
+	{Name: "matmul_bf16_avx512_32x4p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "325c45cabdadf6c4", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_bf16_avx512_32x4p1},
 	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "45b1ae257800f594", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx512},
 	{Name: "matmul_q8_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e773e01a1f0b8525", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_32x1p1},
 	{Name: "matmul_q8_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "0d7ba5d4ba9944ce", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_32x8p1},
@@ -362,19 +362,19 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_1_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "b8684733488266b9", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x8p1},
 	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "788641b0a74999b4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
 	{Name: "unpack_q5_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "99d90f56402f657b", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx512_prefetch2048},
-	{Name: "quantize_b256g16z0s_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "fa13e4caea4f4f2a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512_chunk8_group8},
+	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "16187abf68351c1e", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512},
 	{Name: "matmul_q2_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "4a70669145274dae", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p1},
-	{Name: "matmul_q2_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "d96ec12afa96329c", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x8p1},
-	{Name: "matmul_q2_k_avx512_16x12", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "afce30131151e9ba", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q2_k_avx512_16x12},
+	{Name: "matmul_q2_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "56fbd8ded75ef138", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "54e02791a0898407", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
 	{Name: "unpack_q2_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "78b30589363466b2", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_avx512_prefetch2048},
-	{Name: "quantize_b256g16z4_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6fe9fd24ae6aff91", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx512_chunk8_group8},
+	{Name: "quantize_b256g16z4_avx512_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "b505aad25877529d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx512_group8},
 	{Name: "matmul_q3_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "3960e85029d210db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p1},
 	{Name: "matmul_q3_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "6676c81a4f7ac7d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512_32x8p1},
 	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "0ba35128ecf7f539", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
-	{Name: "matmul_q3_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "9b85d5747f5083a5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x2p1},
+	{Name: "matmul_q3_k_avx512_64x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "6d4509d0d0ea66b4", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_64x2p1},
 	{Name: "matmul_q3_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "cf850dc5c35718d9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x4p1},
 	{Name: "unpack_q3_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "926831b5d122ae86", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx512_prefetch2048},
-	{Name: "quantize_b256g32z0s_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "8ef8a35022b256cd", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx512_chunk8_group8},
+	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "ce61f4cb466e38fe", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx512},
 	{Name: "matmul_q4_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "958bbfec6bddd05a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p1},
 	{Name: "matmul_q4_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8b2914b50e1e2250", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512_32x8p1},
 	{Name: "matmul_q4_k_avx512_16x12", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "1d509a18442a379e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_k_avx512_16x12},
@@ -387,7 +387,7 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "06ced47c4d39d370", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x2p1},
 	{Name: "matmul_q5_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "e93266fba9d85b02", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x4p1},
 	{Name: "unpack_q5_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "23cd3ee328249445", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx512_prefetch2048},
-	{Name: "quantize_b256g16z32_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "2da201d47bd3bd6a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx512_chunk8_group8},
+	{Name: "quantize_b256g16z32_avx512_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "b96919856d44d8af", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx512_group8},
 	{Name: "matmul_q6_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "7120d6529adfafef", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p1},
 	{Name: "matmul_q6_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "dfb98cf1aaa05013", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512_16x8p2},
 	{Name: "matmulunpacked_q6_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "7332822771c209bd", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_32x6},
@@ -398,11 +398,11 @@ var native = []abi.Variant{
 	{Name: "matmul_iq4_nl_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "fa661e3e48d0eeaf", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x8p1},
 	{Name: "matmul_iq4_nl_avx512_16x12", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "612f05664a9b8b1a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512_16x12},
 	{Name: "unpack_iq4_nl_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "c68e2ae24c69c3b4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx512_prefetch2048},
-	{Name: "quantize_b256g32z128_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6e339e4081e52932", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512_chunk8_group8},
+	{Name: "quantize_b256g32z128_avx512", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "e6ab28b206a802df", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512},
 	{Name: "matmul_iq4_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "3dd9d9561b040c69", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p1},
 	{Name: "matmul_iq4_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "36ee6b0dec2fea45", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_32x8p1},
 	{Name: "matmul_iq4_xs_avx512_16x12", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "9db32bc40232bebf", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512_16x12},
-	{Name: "matmul_iq4_xs_avx512_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "087b21aa996954ba", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x2p1},
+	{Name: "matmul_iq4_xs_avx512_64x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "70b68c325768df98", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_64x2p1},
 	{Name: "matmul_iq4_xs_avx512_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "21b0ae3d1a20c400", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x4p1},
 	{Name: "unpack_iq4_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "eabefb783f0af994", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx512_prefetch2048},
 	{Name: "matmul_mxfp4_avx512_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5359913140578d65", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p1},
@@ -411,101 +411,123 @@ var native = []abi.Variant{
 	{Name: "matmul_mxfp4_avx512_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "3139fbbd64937c4d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x2p1},
 	{Name: "matmul_mxfp4_avx512_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7676532132b46178", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x4p1},
 	{Name: "unpack_mxfp4_avx512_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "498cd814ef159c69", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx512_prefetch2048},
-	{Name: "quantize_b256g32z16_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "1b8ae9c7bb91986a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512_chunk8_group8},
+	{Name: "quantize_b256g32z16_avx512", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "0189499848a08ae0", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512},
 	{Name: "matmul_iq3_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "cac5e1a0bd59611b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p1},
 	{Name: "matmul_iq3_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "2321ad6ad4bf1bac", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x8p1},
 	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "e6e003c11edbd4db", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
 	{Name: "unpack_iq3_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "b2e6e3e044ed7f09", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx512_prefetch2048},
-	{Name: "quantize_b256g32z64_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "6a1f081235ac9784", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512_chunk8_group8},
+	{Name: "quantize_b256g32z64_avx512", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "634b27569af41f09", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512},
 	{Name: "matmul_iq3_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "90fa706be5802c5e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p1},
 	{Name: "matmul_iq3_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e54e993c115a9d85", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x8p1},
 	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "60241a7d3951c4bc", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
 	{Name: "unpack_iq3_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1d8541495511c5da", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx512_prefetch2048},
-	{Name: "quantize_b256g16z64_avx512_chunk8_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "f5b4769f77f61c97", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx512_chunk8_group8},
-	{Name: "matmul_iq2_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "4ae08727dd9af6c5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p1},
+	{Name: "quantize_b256g16z64_avx512_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "ab2c65a961b639b8", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx512_group8},
+	{Name: "matmul_iq2_s_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); prefetch w +1024", Hash: "c006f88e9e4cc5b5", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_64x1p1},
 	{Name: "matmul_iq2_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "64cc91d76e6ce011", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x8p1},
 	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "05ae514093e8eeb6", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
 	{Name: "unpack_iq2_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "5d30ed319655aaef", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx512_prefetch2048},
-	{Name: "matmul_iq2_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "096fad1beeb84a9f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p1},
+	{Name: "matmul_iq2_xs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); prefetch w +1024", Hash: "9a740d5a931c7e4d", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_64x1p1},
 	{Name: "matmul_iq2_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4e2192c7606447e8", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x8p1},
 	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d76d86fa24eff789", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
 	{Name: "unpack_iq2_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "8569182e01e2cdaf", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx512_prefetch2048},
-	{Name: "matmul_iq2_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "27d36f52ff424a99", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "55708887705da598", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_64x1p1},
 	{Name: "matmul_iq2_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "21db69d934b07621", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x8p1},
 	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "1bc5d08fc157509a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
 	{Name: "unpack_iq2_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "49bb9627d12e5482", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx512_prefetch2048},
 	{Name: "matmul_q8_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "0f55ac656b8e90f9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p1},
+	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "cc7873937bc96d1c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q8_0_avx512vnni_16x1},
 	{Name: "matmul_q8_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "95a4d60ba6c073e1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_32x8p1},
 	{Name: "matmul_q8_0_avx512vnni_32x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "7a44427b6b6f7b1f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avx512vnni_32x6},
+	{Name: "matmul_q8_0_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(6); prefetch w +2048", Hash: "1f1240fbe19ecc79", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmul_q8_0_avx512vnni_32x6p2},
 	{Name: "matmul_q8_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "e4b41b746d9a1107", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x2p1},
 	{Name: "matmul_q8_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "41bb2d770a93255d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x4p1},
 	{Name: "matmul_q4_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "def66ff1c4bd66a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512vnni_32x1p1},
+	{Name: "matmul_q4_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "50142b8789a847c9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q4_0_avx512vnni_16x1},
 	{Name: "matmul_q4_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "23083af0f9859b39", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512vnni_32x8p1},
-	{Name: "matmul_q4_0_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "fc2f31e5801a6fba", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_0_avx512vnni_32x6},
+	{Name: "matmul_q4_0_avx512vnni_16x12", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "99d145d9e0c57fff", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_0_avx512vnni_16x12},
+	{Name: "matmulunpacked_q4_0_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "1067be83e094304a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q4_0_avx512vnni_32x6},
 	{Name: "matmul_q4_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "26cd4c68ab221e97", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx512vnni_32x2p1},
 	{Name: "matmul_q4_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "9004e9fc4f6bc172", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_0_avx512vnni_32x4p1},
 	{Name: "matmul_q4_1_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d08cf1fc72d67183", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512vnni_32x1p1},
+	{Name: "matmul_q4_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "118072e183294d53", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q4_1_avx512vnni_16x1},
 	{Name: "matmul_q4_1_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "10e7d51d654ff98d", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_1_avx512vnni_32x8p1},
-	{Name: "matmul_q4_1_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "1c5c64412bd27511", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_1_avx512vnni_32x6},
+	{Name: "matmul_q4_1_avx512vnni_16x12", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "54af9bbfaad37d9e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_1_avx512vnni_16x12},
 	{Name: "matmul_q5_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "2c078682fcea97c1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512vnni_32x1p1},
+	{Name: "matmul_q5_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "4d20f9a87603bfd6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q5_0_avx512vnni_16x1},
 	{Name: "matmul_q5_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "9212904db844e8ad", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512vnni_32x8p1},
-	{Name: "matmul_q5_0_avx512vnni_32x8", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(8)", Hash: "d978353e92ca6c3e", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 4, Run: matmul_q5_0_avx512vnni_32x8},
+	{Name: "matmulunpacked_q5_0_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "2ca580f65ae90467", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q5_0_avx512vnni_32x6},
 	{Name: "matmul_q5_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "c8c00693d60cb610", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512vnni_32x2p1},
 	{Name: "matmul_q5_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "0ea0b9afdf73fd9d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512vnni_32x4p1},
 	{Name: "matmul_q5_1_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d7ae0d406c9d3a82", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p1},
+	{Name: "matmul_q5_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "a78184f3f58b9e8d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q5_1_avx512vnni_16x1},
 	{Name: "matmul_q5_1_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "a2aa83b2df3146b5", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x8p1},
-	{Name: "matmul_q5_1_avx512vnni_16x12", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "31119095cbdce781", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q5_1_avx512vnni_16x12},
-	{Name: "matmul_q2_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "d62aa1a979dd27d6", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_64x1p1},
+	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "705ca214327a6f5a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
+	{Name: "matmul_q2_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "841990f702bf9b08", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p1},
+	{Name: "matmul_q2_k_avx512vnni_16x1_min4", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "min: unroll(4); row: lanes(16)", Hash: "da9a7c14b9221790", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q2_k_avx512vnni_16x1_min4},
 	{Name: "matmul_q2_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "08098b5b071aa1e4", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x8p1},
-	{Name: "matmul_q2_k_avx512vnni_32x6", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "6c62cd6b3975ab2c", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q2_k_avx512vnni_32x6},
+	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d0d28832999bcd28", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
 	{Name: "matmul_q3_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "5b339659cd324d26", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p1},
+	{Name: "matmul_q3_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "fffd6651094e1a8d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q3_k_avx512vnni_16x1},
 	{Name: "matmul_q3_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "aa5ef80724e99618", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512vnni_32x8p1},
-	{Name: "matmul_q3_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "ecb9fa8ab445233a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q3_k_avx512vnni_16x12},
+	{Name: "matmulunpacked_q3_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d3e0c81b614d0617", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q3_k_avx512vnni_32x6},
 	{Name: "matmul_q3_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a0b9125b278515a8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512vnni_32x2p1},
 	{Name: "matmul_q3_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "cb7283d42c386846", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q3_k_avx512vnni_32x4p1},
 	{Name: "matmul_q4_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "bed13c9d6971fe72", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p1},
+	{Name: "matmul_q4_k_avx512vnni_16x1_group2_min4", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "group: unroll(2); min: unroll(4); row: lanes(16)", Hash: "2bf130b012aeacb6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q4_k_avx512vnni_16x1_group2_min4},
 	{Name: "matmul_q4_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "792716b612c51374", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512vnni_32x8p1},
-	{Name: "matmul_q4_k_avx512vnni_32x6", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "8408a35ef2164105", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_k_avx512vnni_32x6},
+	{Name: "matmul_q4_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "916f50f3e353c138", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_k_avx512vnni_16x12},
+	{Name: "matmulunpacked_q4_k_avx512vnni_32x6_min4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Schedule: "min: unroll(4); row: tile(2) lanes(16); token: tile(6); staged", Hash: "6495a3f5bf143cbe", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q4_k_avx512vnni_32x6_min4},
 	{Name: "matmul_q4_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "59362d648b43c77e", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx512vnni_32x2p1},
 	{Name: "matmul_q4_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7b61c658fbdf2e44", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_k_avx512vnni_32x4p1},
 	{Name: "matmul_q5_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "b1eb6b9f51591ad9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p1},
+	{Name: "matmul_q5_k_avx512vnni_16x1_group2_min4", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "group: unroll(2); min: unroll(4); row: lanes(16)", Hash: "d4d1721e212b0971", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q5_k_avx512vnni_16x1_group2_min4},
 	{Name: "matmul_q5_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "81bc7a228625b2f7", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p1},
-	{Name: "matmul_q5_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "b00106ee5720cf1e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q5_k_avx512vnni_16x12},
+	{Name: "matmulunpacked_q5_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "ad8b63e052c3370c", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512vnni_32x6},
+	{Name: "matmulunpacked_q5_k_avx512vnni_32x6_min4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Schedule: "min: unroll(4); row: tile(2) lanes(16); token: tile(6); staged", Hash: "5071aa86a28b8439", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q5_k_avx512vnni_32x6_min4},
 	{Name: "matmul_q5_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "fd897c96c5232648", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p1},
 	{Name: "matmul_q5_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "6bd53d3f69fa302f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p1},
 	{Name: "matmul_q6_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "89c050a35513d58b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p1},
+	{Name: "matmul_q6_k_avx512vnni_16x1_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "67728746c8e5f05a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q6_k_avx512vnni_16x1_group2},
 	{Name: "matmul_q6_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "ea28efb99c0e2e01", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512vnni_32x8p1},
-	{Name: "matmul_q6_k_avx512vnni_16x12", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "dd143374762b5bb1", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q6_k_avx512vnni_16x12},
+	{Name: "matmulunpacked_q6_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "18a2a96fcc696b10", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q6_k_avx512vnni_32x6},
 	{Name: "matmul_q6_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "970c2a5b8e8a16fb", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x2p1},
 	{Name: "matmul_q6_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "a40afacb9999701f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x4p1},
 	{Name: "matmul_iq4_nl_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "bad1942383a89365", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512vnni_32x1p1},
+	{Name: "matmul_iq4_nl_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "39af437b254fd50b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq4_nl_avx512vnni_16x1},
 	{Name: "matmul_iq4_nl_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "c0fba5cb902c7a63", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512vnni_32x8p1},
-	{Name: "matmul_iq4_nl_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "9a27b1f68fb43648", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512vnni_32x6},
+	{Name: "matmulunpacked_iq4_nl_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "1a9fa6a7e8e146ea", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512vnni_32x6},
 	{Name: "matmul_iq4_xs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "64621d3f3a2285db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512vnni_32x1p1},
+	{Name: "matmul_iq4_xs_avx512vnni_16x1_group2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "3f57ca44dcf7424d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq4_xs_avx512vnni_16x1_group2},
 	{Name: "matmul_iq4_xs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "72ec846aa7b8217b", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512vnni_32x8p1},
-	{Name: "matmul_iq4_xs_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "2f014d7305791730", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512vnni_32x6},
+	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "4293f525a703ea1e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_iq4_xs_avx512vnni_32x6},
 	{Name: "matmul_iq4_xs_avx512vnni_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "bb04125b95e145e8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x2p1},
 	{Name: "matmul_iq4_xs_avx512vnni_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "e3a3e0c14b75fcd7", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x4p1},
 	{Name: "matmul_mxfp4_avx512vnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "dc485ec71dd99c5a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512vnni_32x1p1},
+	{Name: "matmul_mxfp4_avx512vnni_16x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "1789ad3afbc8f70a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_mxfp4_avx512vnni_16x1},
 	{Name: "matmul_mxfp4_avx512vnni_32x8p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "49b6452936a504a9", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512vnni_32x8p1},
-	{Name: "matmul_mxfp4_avx512vnni_32x6", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "d871d5641e95d2db", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_mxfp4_avx512vnni_32x6},
+	{Name: "matmulunpacked_mxfp4_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "aae77510fdaf0e1d", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_mxfp4_avx512vnni_32x6},
 	{Name: "matmul_mxfp4_avx512vnni_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "be21ac47011b53ff", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512vnni_32x2p1},
 	{Name: "matmul_mxfp4_avx512vnni_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "3d8e3b1ed2dbf8ff", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512vnni_32x4p1},
 	{Name: "matmul_iq3_s_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "a681acbfb568e2f4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512vnni_32x1p1},
+	{Name: "matmul_iq3_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "723c88e9d4f57187", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq3_s_avx512vnni_16x1},
 	{Name: "matmul_iq3_s_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "02f5ff4252681148", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512vnni_32x8p1},
-	{Name: "matmul_iq3_s_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "f13aa235b3aaeaf9", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq3_s_avx512vnni_32x6},
+	{Name: "matmulunpacked_iq3_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "b475eada9e389601", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512vnni_32x6},
 	{Name: "matmul_iq3_xxs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5497ac7348845f81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512vnni_32x1p1},
+	{Name: "matmul_iq3_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "d23e77b980798659", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq3_xxs_avx512vnni_16x1},
 	{Name: "matmul_iq3_xxs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "f0fde8e745580478", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512vnni_32x8p1},
-	{Name: "matmul_iq3_xxs_avx512vnni_32x6", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "398c19a6558aea96", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_iq3_xxs_avx512vnni_32x6},
+	{Name: "matmulunpacked_iq3_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "e12db1e86913bda5", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512vnni_32x6},
 	{Name: "matmul_iq2_s_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "e3531125888a3692", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "d13950e70df2c6f3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq2_s_avx512vnni_16x1},
 	{Name: "matmul_iq2_s_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "1e196fb59cbeb967", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512vnni_32x8p1},
-	{Name: "matmul_iq2_s_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "b6f6e78d4b03b90c", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_s_avx512vnni_16x12},
+	{Name: "matmulunpacked_iq2_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "f8aa3422141e2f6f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512vnni_32x6},
 	{Name: "matmul_iq2_xs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "b628be5a71432dc9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_xs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "9228edb497cc434b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq2_xs_avx512vnni_16x1},
 	{Name: "matmul_iq2_xs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "2c45ada922653d22", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512vnni_32x8p1},
-	{Name: "matmul_iq2_xs_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16); token: tile(12)", Hash: "429c21867877a8eb", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_xs_avx512vnni_16x12},
+	{Name: "matmulunpacked_iq2_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "9c853de55038f490", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512vnni_32x6},
 	{Name: "matmul_iq2_xxs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "9bcb16f49b3ef1e9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "e5c94fad4b4305c8", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq2_xxs_avx512vnni_16x1},
 	{Name: "matmul_iq2_xxs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "5b52f6af075221d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x8p1},
-	{Name: "matmul_iq2_xxs_avx512vnni_16x12", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(12)", Hash: "b6db3c76c1b98c76", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq2_xxs_avx512vnni_16x12},
+	{Name: "matmulunpacked_iq2_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "894adddef73566fd", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512vnni_32x6},
 }
 
 //go:noescape
@@ -1337,10 +1359,10 @@ func softcap_avx512(args *abi.Args)
 func swiglu_avx512(args *abi.Args)
 
 //go:noescape
-func storekeys_avx512_channeltile2(args *abi.Args)
+func storekeys_avx512(args *abi.Args)
 
 //go:noescape
-func storevalues_avx512_channeltile2(args *abi.Args)
+func storevalues_avx512(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x1p2(args *abi.Args)
@@ -1385,7 +1407,7 @@ func attend_q8_0_avx512_32x1p2(args *abi.Args)
 func attend_q8_0_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x3p2_depth8(args *abi.Args)
+func attend_q8_0_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_32x4p2(args *abi.Args)
@@ -1406,7 +1428,7 @@ func attendvalues_q8_0_avx512_32x3p2(args *abi.Args)
 func attendvalues_q8_0_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x6p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x12p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx512(args *abi.Args)
@@ -1475,7 +1497,7 @@ func matmul_f16_avx512_32x12(args *abi.Args)
 func matmul_f16_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_64x4p1(args *abi.Args)
+func matmul_f16_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_64x1p1(args *abi.Args)
@@ -1490,7 +1512,7 @@ func matmul_bf16_avx512_32x12(args *abi.Args)
 func matmul_bf16_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_64x4p1(args *abi.Args)
+func matmul_bf16_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z128_avx512(args *abi.Args)
@@ -1580,22 +1602,22 @@ func matmulunpacked_q5_1_avx512_32x6(args *abi.Args)
 func unpack_q5_1_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g16z0s_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512_32x8p1(args *abi.Args)
+func matmul_q2_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512_16x12(args *abi.Args)
+func matmulunpacked_q2_k_avx512_32x6(args *abi.Args)
 
 //go:noescape
 func unpack_q2_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z4_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g16z4_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512_32x1p1(args *abi.Args)
@@ -1607,7 +1629,7 @@ func matmul_q3_k_avx512_32x8p1(args *abi.Args)
 func matmulunpacked_q3_k_avx512_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512_32x2p1(args *abi.Args)
+func matmul_q3_k_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512_32x4p1(args *abi.Args)
@@ -1616,7 +1638,7 @@ func matmul_q3_k_avx512_32x4p1(args *abi.Args)
 func unpack_q3_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z0s_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g32z0s_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx512_32x1p1(args *abi.Args)
@@ -1655,7 +1677,7 @@ func matmul_q5_k_avx512_32x4p1(args *abi.Args)
 func unpack_q5_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z32_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g16z32_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512_32x1p1(args *abi.Args)
@@ -1688,7 +1710,7 @@ func matmul_iq4_nl_avx512_16x12(args *abi.Args)
 func unpack_iq4_nl_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z128_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g32z128_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_32x1p1(args *abi.Args)
@@ -1700,7 +1722,7 @@ func matmul_iq4_xs_avx512_32x8p1(args *abi.Args)
 func matmul_iq4_xs_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_32x2p1(args *abi.Args)
+func matmul_iq4_xs_avx512_64x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_32x4p1(args *abi.Args)
@@ -1727,7 +1749,7 @@ func matmul_mxfp4_avx512_32x4p1(args *abi.Args)
 func unpack_mxfp4_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z16_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g32z16_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_avx512_32x1p1(args *abi.Args)
@@ -1742,7 +1764,7 @@ func matmulunpacked_iq3_s_avx512_32x6(args *abi.Args)
 func unpack_iq3_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z64_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g32z64_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512_32x1p1(args *abi.Args)
@@ -1757,10 +1779,10 @@ func matmulunpacked_iq3_xxs_avx512_32x6(args *abi.Args)
 func unpack_iq3_xxs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z64_avx512_chunk8_group8(args *abi.Args)
+func quantize_b256g16z64_avx512_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_avx512_32x1p1(args *abi.Args)
+func matmul_iq2_s_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_avx512_32x8p1(args *abi.Args)
@@ -1772,7 +1794,7 @@ func matmulunpacked_iq2_s_avx512_32x6(args *abi.Args)
 func unpack_iq2_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512_32x1p1(args *abi.Args)
+func matmul_iq2_xs_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_avx512_32x8p1(args *abi.Args)
@@ -1784,7 +1806,7 @@ func matmulunpacked_iq2_xs_avx512_32x6(args *abi.Args)
 func unpack_iq2_xs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512_32x1p1(args *abi.Args)
+func matmul_iq2_xxs_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512_32x8p1(args *abi.Args)
@@ -1799,10 +1821,16 @@ func unpack_iq2_xxs_avx512_prefetch2048(args *abi.Args)
 func matmul_q8_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q8_0_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q8_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx512vnni_32x6p2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_32x2p1(args *abi.Args)
@@ -1814,10 +1842,16 @@ func matmul_q8_0_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q4_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q4_0_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512vnni_32x6(args *abi.Args)
+func matmul_q4_0_avx512vnni_16x12(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q4_0_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512vnni_32x2p1(args *abi.Args)
@@ -1829,19 +1863,25 @@ func matmul_q4_0_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q4_1_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q4_1_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_1_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_32x6(args *abi.Args)
+func matmul_q4_1_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q5_0_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q5_0_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512vnni_32x8(args *abi.Args)
+func matmulunpacked_q5_0_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512vnni_32x2p1(args *abi.Args)
@@ -1853,28 +1893,37 @@ func matmul_q5_0_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q5_1_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q5_1_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_q5_1_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_64x1p1(args *abi.Args)
+func matmul_q2_k_avx512vnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512vnni_16x1_min4(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_q2_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q3_k_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q3_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_q3_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512vnni_32x2p1(args *abi.Args)
@@ -1886,10 +1935,16 @@ func matmul_q3_k_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q4_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q4_k_avx512vnni_16x1_group2_min4(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512vnni_32x6(args *abi.Args)
+func matmul_q4_k_avx512vnni_16x12(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q4_k_avx512vnni_32x6_min4(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx512vnni_32x2p1(args *abi.Args)
@@ -1901,10 +1956,16 @@ func matmul_q4_k_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q5_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q5_k_avx512vnni_16x1_group2_min4(args *abi.Args)
+
+//go:noescape
 func matmul_q5_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_q5_k_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx512vnni_32x6_min4(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx512vnni_32x2p1(args *abi.Args)
@@ -1916,10 +1977,13 @@ func matmul_q5_k_avx512vnni_32x4p1(args *abi.Args)
 func matmul_q6_k_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q6_k_avx512vnni_16x1_group2(args *abi.Args)
+
+//go:noescape
 func matmul_q6_k_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_q6_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512vnni_32x2p1(args *abi.Args)
@@ -1931,19 +1995,25 @@ func matmul_q6_k_avx512vnni_32x4p1(args *abi.Args)
 func matmul_iq4_nl_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_nl_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq4_nl_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_iq4_nl_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_xs_avx512vnni_16x1_group2(args *abi.Args)
+
+//go:noescape
 func matmul_iq4_xs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_iq4_xs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512vnni_32x2p1(args *abi.Args)
@@ -1955,10 +2025,13 @@ func matmul_iq4_xs_avx512vnni_32x4p1(args *abi.Args)
 func matmul_mxfp4_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_mxfp4_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_mxfp4_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_mxfp4_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avx512vnni_32x2p1(args *abi.Args)
@@ -1970,43 +2043,58 @@ func matmul_mxfp4_avx512vnni_32x4p1(args *abi.Args)
 func matmul_iq3_s_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq3_s_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq3_s_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_iq3_s_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq3_xxs_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq3_xxs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_avx512vnni_32x6(args *abi.Args)
+func matmulunpacked_iq3_xxs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_s_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_s_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_iq2_s_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_xs_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_xs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_iq2_xs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512vnni_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_xxs_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_xxs_avx512vnni_32x8p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512vnni_16x12(args *abi.Args)
+func matmulunpacked_iq2_xxs_avx512vnni_32x6(args *abi.Args)

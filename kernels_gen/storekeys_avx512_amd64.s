@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// storekeys_avx512_channeltile2: channel: tile(2) lanes(16)
-TEXT ·storekeys_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+// storekeys_avx512: channel: lanes(16)
+TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
@@ -30,82 +30,90 @@ TEXT ·storekeys_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         96(DI), CX
 	MOVQ         CX, 832(DI)
 	MOVQ         72(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 576(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         576(DI), DX
-	CMPQ         DX, $+1
+	MOVQ         CX, 896(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         576(DI), CX
+	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    640(DI), DX
-	MOVQ    320(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    256(DI), SI
-	ADDQ    DX, SI
-	MOVQ    384(DI), R8
-	LEAQ    (R8)(DX*1), DX
-	MOVQ    640(DI), R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    512(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	MOVLQSX (R8), R8
-	MOVQ    R8, R9
-	SHRQ    $0x05, R9
-	IMUL3Q  $-32, R9, R9
-	LEAQ    (R8)(R9*1), R9
-	IMUL3Q  $+2, R9, R9
-	MOVQ    448(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	SHRQ    $0x05, R8
-	IMULQ   BX, R8
-	IMUL3Q  $+2048, R8, R8
-	LEAQ    (R9)(R8*1), R8
-	MOVQ    $+0, R9
-	CMPQ    CX, $+1
+	MOVQ    640(DI), CX
+	MOVQ    320(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    256(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 960(DI)
+	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1024(DI)
+	MOVQ    640(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    512(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, DX
+	MOVQ    448(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+2048, CX, CX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1088(DI)
+	MOVQ    $+0, CX
+	MOVQ    896(DI), DX
+	CMPQ    DX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   704(DI), R10
-	ADDQ   R9, R10
-	MOVQ   768(DI), R11
-	IMULQ  R11, R10
-	IMUL3Q $+4, R10, R10
-	LEAQ   (SI)(R10*1), R11
-	LEAQ   (DX)(R10*1), R10
-	MOVQ   R9, R12
-	IMULQ  BX, R12
-	MOVQ   832(DI), R13
-	IMULQ  R13, R12
-	IMUL3Q $+2048, R12, R12
-	LEAQ   (R8)(R12*1), R12
-	MOVQ   $+0, R13
+	MOVQ   704(DI), DX
+	ADDQ   CX, DX
+	MOVQ   768(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   960(DI), SI
+	ADDQ   DX, SI
+	MOVQ   1024(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   CX, R8
+	IMULQ  BX, R8
+	MOVQ   832(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+2048, R8, R8
+	MOVQ   1088(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q    $+128, R13, R14
+	IMUL3Q $+128, R9, R10
+	LEAQ   (SI)(R10*1), R11
+	LEAQ   (DX)(R10*1), R10
+	IMUL3Q $+2048, R9, R12
+	LEAQ   (R8)(R12*1), R12
+	MOVQ   $+0, R13
+
+channel4:
+	IMUL3Q    $+64, R13, R14
 	LEAQ      (R11)(R14*1), R15
 	VMOVUPS   (R15), Z4
-	VMOVUPS   64(R15), Z5
-	VPANDD    Z1, Z4, Z6
-	VPANDD    Z1, Z5, Z7
-	VPCMPGTD  Z2, Z6, K1
+	VPANDD    Z1, Z4, Z5
+	VPCMPGTD  Z2, Z5, K1
 	VBLENDMPS Z3, Z4, K1, Z4
-	VPCMPGTD  Z2, Z7, K1
-	VBLENDMPS Z3, Z5, K1, Z5
 	LEAQ      (R10)(R14*1), R14
-	VMOVUPS   (R14), Z6
-	VMOVUPS   64(R14), Z7
-	VPANDD    Z1, Z6, Z6
-	VPCMPGTD  Z0, Z6, K1
+	VMOVUPS   (R14), Z5
+	VPANDD    Z1, Z5, Z5
+	VPCMPGTD  Z0, Z5, K1
 	VBLENDMPS Z3, Z4, K1, Z4
-	VPANDD    Z1, Z7, Z6
-	VPCMPGTD  Z0, Z6, K1
-	VBLENDMPS Z3, Z5, K1, Z5
-	IMUL3Q    $+2048, R13, R14
+	IMUL3Q    $+1024, R13, R14
 	LEAQ      (R12)(R14*1), R14
 	VCVTPS2PH $0x00, Z4, 192(DI)
 	MOVWQZX   192(DI), R15
@@ -140,55 +148,26 @@ block3:
 	MOVW      R15, 896(R14)
 	MOVWQZX   222(DI), R15
 	MOVW      R15, 960(R14)
-	VCVTPS2PH $0x00, Z5, 192(DI)
-	MOVWQZX   192(DI), R15
-	MOVW      R15, 1024(R14)
-	MOVWQZX   194(DI), R15
-	MOVW      R15, 1088(R14)
-	MOVWQZX   196(DI), R15
-	MOVW      R15, 1152(R14)
-	MOVWQZX   198(DI), R15
-	MOVW      R15, 1216(R14)
-	MOVWQZX   200(DI), R15
-	MOVW      R15, 1280(R14)
-	MOVWQZX   202(DI), R15
-	MOVW      R15, 1344(R14)
-	MOVWQZX   204(DI), R15
-	MOVW      R15, 1408(R14)
-	MOVWQZX   206(DI), R15
-	MOVW      R15, 1472(R14)
-	MOVWQZX   208(DI), R15
-	MOVW      R15, 1536(R14)
-	MOVWQZX   210(DI), R15
-	MOVW      R15, 1600(R14)
-	MOVWQZX   212(DI), R15
-	MOVW      R15, 1664(R14)
-	MOVWQZX   214(DI), R15
-	MOVW      R15, 1728(R14)
-	MOVWQZX   216(DI), R15
-	MOVW      R15, 1792(R14)
-	MOVWQZX   218(DI), R15
-	MOVW      R15, 1856(R14)
-	MOVWQZX   220(DI), R15
-	MOVW      R15, 1920(R14)
-	MOVWQZX   222(DI), R15
-	MOVW      R15, 1984(R14)
 	ADDQ      $+1, R13
-	CMPQ      R13, BX
+	CMPQ      R13, $+2
+	JLT       channel4
+	ADDQ      $+1, R9
+	CMPQ      R9, BX
 	JLT       block3
 
 block3_end:
-	ADDQ $+1, R9
-	CMPQ R9, CX
+	ADDQ $+1, CX
+	MOVQ 896(DI), DX
+	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 640(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 640(DI)
-	MOVQ 640(DI), DX
-	MOVQ 576(DI), SI
-	CMPQ DX, SI
+	MOVQ 640(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 640(DI)
+	MOVQ 640(DI), CX
+	MOVQ 576(DI), DX
+	CMPQ CX, DX
 	JLT  token1
 
 token1_end:

@@ -2,109 +2,121 @@
 
 #include "textflag.h"
 
-// storevalues_avx512_channeltile2: channel: tile(2) lanes(16)
-TEXT ·storevalues_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+// storevalues_avx512: channel: lanes(16)
+TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         88(DI), CX
-	IMUL3Q       $+32, CX, DX
+	MOVQ         BX, 640(DI)
+	MOVQ         88(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 704(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z1
 	VPXORD       X2, X2, X2
-	MOVQ         16(DI), SI
-	MOVQ         SI, 384(DI)
-	MOVQ         8(DI), SI
-	MOVQ         SI, 448(DI)
-	MOVQ         96(DI), SI
-	MOVQ         72(DI), R8
-	MOVQ         64(DI), R9
-	MOVQ         R9, 512(DI)
-	MOVQ         $+0, R9
-	MOVQ         R9, 576(DI)
-	MOVQ         512(DI), R9
-	CMPQ         R9, $+1
+	MOVQ         16(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         96(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         DX, 768(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         512(DI), DX
+	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), R9
-	MOVQ    320(DI), R10
-	IMULQ   R10, R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    256(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    576(DI), R10
-	IMUL3Q  $+4, R10, R10
-	MOVQ    448(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	MOVLQSX (R10), R10
-	MOVQ    R10, R11
-	SHRQ    $0x05, R11
-	IMUL3Q  $+2048, R11, R11
-	MOVQ    384(DI), R12
-	LEAQ    (R12)(R11*1), R11
-	MOVQ    R10, R12
-	SHRQ    $0x05, R12
-	IMUL3Q  $-32, R12, R12
-	ADDQ    R12, R10
-	IMUL3Q  $+64, R10, R10
-	LEAQ    (R11)(R10*1), R10
-	MOVQ    $+0, R11
-	CMPQ    R8, $+1
+	MOVQ    576(DI), DX
+	MOVQ    320(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    256(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    576(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVLQSX (SI), SI
+	MOVQ    SI, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $+2048, R8, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	MOVQ    SI, R9
+	SHRQ    $0x05, R9
+	IMUL3Q  $-32, R9, R9
+	ADDQ    R9, SI
+	IMUL3Q  $+64, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
+	MOVQ    768(DI), R9
+	CMPQ    R9, $+1
 	JLT     head2_end
 
 head2:
-	LEAQ   (BX)(R11*1), R12
-	IMULQ  DX, R12
-	IMUL3Q $+4, R12, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   R11, R13
-	IMULQ  CX, R13
-	IMULQ  SI, R13
-	IMUL3Q $+2048, R13, R13
-	LEAQ   (R10)(R13*1), R13
-	MOVQ   $+0, R14
-	CMPQ   CX, $+1
+	MOVQ   640(DI), R9
+	ADDQ   R8, R9
+	MOVQ   704(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  BX, R10
+	IMULQ  CX, R10
+	IMUL3Q $+2048, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q    $+128, R14, R15
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   R11, R13
+	IMULQ  CX, R13
+	IMUL3Q $+2048, R13, R13
+	LEAQ   (R10)(R13*1), R13
+	MOVQ   $+0, R14
+
+channel4:
+	IMUL3Q    $+64, R14, R15
 	LEAQ      (R12)(R15*1), R15
 	VMOVUPS   (R15), Z3
-	VMOVUPS   64(R15), Z4
-	VPANDD    Z0, Z3, Z5
-	VPANDD    Z0, Z4, Z6
-	VPCMPGTD  Z1, Z5, K1
+	VPANDD    Z0, Z3, Z4
+	VPCMPGTD  Z1, Z4, K1
 	VBLENDMPS Z2, Z3, K1, Z3
-	VPCMPGTD  Z1, Z6, K1
-	VBLENDMPS Z2, Z4, K1, Z4
-	MOVQ      R14, R15
-	IMULQ     SI, R15
-	IMUL3Q    $+2048, R15, R15
+	IMUL3Q    $+32, R14, R15
 	LEAQ      (R13)(R15*1), R15
 	VCVTPS2PH $0x00, Z3, (R15)
-	VCVTPS2PH $0x00, Z4, 32(R15)
 	ADDQ      $+1, R14
-	CMPQ      R14, CX
+	CMPQ      R14, $+2
+	JLT       channel4
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
 	JLT       block3
 
 block3_end:
-	ADDQ $+1, R11
-	CMPQ R11, R8
+	ADDQ $+1, R8
+	MOVQ 768(DI), R9
+	CMPQ R8, R9
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), R9
-	ADDQ $+1, R9
-	MOVQ R9, 576(DI)
-	MOVQ 576(DI), R9
-	MOVQ 512(DI), R10
-	CMPQ R9, R10
+	MOVQ 576(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
+	MOVQ 512(DI), SI
+	CMPQ DX, SI
 	JLT  token1
 
 token1_end:
