@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/crown/crown/ir"
@@ -32,8 +33,11 @@ func swaps(l lowering) bool {
 	return l.gpu == nil && slices.ContainsFunc(slices.Collect(maps.Values(l.Axes)), func(s Split) bool { return s.Inner })
 }
 
+func fixes(l lowering) bool { return len(l.Sizes) > 0 }
+
 var passes = []pass{
-	{"legalize", nil, rewriting(legalize)},       // first, as it goes by the description's own ranges
+	{"specialize", fixes, rewriting(specialize)},
+	{"legalize", nil, rewriting(legalize)},       // early, as it goes by the description's own ranges
 	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
 	{"compensate", onGPU, rewriting(compensate)},
 	{"interchange", swaps, rewriting(interchange)},
@@ -81,8 +85,13 @@ func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Ker
 	return lowering{Schedule: s, target: t}.run(k, trace)
 }
 
-// CheckAxes refuses a schedule that names an axis which the description lacks, or splits one by a negative number.
+// CheckAxes refuses a schedule that names an axis or a size which the description lacks, or has a negative number for one.
 func (s Schedule) CheckAxes(k *ir.Kernel) error {
+	for _, name := range slices.Sorted(maps.Keys(s.Sizes)) {
+		if s.Sizes[name] < 1 || s.Sizes[name] > math.MaxInt32 || !slices.ContainsFunc(k.Params, func(p ir.Param) bool { return p.Name == name && p.Type == ir.Int }) {
+			return fmt.Errorf("a schedule sets %s to %d: want one of the description's sizes, and a positive int32", name, s.Sizes[name])
+		}
+	}
 	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
 		if !slices.Contains(k.Axes, axis) {
 			return fmt.Errorf("a schedule names the axis %q, but those that loop are %q", axis, slices.Sorted(slices.Values(k.Axes)))

@@ -20,9 +20,10 @@ const (
 	Sums       Role = "sums"
 )
 
-// The roles of a buffer, and of the whole; see [Schedule].
+// The roles of a buffer, of a size and of the whole; see [Schedule].
 const (
 	Prefetch   Role = "prefetch"
+	Size       Role = "size"
 	Compensate Role = "compensate"
 	Staged     Role = "staged"
 	Block      Role = "block"
@@ -80,11 +81,14 @@ func (f field) set(n int) {
 	}
 }
 
-// Get returns a role's value: 0 or 1 for a flag. The subject is an axis, a buffer for [Prefetch], or empty for the whole.
+// Get returns a role's value: 0 or 1 for a flag. The subject is an axis, a buffer for [Prefetch], a parameter for
+// [Size], or empty for the whole.
 func (s Schedule) Get(subject string, role Role) int {
 	switch split := s.Axes[subject]; {
 	case role == Prefetch:
 		return s.Prefetch[subject]
+	case role == Size:
+		return s.Sizes[subject]
 	case subject == "":
 		return find(s.fields(), role).get()
 	default:
@@ -97,6 +101,8 @@ func (s Schedule) With(subject string, role Role, n int) Schedule {
 	switch split := s.Axes[subject]; {
 	case role == Prefetch:
 		s.Prefetch = with(s.Prefetch, subject, n)
+	case role == Size:
+		s.Sizes = with(s.Sizes, subject, n)
 	case subject == "":
 		find(s.fields(), role).set(n)
 	default:

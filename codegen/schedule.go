@@ -10,6 +10,9 @@ type Schedule struct {
 	// Prefetch gives, for a buffer's name, how many bytes ahead of its loads to fetch. [LowerGPU] ignores it.
 	Prefetch map[string]int
 
+	// Sizes makes constants of some of the description's sizes. The variant then serves only the calls that have those.
+	Sizes map[string]int
+
 	// Compensate is for [LowerGPU], and a kernel that counts on a multiply-add rounding only once. Not every GPU
 	// promises that.
 	Compensate bool

@@ -24,13 +24,13 @@ func mustParse(t *testing.T, text string) codegen.Schedule {
 
 func TestAScheduleParsesAsItPrints(t *testing.T) {
 	const text = "block: dequantize matrix stage(4) unroll(8); row: grid adjacent inner streams(2) tile(3) lanes(8) sums(2); " +
-		"prefetch w +1024; compensate; staged; block(64)"
+		"prefetch w +1024; blocks = 8; compensate; staged; block(64)"
 	want := codegen.Schedule{
 		Axes: splits{
 			"block": {Dequantize: true, Matrix: true, Stage: 4, Unroll: 8},
 			"row":   {Grid: true, Adjacent: true, Inner: true, Streams: 2, Tile: 3, Lanes: 8, Sums: 2},
 		},
-		Prefetch: map[string]int{"w": 1024}, Compensate: true, Staged: true, Block: 64,
+		Prefetch: map[string]int{"w": 1024}, Sizes: map[string]int{"blocks": 8}, Compensate: true, Staged: true, Block: 64,
 	}
 	if got := mustParse(t, text); want.String() != text || got.String() != text || got.Axes["row"] != want.Axes["row"] {
 		t.Errorf("got {%v}, want {%v}", got, want)
@@ -152,6 +152,25 @@ func TestTheCostModelKnowsReuseRegistersAndMemory(t *testing.T) {
 		cost := func(text string) float64 { return model.Cost(mustParse(t, space.Base.String()+"; "+text)) }
 		if cost(c.better) >= cost(c.worse) {
 			t.Errorf("%s, but {%s} costs %.0f and {%s} %.0f", c.why, c.better, cost(c.better), c.worse, cost(c.worse))
+		}
+	}
+}
+
+func TestASizeBecomesAConstant(t *testing.T) {
+	k, space, _ := matMulSpace(t, "Q4_0", 1)
+	source := irtest.NewSource(0)
+	source.Steps, source.Largest = emit.Steps(space.Base), true
+	args := irtest.Draw(t, k, source)
+	blocks := args.Int("blocks")
+	unrolled := space.Base.With("block", codegen.Unroll, blocks)
+	for n := range ir.Walk(wantSameBits(t, irtest.IR(t, k), unrolled.With("blocks", codegen.Size, blocks), vnni, args).Body) {
+		if n.Op == ir.OpLoop && n.Loop.Axis == "block" {
+			t.Error("the blocks are still a loop")
+		}
+	}
+	for want, s := range map[string]codegen.Schedule{"not known to be a multiple": unrolled, "sets width to 3": space.Base.With("width", codegen.Size, 3)} {
+		if _, err := codegen.Lower(irtest.IR(t, k), s, vnni, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("{%v}: got %v, want %q", s, err, want)
 		}
 	}
 }

@@ -41,6 +41,9 @@ func (s Schedule) String() string {
 	for _, buffer := range slices.Sorted(maps.Keys(s.Prefetch)) {
 		parts = append(parts, fmt.Sprintf("prefetch %s +%d", buffer, s.Prefetch[buffer]))
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Sizes)) {
+		parts = append(parts, fmt.Sprintf("%s = %d", name, s.Sizes[name]))
+	}
 	parts = append(parts, words(s.fields())...)
 	if len(parts) == 0 {
 		return plainLoops
@@ -51,6 +54,7 @@ func (s Schedule) String() string {
 var (
 	axisText     = regexp.MustCompile(`^(\w+)\s*:(.*)$`)
 	prefetchText = regexp.MustCompile(`^prefetch\s+(\w+)\s+\+(\d{1,9})$`)
+	sizeText     = regexp.MustCompile(`^(\w+)\s*=\s*([1-9]\d{0,8})$`)
 	roleText     = regexp.MustCompile(`^([a-z]+)(?:\((\d{1,9})\))?$`)
 )
 
@@ -66,14 +70,17 @@ func ParseSchedule(text string) (s Schedule, err error) {
 	}
 	for part := range strings.SplitSeq(text, ";") {
 		part = strings.TrimSpace(part)
-		if m := prefetchText.FindStringSubmatch(part); m != nil {
-			distance, _ := strconv.Atoi(m[2]) // nine digits fit
-			s = s.With(m[1], Prefetch, distance)
-		} else if m := axisText.FindStringSubmatch(part); m != nil {
-			split := s.Axes[m[1]]
-			err = parseRoles(split.fields(), m[2])
-			s.Axes = with(s.Axes, m[1], split)
-		} else {
+		fetch, size, axis := prefetchText.FindStringSubmatch(part), sizeText.FindStringSubmatch(part), axisText.FindStringSubmatch(part)
+		switch {
+		case fetch != nil:
+			s = s.With(fetch[1], Prefetch, number(fetch[2]))
+		case size != nil:
+			s = s.With(size[1], Size, number(size[2]))
+		case axis != nil:
+			split := s.Axes[axis[1]]
+			err = parseRoles(split.fields(), axis[2])
+			s.Axes = with(s.Axes, axis[1], split)
+		default:
 			err = parseRoles(s.fields(), part)
 		}
 		if err != nil {
@@ -81,6 +88,12 @@ func ParseSchedule(text string) (s Schedule, err error) {
 		}
 	}
 	return s, nil
+}
+
+// number reads the digits that a pattern has matched, which always fit. It is 0 if there are none.
+func number(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
 }
 
 func parseRoles(fields []field, text string) error {
@@ -92,7 +105,7 @@ func parseRoles(fields []field, text string) error {
 		if m == nil {
 			return fmt.Errorf("%.30q is not a role, such as tile(4)", word)
 		}
-		n, _ := strconv.Atoi(m[2])
+		n := number(m[2])
 		switch f := find(fields, Role(m[1])); {
 		case f.role == "":
 			return fmt.Errorf("it can have no role %.30q", m[1])

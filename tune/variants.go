@@ -102,9 +102,9 @@ func (w *Winner) Run(args ...any) error {
 	if err != nil {
 		return fmt.Errorf("kernel %s: %w", w.kernel.Name, err)
 	}
-	i := slices.IndexFunc(w.ranked, func(v abi.Variant) bool { return shape.Meets(v.Steps) == nil })
+	i := slices.IndexFunc(w.ranked, func(v abi.Variant) bool { return shape.Meets(v.Steps, v.Sizes) == nil })
 	if i < 0 {
-		err := shape.Meets(w.ranked[0].Steps)
+		err := shape.Meets(w.ranked[0].Steps, w.ranked[0].Sizes)
 		return fmt.Errorf("%s: %w; no variant suits these sizes, so pad them or add a smaller tile", w.Name(), err)
 	}
 	block := argBlocks.Get().(*abi.Args)
@@ -194,7 +194,7 @@ func interpret(k *ir.Kernel, call contract.Call) (verify.Trial, error) {
 
 // vet says why a variant may not race.
 func vet(v abi.Variant, shape *contract.Shape, trial verify.Trial) (err error) {
-	if err := shape.Meets(v.Steps); err != nil {
+	if err := shape.Meets(v.Steps, v.Sizes); err != nil {
 		return err
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))

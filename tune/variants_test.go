@@ -82,6 +82,17 @@ func TestAWinnerChecksEachCall(t *testing.T) {
 	}
 }
 
+func TestAVariantForOneSizeServesNoOther(t *testing.T) {
+	x, y, exact := []float32{1, 2, 3, 4}, make([]float32, 4), scaler("exact", 1)
+	exact.Sizes, exact.Run = map[string]int{"n": 4}, func(a *abi.Args) { a.Params[0] = 4; scaler("", 1).Run(a) }
+	w, err := Variants(t.Context(), describeScale, []abi.Variant{exact, slowScaler}, Options{}, x, y, 4, 2)
+	must(t, err)
+	must(t, w.Run(x, y, 3, 10))
+	if w.Name() != "exact" || !slices.Equal(y, []float32{10, 20, 30, 0}) {
+		t.Errorf("%s won, and y is %v", w.Name(), y)
+	}
+}
+
 func TestAWinnerRunsOtherSizesAtOnce(t *testing.T) {
 	x := slices.Repeat([]float32{3}, 32)
 	w, err := Variants(t.Context(), describeScale, []abi.Variant{scaler("four", 4)}, Options{}, x, make([]float32, 4), 4, 2)

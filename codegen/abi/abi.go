@@ -41,6 +41,7 @@ type Variant struct {
 	Schedule string         // as package codegen prints and parses it
 	Hash     string         // of its code
 	Steps    map[string]int // how many iterations of an axis run together, if more than 1; its extent is rounded up to that
+	Sizes    map[string]int // the parameters that it has as constants; it serves no call with other values
 	Block    int            // the schedule's cache block in bytes, or 0
 	Races    Classes        // the shapes that it may be crowned for
 	Default  Classes        // those for which it is its instruction set's usual choice until then

@@ -67,7 +67,8 @@ func (g *generator) variant(r emit.Recipe, description *ir.Kernel) error {
 		g.notes = append(g.notes, fmt.Sprintf(note, r.Name, n))
 	}
 	g.members = append(g.members, emit.Member{ISA: r.ISA, Stem: r.Description, Code: src.Code, Row: abi.Variant{
-		Name: r.Name, Kernel: r.Description, Schedule: r.Schedule.String(), Hash: contract.Stamp(src.Hash(), description), Steps: emit.Steps(r.Schedule),
+		Name: r.Name, Kernel: r.Description, Schedule: r.Schedule.String(), Hash: contract.Stamp(src.Hash(), description),
+		Steps: emit.Steps(r.Schedule), Sizes: r.Schedule.Sizes,
 	}})
 	return nil
 }

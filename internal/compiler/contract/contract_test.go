@@ -112,7 +112,7 @@ func TestStepsMustDivideEveryExtent(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantError(t, s.Meets(c.steps), c.want)
+		wantError(t, s.Meets(c.steps, nil), c.want)
 	}
 }
 

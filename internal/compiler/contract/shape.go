@@ -112,8 +112,14 @@ func (s *Shape) Within(buffers [][]byte) error {
 	return nil
 }
 
-// Meets checks that a variant with these steps rounds no extent up, and so touches only what the description does.
-func (s *Shape) Meets(steps map[string]int) error {
+// Meets checks that a variant with these steps rounds no extent up, and so touches only what the description does,
+// and that the sizes which it has as constants are the call's.
+func (s *Shape) Meets(steps, sizes map[string]int) error {
+	for i, p := range s.kernel.Params {
+		if n, fixed := sizes[p.Name]; fixed && n != int(s.params[i]) {
+			return fmt.Errorf("it is made for %s = %d, and that is %d", p.Name, n, s.params[i])
+		}
+	}
 	for _, a := range s.axes {
 		switch step := max(steps[a.name], 1); {
 		case a.extent.MultipleOf(step):

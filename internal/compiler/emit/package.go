@@ -77,6 +77,9 @@ func Package(pkg string, members []Member) (files map[string][]byte, err error) 
 func row(v abi.Variant, isa ISA) string {
 	text := fmt.Sprintf("{Name: %q, Kernel: %q, Format: %q, ISA: %q, Schedule: %q, Hash: %q, Steps: %#v, Races: %d, Default: %d, ",
 		v.Name, v.Kernel, v.Format, isa.Name, v.Schedule, v.Hash, v.Steps, v.Races, v.Default)
+	if len(v.Sizes) > 0 {
+		text += fmt.Sprintf("Sizes: %#v, ", v.Sizes)
+	}
 	if v.Block != 0 {
 		text += fmt.Sprintf("Block: %d, ", v.Block)
 	}
