@@ -17,6 +17,7 @@ import (
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
 
@@ -49,20 +50,18 @@ func run(dir string) error {
 	return writeShaders(filepath.Join(dir, "gpu"))
 }
 
-// mainFormats are those of most files that people run.
-var mainFormats = []string{"F16", "Q8_0", "Q4_0", "Q4_K", "Q6_K"}
+// shownFormat is that of most files that people run.
+const shownFormat = "Q4_K"
 
-// writeShaders makes a change to a GPU's variant show in a diff: in its code if it is a default for the main formats, and
-// otherwise in its hash. Nothing loads these files, since a device emits its own variants for its own features.
+// writeShaders makes a change to the base of a GPU's space show in a diff: in its code if it is a default for the shown format and
+// a plain cache, and otherwise in its hash. Nothing loads these files, since a device emits its own variants for its own features.
 func writeShaders(dir string) error {
 	files := map[string][]byte{"hashes.txt": []byte(emit.Header)}
 	for _, language := range []gpu.Language{gpu.SPIRV, gpu.PTX, gpu.MSL} {
 		target, shown := gpu.Usual(language), map[string]bool{}
-		for _, name := range mainFormats {
-			format, _ := quant.Lookup(name)
-			for _, e := range target.Entries(format) {
-				shown[e.Name()] = e.Races == 0 || e.Default != 0
-			}
+		format, _ := quant.Lookup(shownFormat)
+		for _, e := range target.Entries(format) {
+			shown[e.Name()] = (e.Races == 0 || e.Default != 0) && e.Kernel.Codec == kernels.F16 && e.Kernel.Name != "MatMulGrouped"
 		}
 		for _, e := range target.Entries() {
 			shader, err := e.Emit(target, nil)

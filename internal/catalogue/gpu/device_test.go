@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/catalogue/irtest"
@@ -44,38 +45,39 @@ func TestForAdapter(t *testing.T) {
 	}
 }
 
-func TestEachClassHasARaceAndOneDefault(t *testing.T) {
+func TestEachClassHasOneDefault(t *testing.T) {
 	for _, bed := range testbeds {
 		for _, f := range quant.All() {
 			for _, class := range []abi.Classes{abi.One, abi.Few, abi.Many} {
-				racers, defaults := 0, 0
-				for _, e := range bed.device.Entries(f) {
-					if e.Races&class != 0 {
-						racers++
-					}
-					if e.Races&e.Default&class != 0 {
-						defaults++
-					}
-				}
-				if racers < 3 && !f.Rare || defaults != 1 {
-					t.Errorf("%s, %s, class %v: %d race and %d are defaults", bed.name, f.Name, class, racers, defaults)
+				defaults := slices.DeleteFunc(bed.device.Entries(f), func(e gpu.Entry) bool { return e.Races&e.Default&class == 0 })
+				if len(defaults) != 1 {
+					t.Errorf("%s, %s, class %v: %d are defaults", bed.name, f.Name, class, len(defaults))
 				}
 			}
 		}
 	}
 }
 
+// matMul returns the base of a plan. The plan "adjacent" is split-K with as many neighbouring rows as make up a load of 16 bytes.
 func matMul(t *testing.T, device gpu.Target, f quant.Format, plan string) candidate {
 	t.Helper()
 	f.Rare = false // so that it has every plan
 	all := device.Entries(f)
-	return newCandidate(t, all[slices.IndexFunc(all, func(e gpu.Entry) bool { return strings.HasPrefix(e.Plan, plan) })], device)
+	e := all[slices.IndexFunc(all, func(e gpu.Entry) bool { return strings.HasPrefix(e.Plan, strings.Replace(plan, "adjacent", "splitk", 1)) })]
+	if plan == "adjacent" {
+		tile := 4
+		if f.Float != 0 {
+			tile = 16 / f.Float.Size()
+		}
+		e.Schedule = e.Schedule.With("row", codegen.Adjacent, 1).With("row", codegen.Tile, tile).With("row", codegen.Lanes, quant.PanelRows/tile)
+	}
+	return newCandidate(t, e, device)
 }
 
 func TestAdjacentRowsLoadSixteenBytes(t *testing.T) {
 	wide := regexp.MustCompile(`OpAccessChain %_ptr_StorageBuffer_v4uint %w`)
 	for _, f := range slices.DeleteFunc(quant.All(), func(f quant.Format) bool { return f.Rare }) {
-		c := matMul(t, featured(32, square), f, "deep")
+		c := matMul(t, featured(32, square), f, "adjacent")
 		dis := exec.CommandContext(t.Context(), testenv.Tool(t, "spirv-dis"), "-")
 		dis.Stdin = bytes.NewReader(c.Code)
 		text, err := dis.Output()

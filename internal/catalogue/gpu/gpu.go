@@ -1,5 +1,5 @@
-// Package gpu lists the GPUs' variants. It joins descriptions and formats with schedules that suit any of the GPU
-// emitters, and that fit the smallest workgroup that Vulkan allows.
+// Package gpu joins descriptions and formats with spaces of schedules that suit any of the GPU emitters. Each space grows from
+// a base that fits the smallest workgroup that Vulkan allows.
 package gpu
 
 import (
@@ -16,23 +16,41 @@ import (
 // Entry is the recipe for one variant.
 type Entry struct {
 	Kernel   *kernels.Kernel
-	Plan     string // names the schedule, if the kernel has several
+	Plan     string // names the base of its space, if the kernel has several
+	Tag      string // spells how its schedule differs from that
 	Schedule codegen.Schedule
 
 	Races, Default abi.Classes // as in [abi.Variant]
 }
 
-// Name is unique, and is the stem of the variant's files.
+// Name spells the whole schedule, as in matmul_q4_k_gpu_splitk_blocklanes4_rowtile2. It is the stem of the variant's files.
 func (e Entry) Name() string {
-	parts := slices.DeleteFunc([]string{e.Kernel.Name, e.Kernel.Format, "gpu", e.Plan}, func(s string) bool { return s == "" })
+	parts := slices.DeleteFunc([]string{e.Kernel.Name, e.Kernel.Format, "gpu", e.Plan, e.Tag}, func(s string) bool { return s == "" })
 	return strings.ToLower(strings.Join(parts, "_"))
+}
+
+// Row is the variant as a table has it, but for the hash of its code.
+func (e Entry) Row(l Language) abi.Variant {
+	return abi.Variant{
+		Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(l), Schedule: e.Schedule.String(), Races: e.Races, Default: e.Default,
+	}
+}
+
+// Beyond gives, for a trial, numbers that take each axis whose extent a caller chooses a little past the schedule's first step.
+func (e Entry) Beyond() map[string]int {
+	steps := map[string]int{"column": (e.Schedule.Axes["column"].Step()/kernels.Chunk + 1) | 1} // an odd one counts chunks
+	for _, axis := range []string{"row", "token", "block", "chunk"} {
+		split := e.Schedule.Axes[axis]
+		steps[axis] = split.Step()*max(split.Stage, 1) + 1
+	}
+	return steps
 }
 
 // Entries returns the variants that every device can run; see [Target.Entries].
 func Entries(formats ...quant.Format) []Entry { return Baseline().Entries(formats...) }
 
-// Entries returns the variants that the device can run, for the given formats or for the built-in ones if none is
-// given. Each format's MatMul has exactly one default for each class.
+// Entries returns the bases of the device's spaces, for the given formats or for the built-in ones if none is given. Each
+// format's MatMul has exactly one default for each class, and a rare format lists only those.
 func (t Target) Entries(formats ...quant.Format) []Entry {
 	var all []Entry
 	for _, k := range kernels.Plain() {
@@ -52,7 +70,8 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 		formats = quant.All()
 	}
 	for _, f := range formats {
-		all = append(append(all, t.matMuls(f)...), Entry{Kernel: kernels.Embed(f), Schedule: embed(f)})
+		listed := slices.DeleteFunc(t.matMuls(f), func(e Entry) bool { return f.Rare && e.Default == 0 })
+		all = append(append(all, listed...), Entry{Kernel: kernels.Embed(f), Schedule: embed(f)})
 		if k := kernels.Quantize(f); !slices.ContainsFunc(all, func(e Entry) bool { return e.Kernel == k }) {
 			all = append(all, Entry{Kernel: k, Schedule: quantize(f.Activation())})
 		}
@@ -76,17 +95,6 @@ func Experts(f quant.Format, grouped bool) Entry {
 		return Entry{Kernel: kernels.MatMulGrouped(f), Schedule: expertMatMul(f)}
 	}
 	return Entry{Kernel: kernels.MatMulExperts(f), Schedule: expertMatMul(f)}
-}
-
-// ForModel finds by its name a variant that only a model asks for: attention's, or its experts'.
-func ForModel(name string) (e Entry, ok bool) {
-	kernel, format, _ := strings.Cut(strings.TrimSuffix(name, "_gpu"), "_")
-	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
-		e, _ = Attention(h, h.Span > 1)
-	} else if f, ok := quant.Lookup(format); ok {
-		e = Experts(f, kernel == "matmulgrouped")
-	}
-	return e, e.Kernel != nil && e.Name() == name
 }
 
 // Lower returns the lane program for a device. If trace is not nil it is shown the description, then the result of

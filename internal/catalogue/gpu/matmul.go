@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
@@ -10,22 +9,21 @@ import (
 	"github.com/crown/crown/ir/quant"
 )
 
-// matMuls returns the schedules that race for a format's products on the device. A rare format has only the
-// defaults.
+// matMuls returns one base for each structure that a format's products can have on the device.
 func (t Target) matMuls(f quant.Format) (all []Entry) {
 	// A plan takes the classes that it leads from those before it.
 	add := func(plan string, s codegen.Schedule, races, leads abi.Classes) {
 		for i := range all {
 			all[i].Default &^= leads
 		}
-		all = append(all, Entry{kernels.MatMul(f), plan, s, races, leads})
+		all = append(all, Entry{Kernel: kernels.MatMul(f), Plan: plan, Schedule: s, Races: races, Default: leads})
 	}
-	add("splitk", splitK(f, codegen.Split{Lanes: quant.PanelRows}, 1), abi.One|abi.Few, abi.One)
-	add("deep", splitK(f, wideRows(f, quant.PanelRows), 1), abi.One, 0)
-	add("broad", splitK(f, wideRows(f, 4*quant.PanelRows), 1), abi.One|abi.Few, 0)
-	add("tokens", splitK(f, codegen.Split{Lanes: 2 * quant.PanelRows}, 4), abi.Few|abi.Many, abi.Few)
-	add("tile", sharedTile(f, 32, 4), abi.Few|abi.Many, abi.Many)
-	add("tile64", sharedTile(f, 64, 2), abi.Many, 0)
+	add("splitk", splitK(f, quant.PanelRows, 0), abi.One|abi.Few, abi.One)
+	add("tokens", splitK(f, 2*quant.PanelRows, 4), abi.Few|abi.Many, abi.Few)
+	if f.Float == 0 {
+		add("floats", floats(f), abi.Any, 0)
+	}
+	add("tile", sharedTile(f, 32), abi.Few|abi.Many, abi.Many)
 	if t.Dot && f.Float == 0 {
 		add("dots", dotTile(f), abi.Few|abi.Many, abi.Many)
 	}
@@ -38,20 +36,24 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 			add(fmt.Sprintf("matrix%d_%v", tokens, t.Matrix), matrixTile(f, tokens), abi.Many, leads)
 		}
 	}
-	return slices.DeleteFunc(all, func(e Entry) bool { return f.Rare && e.Default == 0 })
+	return all
 }
 
 // splitK is the matmul for few tokens. A workgroup takes whole panels of rows, so its loads are contiguous, and deals
 // the blocks out to its remaining threads. A tile of tokens shares the unpacking of each weight.
-func splitK(f quant.Format, rows codegen.Split, tokens int) codegen.Schedule {
-	rows.Grid = true
-	a := axes{"row": rows, "token": {Grid: true, Tile: tokens}, "block": {Lanes: threads / rows.Lanes}}
+func splitK(f quant.Format, rows, tokens int) codegen.Schedule {
+	a := axes{"row": {Grid: true, Tile: 1, Lanes: rows}, "token": {Grid: true, Tile: tokens}, "block": {Lanes: threads / rows}}
 	if f.Float != 0 {
 		a["column"] = codegen.Split{Unroll: 8}
 	} else if n := groupsPerWord(f); n > 1 {
 		a["group"] = codegen.Split{Unroll: n}
 	}
 	return codegen.Schedule{Axes: a}
+}
+
+// floats is [splitK] with the products in floats, for a device that has no fast way to multiply bytes.
+func floats(f quant.Format) codegen.Schedule {
+	return splitK(f, 2*quant.PanelRows, 4).With("block", codegen.Dequantize, 1).With("weight", codegen.Unroll, 8)
 }
 
 // productAxis is the axis along which a format's weights meet the activations.
@@ -70,16 +72,6 @@ func groupsPerWord(f quant.Format) int {
 	return 1
 }
 
-// wideRows gives each thread the neighbouring rows of a panel whose weights make up one load of 16 bytes. They share
-// its loads of activations too. A repacked matrix is whole panels, so the last tile has rows to read.
-func wideRows(f quant.Format, rows int) codegen.Split {
-	tile := 4
-	if f.Float != 0 {
-		tile = 16 / f.Float.Size()
-	}
-	return codegen.Split{Adjacent: true, Tile: tile, Lanes: rows / tile}
-}
-
 // tileRows is how many rows a workgroup takes for many tokens.
 const tileRows = 4 * quant.PanelRows
 
@@ -92,11 +84,11 @@ func tileAxes(tokens int) axes {
 	}
 }
 
-// sharedTile dequantizes a workgroup's rows and tokens to shared memory, up to 8 columns times depth at once. Eight
+// sharedTile dequantizes a workgroup's rows and tokens to shared memory, up to 32 columns at once. Eight
 // weights are what one word holds at 4 bits.
-func sharedTile(f quant.Format, tokens, depth int) codegen.Schedule {
+func sharedTile(f quant.Format, tokens int) codegen.Schedule {
 	a := tileAxes(tokens)
-	a["block"], a[productAxis(f)] = codegen.Split{Dequantize: true}, codegen.Split{Stage: depth, Unroll: 8}
+	a["block"], a[productAxis(f)] = codegen.Split{Dequantize: true}, codegen.Split{Stage: 4, Unroll: 8}
 	if f.Min != nil {
 		a["min"] = codegen.Split{Stage: 8}
 	}
@@ -121,11 +113,7 @@ func dotTile(f quant.Format) codegen.Schedule {
 
 // matrixTile is the shared tile in f16, multiplied by the matrix unit.
 func matrixTile(f quant.Format, tokens int) codegen.Schedule {
-	s := sharedTile(f, tokens, 4)
-	split := s.Axes[productAxis(f)]
-	split.Matrix = true
-	s.Axes[productAxis(f)] = split
-	return s
+	return sharedTile(f, tokens).With(productAxis(f), codegen.Matrix, 1)
 }
 
 // fitsMatrices reports whether the device can run matrixTile: it must cut into a fragment or more for each subgroup.

@@ -13,6 +13,8 @@ import (
 // threads is the largest workgroup that every Vulkan device runs.
 const threads = 128
 
+// In the schedules of this package a count of 1 is not the same as none: it opens the role to a search. A kernel that is not
+// tuned for each number of tokens keeps its axis of tokens closed, or what suits a prompt could slow a decode step.
 type axes = map[string]codegen.Split
 
 // usual is the schedule of a kernel that has no constants, or only a codec. It goes by the names of the kernel's axes, so
@@ -21,7 +23,8 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 	grid, across := codegen.Split{Grid: true}, codegen.Split{Lanes: kernels.Chunk}
 	roles := axes{ // a thread for each element
 		"row": grid, "slot": grid, "token": grid, "head": grid,
-		"column": {Grid: true, Lanes: threads}, "item": {Grid: true, Lanes: threads}, "channel": {Grid: true, Lanes: 2 * kernels.Chunk},
+		"column": {Grid: true, Tile: 1, Lanes: threads}, "item": {Grid: true, Lanes: threads},
+		"channel": {Grid: true, Tile: 1, Lanes: 2 * kernels.Chunk},
 	}
 	switch k.Signature {
 	case "Norm", "Argmax": // a workgroup reduces a row together
@@ -43,7 +46,7 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 
 // expertMatMul is the matmul for few tokens, with a workgroup for each tile.
 func expertMatMul(f quant.Format) codegen.Schedule {
-	s := splitK(f, codegen.Split{Lanes: quant.PanelRows}, kernels.ExpertTile)
+	s := splitK(f, quant.PanelRows, kernels.ExpertTile)
 	s.Axes["tile"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.ExpertTile}
 	return s
 }
@@ -55,7 +58,7 @@ func attendBatch(h kernels.Heads) codegen.Schedule {
 	across := min(1<<bits.Len(uint(queries-1)), threads/kernels.Chunk)
 	return codegen.Schedule{Axes: axes{
 		"span": {Grid: true}, "head": {Grid: true}, "segment": {Grid: true},
-		"page": {Lanes: threads / kernels.Page / across}, "key": {Lanes: kernels.Page}, "channel": {Lanes: threads / across},
+		"page": {Lanes: threads / kernels.Page / across}, "key": {Tile: 1, Lanes: kernels.Page}, "channel": {Tile: 1, Lanes: threads / across},
 		"query":   {Lanes: across, Tile: min((queries+across-1)/across, 3)},
 		"softmax": {Lanes: threads / kernels.Chunk}, "lane": {Lanes: kernels.Chunk},
 		"depth": {Unroll: 4}, "offset": {Unroll: 4},
@@ -63,7 +66,7 @@ func attendBatch(h kernels.Heads) codegen.Schedule {
 }
 
 func quantize(form quant.Activation) codegen.Schedule {
-	a := axes{"token": {Grid: true}, "block": {Grid: true}, "value": {Lanes: form.Group}}
+	a := axes{"token": {Grid: true}, "block": {Grid: true, Lanes: 1}, "value": {Lanes: form.Group}}
 	if !form.Float {
 		a["lane"], a["group"] = codegen.Split{Lanes: kernels.Chunk}, codegen.Split{Lanes: threads / form.Group}
 	}

@@ -45,7 +45,7 @@ func (f File) isUsual(data []byte) bool {
 		return false
 	}
 	target := gpu.Usual(gpu.Language(f.Language))
-	e, ok := findEntry(target.Entries(), f.Variant)
+	e, ok := target.Named(f.Variant)
 	if !ok {
 		return false
 	}

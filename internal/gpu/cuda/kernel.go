@@ -36,6 +36,15 @@ func (d *driver) compile(source *hal.Kernel) (k kernel, err error) {
 	return k, nil
 }
 
+func (d *driver) Release(source *hal.Kernel) {
+	d.compiling.Lock()
+	defer d.compiling.Unlock()
+	if k, ok := d.kernels[source.Hash]; ok {
+		d.free(func() error { return d.api.ModuleUnload(k.module) })
+		delete(d.kernels, source.Hash)
+	}
+}
+
 func (d *driver) loadModule(m *module, ptx string) error {
 	var log [1024]byte // the first few errors; the last byte stays 0
 	options := [...]jitOption{jitErrorLogBuffer, jitErrorLogBufferSizeBytes}

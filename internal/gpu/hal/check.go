@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/ir/quant"
@@ -26,7 +27,7 @@ func Check(driver Driver, k *Kernel, trials int) error {
 	if err == nil || k.File == "" || errors.Is(err, ErrOutOfMemory) {
 		return err
 	}
-	original := &Kernel{Variant: k.Variant, Program: k.Program, Code: k.Generated}
+	original := &Kernel{Variant: k.Variant, Program: k.Program, Code: k.Generated, beyond: k.beyond}
 	original.Hash += " as generated"
 	if driverErr := check(driver, original, trials); errors.As(driverErr, new(wrongResult)) {
 		return driverErr
@@ -47,8 +48,12 @@ func (w wrongResult) Error() string {
 }
 
 func check(driver Driver, k *Kernel, trials int) error {
-	for n := range trials {
-		trial, err := verify.Draw(k.Variant, n)
+	variants := slices.Repeat([]abi.Variant{k.Variant}, trials)
+	if k.beyond != nil { // the usual trials are too small to fill a large tile
+		variants = append(variants, abi.Variant{Kernel: k.Kernel, Format: k.Format, Steps: k.beyond})
+	}
+	for n, v := range variants {
+		trial, err := verify.Draw(v, n)
 		if err != nil {
 			return err
 		}

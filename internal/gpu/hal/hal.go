@@ -19,6 +19,8 @@ type Driver interface {
 	Alloc(size int, where Memory) (Buffer, error)
 	// Record prepares steps to be run as one submission, any number of times.
 	Record(steps []Step, timed bool) (Recording, error)
+	// Release frees a kernel's compiled code, which no open recording may use. A later step compiles it again.
+	Release(k *Kernel)
 	// Close frees the device, once its buffers and recordings are closed.
 	Close() error
 }
@@ -100,6 +102,8 @@ type Kernel struct {
 
 	File      string // if the code is an edit
 	Generated []byte // the code before that edit
+
+	beyond map[string]int // the steps of one more trial, if a search chose the schedule
 }
 
 // Emit makes a variant's code for a device, and does not yet compile it.
@@ -108,8 +112,13 @@ func Emit(t catalogue.Target, e catalogue.Entry) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := abi.Variant{Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(t.Language), Hash: s.Hash, Races: e.Races, Default: e.Default}
-	return &Kernel{Variant: v, Program: s.Program, Code: s.Code}, nil
+	v := e.Row(t.Language)
+	v.Hash = s.Hash
+	k := &Kernel{Variant: v, Program: s.Program, Code: s.Code}
+	if e.Tag != "" {
+		k.beyond = e.Beyond()
+	}
+	return k, nil
 }
 
 // Step is one call of a kernel. Without a kernel it zeroes its one range, or copies its first to its second.

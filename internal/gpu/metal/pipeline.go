@@ -41,6 +41,14 @@ func (d *driver) pipeline(k *hal.Kernel) (_ id, err error) {
 	return p.id, nil
 }
 
+func (d *driver) Release(k *hal.Kernel) {
+	defer d.objc.enter().leave()
+	if p, ok := d.pipelines[k.Hash]; ok {
+		d.objc.release(&p.id)
+		delete(d.pipelines, k.Hash)
+	}
+}
+
 // compile builds the named kernel from source, with fast math off.
 func (d *driver) compile(source, name string) (pipeline, error) {
 	o := d.objc

@@ -80,3 +80,10 @@ func (p *pipeline) compile(words []uint32) {
 	p.try("vkCreateComputePipelines", p.driver.device, p.driver.cache.handle, 1, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&p.handle)))
 	p.own(p.handle, "vkDestroyPipeline")
 }
+
+func (d *driver) Release(k *hal.Kernel) {
+	if p := d.pipelines[k.Hash]; p != nil {
+		p.Close()
+		delete(d.pipelines, k.Hash)
+	}
+}

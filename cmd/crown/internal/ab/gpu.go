@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
@@ -25,15 +24,11 @@ type gpuPair struct {
 
 // emit makes a target's variant of that name.
 func emit(t catalogue.Target, name string) (*hal.Kernel, error) {
-	entries := t.Entries()
-	if e, ok := catalogue.ForModel(name); ok {
-		entries = append(entries, e)
-	}
-	i := slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Name() == name })
-	if i < 0 {
+	e, ok := t.Named(name)
+	if !ok {
 		return nil, fmt.Errorf("this device has no variant %s", name)
 	}
-	return hal.Emit(t, entries[i])
+	return hal.Emit(t, e)
 }
 
 // generatedFor gives a variant's code. With the error for one that the device lacks, it gives what a dump for no

@@ -82,7 +82,7 @@ func (h *Here) gpuTable(c hal.Candidate) *dispatch.Table {
 		}
 		return hal.CheckAtStart(h.drivers[c.Box.Device], k)
 	}
-	return dispatch.ForGPU(c.Box, c.Target.Language, c.Target.Entries(), emit, check)
+	return dispatch.ForGPU(c.Box, c.Target, c.Target.Entries(), emit, check).Table
 }
 
 // Close frees the GPUs that were opened to check a crown.

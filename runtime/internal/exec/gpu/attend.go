@@ -126,7 +126,7 @@ func (s *script) attend(op graph.Op, q, out hal.Range) {
 	for _, part := range h.slices {
 		bytes, macs := s.Cost(op, s.batch, part.firstToken, part.firstToken+part.tokens)
 		for _, p := range s.caches[op.Cache] {
-			step := s.add(h.variants[h.prompt], kernelsgen.AttendBatch[hal.Range]{
+			step := s.call(h.variants[h.prompt].Kernel, kernelsgen.AttendBatch[hal.Range]{
 				Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Partial: s.partials,
 				FirstSpan: part.firstSpan, SpanCount: part.spans, FirstHead: p.first, Heads: p.heads, FirstToken: part.firstToken,
 				Tokens: part.tokens, QueryHeads: h.queries, Segments: h.segments, PoolPages: s.PoolPages(op.Cache),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -20,7 +21,7 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 			Selected: make([]int32, min(n, d.Selected)), Greedy: true,
 		}
 		d.cutSpans()
-		steps, err := d.steps()
+		steps, err := d.steps(nil)
 		for _, s := range steps {
 			err = cmp.Or(err, ctx.Err())
 			if err == nil && s.Kernel != nil {
@@ -37,8 +38,9 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 // checkOverrides loads and checks every edit that may run. A bad edit of a crowned variant would otherwise pass for a
 // stale crown. Any other failure is left for whoever crowns the variant.
 func (d *gpu) checkOverrides(ctx context.Context) error {
-	for _, e := range d.usable(d.entries) {
-		if !d.Overrides.Has(string(d.driver.Info().Target.Language), e.Name()) {
+	for _, f := range d.Overrides.Files() {
+		e, ok := d.candidate(f.Variant)
+		if !ok || f.Language != string(d.driver.Info().Target.Language) {
 			continue
 		}
 		k, err := d.emit(e)
@@ -52,10 +54,20 @@ func (d *gpu) checkOverrides(ctx context.Context) error {
 	return nil
 }
 
+// candidate makes a variant a candidate of each of the model's tunables that has it, if any does.
+func (d *gpu) candidate(name string) (e catalogue.Entry, ok bool) {
+	for _, t := range d.tunables {
+		if v, _, err := t.Variant(name); err == nil {
+			e, ok = d.table.Recipe(v), true
+		}
+	}
+	return e, ok
+}
+
 // check compares a kernel with the interpreter, once.
 func (l *library) check(k *hal.Kernel) error {
-	if _, ok := l.checked[k]; !ok {
-		l.checked[k] = hal.CheckAtStart(l.driver, k)
+	if _, ok := l.checked[k.Name]; !ok {
+		l.checked[k.Name] = hal.CheckAtStart(l.driver, k)
 	}
-	return l.checked[k]
+	return l.checked[k.Name]
 }

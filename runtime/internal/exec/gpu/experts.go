@@ -57,7 +57,7 @@ func (s *script) projectExperts(op graph.Op, tokens int) {
 					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 				}
 			}
-			step := s.add(catalogue.Experts(m.Format, grouped), args)
+			step := s.call(catalogue.Experts(m.Format, grouped).Kernel, args)
 			step.Bytes, step.MACs = m.Cost(p.rows, pairs)
 		}
 		if grouped {

@@ -32,6 +32,7 @@ type Device struct {
 	mu      sync.Mutex // is held for every use of the driver
 	weights graph.Weights[[]*part]
 	working int // the bytes of all other buffers
+	loaded  []*gpu
 }
 
 // Open returns the driver's device.
@@ -47,17 +48,19 @@ func (dev *Device) Close() error { return dev.driver.Close() }
 type gpu struct {
 	*graph.Plan
 	*library
-	table  *dispatch.Table
-	device *Device
-	err    error // the first failure; nothing is run after it
+	table    *dispatch.GPU
+	tunables []*dispatch.Tunable // those that the model can use
+	device   *Device
+	err      error // the first failure; nothing is run after it
 
 	memory
 	spans  []*spanning
 	passes map[string]*hal.Pass // by the shape of their batch
 
-	batch *graph.Batch    // the present or last pass's
-	key   []byte          // its shape
-	costs *dispatch.Costs // while profiling
+	batch  *graph.Batch    // the present or last pass's
+	key    []byte          // its shape
+	costs  *dispatch.Costs // while profiling
+	layers int             // that a shortened pass stops after
 }
 
 func newGPU(dev *Device, g *graph.Graph, p graph.Placement) *gpu {
@@ -72,6 +75,7 @@ func (dev *Device) Load(ctx context.Context, g *graph.Graph, p graph.Placement) 
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
 	d := newGPU(dev, g, p)
+	dev.loaded = append(dev.loaded, d)
 	err := d.allocate()
 	if err == nil {
 		err = d.checkChosen(ctx)
@@ -109,8 +113,9 @@ func (d *gpu) fail(err error) {
 func (d *gpu) forward() error {
 	d.cutSpans()
 	d.writeInputs()
-	for _, t := range d.table.Tunables { // a recorded pass has the variants of its time
-		d.key = append(d.key, byte(slices.Index(t.Candidates, t.Selected)))
+	d.key = binary.AppendUvarint(d.key, uint64(d.layers))
+	for _, t := range d.tunables { // a recorded pass has the variants of its time
+		d.key = binary.AppendUvarint(d.key, uint64(slices.Index(t.Candidates, t.Selected)))
 	}
 	p, ok := d.passes[string(d.key)]
 	if !ok {
@@ -118,7 +123,7 @@ func (d *gpu) forward() error {
 		if len(d.passes) == most {
 			d.forgetPasses()
 		}
-		steps, err := d.steps()
+		steps, err := d.steps(nil)
 		if err != nil {
 			return err
 		}
@@ -189,6 +194,7 @@ func (d *gpu) Close() error {
 
 func (d *gpu) free() (err error) {
 	d.forgetPasses()
+	d.device.loaded = slices.DeleteFunc(d.device.loaded, func(other *gpu) bool { return other == d })
 	for _, b := range d.buffers {
 		b.Close()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -17,15 +18,16 @@ import (
 
 // A library emits a device's kernels when they are first wanted.
 type library struct {
-	driver  hal.Driver
-	entries []catalogue.Entry
-	kernels map[string]*hal.Kernel
-	checked map[*hal.Kernel]error
+	driver   hal.Driver
+	entries  []catalogue.Entry
+	kernels  map[string]*hal.Kernel
+	checked  map[string]error // by name, like those
+	searched []string         // the names of the kernels that are no base, the oldest first
 }
 
 func newLibrary(driver hal.Driver, g *graph.Graph) *library {
 	entries := driver.Info().Target.Entries(formatsOf(g)...)
-	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}}
+	return &library{driver: driver, entries: entries, kernels: map[string]*hal.Kernel{}, checked: map[string]error{}}
 }
 
 func formatsOf(g *graph.Graph) (formats []quant.Format) {
@@ -37,7 +39,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 	return formats
 }
 
-// Variants returns what a model may run on a device: its kernels, and every candidate for its tunables.
+// Variants returns what a model may run on a device: the bases of its kernels' spaces.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	m, err := arch.Load(file, 0)
 	if err != nil {
@@ -48,7 +50,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	return d.usable(t.Entries(formatsOf(m.Graph)...)), nil
 }
 
-// usable returns the entries that some batch, crown or pin may run.
+// usable returns the bases of what some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 	used := map[*kernels.Kernel]abi.Classes{kernels.Argmax: abi.One, kernels.Gather: abi.One}
 	for _, u := range d.Uses {
@@ -90,14 +92,30 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 		k.Code, k.Generated, k.File = code, k.Code, t.Path
 	}
 	d.kernels[k.Name] = k
+	if e.Tag != "" {
+		d.searched = append(d.searched, k.Name)
+	}
 	return k, nil
 }
 
-// find returns a kernel's only variant.
-func (l *library) find(k *kernels.Kernel) (catalogue.Entry, error) {
-	i := slices.IndexFunc(l.entries, func(e catalogue.Entry) bool { return e.Kernel == k })
-	if i < 0 {
-		return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", k.Name, k.Format)
+// keptKernels bounds how many of a search's candidates stay compiled. That is several heats.
+const keptKernels = 64
+
+// sweep frees the older half of the searched kernels that serve nowhere, once there are too many. A driver shares compiled
+// code among models, so all of them must record their passes again.
+func (d *gpu) sweep() {
+	idle := slices.DeleteFunc(slices.Clone(d.searched), func(name string) bool {
+		return slices.ContainsFunc(d.tunables, func(t *dispatch.Tunable) bool { return t.Selected.Name == name })
+	})
+	if len(idle) <= keptKernels {
+		return
 	}
-	return l.entries[i], nil
+	for _, model := range d.device.loaded {
+		model.forgetPasses()
+	}
+	for _, name := range idle[:keptKernels/2] {
+		d.driver.Release(d.kernels[name])
+		delete(d.kernels, name)
+	}
+	d.searched = slices.DeleteFunc(d.searched, func(name string) bool { return d.kernels[name] == nil })
 }

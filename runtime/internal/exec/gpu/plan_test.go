@@ -27,8 +27,9 @@ type submission struct {
 	steps []hal.Step
 }
 
-func (*idle) Info() hal.Info { return hal.Info{Target: catalogue.Baseline(), BindingBytes: 128 << 20} }
-func (*idle) Close() error   { return nil }
+func (*idle) Info() hal.Info      { return hal.Info{Target: catalogue.Baseline(), BindingBytes: 128 << 20} }
+func (*idle) Close() error        { return nil }
+func (*idle) Release(*hal.Kernel) {}
 
 func (*idle) Alloc(size int, where hal.Memory) (hal.Buffer, error) {
 	if where == hal.OnDevice {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -18,13 +19,22 @@ type script struct {
 	*gpu
 	steps   []hal.Step
 	failure error
+	only    *dispatch.Tunable // if just its steps are wanted
 
 	sortedBy graph.Tensor // the choices that the grouping holds
 }
 
-func (d *gpu) steps() ([]hal.Step, error) {
-	s := &script{gpu: d, sortedBy: -1}
+// steps returns the present batch's, or if a tunable is given only those that use it, in all layers.
+func (d *gpu) steps(only *dispatch.Tunable) ([]hal.Step, error) {
+	s := &script{gpu: d, only: only, sortedBy: -1}
+	layers := 0
 	for _, op := range d.Ops {
+		if op.Kind == graph.Store || op.Kind == graph.Delta {
+			layers++
+		}
+		if only == nil && d.layers > 0 && layers > d.layers {
+			return s.steps, s.failure
+		}
 		s.op(op)
 	}
 	if shape, logits := d.Shapes[d.Result], d.tensors[d.Result]; len(d.batch.Selected) > 0 {
@@ -40,11 +50,16 @@ func (d *gpu) steps() ([]hal.Step, error) {
 // arguments is one of the typed calls.
 type arguments interface{ Call() abi.Call[hal.Range] }
 
-// add appends a call of a variant, whose buffers must be as large as its kernel declares them.
-func (s *script) add(e catalogue.Entry, args arguments) *hal.Step {
+// add appends a call with the variant that serves a class. Its buffers must be as large as the kernel declares them.
+func (s *script) add(k *kernels.Kernel, class abi.Classes, args arguments) *hal.Step {
 	var step hal.Step
-	if s.failure == nil {
-		step, s.failure = s.bind(e, args.Call())
+	switch t := s.table.Tunable(dispatch.GPUKey(k, class)); {
+	case t == nil:
+		s.failure = cmp.Or(s.failure, fmt.Errorf("the device has no %v", k))
+	case s.only != nil && s.only != t:
+		return &step
+	case s.failure == nil:
+		step, s.failure = s.bind(s.table.Recipe(t.Selected), args.Call())
 	}
 	s.steps = append(s.steps, step)
 	return &s.steps[len(s.steps)-1]
@@ -68,15 +83,13 @@ func (s *script) bind(e catalogue.Entry, call abi.Call[hal.Range]) (step hal.Ste
 	return step, cmp.Or(err, program.CheckBounds(sizes, step.Params))
 }
 
-// call is add for a kernel that has one variant.
-func (s *script) call(k *kernels.Kernel, args arguments) {
-	e, err := s.find(k)
-	s.failure = cmp.Or(s.failure, err)
-	s.add(e, args)
-}
+// call is add for a kernel that has one tunable.
+func (s *script) call(k *kernels.Kernel, args arguments) *hal.Step { return s.add(k, abi.Any, args) }
 
 func (s *script) copy(from, to hal.Range, size int) {
-	s.steps = append(s.steps, hal.Step{Ranges: []hal.Range{from.First(size), to.First(size)}})
+	if s.only == nil {
+		s.steps = append(s.steps, hal.Step{Ranges: []hal.Range{from.First(size), to.First(size)}})
+	}
 }
 
 func (s *script) op(op graph.Op) {
@@ -154,10 +167,8 @@ func (s *script) products(op graph.Op, inputs int) iter.Seq[graph.Product] {
 
 func (s *script) project(op graph.Op, tokens int) {
 	for m := range s.products(op, tokens) {
-		e, err := s.selectedFor(kernels.MatMul(m.Format), tokens)
-		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m.Matrix] {
-			step := s.add(e, kernelsgen.MatMul[hal.Range]{
+			step := s.add(kernels.MatMul(m.Format), dispatch.ClassOf(tokens), kernelsgen.MatMul[hal.Range]{
 				W: p.Range, X: s.panel, Out: s.tensors[m.Out].From(4 * p.first),
 				Rows: p.rows, Tokens: tokens, Blocks: m.Blocks(), Stride: s.Shapes[m.Out].Stride(),
 			})

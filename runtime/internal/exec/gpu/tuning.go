@@ -2,14 +2,12 @@ package gpu
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
+	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/ir"
-	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -22,58 +20,49 @@ func (d *gpu) openTable() {
 		return k.Hash, nil
 	}
 	check := func(e catalogue.Entry) error {
+		d.device.mu.Lock()
+		defer d.device.mu.Unlock()
+		d.sweep()
 		k, err := d.emit(e)
 		if err != nil {
 			return err
 		}
-		d.device.mu.Lock()
-		defer d.device.mu.Unlock()
 		return d.check(k)
 	}
-	d.table = dispatch.ForGPU(d.Box(), d.driver.Info().Target.Language, d.entries, hash, check)
-	d.table.Needs = func(key dispatch.Key) bool { return d.Classes(key.Kernel, key.Format, graph.Project)&key.Class != 0 }
-}
-
-func (d *gpu) Tables() []*dispatch.Table { return []*dispatch.Table{d.table} }
-
-// selectedFor returns the variant of a tunable kernel that serves so many tokens.
-func (d *gpu) selectedFor(k *kernels.Kernel, tokens int) (catalogue.Entry, error) {
-	t := d.table.Tunable(dispatch.Key{Kernel: k.Name, Format: k.Format, Class: dispatch.ClassOf(tokens)})
-	if t == nil {
-		return catalogue.Entry{}, fmt.Errorf("the device has no %s %s", k.Name, k.Format)
-	}
-	return d.entries[slices.Index(d.table.Variants, t.Selected)], nil
-}
-
-// stepsOf returns the last batch's steps that use the tunable.
-func (d *gpu) stepsOf(t *dispatch.Tunable) []hal.Step {
-	steps, err := d.steps()
-	d.err = cmp.Or(d.err, err)
-	return slices.DeleteFunc(steps, func(step hal.Step) bool {
-		k := step.Kernel
-		if k == nil || k.Kernel != t.Kernel || k.Format != t.Format {
-			return true
+	d.table = dispatch.ForGPU(d.Box(), d.driver.Info().Target, d.entries, hash, check)
+	for _, e := range d.usable(d.entries) {
+		for class := abi.One; class <= abi.Many; class <<= 1 {
+			wanted := e.Races == 0 || e.Default&class&d.Classes(e.Kernel.Name, e.Kernel.Format, graph.Project) != 0
+			if wanted && !slices.Contains(d.tunables, d.table.Add(e, class)) {
+				d.tunables = append(d.tunables, d.table.Add(e, class))
+			}
 		}
-		tokens := slices.IndexFunc(k.Program.Params, func(p ir.Param) bool { return p.Name == "tokens" })
-		return dispatch.ClassOf(int(step.Params[tokens])) != t.Class
-	})
+	}
+	d.table.Needs = func(key dispatch.Key) bool {
+		return slices.ContainsFunc(d.tunables, func(t *dispatch.Tunable) bool { return t.Key == key })
+	}
 }
 
-func (d *gpu) Dispatches(t *dispatch.Tunable) int { return len(d.stepsOf(t)) }
+func (d *gpu) Tables() []*dispatch.Table { return []*dispatch.Table{d.table.Table} }
 
+func (d *gpu) Dispatches(t *dispatch.Tunable) int {
+	steps, _ := d.steps(t) // which Repeat reports
+	return len(steps)
+}
+
+// Repeat leaves the model as it was if a candidate fails. If the device is lost, the next pass says so.
 func (d *gpu) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) {
 	d.device.mu.Lock()
 	defer d.device.mu.Unlock()
-	steps := d.stepsOf(t)
+	steps, err := d.steps(t)
 	var costs dispatch.Costs
-	if d.err == nil {
-		d.err = hal.RunOnce(d.driver, steps[:min(n, len(steps))], &costs)
+	if err = cmp.Or(d.err, err); err == nil {
+		err = hal.RunOnce(d.driver, steps[:min(n, len(steps))], &costs)
 	}
-	return costs.Total(), d.err
+	return costs.Total(), err
 }
 
-// Shorten does nothing, as a GPU's whole pass is short enough.
-func (d *gpu) Shorten(int) {}
+func (d *gpu) Shorten(layers int) { d.layers = layers }
 
 func (d *gpu) Profile(on bool) (costs dispatch.Costs) {
 	d.device.mu.Lock()

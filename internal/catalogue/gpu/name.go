@@ -1,0 +1,71 @@
+package gpu
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
+)
+
+// Named returns the variant of a name, if that is in the space.
+func (sp *Space) Named(name string) (Entry, bool) {
+	for _, f := range sp.families {
+		tag, ok := strings.CutPrefix(name, f.base.Name())
+		if !ok {
+			continue
+		}
+		s, ok := f.ParseTag(tag, f.Base)
+		if e, err := sp.Entry(s); ok && err == nil && e.Name() == name {
+			return e, true
+		}
+	}
+	return Entry{}, false
+}
+
+// Named returns the device's variant of a name, whether it is a base or only a search or a model would ask for it.
+func (t Target) Named(name string) (Entry, bool) {
+	base, ok := t.Base(name)
+	if !ok {
+		return Entry{}, false
+	}
+	sp, err := t.Space(base, abi.Any)
+	if err != nil {
+		return Entry{}, false
+	}
+	return sp.Named(name)
+}
+
+// Base returns a base of the kernel that a variant's name starts with.
+func (t Target) Base(name string) (Entry, bool) {
+	stem, _, _ := strings.Cut(name, "_gpu")
+	_, format, _ := strings.Cut(stem, "_")
+	var all []Entry
+	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
+		e, _ := Attention(h, h.Span > 1)
+		all = []Entry{e}
+	} else if f, ok := quant.Lookup(format); ok {
+		all = append(t.Entries(f), Experts(f, false), Experts(f, true))
+	} else {
+		all = t.Entries()
+	}
+	i := slices.IndexFunc(all, func(e Entry) bool { return strings.HasPrefix(e.Name(), stem+"_gpu") })
+	return all[max(i, 0)], i >= 0
+}
+
+var matrixShape = regexp.MustCompile(`_matrix\d+_(\d{1,3})x(\d{1,3})x(\d{1,3})`)
+
+// Named returns the variant of a name, if some device could have it; see [Target.Named].
+func Named(name string) (Entry, bool) {
+	t := Target{GPU: codegen.GPU{Threads: 1024, Scratch: 64 << 10, Dot: true, Subgroup: threads}}
+	if m := matrixShape.FindStringSubmatch(name); m != nil {
+		number := func(i int) int { n, _ := strconv.Atoi(m[i]); return n }
+		t.Matrix = ir.Shape{M: number(1), N: number(2), K: number(3)}
+	}
+	return t.Named(name)
+}
