@@ -21,7 +21,7 @@ type change struct{ file, old, new string }
 
 const (
 	abMatMul = "matmul_q4_0_avx2_32x1p2"
-	abShader = "matmul_q4_0_gpu_broad"
+	abShader = "matmul_q4_0_gpu_splitk_blocklanes4"
 )
 
 // spinning makes each tile of rows count down first.

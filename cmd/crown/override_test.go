@@ -203,7 +203,7 @@ func TestSPIRVOverrides(t *testing.T) {
 
 func TestBadSPIRVIsAnErrorEvenUnderAuto(t *testing.T) {
 	needSPIRVTools(t)
-	const spv, spvasm, idle = "rmsnorm_gpu.spv", "rmsnorm_gpu.spvasm", "matmul_q4_0_gpu_deep.spvasm"
+	const spv, spvasm, idle = "rmsnorm_gpu.spv", "rmsnorm_gpu.spvasm", "matmul_q4_0_gpu_splitk_rowtile2.spvasm"
 	code, text := dumpOf(t, "spirv", spv), dumpOf(t, "spirv", spvasm)
 	wrong := replaced(t, text, "OpFDiv", "OpFMul")
 	refused := func(reason string, setting vktest.Setting, files ...string) {

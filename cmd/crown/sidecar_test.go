@@ -366,7 +366,7 @@ func TestExportHasWhatHoldsAndNothingPrivate(t *testing.T) {
 }
 
 func TestListAndShowOnAGPU(t *testing.T) {
-	const name = "matmul_q4_0_gpu_deep"
+	const name = "matmul_q4_0_gpu_floats"
 	var r sidecar.Results
 	cuda().run(t, "sound", func(t *testing.T) {
 		all := list(t, "--device", "auto")

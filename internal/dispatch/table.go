@@ -10,7 +10,6 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
-	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/settings"
@@ -89,6 +88,8 @@ type Table struct {
 	// Adopt is given each variant that was compiled here, once it has passed its check. It may be nil.
 	Adopt func(*abi.Variant) error
 
+	derive func(key string) // adds a tunable that only a model would have asked for; it may be nil
+
 	mu        sync.Mutex // lets a CPU compile and check several variants at once
 	failed    []*abi.Variant
 	unchecked map[*abi.Variant]bool // of those that were compiled here
@@ -115,24 +116,6 @@ func ForCPU(sets []string, threads int) *Table {
 }
 
 var microBatches = []int{settings.UsualMicroBatch / 4, settings.UsualMicroBatch / 2, settings.UsualMicroBatch}
-
-// ForGPU returns the table of a GPU. It emits and checks a variant only when it must.
-func ForGPU(box sidecar.Box, l gpu.Language, entries []gpu.Entry, emit func(gpu.Entry) (hash string, err error), check func(gpu.Entry) error) *Table {
-	t := &Table{Box: box}
-	for _, e := range entries {
-		t.Variants = append(t.Variants, &abi.Variant{
-			Name: e.Name(), Kernel: e.Kernel.Name, Format: e.Kernel.Format, ISA: string(l), Races: e.Races, Default: e.Default,
-		})
-	}
-	t.Emit = func(v *abi.Variant) (err error) {
-		v.Hash, err = emit(entries[slices.Index(t.Variants, v)])
-		return err
-	}
-	t.Verify = func(v *abi.Variant) error { return check(entries[slices.Index(t.Variants, v)]) }
-	t.addTunables(t.Variants)
-	t.addKnob("micro-batch", abi.Many, microBatches...)
-	return t
-}
 
 // Runnable returns the variants that a CPU may run, those of the highest instruction set first.
 func (t *Table) Runnable() (all []*abi.Variant) {

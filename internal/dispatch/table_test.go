@@ -54,10 +54,13 @@ func TestResolveOnAGPU(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var emitted []string
 			emit := func(e gpu.Entry) (string, error) { emitted = append(emitted, e.Name()); return "new", nil }
-			table := ForGPU(sidecar.Box{Device: "cuda"}, gpu.PTX, gpu.Entries(), emit, func(gpu.Entry) error { return c.check })
+			table := ForGPU(sidecar.Box{Device: "cuda"}, gpu.CUDA(80), gpu.Entries(), emit, func(gpu.Entry) error { return c.check }).Table
 			table.Needs = func(k Key) bool { return k == key }
 			tunable := table.Tunable(key)
-			other := tunable.Candidates[slices.IndexFunc(tunable.Candidates, func(v *abi.Variant) bool { return v != tunable.Default })]
+			other, _, err := tunable.Variant(tunable.Space.Neighbours(tunable.Default.Name)[0])
+			if err != nil {
+				t.Fatal(err)
+			}
 			if c.want == Pinned {
 				c.options.Pin += other.Name + ",matmul/q4_0=" + tunable.Default.Name
 			}

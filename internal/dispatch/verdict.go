@@ -137,6 +137,9 @@ func (t *Table) judgeISA(variant, set string) Verdict {
 
 // JudgeCrown says whether one of the results' crowns serves.
 func (t *Table) JudgeCrown(o Options, r sidecar.Results, key string) Verdict {
+	if t.derive != nil {
+		t.derive(key)
+	}
 	tunable := find(t.Tunables, func(t *Tunable) bool { return t.String() == key })
 	if tunable == nil {
 		return unknown("tunable")

@@ -16,7 +16,7 @@ import (
 )
 
 func addShader(t *testing.T) []byte {
-	e, _ := findEntry(gpuEntries(), "add_gpu")
+	e, _ := gpu.Named("add_gpu")
 	shader, err := e.Emit(gpu.Baseline(), nil)
 	if err != nil {
 		t.Fatal(err)

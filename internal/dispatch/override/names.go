@@ -1,7 +1,6 @@
 package override
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -10,24 +9,13 @@ import (
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
-// gpuEntries has every GPU's variants, but for their shapes: between them, these targets have each feature that adds one.
+// gpuEntries has every GPU's bases, but for their shapes: between them, these targets have each feature that adds one.
 var gpuEntries = sync.OnceValue(func() (all []gpu.Entry) {
 	for _, l := range []gpu.Language{gpu.SPIRV, gpu.PTX, gpu.MSL} {
 		all = append(all, gpu.Usual(l).Entries()...)
 	}
 	return all
 })
-
-// findEntry looks for a GPU's variant among some entries, and among those that only a model asks for.
-func findEntry(entries []gpu.Entry, name string) (gpu.Entry, bool) {
-	if i := slices.IndexFunc(entries, func(e gpu.Entry) bool { return e.Name() == name }); i >= 0 {
-		return entries[i], true
-	}
-	return gpu.ForModel(name)
-}
-
-// matrixShape ends the name of a variant for a matrix unit. Devices differ in it.
-var matrixShape = regexp.MustCompile(`_\d+x\d+x\d+$`)
 
 // assemblySets are the instruction sets of both architectures.
 var assemblySets = []string{"avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot"}
@@ -36,13 +24,10 @@ var assemblySets = []string{"avx2", "avxvnni", "avx512", "avx512vnni", "neon", "
 func checkName(f File) error {
 	var names []string
 	if f.Language != asm {
-		if _, ok := findEntry(gpuEntries(), f.Variant); ok {
+		if _, ok := gpu.Named(f.Variant); ok {
 			return nil
 		}
 		for _, e := range gpuEntries() {
-			if matrixShape.ReplaceAllString(e.Name(), "_*") == matrixShape.ReplaceAllString(f.Variant, "_*") {
-				return nil
-			}
 			names = append(names, e.Name())
 		}
 	} else {
