@@ -26,7 +26,7 @@ var (
 	Override = path(Info{Flag: "override", Env: "CROWN_OVERRIDE",
 		Help: "folder of edited kernels to run in place of the generated ones, with your rights"}, nil)
 	Pin = text(Info{Flag: "pin", Env: "CROWN_PIN",
-		Help: "variants to use whatever the crowns say, as KERNEL=VARIANT with commas between"})
+		Help: "variants to use whatever the crowns say, as KERNEL=VARIANT or KERNEL=SCHEDULE with commas between"})
 	Threads = threadCount(Info{Flag: "threads", Short: "t", Env: "CROWN_THREADS", Default: "0",
 		Help: "threads for decode; 0 takes the tuned number, or else the physical cores that the process may use"})
 	BatchThreads = threadCount(Info{Flag: "threads-batch", Short: "tb", Env: "CROWN_THREADS_BATCH", Default: "0",
