@@ -7,6 +7,7 @@ import (
 	"html"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -172,13 +173,13 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	wantFailure(t, 1, "would replace the input", "tune", "report", "-o", path)
 	wantFailure(t, 2, "no use for --model", "tune", "report", "-m", tiny)
 	crown(t, "tune", "report")
-	page, s := readFile(t, "crown.tune.html"), shown(t)[0]
+	page, s := html.UnescapeString(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(readFile(t, "crown.tune.html"), "")), shown(t)[0]
 	for _, e := range slices.Concat(s.Crowns, s.Knobs) {
-		if wantText(t, html.UnescapeString(page), e.Name, e.Winner, e.Schedule); e.State != dispatch.Used || e.OverDefault == 0 {
+		if wantText(t, page, e.Name, e.Winner, e.Schedule); e.State != dispatch.Used || e.OverDefault == 0 {
 			t.Errorf("got %+v", e)
 		}
 	}
-	if wantText(t, page, "Roofline"); strings.Contains(page, "measured now") != (len(isa.Usable()) > 1) {
+	if wantText(t, page, "Roofline", "candidates tried"); strings.Contains(page, "measured now") != (len(isa.Usable()) > 1) {
 		t.Errorf("with %v the page is %s", isa.Usable(), page)
 	}
 	wantSame(t, "the sidecar", readFile(t, path), before)

@@ -57,7 +57,8 @@ func Write(w io.Writer, build string, sections []status.Section, gauge Gauge) er
 		all = append(all, drawn)
 	}
 	page := template.Must(template.New("").Funcs(template.FuncMap{
-		"bars": bars, "times": status.Times, "percent": status.Percent, "figure": figure, "join": strings.Join, "split": strings.Split,
+		"bars": bars, "progress": progressOf,
+		"times": status.Times, "percent": status.Percent, "figure": figure, "join": strings.Join, "split": strings.Split,
 	}).Parse(strings.ReplaceAll(pageText, "\r", "")))
 	var text strings.Builder
 	css := template.CSS(strings.ReplaceAll(style, "\r", ""))
@@ -77,7 +78,9 @@ type bar struct {
 	Low, High       float64 // the ends of the noise, on the winner
 }
 
+// bars has the fastest few candidates, the winner and the default.
 func bars(e status.Entry) (all []bar) {
+	const fastest = 5
 	ranking := e.Ranking()
 	if !slices.Contains(ranking, e.Winner) {
 		ranking = append(ranking, e.Winner)
@@ -85,7 +88,10 @@ func bars(e status.Entry) (all []bar) {
 	// The noise may take a third of the room, and is cut off beyond that.
 	spread := 1 + min(max(e.Noise, 0), 1e3)
 	room := 99.5 / min(max(e.Gain(e.Winner, ranking[0])*spread, 1), 1.5)
-	for _, name := range ranking {
+	for i, name := range ranking {
+		if i >= fastest && name != e.Winner && name != e.Default {
+			continue
+		}
 		b := bar{Name: name, Time: duration(e.Timings[name]), Winner: name == e.Winner, Default: name == e.Default}
 		b.Gain, b.Length = e.Gain(name, e.Default), round(room*e.Gain(name, ranking[0]))
 		if b.Winner && spread > 1 {

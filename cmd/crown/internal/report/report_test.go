@@ -55,9 +55,30 @@ func TestBarsAreSpeeds(t *testing.T) {
 	}
 }
 
+func TestProgressIsAStaircase(t *testing.T) {
+	e := crown("MatMul/Q4_0/one", 0, 0, 1000)
+	e.Schedule, e.Tried = "row: tile(2); staged", 11
+	e.Trace = []sidecar.Step{{Tried: 1, Best: 5000}, {Tried: 3, Best: 500}, {Tried: 3, Best: 2000}, {Tried: 6, Best: 1000}}
+	want := []stair{
+		{X: 0, Y: 0, From: 0, End: 20, Tried: 1, Time: "5 µs"},
+		{X: 20, Y: 75, From: 0, End: 50, Tried: 3, Time: "2 µs"},
+		{X: 50, Y: 100, From: 75, End: 100, Tried: 6, Time: "1 µs"},
+	}
+	if p := progressOf(e); !slices.Equal(p.Stairs, want) || p.Worst != "5 µs" || p.Best != "1 µs" {
+		t.Errorf("got %+v", p)
+	}
+	text := page(t, nil, thisCPU(e))
+	for _, part := range []string{"<span>row: tile(2);</span> <span>staged</span>", `cx="20%" cy="75%"`, "11 tried"} {
+		if !strings.Contains(text, part) {
+			t.Errorf("the page has no %s: %s", part, text)
+		}
+	}
+}
+
 func TestPointsLieWhereTheirRoofsAndTicksSay(t *testing.T) {
 	// The first is on the slope of 10 GB/s, and the second on the roof of 100 GMAC/s.
-	s := thisCPU(crown("MatMul/Q4_0/one", 1000, 2000, 100), crown("MatMul/Q4_0/many", 1000, 200_000, 2000), crown("Attend/many", 100, 2000, 80))
+	s := thisCPU(crown("MatMul/Q4_0/one", 1000, 2000, 100), crown("MatMul/Q4_0/many", 1000, 200_000, 2000), crown("Attend/one/4", 100, 2000, 80))
+	s.Crowns = append(s.Crowns, crown("Unpack/Q4_0", 1000, 2000, 100))
 	p, err := roofline(s, gauge(10, 100))
 	if err != nil {
 		t.Fatal(err)
@@ -69,6 +90,9 @@ func TestPointsLieWhereTheirRoofsAndTicksSay(t *testing.T) {
 	}
 	if !slices.Contains(p.XTicks, tick{2, one.X}) || !slices.Contains(p.YTicks, tick{20, one.Y}) {
 		t.Errorf("%+v is not at its ticks, %v and %v", one, p.XTicks, p.YTicks)
+	}
+	if len(p.Points) != 3 || attend.Class != "one" || p.Roofs[1].Name != "Attend" {
+		t.Errorf("got %+v", p)
 	}
 	if one.Share != 100 || many.Share != 100 || attend.Share != 25 || attend.Colour == one.Colour || p.Roofs[0].Skip == p.Roofs[1].Skip {
 		t.Errorf("got %+v", p)
@@ -96,7 +120,7 @@ func TestOnlyThisCPUsRoofsAreMeasured(t *testing.T) {
 // filled has the text in every string that a sidecar gives.
 func filled(text string) []status.Section {
 	verdict := dispatch.Verdict{State: dispatch.Stale, Reason: text, Remedy: text}
-	e := status.Entry{Name: text, Winner: text, Verdict: verdict}
+	e := status.Entry{Name: text + "/one", Winner: text, Schedule: text, Verdict: verdict}
 	e.Race = sidecar.Race{Default: text, Model: text, Bytes: 1, MACs: 1, Timings: map[string]int64{text: 1}}
 	s := thisCPU(e)
 	s.Box = sidecar.Box{Device: text, Model: text, Features: []string{text}, Driver: text}
@@ -130,12 +154,16 @@ func TestAnyNumbersCanBeDrawn(t *testing.T) {
 	fraction := func() float64 {
 		return []float64{-math.MaxFloat64, -1, 0, 1e-320, 0.1, math.MaxFloat64}[random.IntN(6)]
 	}
-	broken := regexp.MustCompile(`NaN|Inf|ZgotmplZ|%!|\s(width|[xy][12]?)="-`)
+	broken := regexp.MustCompile(`NaN|Inf|ZgotmplZ|%!|\s(width|c?[xy][12]?)="-`)
 	for range 200 {
 		s := thisCPU()
 		for range 1 + random.IntN(3) {
 			e := crown([]string{"", "/", "MatMul/Q4_0/few", "Attend/many"}[random.IntN(4)], integer(), integer(), 0)
 			e.Timings = []map[string]int64{nil, {"slow": integer()}, {"fast": integer()}, {"fast": integer(), "slow": integer()}}[random.IntN(4)]
+			e.Tried = int(integer())
+			for range random.IntN(4) {
+				e.Trace = append(e.Trace, sidecar.Step{Tried: int(integer()), Best: integer()})
+			}
 			e.Noise, e.PassGain = fraction(), fraction()
 			s.Crowns = append(s.Crowns, e)
 		}

@@ -51,17 +51,18 @@ func roofline(s status.Section, gauge Gauge) (p *plot, err error) {
 	best := map[string]float64{}
 	for _, e := range s.Crowns {
 		ns := e.Timings[e.Winner]
-		if ns <= 0 || e.Bytes <= 0 || e.MACs <= 0 {
+		parts := strings.Split(e.Name, "/")
+		class := slices.IndexFunc(parts, func(part string) bool { return part == "one" || part == "few" || part == "many" })
+		if ns <= 0 || e.Bytes <= 0 || e.MACs <= 0 || class < 1 { // a kernel with no class is timed with the work around it
 			continue
 		}
-		parts := strings.Split(e.Name, "/")
-		format := parts[max(len(parts)-2, 0)] // or the kernel, if it has none
+		format := parts[class-1] // or the kernel, if it has none
 		formatOf = append(formatOf, format)
 		if !slices.Contains(formats, format) {
 			formats = append(formats, format)
 		}
 		pt := point{
-			Tunable: e.Name, Class: parts[len(parts)-1], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == dispatch.Stale,
+			Tunable: e.Name, Class: parts[class], Colour: slices.Index(formats, format) % colours, Stale: s.Here && e.State == dispatch.Stale,
 			Intensity: float64(e.MACs) / float64(e.Bytes), Rate: float64(e.MACs) / float64(ns),
 		}
 		p.Points, p.Bandwidth, best[format] = append(p.Points, pt), max(p.Bandwidth, pt.Rate/pt.Intensity), max(best[format], pt.Rate)

@@ -105,9 +105,10 @@ func (h *Here) section(r sidecar.Results, t *dispatch.Table, whole dispatch.Verd
 	return s
 }
 
-// names sorts a kernel's tunables by their number of tokens.
+// names sorts a kernel's tunables by their number of tokens. Those that have no such class take little time, and come last.
 func names[T any](m map[string]T) []string {
-	key := strings.NewReplacer("/one", "/1one", "/few", "/2few", "/many", "/3many").Replace
+	numbered := strings.NewReplacer("/one", "/1one", "/few", "/2few", "/many", "/3many").Replace
+	key := func(name string) string { return fmt.Sprint(numbered(name) == name, numbered(name)) }
 	return slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(m))), func(a, b string) int { return strings.Compare(key(a), key(b)) })
 }
 
