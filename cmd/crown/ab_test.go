@@ -74,13 +74,13 @@ func (c change) apply(t testing.TB, dir string) {
 	}
 }
 
-// dumpAMD64 also makes this binary's children act as crown.
-func dumpAMD64(t *testing.T, matches ...string) string {
+// dumpAMD64 dumps just the variants of some names. It also makes this binary's children act as crown.
+func dumpAMD64(t *testing.T, names ...string) string {
 	onlyAVX2(t)
 	t.Setenv(asCrown, "1")
 	dir := t.TempDir()
-	for _, match := range matches {
-		crown(t, "kernels", "dump", "--target", "amd64", "--match", match, "-o", dir)
+	for _, name := range names {
+		must(t, os.WriteFile(filepath.Join(dir, name+".s"), []byte(dumpOf(t, "amd64", name+".s")), 0o666))
 	}
 	return dir
 }
@@ -101,7 +101,7 @@ func quickAB(t *testing.T, args ...string) outcome {
 }
 
 func TestABPassesAnUneditedDump(t *testing.T) {
-	o := quickAB(t, "--override", dumpAMD64(t, "add_", "swiglu_avx2"), "--isa", "avx2", "-m", tiny, "-p", "20", "-n", "0")
+	o := quickAB(t, "--override", dumpAMD64(t, "add_avx2", "swiglu_avx2"), "--isa", "avx2", "-m", tiny, "-p", "20", "-n", "0")
 	wantLines(t, o, 0, "add_avx2.s: "+anyVerdict+"the kernel alone, one thread, on drawn buffers", "1 more unedited file neither checked",
 		"add_avx2.s: "+anyVerdict+"end to end, a prompt of 20 tokens, on avx2.*the logits are the same bits")
 	wantText(t, o.stderr, "is edited, so all that can run here are taken")
@@ -133,10 +133,10 @@ func TestABRefusesBadAssemblyAndGoesOn(t *testing.T) {
 	o := quickAB(t, "--override", dir)
 	wantLines(t, o, 1,
 		"add_avx2.s: refused: it is wrong in trial 0: byte",
-		"angles_avx2.s: refused: it crashed in its check: SIGSEGV, segmentation violation at address 0x8",
-		"argmax_avx2.s: refused: it crashed in its check: SIGILL, illegal instruction",
-		`biasgelu_avx2.s: refused: .*biasgelu_avx2.s:6: unrecognized instruction "FROB"`,
-		"layernorm_avx2.s: refused: it crashed on drawn buffers: SIGILL",
+		"angles_avx2.s: refused: it is wrong in trial 0: it crashes",
+		"argmax_avx2.s: refused: it is wrong in trial 0: it crashes",
+		`biasgelu_avx2.s: refused: .*biasgelu_avx2.s:\d+: unrecognized instruction "FROB"`,
+		"layernorm_avx2.s: refused: on drawn buffers: it crashes",
 		"rmsnorm_avx2.s: right, but not raced")
 	wantText(t, o.stderr, "edited: 6 of 8 files", "crown: refused 5 of 6 files")
 }
@@ -216,7 +216,7 @@ func TestABRacesPins(t *testing.T) {
 	pin := func(variant string) outcome {
 		return quickAB(t, "-m", tiny, "-p", "0", "-n", "4", "--isa", "avx2", "--pin", "MatMul/Q4_0/one="+variant)
 	}
-	o := pin("matmul_q4_0_avx2_16x1p2")
+	o := pin("row: tile(2) lanes(8); prefetch w +2048")
 	wantLines(t, o, 0, `the pins: matmul_q4_0_avx2_16x1p2 stands in for \w+ in MatMul/Q4_0/one`, "the pins: "+anyVerdict+"end to end.*same bits")
 	if holder := regexp.MustCompile(`for (\w+) in`).FindStringSubmatch(o.stdout); holder != nil {
 		wantLines(t, pin(holder[1]), 0, "the pins: "+holder[1]+" holds MatMul/Q4_0/one already")

@@ -10,12 +10,14 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/ab"
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/verify"
+	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
-	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 )
 
@@ -42,7 +44,9 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 	}
 	var suites []suite
 	if device == "auto" || device == "cpu" {
-		suites = cpuSuites(usable, match)
+		if suites, err = cpuSuites(c, usable, match); err != nil {
+			return err
+		}
 	}
 	if device != "cpu" {
 		driver, err := gpus.Open(device, "")
@@ -78,17 +82,30 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 	return nil
 }
 
-func cpuSuites(sets []string, match string) (suites []suite) {
+func cpuSuites(c *cli.Command, sets []string, match string) (suites []suite, _ error) {
+	variants, err := cpuVariants(c)
+	if err != nil {
+		return nil, err
+	}
+	e, named := catalogue.Named(match)
+	known := slices.ContainsFunc(variants, func(v *abi.Variant) bool { return v.Name == match })
+	if named && !known && e.ISA.Name != emit.Portable && slices.Contains(sets, e.ISA.Name) {
+		v, _, err := e.Load()
+		if err != nil {
+			return nil, err
+		}
+		variants = append(variants, &v)
+	}
 	for _, set := range sets {
 		s := suite{name: set, verdict: "equal"}
-		for _, v := range kernelsgen.Variants() {
+		for _, v := range variants {
 			if v.ISA == set && strings.Contains(v.Name, match) {
-				s.checks = append(s.checks, func() error { return verify.Variant(v, checkTrials) })
+				s.checks = append(s.checks, func() error { return verify.Variant(*v, checkTrials) })
 			}
 		}
 		suites = append(suites, s)
 	}
-	return suites
+	return suites, nil
 }
 
 func gpuSuite(driver hal.Driver, match string) suite {

@@ -33,7 +33,7 @@ func TestOnlyAnEditedOverrideHasPrefixesOfItsOwn(t *testing.T) {
 		op      string
 		entries int
 	}{{"", 2}, {"VADDPS", 2}, {"VSUBPS", 4}, {"VMAXPS", 6}} {
-		args := []string{"run", "-m", tiny, "--raw", "-p", strings.Repeat("~^", 35), "-n", "1", "--cache-dir", dir}
+		args := []string{"run", "-m", tiny, "--raw", "-p", strings.Repeat("~^", 35), "-n", "1", "--cache-dir", dir, "--pin", "Add=add_avx2"}
 		if c.op != "" {
 			args = append(args, "--override", folderOf(t, "add_avx2.s", replaced(t, add, "VADDPS", c.op)))
 		}

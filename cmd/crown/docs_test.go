@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/testenv"
 )
 
@@ -103,6 +104,10 @@ func briefly(t *testing.T, args []string) {
 			crown(t, append(args, "--budget", "1ms", "-p", "0", "-n", "1")...)
 		} else {
 			crown(t, args...)
+		}
+	case slices.Contains(args, "avx2") && args[0] == "run":
+		if slices.Contains(isa.Usable(), "avx2") {
+			crown(t, append(args, "-n", "2")...)
 		}
 	case args[0] == "run":
 		crown(t, append(args, "-n", "2", "--tune", "use")...)

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	goruntime "runtime"
 	"slices"
 	"strings"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime"
@@ -27,14 +30,15 @@ var dumpTargets = []string{"ir", "go", "amd64", "arm64", "spirv", "ptx", "msl"}
 func dumpCommand() *cli.Command {
 	return &cli.Command{
 		Name: "dump", Usage: "write each variant's source to a folder; with -m, for that model's formats and heads",
-		Flags: modelFlags(
+		Description: "A CPU's variants are the binary's, this box's crowns, and any that --match names in whole.",
+		Flags: append(modelFlags(
 			&cli.StringFlag{Name: "target", Required: true, Usage: "one of " + strings.Join(dumpTargets, ", ")},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Required: true, Usage: "the folder to write to"},
 			matchFlag(),
 			&cli.BoolFlag{Name: "this-gpu", Usage: "emit for this box's device, not for the least Vulkan device, sm_80 or an Apple M1; " +
 				"with -m, only what the model may run"},
 			&cli.BoolFlag{Name: "passes", Usage: "also write the IR after every pass"},
-		),
+		), flagsOf(settings.ISA, settings.TuneFile)...),
 		Action: func(ctx context.Context, c *cli.Command) error {
 			if !slices.Contains(dumpTargets, c.String("target")) {
 				return usagef("there is no target %q: use one of %s", c.String("target"), strings.Join(dumpTargets, ", "))
@@ -68,7 +72,7 @@ func dump(ctx context.Context, c *cli.Command, model *gguf.File) (err error) {
 	} else if c.String("target") == "ir" {
 		err = d.descriptions()
 	} else {
-		err = d.cpu(c.String("target"))
+		err = d.cpu(c)
 	}
 	if err == nil {
 		err = d.disassemble(ctx, stderr(c))
@@ -126,10 +130,8 @@ func (d dumper) descriptions() error {
 			describers[name] = e.Kernel.Describe
 		}
 	}
-	for _, e := range catalogue.Entries(d.formats) {
-		if strings.Contains(e.Name(), d.match) {
-			describers[e.Description()] = e.Kernel.Describe
-		}
+	for _, e := range d.cpuEntries("ir", d.match) {
+		describers[e.Description()] = e.Kernel.Describe
 	}
 	for name, describe := range describers {
 		k, err := ir.Build(name, describe)
@@ -141,21 +143,47 @@ func (d dumper) descriptions() error {
 	return nil
 }
 
-func (d dumper) cpu(target string) error {
-	for _, e := range catalogue.Entries(d.formats) {
-		portable := e.ISA.Arch == ""
-		switch {
-		case !strings.Contains(e.Name(), d.match):
-		case target == "go" && portable, target == e.ISA.Arch:
-			src, err := e.Emit(d.trace(e.Name()))
-			if err != nil {
-				return err
-			}
-			if text := e.ISA.Preamble("kernels") + "\n" + src.Code; portable {
-				d.files[e.Name()+".go"] = text
-			} else {
-				d.files[e.Name()+".s"], d.files[e.Name()+".machine"] = text, src.Machine
-			}
+// cpuEntries returns the variants of some names, and those that a binary for the target has.
+func (d dumper) cpuEntries(target string, names ...string) (all []catalogue.Entry) {
+	if d.model != nil || target != "go" && target != goruntime.GOARCH { // or else the names have those, which saves seconds
+		all = catalogue.Entries(d.formats)
+	}
+	known, formats := map[string]bool{}, map[string]bool{}
+	for _, e := range all {
+		known[e.Name()], formats[e.Kernel.Format] = true, true
+	}
+	for _, name := range names {
+		if known[name] || !strings.Contains(name, d.match) {
+			continue
+		}
+		if e, ok := catalogue.Named(name); ok && (d.model == nil || formats[e.Kernel.Format]) {
+			known[name], all = true, append(all, e)
+		}
+	}
+	return slices.DeleteFunc(all, func(e catalogue.Entry) bool { return !strings.Contains(e.Name(), d.match) })
+}
+
+func (d dumper) cpu(c *cli.Command) error {
+	variants, err := cpuVariants(c)
+	if err != nil {
+		return err
+	}
+	names := []string{d.match}
+	for _, v := range variants {
+		names = append(names, v.Name)
+	}
+	for _, e := range d.cpuEntries(c.String("target"), names...) {
+		if cmp.Or(e.ISA.Arch, "go") != c.String("target") {
+			continue
+		}
+		src, err := e.Emit(d.trace(e.Name()))
+		if err != nil {
+			return err
+		}
+		if text := override.Dump(e.ISA, src); e.ISA.Arch == "" {
+			d.files[e.Name()+".go"] = text
+		} else {
+			d.files[e.Name()+".s"], d.files[e.Name()+".machine"] = text, src.Machine
 		}
 	}
 	return nil

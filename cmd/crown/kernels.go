@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
@@ -31,22 +32,24 @@ func kernelsCommand() *cli.Command {
 		abCommand(),
 		{
 			Name: "check", Usage: "compare every variant that the device runs with the interpreter", Action: checkKernels,
-			Description: "With --override, it checks the edits in that folder instead. Crowns make no difference to either.",
-			Flags:       append(flagsOf(settings.Device, settings.ISA, settings.Tune, settings.TuneFile, settings.Override), matchFlag()),
+			Description: "On the CPU those are the binary's, this box's crowns, and any that --match names in whole.\n" +
+				"With --override, it checks the edits in that folder instead.",
+			Flags: append(flagsOf(settings.Device, settings.ISA, settings.Tune, settings.TuneFile, settings.Override), matchFlag()),
 		},
 	}}
 }
 
 // listed is a variant as `kernels list --json` has it.
 type listed struct {
-	Name    string   `json:"name"`
-	Kernel  string   `json:"kernel"`
-	Format  string   `json:"format"`
-	ISA     string   `json:"isa"`
-	Hash    string   `json:"hash"`
-	Usable  bool     `json:"usable"`
-	Crowned bool     `json:"crowned"`
-	Slots   []string `json:"slots"`
+	Name     string   `json:"name"`
+	Kernel   string   `json:"kernel"`
+	Format   string   `json:"format"`
+	ISA      string   `json:"isa"`
+	Schedule string   `json:"schedule"`
+	Hash     string   `json:"hash"`
+	Usable   bool     `json:"usable"`
+	Crowned  bool     `json:"crowned"`
+	Slots    []string `json:"slots"`
 }
 
 func listKernels(_ context.Context, c *cli.Command) (err error) {
@@ -76,7 +79,10 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 		group.Wait()
 		for _, v := range t.Variants {
 			runs := slices.Contains(here.Tables[0].Box.Features, v.ISA) || t.Compiles() && v.Hash != ""
-			all = append(all, listed{v.Name, v.Kernel, v.Format, v.ISA, v.Hash, runs, len(crowns[v.Name]) > 0, append([]string{}, crowns[v.Name]...)})
+			all = append(all, listed{
+				Name: v.Name, Kernel: v.Kernel, Format: v.Format, ISA: v.ISA, Schedule: v.Schedule, Hash: v.Hash,
+				Usable: runs, Crowned: len(crowns[v.Name]) > 0, Slots: append([]string{}, crowns[v.Name]...),
+			})
 		}
 	}
 	if c.Bool("json") {
@@ -97,7 +103,23 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	return table.Flush()
 }
 
-// crownsOf gives the tunables for which each variant is crowned. A sidecar that cannot be read gets a warning, as in a run.
+// cpuVariants returns the binary's variants, and those of this CPU's crowns, even if they are wrong.
+func cpuVariants(c *cli.Command) (_ []*abi.Variant, err error) {
+	o := runtime.Options{Device: "cpu", ISA: value(c, settings.ISA, &err)}
+	if err != nil {
+		return nil, err
+	}
+	here, err := status.Look(o)
+	if err != nil {
+		return nil, err
+	}
+	defer closing(here, &err)
+	crownsOf(c, here, value(c, settings.TuneFile, new(error))) // with no home there are none
+	return here.Tables[0].Variants, nil
+}
+
+// crownsOf gives the tunables for which each variant is crowned, and adds to the tables those that it has to compile.
+// A sidecar that cannot be read gets a warning, as in a run.
 func crownsOf(c *cli.Command, here *status.Here, path string) map[string][]string {
 	f, err := sidecar.Read(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

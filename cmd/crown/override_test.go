@@ -59,13 +59,15 @@ func onlyAVX2(t *testing.T) {
 
 func TestAssemblyOverrides(t *testing.T) {
 	onlyAVX2(t)
+	t.Setenv("CROWN_PIN", "Add=add_avx2")
 	run := func(dir string, more ...string) outcome {
 		return crown(t, logitsOn("cpu", append(more, "--override", dir)...)...)
 	}
 	want, dir := crown(t, logitsOn("cpu")...).stdout, t.TempDir()
 	crown(t, "kernels", "dump", "--target", "amd64", "--match", "_avx2", "-m", tiny, "-o", dir)
+	crown(t, "kernels", "dump", "--target", "amd64", "--match", "add_avx2", "-o", dir)
 	o := run(dir)
-	for _, once := range []string{"your rights", "add_avx2.s (unedited)", "matmul_q4_0_avx2_16x4.s (unedited)", "passed over"} {
+	for _, once := range []string{"your rights", "add_avx2.s (unedited)", plantedResults(t).Crowns[decodeKey].Variant + ".s (unedited)", "passed over"} {
 		if strings.Count(o.stderr, once) != 1 || strings.Contains(o.stderr, "(edited") {
 			t.Errorf("want %q once, and no edit, in %s", once, o.stderr)
 		}
@@ -75,7 +77,7 @@ func TestAssemblyOverrides(t *testing.T) {
 	}
 
 	add := readFile(t, filepath.Join(dir, "add_avx2.s"))
-	for _, saved := range []string{asNotepad(add), "\ufeff" + add} {
+	for _, saved := range []string{asNotepad(add), "\ufeff" + add, add[strings.Index(add, "#include"):]} {
 		o = run(folderOf(t, "add_avx2.s", saved, "add_avx2.s~", "?", ".#add_avx2.s", "?", "#add_avx2.s#", "?", "._add_avx2.s", "?"))
 		if wantText(t, o.stderr, "(unedited)"); o.stdout != want {
 			t.Error("saving the file changed the bits")
@@ -86,23 +88,31 @@ func TestAssemblyOverrides(t *testing.T) {
 		t.Error("an edit did not run")
 	}
 
-	const idle = "matmul_q4_0_avx2_64x1"
-	edit := folderOf(t, idle+".s", replaced(t, readFile(t, filepath.Join(dir, idle+".s")), "VMULPS", "VADDPS"))
-	o = run(edit)
-	if wantText(t, o.stderr, "is not selected", "--pin MatMul="+idle); o.stdout != want {
-		t.Error("a variant with no slot ran")
-	}
-	if o = run(edit, "--pin", "MatMul="+idle); o.stdout == want || strings.Contains(o.stderr, "is not selected") {
-		t.Errorf("a pinned edit did not run: %s", o.stderr)
+	o = run(folderOf(t, "add_avx2.s", "#define VADDPS VSUBPS\n"+add))
+	if wantText(t, o.stderr, "add_avx2.s (edited)"); o.stdout == want {
+		t.Error("an edit above the legend did not run")
 	}
 
+	idle := searchedOnly(t)
+	edit := folderOf(t, idle+".s", replaced(t, dumpOf(t, "amd64", idle+".s"), "VMULPS", "VADDPS"))
+	o = run(edit)
+	if wantText(t, o.stderr, idle+".s (edited)", "is not selected", "--pin "+decodeKey+"="+idle); o.stdout != want {
+		t.Error("a variant that is not selected ran")
+	}
+	for _, flags := range [][]string{{"--pin", decodeKey + "=" + idle}, {"--pin", "MatMul=" + searchedSchedule}, {"--tune-file", crowning(t, idle)}} {
+		if o = run(edit, flags...); o.stdout == want || strings.Contains(o.stderr, "is not selected") {
+			t.Errorf("under %q the edit did not run: %s", flags, o.stderr)
+		}
+	}
+	wantFailure(t, 1, "unrecognized instruction", logitsOn("cpu", "--override", folderOf(t, idle+".s", "FROB"))...)
+
 	crown(t, "tune", "-m", tiny, "-c", "32", "-ub", "1")
-	crowned := regexp.MustCompile(`[1-9] of \d+ tunables crowned`).FindString(crown(t, logitsOn("cpu")...).stderr)
+	crowned := regexp.MustCompile(` [1-9]\d* of \d+ tunables crowned`).FindString(crown(t, logitsOn("cpu")...).stderr)
 	if o = run(dir); crowned == "" || !strings.Contains(o.stderr, crowned) {
 		t.Errorf("without overrides it is %q, and with them %s", crowned, o.stderr)
 	}
 
-	unused := replaced(t, readFile(t, filepath.Join(dir, "layernorm_avx2.s")), "VMULPS", "VADDPS")
+	unused := replaced(t, dumpOf(t, "amd64", "layernorm_avx2.s"), "VMULPS", "VADDPS")
 	wantText(t, run(folderOf(t, "add_avx2.s", add, "add_neon.s", "", "layernorm_avx2.s", unused)).stderr, "layernorm_avx2.s (edited; see --isa) and 1 more")
 
 	must(t, os.Rename(edit, filepath.Join(dir, "-o")))
@@ -125,7 +135,9 @@ func TestBadOverrides(t *testing.T) {
 		{"add_avx2.s", start + "MOVQ AX, BX", "add_avx2.s: it has no RET"},
 		{"add_avx2.s", "", "add_avx2.s: it has no function"},
 		{"add_avx2.s", "T\x00E\x00", "has a zero byte"},
-		{"-add_avx2.s", "", "-add_avx2.s is named for no variant; the nearest is add_avx2.s"},
+		{"-add_avx2.s", "", "-add_avx2.s is named for no variant; the nearest is "},
+		{"matmul_q4_0_avx2_48x1.s", "", "named for no variant; the nearest is matmul_"},
+		{"add_portable.s", "", "named for no variant"},
 		{"rmsnrom_gpu.ptx", "", "the nearest is rmsnorm_gpu.ptx"},
 		{"attendbatch_1x0x64_gpu.spv", "", "named for no variant"},
 		{"add_portable.go", "", "portable Go cannot be loaded"},

@@ -132,6 +132,6 @@ func TestTheFirstCommandOfTheREADME(t *testing.T) {
 	if !regexp.MustCompile(`(?is)sky.*blue.*(scatter|light|atmosphere)`).MatchString(o.stdout) {
 		t.Errorf("the answer is %q", o.stdout)
 	}
-	wantText(t, o.stderr, "converting", "raced", " on "+isa.Usable()[len(isa.Usable())-1])
+	wantText(t, o.stderr, "converting", " candidates", " on "+isa.Usable()[len(isa.Usable())-1])
 	wantSame(t, "on the saved crowns", crown(t, "run", "--tune", "require", "-p", question, "--seed", "1", "-n", "48").stdout, o.stdout)
 }

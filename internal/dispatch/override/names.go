@@ -5,7 +5,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/compiler/emit"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
@@ -16,9 +18,6 @@ var gpuEntries = sync.OnceValue(func() (all []gpu.Entry) {
 	}
 	return all
 })
-
-// assemblySets are the instruction sets of both architectures.
-var assemblySets = []string{"avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot"}
 
 // checkName refuses a file whose stem is no variant in its language.
 func checkName(f File) error {
@@ -31,16 +30,15 @@ func checkName(f File) error {
 			names = append(names, e.Name())
 		}
 	} else {
-		// A binary lists only its own architecture's variants, so the other's go by their kernel and instruction set.
-		words, foreign, kernel := strings.Split(f.Variant, "_"), slices.Clone(assemblySets), false
 		for _, v := range kernelsgen.Variants() {
-			foreign = slices.DeleteFunc(foreign, func(isa string) bool { return isa == v.ISA })
-			if kernel = kernel || strings.ToLower(v.Kernel) == words[0]; v.ISA != "portable" {
+			if v.ISA != emit.Portable {
 				names = append(names, v.Name)
 			}
 		}
-		isForeign := func(word string) bool { return slices.Contains(foreign, word) }
-		if slices.Contains(names, f.Variant) || kernel && slices.ContainsFunc(words, isForeign) {
+		if slices.Contains(names, f.Variant) {
+			return nil
+		}
+		if e, ok := catalogue.Named(f.Variant); ok && e.ISA.Name != emit.Portable {
 			return nil
 		}
 	}

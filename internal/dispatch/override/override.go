@@ -173,6 +173,8 @@ func (f File) Edited(generated []byte) (bool, error) {
 // is reports whether the file's data is the dump of some code.
 func (f File) is(data, generated []byte) bool {
 	switch f.extension() {
+	case ".s":
+		return hashOfDump(data) == hashOfDump(generated)
 	case ".spv":
 		return bytes.Equal(data, generated)
 	case ".spvasm":

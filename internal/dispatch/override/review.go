@@ -4,21 +4,26 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
 
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch"
-	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
 // ErrUnused is in the error for a folder from which a model has taken no file.
 var ErrUnused = errors.New("nothing in it applies to this run")
 
-// Review ends a model's loading, once its variants are selected. It says which files will not run, and fails if
-// none was taken. where names the device.
+// Review ends a model's loading, once its variants are selected. It takes the assembly of any other variant that a tunable
+// could have, says which files will not run, and fails if none was taken. where names the device.
 func (s *Set) Review(where string, tunables []*dispatch.Tunable) error {
 	var unused []File
 	for _, f := range s.files {
+		if f.Language == asm && s.Taken(asm, f.Variant) == nil {
+			if err := s.offer(f, tunables); err != nil {
+				return err
+			}
+		}
 		if t := s.Taken(f.Language, f.Variant); t == nil {
 			unused = append(unused, f)
 		} else if t.File == f && t.Edited {
@@ -33,7 +38,7 @@ func (s *Set) Review(where string, tunables []*dispatch.Tunable) error {
 		return nil
 	}
 	example, note := unused[0], ""
-	if i := slices.IndexFunc(unused, File.isEditedAssembly); i >= 0 { // most likely for a lower instruction set
+	if i := slices.IndexFunc(unused, File.isEditedAssembly); i >= 0 { // most likely for another instruction set
 		example, note = unused[i], " (edited; see --isa)"
 	}
 	fmt.Fprintf(s.log, "passed over %s%s%s, which this model does not use on %s\n", example.Path, note, andMore(len(unused)-1), where)
@@ -52,9 +57,18 @@ func (f File) isEditedAssembly() bool {
 		return false
 	}
 	text, err := f.read()
-	return err == nil && slices.ContainsFunc(kernelsgen.Variants(), func(v abi.Variant) bool {
-		return v.Name == f.Variant && !isDumpOf(text, v.Hash)
-	})
+	if err != nil {
+		return false
+	}
+	if v, ok := Linked(f.Variant); ok {
+		return hashOfDump(text) != v.Hash
+	}
+	e, _ := catalogue.Named(f.Variant) // which checkName has found
+	if e.ISA.Arch != runtime.GOARCH {
+		return false
+	}
+	src, err := e.Emit(nil)
+	return err == nil && hashOfDump(text) != src.Hash()
 }
 
 // warnIfIdle speaks up if a variant is a candidate, and is selected nowhere.
@@ -69,6 +83,6 @@ func (s *Set) warnIfIdle(f File, tunables []*dispatch.Tunable) {
 		}
 	}
 	if len(open) > 0 {
-		fmt.Fprintf(s.log, "%s is edited but is not selected, so it may never run: add --pin %s=%s\n", f.Path, open[0].Kernel, f.Variant)
+		fmt.Fprintf(s.log, "%s is edited but is not selected, so it may never run: add --pin %s=%s\n", f.Path, open[0].Key, f.Variant)
 	}
 }

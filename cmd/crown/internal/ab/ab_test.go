@@ -89,7 +89,7 @@ func TestLongRoundsKeepToTheBudget(t *testing.T) {
 
 // pairOf returns a variant, and an edit that calls it after a change of its arguments.
 func pairOf(w *worker, name string, before [2]func(*abi.Args)) (*cpuPair, abi.Variant) {
-	v, _ := linked(name)
+	v, _ := cpuVariant(name)
 	p := &cpuPair{w, [2]abi.Variant{v, v}}
 	for side := range p.sides {
 		p.sides[side].Run = func(a *abi.Args) { before[side](a); v.Run(a) }

@@ -3,11 +3,11 @@ package ab
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/sys/mmap"
@@ -21,17 +21,35 @@ type cpuPair struct {
 	sides [2]abi.Variant
 }
 
-func linked(name string) (abi.Variant, bool) {
-	all := kernelsgen.Variants()
-	i := slices.IndexFunc(all, func(v abi.Variant) bool { return v.Name == name })
-	return all[max(i, 0)], i >= 0
+// cpuVariant describes a variant. One that the binary lacks has nothing to run, and races where its schedule is of use.
+func cpuVariant(name string) (abi.Variant, bool) {
+	if v, ok := override.Linked(name); ok {
+		return v, true
+	}
+	e, ok := catalogue.Named(name)
+	if !ok {
+		return abi.Variant{}, false
+	}
+	src, err := e.Emit(nil)
+	v := e.Row(src)
+	switch {
+	case !verify.IsProduct(v):
+		v.Races = abi.Any
+	case e.Schedule.Staged || v.Block > 0:
+		v.Races = abi.Many
+	case v.Steps["token"] > 1:
+		v.Races = abi.Few | abi.Many
+	default:
+		v.Races = abi.One
+	}
+	return v, err == nil
 }
 
 // cpuKernel loads the generated text in the same way as the edit. The binary's own copy has another alignment and
 // is called another way, which would count as a difference.
 func (w *worker) cpuKernel(ctx context.Context) error {
 	w.doing("as it was assembled")
-	v, ok := linked(w.Variant)
+	v, ok := cpuVariant(w.Variant)
 	if !ok {
 		return fmt.Errorf("there is no variant %s", w.Variant)
 	}

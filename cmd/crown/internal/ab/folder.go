@@ -18,7 +18,6 @@ import (
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
-	"github.com/crown/crown/ir/quant"
 )
 
 // An edit is a file to race.
@@ -114,13 +113,11 @@ func (j *job) generator() (func(variant string) ([]byte, error), error) {
 		return func(variant string) ([]byte, error) { return generatedFor(device.Target, variant) }, err
 	}
 	usable, err := isa.UpTo(j.Runtime.ISA)
-	entries := catalogue.Entries(quant.All())
 	return func(variant string) ([]byte, error) {
-		i := slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Name() == variant })
-		if i < 0 {
+		e, ok := catalogue.Named(variant)
+		if !ok {
 			return nil, fmt.Errorf("there is no variant %s", variant)
 		}
-		e := entries[i]
 		src, err := e.Emit(nil)
 		if err != nil {
 			return nil, err
@@ -128,7 +125,7 @@ func (j *job) generator() (func(variant string) ([]byte, error), error) {
 		if !slices.Contains(usable, e.ISA.Name) {
 			err = fmt.Errorf("it needs %s, and the instruction sets here are %s", e.ISA.Name, strings.Join(usable, ", "))
 		}
-		return []byte(e.ISA.Preamble("kernels") + "\n" + src.Code), err
+		return []byte(override.Dump(e.ISA, src)), err
 	}, err
 }
 

@@ -1,6 +1,7 @@
 package ab
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -8,11 +9,15 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/internal/dispatch/override"
 )
 
 // pinEdits gives each tunable that the user has not pinned to an edited variant, if one can hold it. It does so on the
 // side without the edits, and returns the pins for the other.
 func (w *worker) pinEdits(base dispatch.Tuning) (string, error) {
+	if err := w.addEdited(base.Tunables()); err != nil {
+		return "", err
+	}
 	pins := []string{w.Runtime.Pin}
 	for _, c := range base.Tunables() {
 		i := slices.IndexFunc(c.Candidates, w.isEdited)
@@ -30,6 +35,22 @@ func (w *worker) pinEdits(base dispatch.Tuning) (string, error) {
 		fmt.Fprintf(w, "%s holds %v on both sides\n", v.Name, c.Key)
 	}
 	return strings.TrimPrefix(strings.Join(pins, ","), ","), nil
+}
+
+// addEdited makes candidates of the CPU's edited variants, which the binary may lack.
+func (w *worker) addEdited(tunables []*dispatch.Tunable) error {
+	for _, name := range w.Edited {
+		v, _ := cpuVariant(name) // a GPU's races in no class
+		for _, c := range tunables {
+			if v.Races&c.Class == 0 {
+				continue
+			}
+			if _, _, err := c.Variant(name); err != nil && !errors.Is(err, dispatch.ErrNoVariant) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (w *worker) isEdited(v *abi.Variant) bool { return slices.Contains(w.Edited, v.Name) }
@@ -61,13 +82,13 @@ func (w *worker) explain(base, other dispatch.Tuning, used map[*dispatch.Tunable
 	}
 	for _, name := range w.Edited {
 		runs, mayFillIn := false, false
-		isTile := strings.HasPrefix(name, "matmul") || strings.HasPrefix(name, "attend_") || strings.HasPrefix(name, "weigh_") // those have tunables
-		v, onCPU := linked(name)
+		v, linked := override.Linked(name)
+		isTile := strings.HasPrefix(name, "matmul") || w.Runtime.Device == "cpu" && strings.HasPrefix(name, "attend") // whose use a pass records
 		for _, c := range after {
 			runs = runs || used[c] && c.Selected.Name == name
-			// A CPU gives a batch's last tokens, and a few queries, to a narrower tile of the selected one's family.
-			mayFillIn = mayFillIn || onCPU && c.Kernel == v.Kernel && c.Format == v.Format && c.Selected.ISA == v.ISA &&
-				(c.Kernel != "MatMul" || used[c] && v.Steps["token"] < c.Selected.Steps["token"])
+			// A CPU gives a batch's last tokens to a narrower tile that the binary has.
+			mayFillIn = mayFillIn || linked && used[c] && c.Kernel == v.Kernel && c.Format == v.Format && c.Selected.ISA == v.ISA &&
+				max(v.Steps["token"], 1) < c.Selected.Steps["token"]
 		}
 		switch {
 		case runs || !isTile && w.took(name):

@@ -22,7 +22,7 @@ func TestGains(t *testing.T) {
 		winner, standard, runnerUp string
 		overDefault, overRunnerUp  float64
 	}{{"a", "c", "b", 2, 1.25}, {"b", "b", "a", 1, 0.8}, {"a", "", "b", 0, 1.25}, {"zero", "a", "a", 0, 0}, {"a", "negative", "b", 0, 1.25}} {
-		e := Entry{Winner: c.winner, Race: sidecar.Race{Default: c.standard, Timings: timings}}.withGains()
+		e := Entry{Winner: c.winner, Race: sidecar.Race{Default: c.standard, Timings: timings}}.completed()
 		if e.RunnerUp != c.runnerUp || e.OverDefault != c.overDefault || e.OverRunnerUp != c.overRunnerUp {
 			t.Errorf("got %+v, want %+v", e, c)
 		}
