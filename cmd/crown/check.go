@@ -14,10 +14,12 @@ import (
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 )
 
@@ -52,7 +54,11 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 		driver, err := gpus.Open(device, "")
 		if err == nil {
 			defer func() { _ = driver.Close() }() // the checks are over
-			suites = append(suites, gpuSuite(driver, match))
+			crowned, err := searched(c, driver.Info().Box.Device)
+			if err != nil {
+				return err
+			}
+			suites = append(suites, gpuSuite(driver, crowned, match))
 		} else if device != "auto" || !errors.Is(err, hal.ErrNoDevice) {
 			return err
 		}
@@ -83,24 +89,26 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 }
 
 func cpuSuites(c *cli.Command, sets []string, match string) (suites []suite, _ error) {
-	variants, err := cpuVariants(c)
+	crowned, err := searched(c, "cpu")
 	if err != nil {
 		return nil, err
 	}
-	e, named := catalogue.Named(match)
-	known := slices.ContainsFunc(variants, func(v *abi.Variant) bool { return v.Name == match })
-	if named && !known && e.ISA.Name != emit.Portable && slices.Contains(sets, e.ISA.Name) {
+	variants := kernelsgen.Variants()
+	for _, e := range withNamed(nil, crowned, match, catalogue.Named) {
+		if _, linked := override.Linked(e.Name()); linked || e.ISA.Name == emit.Portable || !slices.Contains(sets, e.ISA.Name) {
+			continue
+		}
 		v, _, err := e.Load()
 		if err != nil {
 			return nil, err
 		}
-		variants = append(variants, &v)
+		variants = append(variants, v)
 	}
 	for _, set := range sets {
 		s := suite{name: set, verdict: "equal"}
 		for _, v := range variants {
 			if v.ISA == set && strings.Contains(v.Name, match) {
-				s.checks = append(s.checks, func() error { return verify.Variant(*v, checkTrials) })
+				s.checks = append(s.checks, func() error { return verify.Variant(v, checkTrials) })
 			}
 		}
 		suites = append(suites, s)
@@ -108,14 +116,11 @@ func cpuSuites(c *cli.Command, sets []string, match string) (suites []suite, _ e
 	return suites, nil
 }
 
-func gpuSuite(driver hal.Driver, match string) suite {
-	s := suite{name: driver.Info().Box.String(), verdict: "match"}
-	for _, e := range driver.Info().Target.Entries() {
-		if !strings.Contains(e.Name(), match) {
-			continue
-		}
+func gpuSuite(driver hal.Driver, crowned []*abi.Variant, match string) suite {
+	s, target := suite{name: driver.Info().Box.String(), verdict: "match"}, driver.Info().Target
+	for _, e := range withNamed(target.Entries(), crowned, match, target.Named) {
 		s.checks = append(s.checks, func() error {
-			k, err := hal.Emit(driver.Info().Target, e)
+			k, err := hal.Emit(target, e)
 			if err != nil {
 				return err
 			}

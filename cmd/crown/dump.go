@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch/override"
@@ -21,6 +22,7 @@ import (
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
 )
@@ -30,7 +32,7 @@ var dumpTargets = []string{"ir", "go", "amd64", "arm64", "spirv", "ptx", "msl"}
 func dumpCommand() *cli.Command {
 	return &cli.Command{
 		Name: "dump", Usage: "write each variant's source to a folder; with -m, for that model's formats and heads",
-		Description: "A CPU's variants are the binary's, this box's crowns, and any that --match names in whole.",
+		Description: "It writes the usual variants, any that --match names in whole, and the crowns of this CPU or, with --this-gpu, this GPU.",
 		Flags: append(modelFlags(
 			&cli.StringFlag{Name: "target", Required: true, Usage: "one of " + strings.Join(dumpTargets, ", ")},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Required: true, Usage: "the folder to write to"},
@@ -68,7 +70,7 @@ func dump(ctx context.Context, c *cli.Command, model *gguf.File) (err error) {
 		})
 	}
 	if i := slices.IndexFunc(gpus.APIs, func(api gpus.API) bool { return string(api.Language) == c.String("target") }); i >= 0 {
-		err = d.gpu(gpus.APIs[i], c.Bool("this-gpu"))
+		err = d.gpu(c, gpus.APIs[i])
 	} else if c.String("target") == "ir" {
 		err = d.descriptions()
 	} else {
@@ -130,7 +132,7 @@ func (d dumper) descriptions() error {
 			describers[name] = e.Kernel.Describe
 		}
 	}
-	for _, e := range d.cpuEntries("ir", d.match) {
+	for _, e := range d.cpuEntries("ir", nil) {
 		describers[e.Description()] = e.Kernel.Describe
 	}
 	for name, describe := range describers {
@@ -143,36 +145,27 @@ func (d dumper) descriptions() error {
 	return nil
 }
 
-// cpuEntries returns the variants of some names, and those that a binary for the target has.
-func (d dumper) cpuEntries(target string, names ...string) (all []catalogue.Entry) {
-	if d.model != nil || target != "go" && target != goruntime.GOARCH { // or else the names have those, which saves seconds
-		all = catalogue.Entries(d.formats)
-	}
-	known, formats := map[string]bool{}, map[string]bool{}
-	for _, e := range all {
-		known[e.Name()], formats[e.Kernel.Format] = true, true
-	}
-	for _, name := range names {
-		if known[name] || !strings.Contains(name, d.match) {
-			continue
-		}
-		if e, ok := catalogue.Named(name); ok && (d.model == nil || formats[e.Kernel.Format]) {
-			known[name], all = true, append(all, e)
+// cpuEntries returns the variants that a binary for the target has, and some more.
+func (d dumper) cpuEntries(target string, more []*abi.Variant) (usual []catalogue.Entry) {
+	if d.model != nil || target != "go" && target != goruntime.GOARCH {
+		usual = catalogue.Entries(d.formats)
+	} else { // going by this binary's names saves the cost model's seconds
+		for _, v := range kernelsgen.Variants() {
+			more = append(more, &v)
 		}
 	}
-	return slices.DeleteFunc(all, func(e catalogue.Entry) bool { return !strings.Contains(e.Name(), d.match) })
+	return withNamed(usual, more, d.match, func(name string) (catalogue.Entry, bool) {
+		e, ok := catalogue.Named(name)
+		return e, ok && (d.model == nil || slices.ContainsFunc(usual, func(u catalogue.Entry) bool { return u.Kernel.Format == e.Kernel.Format }))
+	})
 }
 
 func (d dumper) cpu(c *cli.Command) error {
-	variants, err := cpuVariants(c)
+	crowned, err := searched(c, "cpu")
 	if err != nil {
 		return err
 	}
-	names := []string{d.match}
-	for _, v := range variants {
-		names = append(names, v.Name)
-	}
-	for _, e := range d.cpuEntries(c.String("target"), names...) {
+	for _, e := range d.cpuEntries(c.String("target"), crowned) {
 		if cmp.Or(e.ISA.Arch, "go") != c.String("target") {
 			continue
 		}
@@ -204,23 +197,28 @@ func (d dumper) gpuEntries(target gpu.Target, only bool) ([]gpu.Entry, error) {
 	})...), err
 }
 
-func (d dumper) gpu(api gpus.API, thisGPU bool) error {
-	target := gpu.Usual(api.Language)
+func (d dumper) gpu(c *cli.Command, api gpus.API) error {
+	target, thisGPU := gpu.Usual(api.Language), c.Bool("this-gpu")
+	var crowned []*abi.Variant
 	if thisGPU {
 		device, err := gpus.Choose(api.Name)
 		if err != nil {
 			return err
 		}
 		target = device.Target
+		if crowned, err = searched(c, api.Name); err != nil {
+			return err
+		}
 	}
 	entries, err := d.gpuEntries(target, thisGPU)
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
-		if !strings.Contains(e.Name(), d.match) {
-			continue
-		}
+	find := func(name string) (gpu.Entry, bool) {
+		e, ok := target.Named(name)
+		return e, ok && (d.model == nil || slices.ContainsFunc(entries, func(u gpu.Entry) bool { return u.Kernel.Format == e.Kernel.Format }))
+	}
+	for _, e := range withNamed(entries, crowned, d.match, find) {
 		shader, err := e.Emit(target, d.trace(e.Name()))
 		if err != nil {
 			return err

@@ -32,7 +32,7 @@ func kernelsCommand() *cli.Command {
 		abCommand(),
 		{
 			Name: "check", Usage: "compare every variant that the device runs with the interpreter", Action: checkKernels,
-			Description: "On the CPU those are the binary's, this box's crowns, and any that --match names in whole.\n" +
+			Description: "Those are the usual variants, this box's crowns, and any that --match names in whole.\n" +
 				"With --override, it checks the edits in that folder instead.",
 			Flags: append(flagsOf(settings.Device, settings.ISA, settings.Tune, settings.TuneFile, settings.Override), matchFlag()),
 		},
@@ -103,9 +103,9 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	return table.Flush()
 }
 
-// cpuVariants returns the binary's variants, and those of this CPU's crowns, even if they are wrong.
-func cpuVariants(c *cli.Command) (_ []*abi.Variant, err error) {
-	o := runtime.Options{Device: "cpu", ISA: value(c, settings.ISA, &err)}
+// searched returns the variants of a device's crowns that are not among its usual ones, even if they are wrong.
+func searched(c *cli.Command, device string) (_ []*abi.Variant, err error) {
+	o := runtime.Options{Device: device, ISA: value(c, settings.ISA, &err)}
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +114,23 @@ func cpuVariants(c *cli.Command) (_ []*abi.Variant, err error) {
 		return nil, err
 	}
 	defer closing(here, &err)
+	table := here.Tables[len(here.Tables)-1]
+	usual := len(table.Variants)
 	crownsOf(c, here, value(c, settings.TuneFile, new(error))) // with no home there are none
-	return here.Tables[0].Variants, nil
+	return table.Variants[usual:], nil
+}
+
+// withNamed adds to some entries those of the variants, and that of a match that is a whole name. It keeps those that match.
+func withNamed[E interface{ Name() string }](entries []E, variants []*abi.Variant, match string, find func(string) (E, bool)) []E {
+	for _, v := range append(variants, &abi.Variant{Name: match}) {
+		if !strings.Contains(v.Name, match) || slices.ContainsFunc(entries, func(e E) bool { return e.Name() == v.Name }) {
+			continue
+		}
+		if e, ok := find(v.Name); ok {
+			entries = append(entries, e)
+		}
+	}
+	return slices.DeleteFunc(entries, func(e E) bool { return !strings.Contains(e.Name(), match) })
 }
 
 // crownsOf gives the tunables for which each variant is crowned, and adds to the tables those that it has to compile.

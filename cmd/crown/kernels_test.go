@@ -10,8 +10,10 @@ import (
 	"testing"
 
 	"github.com/crown/crown/cmd/crown/internal/status"
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/testing/testenv"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/tune/sidecar"
@@ -94,6 +96,26 @@ func TestListCheckAndDumpHaveASearchedVariant(t *testing.T) {
 	wantFailure(t, 1, "no variant's name contains", "kernels", "dump", "--target", "amd64", "--match", part, "-o", t.TempDir())
 	wantFailure(t, 1, "no variant's name contains", "kernels", "dump", "--target", "amd64", "--match", name, "-m", "random:tiny-llama:Q8_0", "-o", t.TempDir())
 	wantText(t, dumpOf(t, "arm64", "matmul_q4_0_neon_16x1p4.s"), "prefetch w +4096")
+}
+
+func TestCheckAndDumpHaveAGPUsSearchedVariant(t *testing.T) {
+	cuda().run(t, "searched", func(t *testing.T) {
+		device, err := gpus.Choose("cuda")
+		must(t, err)
+		base, _ := device.Target.Base("add_gpu")
+		space, err := device.Target.Space(base, abi.Any)
+		must(t, err)
+		e := space.Neighbours(base)[0]
+		shader, err := e.Emit(device.Target, nil)
+		must(t, err)
+		path := sidecarOf(t, sidecar.Results{Box: device.Box, Crowns: map[string]sidecar.Crown{"Add": {Variant: e.Name(), Hash: shader.Hash}}})
+		for _, flags := range [][]string{{"--match", e.Name()}, {"--match", "add_gpu_", "--tune-file", path}} {
+			wantText(t, crown(t, append([]string{"kernels", "check", "--device", "cuda"}, flags...)...).stdout, ": 1 of 1 variants")
+			dir := t.TempDir()
+			dumped(t, dir, append(flags, "--target", "ptx", "--this-gpu")...)
+			wantSame(t, "the dump", readFile(t, filepath.Join(dir, e.Name()+".ptx")), string(shader.Code))
+		}
+	})
 }
 
 func TestPinTakesASchedule(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/dispatch/race"
+	kernelsgen "github.com/crown/crown/kernels_gen"
 )
 
 // scripted returns a worker whose clock moves only when it is told to.
@@ -87,6 +88,12 @@ func TestLongRoundsKeepToTheBudget(t *testing.T) {
 	}
 }
 
+// portable names the binary's first portable variant of a kernel.
+func portable(kernel, format string) string {
+	all := kernelsgen.Variants()
+	return all[slices.IndexFunc(all, func(v abi.Variant) bool { return v.Kernel == kernel && v.Format == format && v.ISA == "portable" })].Name
+}
+
 // pairOf returns a variant, and an edit that calls it after a change of its arguments.
 func pairOf(w *worker, name string, before [2]func(*abi.Args)) (*cpuPair, abi.Variant) {
 	v, _ := cpuVariant(name)
@@ -98,7 +105,7 @@ func pairOf(w *worker, name string, before [2]func(*abi.Args)) (*cpuPair, abi.Va
 }
 
 func TestASlowedKernelIsCalledSlower(t *testing.T) {
-	for name, c := range map[string]course{"add_portable": {}, "matmul_q4_0_portable_1x1": {rows: 128, tokens: 2}} {
+	for name, c := range map[string]course{portable("Add", ""): {}, portable("MatMul", "Q4_0"): {rows: 128, tokens: 2}} {
 		var out strings.Builder
 		w, spend := scripted(&out)
 		w.deadline = w.now() // which leaves the fewest rounds
@@ -113,7 +120,7 @@ func TestASlowedKernelIsCalledSlower(t *testing.T) {
 func TestAnEditThatIsWrongOnlyAtSizeIsNotTimed(t *testing.T) {
 	var out strings.Builder
 	w, _ := scripted(&out)
-	p, v := pairOf(w, "matmul_q4_0_portable_1x1", [2]func(*abi.Args){func(*abi.Args) {}, func(a *abi.Args) { a.Params[0] = min(a.Params[0], 64) }})
+	p, v := pairOf(w, portable("MatMul", "Q4_0"), [2]func(*abi.Args){func(*abi.Args) {}, func(a *abi.Args) { a.Params[0] = min(a.Params[0], 64) }})
 	if v.Run = p.sides[edited].Run; verify.Variant(v, trials) != nil {
 		t.Fatal("the small trials find it")
 	}

@@ -1,6 +1,7 @@
 package ab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/override"
 )
@@ -37,10 +39,13 @@ func (w *worker) pinEdits(base dispatch.Tuning) (string, error) {
 	return strings.TrimPrefix(strings.Join(pins, ","), ","), nil
 }
 
-// addEdited makes candidates of the CPU's edited variants, which the binary may lack.
+// addEdited makes candidates of the edited variants, which may be ones that only a search would try.
 func (w *worker) addEdited(tunables []*dispatch.Tunable) error {
 	for _, name := range w.Edited {
-		v, _ := cpuVariant(name) // a GPU's races in no class
+		v, _ := cpuVariant(name)
+		if e, ok := gpu.Named(name); ok {
+			v.Races = cmp.Or(e.Races, abi.Any)
+		}
 		for _, c := range tunables {
 			if v.Races&c.Class == 0 {
 				continue
