@@ -48,7 +48,16 @@ func (t *Table) stale(cause, format string, args ...any) Verdict {
 	return Verdict{State: Stale, Cause: cause, Reason: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...)), Remedy: t.Retune()}
 }
 
-func unknown(what string) Verdict {
+// retired says what became of some keys of version 1, by their first parts.
+var retired = map[string]string{
+	"chunk-bytes": "the cache block is no longer a knob, but a part of each matmul's schedule",
+	"Weigh":       "the kernel is now AttendValues, which has crowns of its own",
+}
+
+func unknown(what, key string) Verdict {
+	if first, _, _ := strings.Cut(key, "/"); retired[first] != "" {
+		return Verdict{State: Stale, Cause: "retired", Reason: retired[first], Remedy: "it does no harm, and may be removed"}
+	}
 	return Verdict{State: Stale, Cause: "unknown", Reason: "this release has no such " + what + " on the device", Remedy: "remove it, or use the release that wrote it"}
 }
 
@@ -142,7 +151,7 @@ func (t *Table) JudgeCrown(o Options, r sidecar.Results, key string) Verdict {
 	}
 	tunable := find(t.Tunables, func(t *Tunable) bool { return t.String() == key })
 	if tunable == nil {
-		return unknown("tunable")
+		return unknown("tunable", key)
 	}
 	if pin := o.pinned(tunable); pin != nil {
 		return Overruled("--pin gives it to %s", pin.Name)
@@ -201,12 +210,8 @@ func (t *Table) JudgeKnob(o Options, r sidecar.Results, name string) Verdict {
 	switch knob, raced, option := t.knob(name), r.Knobs[name], o.judgeKnob(name); {
 	case option != used:
 		return option
-	case strings.HasPrefix(name, "chunk-bytes/"): // from version 1
-		v := t.stale("retired", "the cache block is no longer a knob, but a part of each matmul's schedule")
-		v.Remedy = "it does no harm, and may be removed"
-		return v
 	case knob == nil:
-		return unknown("knob")
+		return unknown("knob", name)
 	case raced.CPUs != cores.Logical():
 		return t.stale("cpus", "raced with another number of CPUs: %d, and this process may use %d", raced.CPUs, cores.Logical())
 	case !slices.Contains(knob.Values, raced.Value):
