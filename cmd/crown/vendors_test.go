@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/internal/testing/mtltest"
@@ -54,6 +55,16 @@ func wantNear(t *testing.T, got, want string) {
 	}
 }
 
+// tuneEnough tunes for no longer than it takes to satisfy `--tune require`. A GPU's whole search would take minutes.
+func tuneEnough(t *testing.T, withModel func(args ...string) outcome) {
+	t.Helper()
+	for budget := 2 * time.Second; withModel("run", "-n", "0", "--tune", "require").status != 0; budget *= 2 {
+		if o := withModel("tune", "--budget", budget.String()); o.status != 0 || budget > 5*time.Minute {
+			t.Fatalf("with a budget of %v: %+v", budget, o)
+		}
+	}
+}
+
 func TestEveryCommandWorksOnCUDAAndMetal(t *testing.T) {
 	for _, s := range []standIn{cuda(), metal()} {
 		s.run(t, "commands", func(t *testing.T) {
@@ -68,7 +79,7 @@ func TestEveryCommandWorksOnCUDAAndMetal(t *testing.T) {
 				"crown ", "cpu: ", s.device+": ", "driver ", "1 of 1 variants match the interpreter")
 
 			model := []string{"-m", tiny, "--device", s.device, "-ub", "1", "-c", "32"}
-			wantText(t, crown(t, append([]string{"tune"}, model...)...).stdout, "MatMul/Q4_0/one")
+			tuneEnough(t, func(args ...string) outcome { return callWith(t.Context(), nil, append(args, model...)...) })
 			wantText(t, crown(t, append([]string{"bench", "-p", "0", "-n", "2", "-r", "1", "--profile", "--tune", "require"}, model...)...).stdout, "MatMul Q4_0")
 		})
 	}

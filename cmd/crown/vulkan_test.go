@@ -125,7 +125,7 @@ func TestCheckTuneAndBenchOnVulkan(t *testing.T) {
 	}
 
 	model := []string{"-m", "random:tiny-qwen3:Q8_0", "--device", "vulkan", "-ub", "1"}
-	wantText(t, onLavapipe(t, nil, append([]string{"tune", "--budget", "10m"}, model...)...).stdout, "MatMul/Q8_0/one")
+	tuneEnough(t, func(args ...string) outcome { return onLavapipe(t, nil, append(args, model...)...) })
 	o := onLavapipe(t, nil, append([]string{"bench", "-p", "0", "-n", "2", "-r", "1", "-o", "json", "--profile", "--tune", "require"}, model...)...)
 	var rows []struct {
 		Speed   float64 `json:"avg_ts"`
