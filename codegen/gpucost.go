@@ -13,6 +13,7 @@ type Prices struct {
 	Scratch         float64 // to read a staged value
 	Barrier         float64
 	Thread          float64 // to start one
+	Crowding        float64 // the share that the largest tile adds, as it spills or leaves room for few threads
 	Width           float64 // how many threads it takes to keep the device busy
 }
 
@@ -29,7 +30,7 @@ func GPUCost(k *ir.Kernel, gpu GPU, prices Prices, use Use) func(Schedule) float
 		c.threads = float64(max(s.workgroup(k.Body), gpu.Subgroup))
 		each := prices.Thread + c.body(k.Body, nil, false)
 		copies, _ := s.expansion(k.Body)
-		crowding := 1 + float64(copies*copies)/(mostCopies*mostCopies) // a large tile spills, or leaves room for few threads
+		crowding := 1 + prices.Crowding*float64(copies*copies)/(mostCopies*mostCopies)
 		return each * crowding * max(c.groups*c.threads, prices.Width)
 	}
 }
@@ -65,7 +66,7 @@ func (c *gpuCount) loop(n *ir.Node, around []*ir.Node, staged bool) float64 {
 		c.groups *= steps
 		return each
 	}
-	if n.Loop.Kind != ir.Reduce || split.Unroll > 0 {
+	if n.Loop.Kind != ir.Reduce || slices.ContainsFunc(around, func(outer *ir.Node) bool { return c.Axes[outer.Loop.Axis].Dequantize }) {
 		each += turn / float64(max(split.Unroll, 1))
 	}
 	if split.Stage > 1 {

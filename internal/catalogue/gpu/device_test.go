@@ -63,7 +63,9 @@ func matMul(t *testing.T, device gpu.Target, f quant.Format, plan string) candid
 	t.Helper()
 	f.Rare = false // so that it has every plan
 	all := device.Entries(f)
-	e := all[slices.IndexFunc(all, func(e gpu.Entry) bool { return strings.HasPrefix(e.Plan, strings.Replace(plan, "adjacent", "splitk", 1)) })]
+	e := all[slices.IndexFunc(all, func(e gpu.Entry) bool {
+		return strings.HasPrefix(e.Plan, strings.Replace(plan, "adjacent", "splitk", 1))
+	})]
 	if plan == "adjacent" {
 		tile := 4
 		if f.Float != 0 {

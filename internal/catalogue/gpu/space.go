@@ -8,14 +8,18 @@ import (
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 )
 
 // Space is the variants of one kernel that a device may be given for a class of calls.
 type Space struct {
 	families []family // of every class
 	class    abi.Classes
+	target   Target
 	cost     func(codegen.Schedule) float64
 }
+
+const leastRows = 8 // in a workgroup
 
 // A family is the schedules that share a base's structure.
 type family struct {
@@ -29,7 +33,7 @@ func (t Target) Space(e Entry, class abi.Classes) (*Space, error) {
 	if err != nil {
 		return nil, err
 	}
-	bases, sp := []Entry{e}, &Space{class: class}
+	bases, sp := []Entry{e}, &Space{class: class, target: t}
 	if e.Kernel.Name == "MatMul" {
 		bases = t.matMuls(e.Kernel.Weights)
 	}
@@ -47,7 +51,6 @@ func (t Target) Space(e Entry, class abi.Classes) (*Space, error) {
 // addRows adds what a matmul's caller knows. A repacked matrix is whole panels, so the last tile of adjacent rows has rows to
 // read. A matrix may have so many rows that too short a step would pass the limit of a grid.
 func (f family) addRows() {
-	const leastRows = 8
 	f.Add("row", codegen.Adjacent, 0, 1)
 	if f.Base.Get(productAxis(f.base.Kernel.Weights), codegen.Matrix) == 1 { // its plan names its tokens
 		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Subject == "token" })
@@ -65,21 +68,21 @@ func (f family) addRows() {
 // and switches coroutines at a barrier.
 func (t Target) prices() codegen.Prices {
 	if t.Software {
-		return codegen.Prices{Load: 24, Broadcast: 2, Scratch: 24, Barrier: 100, Thread: 100, Width: 64}
+		return codegen.Prices{Load: 24, Broadcast: 2, Scratch: 24, Barrier: 100, Thread: 100, Crowding: 0.25, Width: 64}
 	}
-	return codegen.Prices{Load: 4, Broadcast: 2, Scratch: 2, Barrier: 20, Thread: 20, Width: 1 << 14}
+	return codegen.Prices{Load: 4, Broadcast: 2, Scratch: 2, Barrier: 20, Thread: 20, Crowding: 1, Width: 1 << 14}
 }
 
 // typical describes the executor's calls of a kernel, for a model of a common size.
 func typical(k *kernels.Kernel, class abi.Classes) codegen.Use {
 	const width, heads = 2048, 8
-	tokens := cmp.Or(map[abi.Classes]int{abi.One: 1, abi.Few: abi.MaxFew}[class], 128)
+	tokens := cmp.Or(map[abi.Classes]int{abi.One: 1, abi.Few: abi.MaxFew / 2}[class], 128)
 	sizes := map[string]int{
 		"tokens": tokens, "rows": tokens, "tiles": tokens, "span_count": tokens / max(k.Heads.Span, 1),
 		"heads": heads, "used": heads, "experts": heads * heads, "width": width, "chunks": width / kernels.Chunk,
 	}
 	if k.Weights.Weights > 0 {
-		sizes["rows"], sizes["blocks"] = width, width/k.Weights.Weights
+		sizes["rows"], sizes["blocks"] = width/2+64, width/k.Weights.Weights // few matrices are a multiple of a long step
 	}
 	if len(k.AxesAmong("head")) > 0 {
 		sizes["chunks"] = 2
@@ -137,20 +140,46 @@ func (sp *Space) Plain() Entry {
 	return e
 }
 
-// Starts returns each family's base, and where the cost model leads from that. The likeliest come first.
+// Starts returns each family's base, and the best that the cost model reaches from that. The likeliest come first.
 func (sp *Space) Starts() (all []Entry) {
-	const worthwhile = 0.97
 	for _, f := range sp.families {
 		if !sp.serves(f.base) {
 			continue
 		}
-		e := f.base
-		for next := sp.Neighbours(e); len(next) > 0 && sp.cost(next[0].Schedule) < worthwhile*sp.cost(e.Schedule); next = sp.Neighbours(e) {
-			e = next[0]
+		ends := []Entry{sp.descend(f.base)}
+		if e, err := sp.Entry(f.narrow(max(sp.target.Subgroup, leastRows))); err == nil {
+			ends = append(ends, sp.descend(e))
 		}
-		all = append(all, f.base, e)
+		all = append(all, f.base, sp.byCost(ends)[0])
 	}
-	return sp.byCost(all)
+	const hopeless = 1.5 // but only on the CPU, where the prices have been tried and each candidate takes seconds
+	all = sp.byCost(all)
+	limit := hopeless * sp.cost(all[0].Schedule)
+	return slices.DeleteFunc(all, func(e Entry) bool { return sp.target.Software && sp.cost(e.Schedule) > limit })
+}
+
+// narrow cuts the base's workgroup down to so many threads. No single step leads there if several loops fill it in turn.
+func (f family) narrow(threads int) codegen.Schedule {
+	s := f.Base
+	for _, c := range f.Choices {
+		switch {
+		case c.Role != codegen.Lanes:
+		case s.Get(c.Subject, c.Role) >= quant.PanelRows:
+			s = s.With(c.Subject, c.Role, threads)
+		default:
+			s = s.With(c.Subject, c.Role, 1)
+		}
+	}
+	return s
+}
+
+// descend follows the cost model for as long as a step gains enough to be worth its code.
+func (sp *Space) descend(e Entry) Entry {
+	const worthwhile = 0.97
+	for next := sp.Neighbours(e); len(next) > 0 && sp.cost(next[0].Schedule) < worthwhile*sp.cost(e.Schedule); next = sp.Neighbours(e) {
+		e = next[0]
+	}
+	return e
 }
 
 // Neighbours returns the variants that differ from one in a single choice, the likeliest first.
