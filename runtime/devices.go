@@ -75,6 +75,7 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 		return err
 	}
 	m.device, m.placement = d, p
+	m.gpuLayers = layers
 	m.where = fmt.Sprintf("%s, %d of %d layers", dev.Info().Box.Model, layers, g.Layers())
 	return nil
 }

@@ -34,7 +34,8 @@ type Model struct {
 	encoder   bool
 	options   Options
 	placement graph.Placement
-	where     string      // in words, if it is a GPU
+	where     string // in words, if it is a GPU
+	gpuLayers int
 	box       sidecar.Box // of the device that makes the logits
 	tokenizer *tokenizer.Tokenizer
 	engine    *engine.Engine // nil until the model has loaded

@@ -17,7 +17,7 @@ func (m *Model) Tuning() dispatch.Tuning {
 	p := dispatch.Tuning{
 		Executor: m.device, Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Edited:  m.placement.Overrides != nil,
-		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
+		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab, GPULayers: m.gpuLayers,
 		Embeds: m.pooling != arch.NoPooling, Traffic: m.traffic(),
 	}
 	if p.Executor == nil {

@@ -47,10 +47,28 @@ func (p *passer) pass(ctx context.Context, tokens int) (time.Duration, error) {
 	return time.Since(start), err
 }
 
+// A budget has room for few of a slowPass, and the time to record a GPU's pass is lost even in a tenth of it.
+const slowPass = 2 * time.Second
+
+// whole times a phase's pass. A GPU that is slow at a prompt's first layers is spared the rest, and the time is an estimate.
+func (t *tuner) whole(ctx context.Context, p *phase) (time.Duration, error) {
+	if p.class == abi.Many && t.GPULayers > 2*shortLayers && len(t.Tables()) == 1 {
+		t.Shorten(2 * shortLayers)
+		took, err := t.pass(ctx, p.tokens)
+		t.Shorten(0)
+		if took = took * time.Duration(t.GPULayers) / (2 * shortLayers); took > slowPass || err != nil {
+			return took, err
+		}
+	}
+	return t.pass(ctx, p.tokens)
+}
+
 // passes times as many as fill a window. On a GPU one more comes first, since a change has it record them afresh.
 func (t *tuner) passes(ctx context.Context, tokens int) (each time.Duration, err error) {
 	if t.Box.Device != "cpu" {
-		_, err = t.pass(ctx, tokens)
+		if each, err = t.pass(ctx, tokens); each > slowPass/10 {
+			return each, err
+		}
 	}
 	n, total := 0, time.Duration(0)
 	for ; err == nil && total < window && n < 64; n++ {

@@ -153,10 +153,14 @@ func (t *tuner) run(ctx context.Context, p *phase, budget time.Duration) error {
 	if err := t.raceKnobs(ctx, threads, part(budget, knobShare)); err != nil {
 		return err
 	}
-	whole, err := t.pass(ctx, p.tokens)
+	whole, err := t.whole(ctx, p)
 	if err != nil {
 		return err
 	}
+	others = slices.DeleteFunc(others, func(s *search) bool { // on a slow GPU a knob would use up its time and decide nothing
+		rounds := time.Duration(confirmRounds * len(s.queue) * s.tokens / p.tokens)
+		return whole > slowPass && t.GPULayers > 0 && rounds*whole/time.Duration(t.GPULayers) > part(budget, knobShare)
+	})
 	for _, c := range tunables {
 		s, err := t.kernelSearch(ctx, c, whole)
 		if err != nil {
@@ -204,7 +208,14 @@ func (t *tuner) searchKernels(ctx context.Context, all []*search, budget time.Du
 			claims += claim(s)
 		}
 		s := slices.MinFunc(open, func(a, b *search) int { return cmp.Compare(float64(a.spent+1)/claim(a), float64(b.spent+1)/claim(b)) })
-		if err := t.step(ctx, s, part(time.Until(deadline), claim(s)/claims), closing); err != nil {
+		if i := slices.IndexFunc(open, func(s *search) bool { return !s.decided && !s.minor }); s.minor && i >= 0 && t.GPULayers > 0 {
+			s = open[i]
+		}
+		share := claim(s) / claims
+		if !s.decided && t.GPULayers > 0 { // a GPU's candidates take long to compile, which is wasted if their heat never ends
+			share = max(share, 0.5)
+		}
+		if err := t.step(ctx, s, part(time.Until(deadline), share), closing); err != nil {
 			return err
 		}
 	}
@@ -250,7 +261,7 @@ func (t *tuner) confirm(ctx context.Context, p *phase, changes []*search, whole,
 	}
 	// A long prompt on a slow box is cut to some of its layers, sooner than leave its crowns unconfirmed.
 	what := "a whole pass"
-	if need := 2 * confirmRounds * whole * time.Duration(tokens/p.tokens); need > max(budget, time.Second) && t.Box.Device == "cpu" {
+	if need := 2 * confirmRounds * whole * time.Duration(tokens/p.tokens); need > max(budget, time.Second) {
 		what = "a pass's first layers"
 		t.Shorten(2 * shortLayers)
 		defer t.Shorten(0)

@@ -196,7 +196,10 @@ func (s *search) step(ctx context.Context, budget time.Duration, closing bool) (
 	if h == nil {
 		return nil, ctx.Err()
 	}
-	r, err := h.Run(ctx, budget-time.Since(start), func(i int) (_ time.Duration, err error) {
+	if s.decided { // a first heat keeps its time however long the compiling took
+		budget -= time.Since(start)
+	}
+	r, err := h.Run(ctx, budget, func(i int) (_ time.Duration, err error) {
 		if err := s.take(h.candidates[i]); err != nil {
 			return 0, err
 		}

@@ -99,6 +99,9 @@ func (k *kernel) measure() (time.Duration, error) {
 		cost, err := k.tuner.Repeat(k.Tunable, n)
 		if cost.Time >= window*3/4 || n == all || err != nil {
 			k.dispatches = n
+			if k.Table.Compiles() { // a slow GPU makes do with part of a layer
+				k.dispatches = min(n, int(time.Duration(n)*4*window/max(cost.Time, 1))+1)
+			}
 			return cost.Time * time.Duration(all) / time.Duration(n), err
 		}
 		n = min(all, 4*n, (int(time.Duration(n)*window/max(cost.Time, 1))/layer+1)*layer)
@@ -113,6 +116,9 @@ func (k *kernel) admit(ctx context.Context, names []string) (sound []string) {
 	k.Table.Each(len(names), func(i int) {
 		if v, futile, err := k.Variant(names[i]); err == nil && !futile && k.Table.Has(v) && ctx.Err() == nil {
 			variants[i], wrong[i] = v, k.Table.Check(v)
+			if wrong[i] == nil && k.Table.Compiles() && k.dispatches > 0 {
+				wrong[i] = k.rehearse(v)
+			}
 		}
 	})
 	for i, v := range variants {
@@ -127,6 +133,16 @@ func (k *kernel) admit(ctx context.Context, names []string) (sound []string) {
 		}
 	}
 	return sound
+}
+
+// rehearse runs a window that nobody times. A GPU may refuse at the model's sizes what it ran at a trial's.
+func (k *kernel) rehearse(v *abi.Variant) error {
+	defer func(serving *abi.Variant) { k.Selected = serving }(k.Selected)
+	k.Selected = v
+	if _, err := k.tuner.Repeat(k.Tunable, k.dispatches); err != nil {
+		return fmt.Errorf("variant %s: %w", v.Name, err)
+	}
+	return nil
 }
 
 func (k *kernel) neighbours(name string) []string {

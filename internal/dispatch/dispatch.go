@@ -40,6 +40,7 @@ type Tuning struct {
 	Where                                    string // the device and its share, in words
 	Name, TuneFile                           string
 	Threads, BatchThreads, MicroBatch, Vocab int
+	GPULayers                                int
 }
 
 // Tunables lists those that the model can use, from the fewest tokens up.
