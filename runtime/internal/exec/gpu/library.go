@@ -99,7 +99,7 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 }
 
 // keptKernels bounds how many of a search's candidates stay compiled. That is several heats.
-const keptKernels = 64
+var keptKernels = 64
 
 // sweep frees the older half of the searched kernels that serve nowhere, once there are too many. A driver shares compiled
 // code among models, so all of them must record their passes again.
