@@ -232,18 +232,18 @@ func (t *tuner) step(ctx context.Context, s *search, budget time.Duration, closi
 	if err != nil || h == nil && !(s.settled && s.decided) {
 		return err
 	}
-	if first && t.FromScratch && !s.knob { // the plain loops would make any change look good
-		s.confirmed = s.best
-	}
 	if first || s.settled || s.best != before {
 		t.record(ctx, s, 0)
 	}
 	switch tried := len(s.times); {
 	case s.best != before:
 		t.logf("%-22s %s is %v %s; %d tried", s.name, s.best, s.last.Gain, before, tried)
-	case s.settled:
+	case s.settled && tried > s.logged:
 		t.logf("%-22s %s stays; %d tried, noise %.1f%%", s.name, s.best, tried, 100*s.last.Noise)
+	default:
+		return nil
 	}
+	s.logged = len(s.times)
 	return nil
 }
 

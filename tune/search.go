@@ -41,6 +41,7 @@ type search struct {
 	knob      bool          // its candidates meet in one long race
 	minor     bool          // a run does not miss its crown
 
+	start                   string // the candidate that the trace begins with
 	origin, confirmed, best string // what served at first, what a whole pass has borne out, and what leads now
 
 	queue    []string           // candidates that wait for a heat
@@ -54,6 +55,7 @@ type search struct {
 
 	heat     *heat       // that the budget has interrupted
 	last     race.Result // of the last one
+	logged   int         // how many had been timed at the last line in the log
 	reviewed string      // the last best whose neighbours had a second heat
 	decided  bool        // some heat was
 	settled  bool        // the last one was a final
@@ -221,7 +223,8 @@ func (s *search) step(ctx context.Context, budget time.Duration, closing bool) (
 func (s *search) note(h *heat, r race.Result) {
 	if !s.decided {
 		s.times[s.best] = float64(r.Medians[0])
-		s.trace = []sidecar.Step{{Tried: 1, Best: r.Medians[0].Nanoseconds()}}
+		first := s.times[s.best] / r.Ratios[max(slices.Index(h.candidates, s.start), 0)]
+		s.trace = []sidecar.Step{{Tried: 1, Best: int64(math.Round(first))}}
 	}
 	s.heat, s.decided, s.settled = nil, true, h.final
 	scale := s.times[s.best]

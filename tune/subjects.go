@@ -53,11 +53,14 @@ func (t *tuner) kernelSearch(ctx context.Context, c *dispatch.Tunable, whole tim
 	if err != nil || k.dispatches == 0 || s.minor && s.share < leastShare {
 		return nil, err
 	}
-	if k.space != nil {
-		if t.FromScratch {
-			starts = []string{k.space.Plain()}
-		}
-		starts = k.fromSound(ctx, append(starts, k.space.Starts()...))
+	s.start = s.origin
+	switch {
+	case k.space == nil:
+	case t.FromScratch: // the cost model's first choice is the incumbent, or noise could leave the crown to the plain loops
+		s.start, starts = k.space.Plain(), k.space.Starts()
+		starts = k.fromSound(ctx, slices.Insert(starts, min(1, len(starts)), s.start))
+	default:
+		starts = append(starts, k.space.Starts()...)
 	}
 	if len(starts) == 0 {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%v: no schedule to start from runs on this device", c.Key))

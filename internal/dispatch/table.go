@@ -92,7 +92,7 @@ type Table struct {
 
 	mu        sync.Mutex // lets a CPU compile and check several variants at once
 	failed    []*abi.Variant
-	unchecked map[*abi.Variant]bool // of those that were compiled here
+	unchecked map[*abi.Variant]func() error // the first checks of those that were compiled here
 }
 
 // ForCPU returns the table of this CPU, held to some instruction sets, with a team of so many threads.
@@ -181,27 +181,43 @@ func (t *Table) Has(v *abi.Variant) bool { return !t.Compiles() || t.Emit(v) == 
 
 // Check compares a variant with the interpreter.
 func (t *Table) Check(v *abi.Variant) error {
-	err := t.Verify(v)
+	t.mu.Lock()
+	check := t.unchecked[v]
+	t.mu.Unlock()
+	if check == nil {
+		check = func() error { return t.Verify(v) }
+	}
+	err := check()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil {
 		t.failed = append(t.failed, v)
-		return err
+	} else {
+		delete(t.unchecked, v)
 	}
-	if t.unchecked[v] && t.Adopt != nil {
-		if err := t.Adopt(v); err != nil {
+	return err
+}
+
+// add takes in a variant that was compiled here. Several tunables may share it, and its first check is for them all.
+// The caller holds the lock.
+func (t *Table) add(v *abi.Variant) {
+	if t.unchecked == nil {
+		t.unchecked = map[*abi.Variant]func() error{}
+	}
+	t.Variants = append(t.Variants, v)
+	t.unchecked[v] = sync.OnceValue(func() error {
+		if err := t.Verify(v); err != nil || t.Adopt == nil {
 			return err
 		}
-	}
-	delete(t.unchecked, v)
-	return nil
+		return t.Adopt(v)
+	})
 }
 
 // mustCheck reports whether a variant may not serve before it is checked: the device's driver or this process compiles it.
 func (t *Table) mustCheck(v *abi.Variant) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.Compiles() || t.unchecked[v]
+	return t.Compiles() || t.unchecked[v] != nil
 }
 
 // Each calls a function for 0 to n-1. On a CPU it uses all cores, so the function may compile and check variants but run no pass.

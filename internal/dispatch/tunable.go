@@ -71,10 +71,7 @@ func (t *Tunable) Variant(name string) (v *abi.Variant, futile bool, err error) 
 	if known := named(table.Variants, name); known != nil { // from another class, and perhaps overridden
 		v = known
 	} else {
-		if table.unchecked == nil {
-			table.unchecked = map[*abi.Variant]bool{}
-		}
-		table.Variants, table.unchecked[v] = append(table.Variants, v), true
+		table.add(v)
 	}
 	t.Candidates = append(t.Candidates, v)
 	return v, futile, nil
