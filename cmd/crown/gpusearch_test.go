@@ -21,9 +21,9 @@ func crownsIn(t *testing.T, home string) map[string]sidecar.Crown {
 func TestASearchOnVulkanCrownsWhatALoadUses(t *testing.T) {
 	home := isolate(t)
 	want := crown(t, logitsOn("cpu")...).stdout
-	if o := onLavapipe(t, nil, "tune", "-m", tiny, "--device", "vulkan", "-ub", "1", "-c", "32", "--budget", "10s"); o.status != 0 {
-		t.Fatalf("%+v", o)
-	}
+	tuneEnough(t, func(args ...string) outcome {
+		return onLavapipe(t, nil, append(args, "-m", tiny, "--device", "vulkan", "-ub", "1", "-c", "32")...)
+	})
 	c := crownsIn(t, home)[decodeKey]
 	if !strings.Contains(c.Variant, "lanes") || c.Schedule == "" || c.Tried < 3 {
 		t.Fatalf("the crown is %+v, want one that only a search has", c)

@@ -1,6 +1,7 @@
 package gpu_test
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -63,7 +64,13 @@ func TestRandomSchedulesAreRight(t *testing.T) {
 				return err == nil && shader.Program.Workspace() == 0
 			}
 			var all []candidate
-			for _, base := range chosen {
+			for i, base := range chosen {
+				if i%2 == 1 { // half of the walks set out from where a search would
+					starts := spaceOf(t, bed.device, base, cmp.Or(base.Default, abi.Any)).Starts()
+					if start := starts[random.IntN(len(starts))]; lowers(start) {
+						base = start
+					}
+				}
 				c, source := newCandidate(t, walk(t, bed.device, base, random, lowers), bed.device), irtest.NewSource(2)
 				source.Steps = c.Beyond()
 				c.trials = []trial{newTrial(t, irtest.IR(t, c.Kernel), irtest.Draw(t, c.Kernel, source)), draw(t, c.Entry, 1)}
