@@ -159,10 +159,10 @@ func latency(n *ir.Node) float64 {
 
 // Cost is the estimate for a schedule that differs from the model's base in the choices of its space.
 func (m *Model) Cost(s Schedule) float64 {
-	cycles, bytes := m.loop(s, m.root, nil)
-	narrow, stalled := m.stream(s)
-	reading := bytes / memoryBytes
-	return overlap(cycles, reading*(1+narrow)) + reading*stalled
+	all := m.loop(s, m.root, nil)
+	narrow, stalled := m.stream(s, all.burst)
+	reading := all.bytes / memoryBytes
+	return overlap(all.cycles, reading*(1+narrow)) + reading*stalled
 }
 
 // overlap is the time of some work that goes on side by side. The longest decides, but the others are never quite free.
@@ -180,8 +180,14 @@ type enclosing struct {
 	fold                 bool
 }
 
-// loop returns the cycles of all of a loop's iterations, and the bytes that they first bring from memory.
-func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, bytes float64) {
+// load is what all of a loop's iterations ask of a core.
+type load struct {
+	cycles float64
+	bytes  float64 // that they are the first to bring from memory
+	burst  float64 // the most streamed bytes that one iteration of it, or of a loop inside it, reads
+}
+
+func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 	own, unroll := enclosing{copies: 1, lanes: 1, trips: 1}, 1.0
 	if l.loop != nil {
 		split := s.Axes[l.loop.Axis]
@@ -195,6 +201,7 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, byt
 	}
 
 	var sum counts
+	bytes := 0.0
 	hot, shared := 0.0, 0.0                                  // the most copies of a value, and of one that all of some other axis's copies read
 	for _, set := range slices.Sorted(maps.Keys(l.counts)) { // in one order, so that estimates round alike in every run
 		c, copies, lanes, repeats, whole := l.counts[set], 1.0, 1.0, 1.0, true
@@ -209,7 +216,7 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, byt
 		sum.streamed, sum.carried = sum.streamed+copies*lanes*c.streamed, sum.carried+copies*c.carried
 		bytes += copies * lanes * c.streamed / repeats
 		hot = max(hot, copies)
-		if lanes > 1 && (!whole || c.streamed > 0) {
+		if lanes > 1 && !whole {
 			shared = max(shared, copies)
 		}
 	}
@@ -224,18 +231,19 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) (cycles, byt
 	if l.dots > 0 || sum.multiply > sum.carried {
 		spilled = min(max(sum.carried-spare, 0), sum.carried)
 	}
-	overhead := (2 + shared) / unroll
+	overhead := (4 + shared) / unroll
 	chain := float64(l.dots) * floatLatency / float64(sumsOf(s)) / 3 // which the next iterations' chains run beside
-	cycles = overlap(
+	cycles := overlap(
 		(sum.vector+sum.memory+overhead)/issueWidth, sum.vector/m.ports, sum.multiply/multiplyPorts, sum.memory/loadPorts,
 		sum.streamed/cacheBytes, l.latency, chain,
 	)*(1+spillCost*max(-spare, 0)) + spilled*m.spill
 
+	burst := sum.streamed
 	for _, inner := range l.inner {
-		innerCycles, innerBytes := m.loop(s, inner, around)
-		cycles, bytes = cycles+innerCycles, bytes+innerBytes
+		more := m.loop(s, inner, around)
+		cycles, bytes, burst = cycles+more.cycles, bytes+more.bytes, max(burst, more.burst)
 	}
-	return cycles * own.trips, bytes * own.trips
+	return load{cycles: cycles * own.trips, bytes: bytes * own.trips, burst: burst}
 }
 
 func sumsOf(s Schedule) int {
@@ -247,17 +255,20 @@ func sumsOf(s Schedule) int {
 }
 
 // stream returns two shares of the least time that a core takes to read the streamed buffer: what it loses by reading in
-// one place only, and what it spends waiting with nothing to compute. A prefetch that has about 2 KiB on the way ends the
-// waits, unless it runs off the end of a panel into one that the same step reads.
-func (m *Model) stream(s Schedule) (narrow, stalled float64) {
+// one place only, and what it spends waiting with nothing to compute. The waits end once about 2 KiB are on the way. An
+// iteration's own loads count for that, and so does a prefetch, unless it runs off a panel into one that the same step reads.
+// More than that gets in the way.
+func (m *Model) stream(s Schedule, burst float64) (narrow, stalled float64) {
 	const enough = 2 << 10
 	streams, useful := 1.0, 1.0
 	for _, split := range s.Axes {
 		if split.Lanes > 1 && m.use.Panel > 0 {
 			streams = max(float64(split.Step()/m.use.Panel), 1)
-			useful = min(float64(max(split.Streams, 1))/streams, 1)
+			if float64(max(split.Streams, 1)) < streams {
+				useful = 0.25
+			}
 		}
 	}
-	ahead := streams * float64(s.Prefetch[m.use.Streamed])
-	return 0.15 / min(streams, 2), 0.3*(1-useful*min(ahead/enough, 1)) + 0.01*max(ahead/enough-1, 0)
+	asked := streams * float64(s.Prefetch[m.use.Streamed])
+	return 0.15 / min(streams, 2), 0.3*max(1-(burst+useful*asked)/enough, 0) + 0.08*max((burst+asked)/enough-1, 0)
 }

@@ -70,7 +70,7 @@ func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Durati
 func (t *tuner) runAll(ctx context.Context, all []phase, budget time.Duration) (err error) {
 	defer func() {
 		for _, p := range all {
-			err = errors.Join(err, t.abandon(p.kernels))
+			err = errors.Join(err, t.conclude(p.kernels))
 		}
 	}()
 	deadline := time.Now().Add(budget)
@@ -98,10 +98,11 @@ func (t *tuner) runAll(ctx context.Context, all []phase, budget time.Duration) (
 	return nil
 }
 
-// abandon gives the model back what it had, where no race was decided.
-func (t *tuner) abandon(searches []*search) (err error) {
+// conclude logs how each search has ended, and gives the model back what it had where no race was decided.
+func (t *tuner) conclude(searches []*search) (err error) {
 	for _, s := range searches {
 		if s.decided {
+			t.logStay(s)
 			continue
 		}
 		if s.heat != nil && !s.minor {
@@ -170,7 +171,7 @@ func (t *tuner) run(ctx context.Context, p *phase, budget time.Duration) error {
 			p.kernels = append(p.kernels, s)
 		}
 	}
-	confirming, last := min(2*mostConfirmRounds*max(whole, window), budget/6), part(budget, knobShare*float64(len(others)))
+	confirming, last := min(2*mostConfirmRounds*max(whole, window), budget/8), part(budget, knobShare*float64(len(others)))
 	if err := t.searchKernels(ctx, p.kernels, time.Until(deadline)-confirming-last); err != nil {
 		return err
 	}
@@ -178,7 +179,7 @@ func (t *tuner) run(ctx context.Context, p *phase, budget time.Duration) error {
 		return err
 	}
 	changes := slices.DeleteFunc(slices.Concat(threads, p.kernels, others), func(s *search) bool { return !s.decided || s.best == s.confirmed })
-	return t.confirm(ctx, p, changes, whole, time.Until(deadline))
+	return t.confirm(ctx, p, changes, whole, min(confirming, time.Until(deadline)))
 }
 
 func (t *tuner) raceKnobs(ctx context.Context, knobs []*search, budget time.Duration) error {
@@ -186,10 +187,10 @@ func (t *tuner) raceKnobs(ctx context.Context, knobs []*search, budget time.Dura
 		if t.spent() {
 			t.missed++
 		} else if err := t.step(ctx, s, budget/time.Duration(len(knobs)), true); err != nil {
-			return errors.Join(err, t.abandon(knobs))
+			return errors.Join(err, t.conclude(knobs))
 		}
 	}
-	return t.abandon(knobs)
+	return t.conclude(knobs)
 }
 
 // searchKernels always goes on with the search that has had the least of its claim. The last part of the time is for finals.
@@ -229,22 +230,27 @@ func (t *tuner) step(ctx context.Context, s *search, budget time.Duration, closi
 	}
 	first, before := !s.decided, s.best
 	h, err := s.step(ctx, budget, closing)
-	if err != nil || h == nil && !(s.settled && s.decided) {
+	if err != nil || h == nil && !s.settled {
 		return err
 	}
 	if first || s.settled || s.best != before {
 		t.record(ctx, s, 0)
 	}
-	switch tried := len(s.times); {
-	case s.best != before:
-		t.logf("%-22s %s is %v %s; %d tried", s.name, s.best, s.last.Gain, before, tried)
-	case s.settled && tried > s.logged:
-		t.logf("%-22s %s stays; %d tried, noise %.1f%%", s.name, s.best, tried, 100*s.last.Noise)
-	default:
-		return nil
+	if s.best != before {
+		s.logged = len(s.times)
+		t.logf("%-22s %s is %v %s; %d tried", s.name, s.best, s.last.Gain, before, s.logged)
+	} else if s.settled {
+		t.logStay(s)
 	}
-	s.logged = len(s.times)
 	return nil
+}
+
+// logStay says how many candidates the best has stood against, unless the log has that already.
+func (t *tuner) logStay(s *search) {
+	if len(s.times) > s.logged {
+		s.logged = len(s.times)
+		t.logf("%-22s %s stays; %d tried, noise %.1f%%", s.name, s.best, s.logged, 100*s.last.Noise)
+	}
 }
 
 // A loss takes changes back if it shows in confirmRounds or more.

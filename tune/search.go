@@ -77,7 +77,7 @@ var (
 const (
 	heatSize  = 6    // challengers
 	finalists = 3    // likewise, besides the candidate that was last confirmed
-	promising = 1.04 // a candidate that takes this many times the best's time has no neighbours worth a try
+	promising = 1.06 // a candidate that takes this many times the best's time has no neighbours worth a try
 	unlucky   = 1.12 // and one that takes this many was not just unlucky
 	payback   = 2000 // passes: a search takes no longer than they would spend on its subject
 	keptTimes = 12   // candidates' times in the sidecar
@@ -96,7 +96,7 @@ func (s *search) ranking() []string {
 
 // stalled reports whether the search has gone on for too long since its last gain. One with more of the pass has more patience.
 func (s *search) stalled() bool {
-	patience := 2*heatSize + int(120*s.share)
+	patience := 2*heatSize + int(200*s.share)
 	return s.decided && (len(s.times)-s.gained >= patience || s.spent > payback*s.inPass)
 }
 

@@ -21,6 +21,7 @@ const (
 	shortLayers = 1                     // of a prompt's pass are enough to time a knob
 
 	leastShare = 0.01 // of a pass, that a minor tunable must take to be searched
+	minorShare = 0.08 // the most that one claims, since its dispatches run other kernels too
 	floorShare = 0.03 // of the budget, that any search claims besides its own
 )
 
@@ -52,6 +53,9 @@ func (t *tuner) kernelSearch(ctx context.Context, c *dispatch.Tunable, whole tim
 	s.inPass, s.share = inPass, min(float64(inPass)/float64(max(whole, 1)), 1)
 	if err != nil || k.dispatches == 0 || s.minor && s.share < leastShare {
 		return nil, err
+	}
+	if s.minor {
+		s.share = min(s.share, minorShare)
 	}
 	s.start = s.origin
 	switch {

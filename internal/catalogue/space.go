@@ -3,6 +3,7 @@ package catalogue
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -177,9 +178,11 @@ func (f *form) estimate(s codegen.Schedule) float64 {
 	return cost(s)
 }
 
+// worthwhile is the most that a schedule may cost, as a share of a simpler one's, to be worth its code.
+const worthwhile = 0.98
+
 // descend follows the cost model from a schedule for as long as a step gains enough to be worth its code.
 func (f *form) descend(s codegen.Schedule, allowed func(codegen.Schedule) bool) (codegen.Schedule, float64) {
-	const worthwhile = 0.98
 	for cost := f.estimate(s); ; {
 		next, least := s, worthwhile*cost
 		for _, other := range f.Neighbours(s) {
@@ -203,7 +206,8 @@ func (f *form) starts() (all []Entry) {
 			continue
 		}
 		s, cost := f.descend(from, func(s codegen.Schedule) bool { return s.Axes[wide].Step() == step })
-		all = append(all, f.entry(s, cost))
+		doublings := math.Log2(float64(step / f.Base.Axes[wide].Step()))
+		all = append(all, f.entry(s, cost/math.Pow(worthwhile, doublings)))
 	}
 	return byCost(all)
 }

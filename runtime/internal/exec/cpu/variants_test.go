@@ -28,13 +28,13 @@ func TestAWrongTileNoLongerFillsIn(t *testing.T) {
 }
 
 // No variant runs here, so any amd64 host can stand in for either maker's.
-func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
+func TestAShippedDefaultHoldsOnlyForItsMaker(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the variants are amd64's")
 	}
 	defer func(own string) { cpuid.CPU.BrandName = own }(cpuid.CPU.BrandName)
 	for _, format := range quant.All() {
-		for brand, want := range map[string]bool{"Intel(R) Xeon(R) Platinum 8481C": true, "AMD EPYC 9654": format.Float != 0} {
+		for brand, want := range map[string]bool{"Intel(R) Xeon(R) Platinum 8481C": format.Name != "Q8_0", "AMD EPYC 9654": format.Float != 0} {
 			cpuid.CPU.BrandName = brand
 			v := matMuls([]string{"portable", "avx2", "avx512", "avx512vnni"}, format).selected(abi.One)
 			if strings.Contains(v.Schedule, "prefetch") != want {
