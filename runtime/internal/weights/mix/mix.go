@@ -28,6 +28,7 @@ var encodable = []Mix{
 	{"Q4_0", gguf.Q4_0, 2},
 	{"Q4_1", gguf.Q4_1, 3},
 	{"Q5_0", gguf.Q5_0, 8},
+	{"Q5_1", gguf.Q5_1, 9},
 	{"Q4_K_M", gguf.Q4_K, 15},
 	{"Q6_K", gguf.Q6_K, 18},
 	{"Q5_K_M", gguf.Q5_K, 17},
